@@ -1,0 +1,41 @@
+# Each module may use only those before it.
+set(modules common storage engine resource kernels operator ndarray symbol executor autograd)
+
+add_library(mx_settings INTERFACE)
+target_include_directories(mx_settings INTERFACE include)
+target_link_libraries(mx_settings INTERFACE OpenMP::OpenMP_CXX Threads::Threads)
+target_compile_options(mx_settings INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MX_WARNINGS_AS_ERRORS}>:-Werror>
+  # Vector loops need the first two. Integer arithmetic on users' values wraps.
+  -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize)
+
+# Fails if one of the files includes a header of a module that is not in `allowed`, or leaves its folder.
+function(mx_check_includes module allowed)
+  foreach(file IN LISTS ARGN)
+    file(STRINGS ${file} lines REGEX "^#include \"(mx/|\\.\\./)")
+    list(JOIN allowed "|" pattern)
+    list(FILTER lines EXCLUDE REGEX "\"mx/(${pattern})/")
+    if(lines)
+      message(FATAL_ERROR "${file} may use only the modules up to ${module}, but has ${lines}")
+    endif()
+  endforeach()
+endfunction()
+
+add_library(mx_modules INTERFACE)
+set(allowed "")
+foreach(module IN LISTS modules)
+  list(APPEND allowed ${module})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/*.cc)
+  file(GLOB_RECURSE headers ${module}/*.h include/mx/${module}/*.h)
+  mx_check_includes(${module} "${allowed}" ${sources} ${headers})
+  add_library(mx_${module} OBJECT ${sources})
+  target_include_directories(mx_${module} PRIVATE ${module})
+  target_link_libraries(mx_${module} PRIVATE mx_settings)
+  target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${module}>)
+endforeach()
+target_link_libraries(mx_modules INTERFACE mx_settings $<LINK_ONLY:mx_onednn> ZLIB::ZLIB ${CMAKE_DL_LIBS})
+
+target_link_libraries(mx_kernels PRIVATE mx_onednn)
+target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
+target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
+set_source_files_properties(symbol/json_reader.cc PROPERTIES COMPILE_OPTIONS "-isystem;${MX_JSON_INCLUDE_DIR}")
