@@ -1,0 +1,62 @@
+#pragma once
+
+#include <exception>
+#include <vector>
+
+#include "mx/engine/engine.h"
+
+namespace mx::engine {
+
+struct Failure {
+  std::exception_ptr error;
+  bool was_raised = false;
+};
+
+struct Task;
+
+/// A task's place in the queue of one variable.
+struct Claim {
+  Variable* variable = nullptr;
+  bool writes = false;
+  Task* task = nullptr;
+  Claim* next = nullptr;
+};
+
+struct Task {
+  explicit Task(const Access& variables);
+
+  Access access;
+  std::vector<Claim> claims;  // one for each distinct variable
+  size_t missing_claims = 0;
+  std::function<void()> work;  // empty if the caller waits to run it
+  Lane lane = Lane::serial;
+  size_t bytes = 0;
+};
+
+/// Who may use which variable: many readers or one writer, first come first served.
+/// Not synchronised; the scheduler calls it under its lock.
+class Dependencies {
+ public:
+  using ReadyCallback = FunctionRef<void(Task&)>;
+
+  /// Queues the task on its variables. Returns whether it holds them all already.
+  static bool enqueue(Task& task);
+  /// Gives up the task's variables, and reports each task that now holds all of its own.
+  static void release(Task& task, ReadyCallback on_ready);
+
+  /// Takes the variables without a Task if all are free; otherwise takes none.
+  static bool try_acquire(const Access& access);
+  static void release(const Access& access, ReadyCallback on_ready);
+
+  /// A failure, not yet raised, of a variable that `access` reads.
+  static std::shared_ptr<Failure> inherited_failure(const Access& access);
+  static void store_failure(const Access& access, const std::shared_ptr<Failure>& failure);
+
+ private:
+  static bool is_free(const Variable& variable, bool to_write);
+  static void take(Variable& variable, bool to_write);
+  static void give_back(Variable& variable, bool wrote);
+  static void admit_waiting(Variable& variable, ReadyCallback on_ready);
+};
+
+}  // namespace mx::engine

@@ -1,0 +1,287 @@
+#include "mx/engine/engine.h"
+
+#include <pthread.h>
+
+#include <array>
+#include <condition_variable>
+#include <csignal>
+#include <cstdlib>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "dependencies.h"
+#include "mx/common/environment.h"
+#include "mx/common/error.h"
+#include "mx/common/parallel.h"
+#include "mx/storage/device.h"
+
+namespace mx::engine {
+namespace {
+
+constexpr size_t most_queued_tasks = 1024;
+constexpr size_t most_queued_bytes = size_t{128} << 20;
+constexpr size_t most_kept_failures = 64;
+
+using Lock = std::unique_lock<std::mutex>;
+
+// Tasks that this thread is inside of. Such a thread must not wait for the queue to drain.
+thread_local int running_tasks = 0;
+
+bool wants_naive_engine() {
+  const std::string type = environment_text("MXNET_ENGINE_TYPE");
+  require(
+      type.empty() || type == "NaiveEngine" || type == "ThreadedEngine" || type == "ThreadedEnginePerDevice",
+      "MXNET_ENGINE_TYPE is '", type, "'; it must be NaiveEngine, ThreadedEngine or ThreadedEnginePerDevice");
+  return type == "NaiveEngine";
+}
+
+// Signals belong to the host program's threads.
+std::thread start_without_signals(const std::function<void()>& body) {
+  return std::thread([body] {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM}) sigaddset(&signals, signal);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    body();
+  });
+}
+
+class Scheduler {
+ public:
+  void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
+    auto task = std::make_unique<Task>(access);
+    Lock lock = admit();
+    if (runs_in_order_) {
+      acquire(lock, *task);
+      const TeamScope team;
+      execute(lock, work, access);
+      finish(*task);
+      return;
+    }
+    progress_.wait(lock, [&] {
+      const bool has_room = unfinished_ < most_queued_tasks && queued_bytes_ < most_queued_bytes;
+      return running_tasks > 0 || (has_room && !is_paused_);
+    });
+    task->work = std::move(work);
+    // With a team of one there is nothing to take turns for.
+    task->lane = team_size() == 1 ? Lane::serial : lane;
+    task->bytes = bytes;
+    start_workers(task->lane);
+    ++unfinished_;
+    queued_bytes_ += bytes;
+    Task& queued = *task.release();  // the worker that runs it deletes it
+    if (Dependencies::enqueue(queued)) make_ready(queued);
+  }
+
+  bool try_run_here(FunctionRef<void()> work, const Access& access) {
+    Lock lock = admit();
+    if (!Dependencies::try_acquire(access)) return false;
+    ++unfinished_;
+    execute(lock, work, access);
+    Dependencies::release(access, [this](Task& task) { make_ready(task); });
+    --unfinished_;
+    progress_.notify_all();
+    return true;
+  }
+
+  void run_here(FunctionRef<void()> work, const Access& access) {
+    Task task(access);
+    Lock lock = admit();
+    acquire(lock, task);
+    std::exception_ptr error;
+    if (const std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access)) {
+      failure->was_raised = true;
+      error = failure->error;
+    } else {
+      error = call_unlocked(lock, work);
+    }
+    finish(task);
+    if (error) std::rethrow_exception(error);
+  }
+
+  void wait_all() {
+    require(running_tasks == 0, "cannot wait for all tasks from inside one");
+    Lock lock(mutex_);
+    progress_.wait(lock, [&] { return unfinished_ == 0; });
+    std::exception_ptr first;
+    for (const std::shared_ptr<Failure>& failure : std::exchange(failures_, {})) {
+      if (!first && !failure->was_raised) first = failure->error;
+      failure->was_raised = true;
+    }
+    if (first) std::rethrow_exception(first);
+  }
+
+  // Finishes all tasks and ends all threads, since a child inherits none. Returns with the lock held.
+  void pause() {
+    Lock lock = admit();
+    is_paused_ = true;
+    progress_.wait(lock, [&] { return unfinished_ <= static_cast<size_t>(running_tasks); });
+    if (running_tasks == 0) stop_workers(lock);
+    release_team();
+    lock.release();
+  }
+
+  void resume() {
+    is_paused_ = false;
+    mutex_.unlock();
+    progress_.notify_all();
+  }
+
+  // The parent's other threads may have been waiting on these, and will never leave them here.
+  void resume_in_child() {
+    std::construct_at(&progress_);
+    for (Queue& queue : queues_) std::construct_at(&queue.has_work);
+    resume();
+  }
+
+  // Workers must not run while the process destroys its globals. Later tasks run on their caller.
+  void shut_down() {
+    pause();
+    runs_in_order_ = true;
+    resume();
+  }
+
+ private:
+  struct Queue {
+    std::deque<Task*> ready;
+    std::condition_variable has_work;
+    std::vector<std::thread> workers;
+  };
+
+  Queue& queue_of(Lane lane) { return queues_[static_cast<size_t>(lane)]; }
+
+  Lock admit() {
+    Lock lock(mutex_);
+    progress_.wait(lock, [&] { return !is_paused_ || running_tasks > 0; });
+    return lock;
+  }
+
+  void acquire(Lock& lock, Task& task) {
+    ++unfinished_;
+    Dependencies::enqueue(task);
+    progress_.wait(lock, [&] { return task.missing_claims == 0; });
+  }
+
+  // A task without work belongs to a thread in `acquire`, which `finish` wakes.
+  void make_ready(Task& task) {
+    if (!task.work) return;
+    queue_of(task.lane).ready.push_back(&task);
+    queue_of(task.lane).has_work.notify_one();
+  }
+
+  void finish(Task& task) {
+    Dependencies::release(task, [this](Task& next) { make_ready(next); });
+    --unfinished_;
+    queued_bytes_ -= task.bytes;
+    progress_.notify_all();
+  }
+
+  static std::exception_ptr call_unlocked(Lock& lock, FunctionRef<void()> work) {
+    lock.unlock();
+    ++running_tasks;
+    std::exception_ptr error;
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    --running_tasks;
+    lock.lock();
+    return error;
+  }
+
+  void execute(Lock& lock, FunctionRef<void()> work, const Access& access) {
+    std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access);
+    if (!failure) {
+      const std::exception_ptr error = call_unlocked(lock, work);
+      if (!error) return;
+      failure = std::make_shared<Failure>(Failure{error});
+      std::erase_if(failures_, [](const auto& kept) { return kept->was_raised; });
+      if (failures_.size() < most_kept_failures) failures_.push_back(failure);
+    }
+    Dependencies::store_failure(access, failure);
+  }
+
+  void start_workers(Lane lane) {
+    std::vector<std::thread>& workers = queue_of(lane).workers;
+    const size_t wanted = lane == Lane::team ? 1 : std::max(2, usable_cores());
+    workers.reserve(wanted);
+    while (workers.size() < wanted) {
+      workers.push_back(start_without_signals([this, lane] {
+        if (lane == Lane::serial) return serve(queue_of(lane));
+        const TeamScope team;
+        serve(queue_of(lane));
+      }));
+    }
+  }
+
+  void serve(Queue& queue) {
+    Lock lock(mutex_);
+    while (true) {
+      queue.has_work.wait(lock, [&] { return is_stopping_ || !queue.ready.empty(); });
+      if (queue.ready.empty()) return;
+      std::unique_ptr<Task> task(queue.ready.front());
+      queue.ready.pop_front();
+      execute(lock, task->work, task->access);
+      // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
+      ++unfinished_;
+      finish(*task);
+      call_unlocked(lock, [&] { task.reset(); });
+      --unfinished_;
+      progress_.notify_all();
+    }
+  }
+
+  void stop_workers(Lock& lock) {
+    is_stopping_ = true;
+    lock.unlock();
+    for (Queue& queue : queues_) {
+      queue.has_work.notify_all();
+      for (std::thread& worker : queue.workers) worker.join();
+      queue.workers.clear();
+    }
+    lock.lock();
+    is_stopping_ = false;
+  }
+
+  std::mutex mutex_;
+  std::condition_variable progress_;  // a task has finished, or a pause has ended
+  std::array<Queue, 2> queues_;
+  std::vector<std::shared_ptr<Failure>> failures_;
+  size_t unfinished_ = 0;
+  size_t queued_bytes_ = 0;
+  bool runs_in_order_ = wants_naive_engine();
+  bool is_paused_ = false;
+  bool is_stopping_ = false;
+};
+
+// Never destroyed: finalizers use arrays while the process exits.
+Scheduler& scheduler() {
+  static Scheduler* const instance = [] {
+    // Fork handlers run in reverse, and tasks must finish before the pool is locked.
+    device_for(Context{});
+    auto* created = new Scheduler;
+    pthread_atfork([] { scheduler().pause(); }, [] { scheduler().resume(); },
+                   [] { scheduler().resume_in_child(); });
+    std::atexit([] { scheduler().shut_down(); });
+    return created;
+  }();
+  return *instance;
+}
+
+}  // namespace
+
+void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
+  scheduler().push(std::move(work), access, lane, bytes);
+}
+
+bool try_run_here(FunctionRef<void()> work, const Access& access) {
+  return scheduler().try_run_here(work, access);
+}
+
+void run_here(FunctionRef<void()> work, const Access& access) { scheduler().run_here(work, access); }
+
+void wait_all() { scheduler().wait_all(); }
+
+}  // namespace mx::engine

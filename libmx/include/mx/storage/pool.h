@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "mx/storage/device.h"
+
+namespace mx {
+
+struct MemoryStatistics {
+  size_t used_bytes = 0;    ///< Handed out and not yet returned.
+  size_t peak_bytes = 0;    ///< The most that `used_bytes` has been.
+  size_t cached_bytes = 0;  ///< Returned, and kept for reuse.
+  uint64_t allocations = 0;
+  uint64_t cache_hits = 0;
+};
+
+/// Keeps freed blocks for reuse, up to a limit. Fresh memory costs a page fault every 4 KiB.
+class MemoryPool {
+ public:
+  MemoryPool(Device& device, size_t cache_limit) : device_(device), cache_limit_(cache_limit) {}
+  ~MemoryPool() { empty_cache(); }
+
+  /// Fails, with the size, if the device is out of memory.
+  void* allocate(size_t bytes);
+  /// `bytes` is what `allocate` was asked for.
+  void release(void* memory, size_t bytes) noexcept;
+  void empty_cache();
+  MemoryStatistics statistics();
+
+  /// Held across a fork, so that the child does not inherit a pool in mid-change.
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  struct SizeClass {
+    size_t block_bytes = 0;
+    uint64_t last_use = 0;
+    std::vector<void*> blocks;
+  };
+
+  SizeClass& size_class(size_t bytes);
+  void shrink_cache_to(size_t bytes);
+
+  Device& device_;
+  size_t cache_limit_;
+  std::mutex mutex_;
+  std::array<SizeClass, 512> classes_;
+  MemoryStatistics statistics_;
+};
+
+}  // namespace mx
