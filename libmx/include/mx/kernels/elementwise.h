@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+#include <utility>
+
+#include "mx/common/tensor.h"
+#include "mx/kernels/math.h"
+#include "mx/kernels/vectorize.h"
+
+namespace mx {
+
+/// The most inputs that an elementwise function may have.
+inline constexpr int most_elementwise_inputs = 4;
+
+/// One elementwise function as contiguous loops, one for each type that arithmetic is done in.
+struct ElementLoops {
+  using Loop = void (*)(const void* const* inputs, void* output, int64_t count);
+
+  Loop float32 = nullptr;
+  Loop float64 = nullptr;
+  Loop int64 = nullptr;  ///< Null if the function makes fractions: integers then go through float64.
+};
+
+/// `output = function(inputs...)` with broadcasting, conversion of dtypes, and threads.
+/// Arithmetic is done in the compute dtype of `precision`. `output` may be one of the inputs.
+void map_elements(const ElementLoops& loops, std::span<const View> inputs, const View& output,
+                  DType precision);
+
+namespace detail {
+
+template <class T, size_t>
+using Repeated = T;
+
+template <class Function, class T, size_t... input>
+void element_loop(const void* const* inputs, void* output, int64_t count) {
+  const std::array<const T*, sizeof...(input)> from = {static_cast<const T*>(inputs[input])...};
+  vectorized_for<T>([from, to = static_cast<T*>(output), count] {
+#pragma omp simd
+    for (int64_t index = 0; index < count; ++index)
+      to[index] = static_cast<T>(Function()(from[input][index]...));
+  });
+}
+
+template <class Function, size_t... input>
+constexpr ElementLoops element_loops(std::index_sequence<input...> /*inputs*/) {
+  ElementLoops loops{element_loop<Function, float, input...>, element_loop<Function, double, input...>};
+  if constexpr (std::is_integral_v<std::invoke_result_t<Function, Repeated<int64_t, input>...>>) {
+    loops.int64 = element_loop<Function, int64_t, input...>;
+  }
+  return loops;
+}
+
+}  // namespace detail
+
+/// The loops of a generic lambda without captures, whose `arity` parameters have one type.
+template <size_t arity, class Function>
+constexpr ElementLoops element_loops(Function /*function*/) {
+  static_assert(arity <= most_elementwise_inputs);
+  return detail::element_loops<Function>(std::make_index_sequence<arity>());
+}
+
+}  // namespace mx

@@ -1,0 +1,167 @@
+#pragma once
+
+#include "mx/common/error.h"
+#include "mx/operator/expression.h"
+#include "mx/operator/operator.h"
+
+/// \file
+/// An operator is one struct, whose members are its settings, and one `declare` statement.
+/// Only `infer` and one way to compute are required.
+///
+/// | method | purpose |
+/// |---|---|
+/// | `void fields(Fields&)` | Lists the settings. |
+/// | `void validate()` | Checks settings against each other, and fills in those that depend on others. |
+/// | `void ports(Ports&) const` | Inputs and outputs, if `Declaration::inputs` cannot say them. |
+/// | `void infer(Inference&) const` | Shapes. |
+/// | `void infer_dtypes(Inference&) const` | Dtypes, if the ports cannot say them. |
+/// | `void run(const KernelCall&) const` | A kernel that handles dtypes itself. |
+/// | `template <class T> void compute(const KernelCall&) const` | A kernel that sees all operands as float,
+/// or as double if input 0 is float64 or an integer. | | `Values expand(const Call&) const` | The same result
+/// from other operators. Alone, it is the implementation; beside a kernel, it is what gets differentiated. |
+/// | `Values gradient(const Grad&) const` | The gradient of a kernel or a view. |
+/// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const` | For the layout
+/// pass. | | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. | | `Activation
+/// activation() const` | With EpilogueRole::activation. |
+///
+/// `expand` and `gradient` may return a single Value.
+
+namespace mx {
+
+/// Sets the names and traits of a new definition. It starts with one input, "data".
+class Declaration {
+ public:
+  Declaration(const char* name, const char* doc, std::function<std::unique_ptr<Operator>()> make_default);
+
+  Declaration& aliases(std::initializer_list<const char*> names);
+  Declaration& inputs(std::initializer_list<const char*> names);
+  /// The setting that bindings fill with the number of variadic inputs.
+  Declaration& counted_by(const char* attribute);
+  Declaration& view();
+  /// Implies `in_place` for every input.
+  Declaration& elementwise();
+  Declaration& in_place(std::initializer_list<int> inputs = {0});
+  Declaration& random();
+  Declaration& heavy();
+  Declaration& loss_head();
+  Declaration& zero_gradient();
+  Declaration& epilogue(EpilogueRole role);
+
+ private:
+  Definition* definition_;
+};
+
+/// A global of this type makes the registry call `declare_all` on first use.
+struct Family {
+  explicit Family(void (*declare_all)()) noexcept;
+
+  void (*declare)();
+  const Family* next;
+};
+
+namespace detail {
+
+inline Values as_values(Value value) { return {value}; }
+inline Values as_values(Values values) { return values; }
+
+/// The dtype that a `compute` kernel works in.
+DType floating_compute_dtype(const KernelCall& call);
+void copy_view(const KernelCall& call);
+
+template <class Op>
+class Declared final : public Operator {
+ public:
+  explicit Declared(Op op) : op_(std::move(op)) {}
+
+  Abilities abilities() const override {
+    return {has_run || has_compute, has_expand, has_gradient, has_fuse};
+  }
+
+  void infer(Inference& io) const override { op_.infer(io); }
+
+  void infer_dtypes(Inference& io) const override {
+    if constexpr (requires { &Op::infer_dtypes; }) {
+      op_.infer_dtypes(io);
+    } else {
+      io.dtypes_by_ports();
+    }
+  }
+
+  void run(const KernelCall& call) const override {
+    if constexpr (has_run) {
+      op_.run(call);
+    } else if constexpr (has_compute) {
+      const DType dtype = floating_compute_dtype(call);
+      run_converted(*this, call, dtype, [&](const KernelCall& converted) {
+        dtype == DType::float32 ? op_.template compute<float>(converted)
+                                : op_.template compute<double>(converted);
+      });
+    } else {
+      copy_view(call);
+    }
+  }
+
+  Values expand(const Call& call) const override {
+    if constexpr (has_expand) return as_values(op_.expand(call));
+    fail("it has neither a kernel nor an expansion");
+  }
+
+  Values gradient(const Grad& g) const override {
+    if constexpr (has_gradient) return as_values(op_.gradient(g));
+    return {};
+  }
+
+  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const override {
+    if constexpr (requires { &Op::channels_last; }) return op_.channels_last(inputs);
+    return std::nullopt;
+  }
+
+  Value fuse(const Call& call, const Epilogue& epilogue) const override {
+    if constexpr (has_fuse) return op_.fuse(call, epilogue);
+    return {};
+  }
+
+  Activation activation() const override {
+    if constexpr (requires { &Op::activation; }) return op_.activation();
+    return {};
+  }
+
+ private:
+  // By name alone, so that a wrong signature is a compile error and not a method left out.
+  static constexpr bool has_run = requires { &Op::run; };
+  static constexpr bool has_compute = requires { &Op::template compute<float>; };
+  static constexpr bool has_expand = requires { &Op::expand; };
+  static constexpr bool has_gradient = requires { &Op::gradient; };
+  static constexpr bool has_fuse = requires { &Op::fuse; };
+
+  void fields(Fields& fields) override {
+    if constexpr (requires { &Op::fields; }) op_.fields(fields);
+  }
+
+  void validate() override {
+    if constexpr (requires { &Op::validate; }) op_.validate();
+  }
+
+  bool ports(Ports& ports) const override {
+    if constexpr (requires { &Op::ports; }) {
+      op_.ports(ports);
+      return true;
+    }
+    return false;
+  }
+
+  Op op_;
+};
+
+}  // namespace detail
+
+/// Registers `Op` under `name`. Several names can share a struct by starting from different `prototype`s.
+/// Operators that only gradients and passes use are named "_backward_..." or "_internal_...".
+template <class Op>
+Declaration declare(const char* name, const char* doc, const Op& prototype = {}) {
+  return {name, doc, [prototype]() -> std::unique_ptr<Operator> {
+            return std::make_unique<detail::Declared<Op>>(prototype);
+          }};
+}
+
+}  // namespace mx

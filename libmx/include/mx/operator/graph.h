@@ -1,0 +1,62 @@
+#pragma once
+
+#include <deque>
+
+#include "mx/operator/operator.h"
+
+namespace mx {
+
+using ValueIds = SmallVector<ValueId>;
+
+/// One kernel or view applied to values of a Graph.
+struct Step {
+  OperatorRef op;
+  ValueIds inputs;
+  ValueIds outputs;
+  std::string place;  ///< The user's layer and operator that it comes from, for messages.
+  bool is_backward = false;
+};
+
+/// A flat, fully typed list of steps: what expansions and gradients build and what passes rewrite.
+/// Values point at their graph, so it must stay put while they are in use.
+class Graph {
+ public:
+  explicit Graph(bool training) : is_training(training) {}
+
+  Value add_input(const TensorType& type);
+
+  /// Appends `op`, or the steps that it expands to. `known` is what the caller knows of the outputs.
+  Values apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known = {});
+
+  Values values(std::span<const ValueId> ids);
+  std::vector<TensorType> types_of(std::span<const ValueId> ids) const;
+
+  /// For each value, how often it is an input of a step or an output of the graph.
+  std::vector<int> count_readers() const;
+
+  /// Removes the steps that neither an output nor a mutation depends on.
+  void remove_dead_steps();
+
+  bool is_training;
+  std::deque<TensorType> types;  ///< By ValueId.
+  std::vector<Step> steps;
+  std::vector<ValueId> inputs;
+  std::vector<ValueId> outputs;
+
+  /// Given to the steps that are appended from now on.
+  std::string current_place;
+  bool is_in_backward = false;
+
+ private:
+  ValueId add_value(const TensorType& type);
+};
+
+/// Expands `op` in `graph`, and checks that the results have the types that inference promised.
+Values expand_in(Graph& graph, const Operator& op, const Values& inputs, std::vector<TensorType> out_types);
+
+/// Appends the steps that carry `out_grads` from `outputs` back to each of `variables`, through the
+/// steps from `first_step` on. A result is empty where the gradient is zero.
+Values differentiate(Graph& graph, const Values& outputs, const Values& out_grads, const Values& variables,
+                     size_t first_step = 0);
+
+}  // namespace mx

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+
+#include "mx/common/tensor.h"
+
+namespace mx {
+
+class Operator;
+
+/// What an operator's rules see of its inputs and outputs. They add knowledge in either direction,
+/// and run again until nothing changes. A contradiction fails, with names and shapes.
+class Inference {
+ public:
+  Inference(const Operator& op, std::span<TensorType> inputs, std::span<TensorType> outputs)
+      : op_(op), inputs_(inputs), outputs_(outputs) {}
+
+  /// Applies the operator's rules.
+  void infer_shapes();
+  void infer_dtypes();
+
+  int input_count() const { return static_cast<int>(inputs_.size()); }
+  int output_count() const { return static_cast<int>(outputs_.size()); }
+  const std::string& input_name(int input) const;
+
+  /// The complete shape of an input. If it is not known yet, the rule ends here for now.
+  const Shape& shape(int input) const;
+  /// The same, failing unless it has `rank` axes; `meaning` is as in "(batch, channel, height, width)".
+  const Shape& shape(int input, int rank, const char* meaning) const;
+  /// What is known so far, for rules that work with missing sizes or from outputs to inputs.
+  const Shape& partial_input(int input) const { return inputs_[input].shape; }
+  const Shape& partial_output(int output) const { return outputs_[output].shape; }
+
+  /// States an input's shape, such as that of a weight. It may hold unknown sizes.
+  void expect_input(int input, const Shape& shape);
+  void set_output(int output, const Shape& shape);
+  /// The first `inputs` inputs, or all of them, and the first output have one shape.
+  void same_shape(int inputs = -1);
+
+  DType dtype(int input) const { return inputs_[input].dtype; }
+  DType output_dtype(int output) const { return outputs_[output].dtype; }
+  /// These two do nothing when given DType::unknown.
+  void expect_dtype(int input, DType dtype);
+  void set_output_dtype(int output, DType dtype);
+  /// The default rule: one dtype for all, except where the ports say otherwise.
+  void dtypes_by_ports();
+
+ private:
+  const Operator& op_;
+  std::span<TensorType> inputs_;
+  std::span<TensorType> outputs_;
+};
+
+}  // namespace mx

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <span>
+
+#include "mx/common/function_ref.h"
+#include "mx/common/tensor.h"
+#include "mx/resource/random.h"
+
+namespace mx {
+
+class Operator;
+
+/// What a kernel gets. Shapes and dtypes have passed inference. The kernel writes every element of
+/// every output, and no output overlaps an input unless the declaration says `in_place`.
+struct KernelCall {
+  std::span<const View> in;
+  std::span<const View> out;
+  bool is_training = false;
+  RandomKey random;  ///< Set if the declaration says `random`.
+
+  template <class T>
+  const T* input(int index) const {
+    return in[index].as<T>();
+  }
+  template <class T>
+  T* mutated(int index) const {
+    return in[index].as<T>();
+  }
+  template <class T>
+  T* output(int index) const {
+    return out[index].as<T>();
+  }
+};
+
+/// Runs `kernel` with every operand as `dtype`. Others are converted on the way in and out.
+void run_converted(const Operator& op, const KernelCall& call, DType dtype,
+                   FunctionRef<void(const KernelCall&)> kernel);
+
+}  // namespace mx

@@ -1,0 +1,123 @@
+#include "mx/kernels/elementwise.h"
+
+#include "axis_walk.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/convert.h"
+#include "mx/kernels/strided.h"
+
+namespace mx {
+namespace {
+
+// Small enough that the tiles of all operands stay in the first-level cache.
+constexpr int64_t tile_elements = 512;
+
+struct alignas(64) Tile {
+  std::array<std::byte, tile_elements * sizeof(double)> bytes;
+};
+
+// Hands out successive runs of one input as contiguous elements of the compute dtype.
+class TileReader {
+ public:
+  void open(const View& input, const Shape& output_shape, DType compute) {
+    input_ = &input;
+    compute_ = compute;
+    if (input.elements() == 1) {
+      // A scalar is spread over the tile once.
+      convert_elements(input.data, input.dtype, converted_.bytes.data(), compute, 1);
+      with_word(size_of(compute), [&]<class Word>(Word) {
+        auto* words = reinterpret_cast<Word*>(converted_.bytes.data());
+        std::fill_n(words + 1, std::min(tile_elements, output_shape.elements()) - 1, words[0]);
+      });
+      is_scalar_ = true;
+    } else if (input.elements() != output_shape.elements()) {
+      broadcast_ = Strided(input).broadcast_to(output_shape);
+      merge_axes(broadcast_->shape, {&broadcast_->strides});
+    }
+  }
+
+  const void* read(int64_t begin, int64_t count) {
+    if (is_scalar_) return converted_.bytes.data();
+    const void* elements =
+        broadcast_ ? gather(begin, count) : input_->as<char>() + (begin * size_of(input_->dtype));
+    if (input_->dtype == compute_) return elements;
+    convert_elements(elements, input_->dtype, converted_.bytes.data(), compute_, count);
+    return converted_.bytes.data();
+  }
+
+ private:
+  const void* gather(int64_t begin, int64_t count) {
+    const int last = broadcast_->shape.rank() - 1;
+    const int64_t length = broadcast_->shape[last];
+    const int64_t step = broadcast_->strides[last];
+    AxisWalk rows(broadcast_->shape, broadcast_->strides, last, begin / length);
+    int64_t column = begin % length;
+    if (step == 1 && column + count <= length) {
+      return broadcast_->data + ((rows.offset() + column) * size_of(input_->dtype));
+    }
+    with_word(size_of(input_->dtype), [&]<class Word>(Word) {
+      auto* tile = reinterpret_cast<Word*>(gathered_.bytes.data());
+      for (int64_t done = 0; done < count; column = 0, rows.advance()) {
+        const int64_t run = std::min(length - column, count - done);
+        copy_row(input_->as<Word>() + rows.offset() + (column * step), step, tile + done, 1, run);
+        done += run;
+      }
+    });
+    return gathered_.bytes.data();
+  }
+
+  Tile gathered_;
+  Tile converted_;
+  const View* input_ = nullptr;
+  std::optional<Strided> broadcast_;
+  DType compute_ = DType::unknown;
+  bool is_scalar_ = false;
+};
+
+void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> inputs, const View& output,
+                  int64_t begin, int64_t end) {
+  std::array<TileReader, most_elementwise_inputs> readers;
+  for (size_t input = 0; input < inputs.size(); ++input)
+    readers[input].open(inputs[input], output.shape, compute);
+  std::array<const void*, most_elementwise_inputs> tiles{};
+  Tile result;
+  for (; begin < end; begin += tile_elements) {
+    const int64_t count = std::min(tile_elements, end - begin);
+    for (size_t input = 0; input < inputs.size(); ++input) tiles[input] = readers[input].read(begin, count);
+    char* target = output.as<char>() + (begin * size_of(output.dtype));
+    if (output.dtype == compute) {
+      loop(tiles.data(), target, count);
+    } else {
+      loop(tiles.data(), result.bytes.data(), count);
+      convert_elements(result.bytes.data(), compute, target, output.dtype, count);
+    }
+  }
+}
+
+}  // namespace
+
+void map_elements(const ElementLoops& loops, std::span<const View> inputs, const View& output,
+                  DType precision) {
+  DType compute = compute_dtype(precision);
+  if (compute == DType::int64 && loops.int64 == nullptr) compute = DType::float64;
+  ElementLoops::Loop loop = loops.float32;
+  if (compute == DType::float64) loop = loops.float64;
+  if (compute == DType::int64) loop = loops.int64;
+
+  const int64_t count = output.elements();
+  const bool is_plain = output.dtype == compute && std::ranges::all_of(inputs, [&](const View& input) {
+                          return input.dtype == compute && input.elements() == count;
+                        });
+  // Threads get whole tiles, so that an element's rounding does not depend on their number.
+  const auto cost = tile_elements * static_cast<int64_t>(inputs.size());
+  parallel_for(ceil_div(count, tile_elements), cost, [&](int64_t first_tile, int64_t end_tile) {
+    const int64_t begin = first_tile * tile_elements;
+    const int64_t end = std::min(count, end_tile * tile_elements);
+    if (!is_plain) return map_by_tiles(loop, compute, inputs, output, begin, end);
+    const size_t offset = begin * size_of(compute);
+    std::array<const void*, most_elementwise_inputs> starts{};
+    for (size_t input = 0; input < inputs.size(); ++input) starts[input] = inputs[input].as<char>() + offset;
+    loop(starts.data(), output.as<char>() + offset, end - begin);
+  });
+}
+
+}  // namespace mx

@@ -1,0 +1,28 @@
+#include "elementwise.h"
+
+namespace mx {
+namespace {
+
+void declare_comparisons() {
+  binary({{"_equal", "_Equal"}, {"broadcast_equal"}, {"_equal_scalar", "_EqualScalar"}},
+         "1 where the arguments are equal, else 0.", [](auto a, auto b) { return a == b; });
+  binary({{"_not_equal", "_Not_Equal"}, {"broadcast_not_equal"}, {"_not_equal_scalar", "_NotEqualScalar"}},
+         "1 where the arguments differ, else 0.", [](auto a, auto b) { return a != b; });
+  binary({{"_greater", "_Greater"}, {"broadcast_greater"}, {"_greater_scalar", "_GreaterScalar"}},
+         "1 where the first argument is greater, else 0.", [](auto a, auto b) { return a > b; });
+  binary({{"_greater_equal", "_Greater_Equal"},
+          {"broadcast_greater_equal"},
+          {"_greater_equal_scalar", "_GreaterEqualScalar"}},
+         "1 where the first argument is greater or equal, else 0.", [](auto a, auto b) { return a >= b; });
+  binary({{"_lesser", "_Lesser"}, {"broadcast_lesser"}, {"_lesser_scalar", "_LesserScalar"}},
+         "1 where the first argument is less, else 0.", [](auto a, auto b) { return a < b; });
+  binary({{"_lesser_equal", "_Lesser_Equal"},
+          {"broadcast_lesser_equal"},
+          {"_lesser_equal_scalar", "_LesserEqualScalar"}},
+         "1 where the first argument is less or equal, else 0.", [](auto a, auto b) { return a <= b; });
+}
+
+const Family family(declare_comparisons);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,72 @@
+#include "mx/kernels/convert.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+struct Fill {
+  double value = 0;
+  bool value_is_setting = false;
+  Shape shape = Shape::unknown();
+  std::optional<Context> context;
+  DType dtype = DType::float32;
+
+  void fields(Fields& f) {
+    f("shape", shape, "Shape of the result. Sizes left unknown are inferred from how it is used.");
+    f("ctx", context, "Device of the result, such as cpu(0).");
+    f("dtype", dtype, "The dtype of the result.");
+    if (value_is_setting) f("value", value, "The value of every element.").required();
+  }
+  void infer(Inference& io) const { io.set_output(0, shape); }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
+  void run(const KernelCall& call) const { fill(call.out[0], value); }
+};
+
+/// A Fill whose shape is exact in either shape mode.
+struct ExactFill {
+  Dims shape;
+  DType dtype = DType::float32;
+  double value = 0;
+
+  void fields(Fields& f) {
+    f("shape", shape, "Shape of the result.").at_least(0);
+    f("dtype", dtype, "The dtype of the result.");
+    f("value", value, "The value of every element.");
+  }
+  void infer(Inference& io) const { io.set_output(0, shape); }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
+  void run(const KernelCall& call) const { fill(call.out[0], value); }
+};
+
+struct SetValue {
+  double value = 0;
+
+  void fields(Fields& f) { f("src", value, "The value of every element.").required(); }
+  void infer(Inference& /*io*/) const {}
+  void run(const KernelCall& call) const { fill(call.out[0], value); }
+};
+
+struct FillLike {
+  double value = 0;
+
+  void infer(Inference& io) const { io.same_shape(); }
+  Value expand(const Call& c) const { return full(c.graph, c.in[0].shape(), c.in[0].dtype(), value); }
+};
+
+void declare_fills() {
+  declare("_zeros", "An array of zeros.", Fill{.value = 0}).inputs({});
+  declare("_ones", "An array of ones.", Fill{.value = 1}).inputs({});
+  declare("_full", "An array with one value throughout.", Fill{.value_is_setting = true})
+      .aliases({"_npi_full"})
+      .inputs({});
+  declare<ExactFill>("_internal_full", "An array with one value throughout.").inputs({});
+  declare<SetValue>("_set_value", "Sets every element of the output that it is given.").inputs({});
+  declare("zeros_like", "Zeros with the shape and dtype of the input.", FillLike{0})
+      .aliases({"_sparse_zeros_like"});
+  declare("ones_like", "Ones with the shape and dtype of the input.", FillLike{1});
+}
+
+const Family family(declare_fills);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,74 @@
+#include "mx/operator/operator.h"
+
+#include "mx/common/error.h"
+
+namespace mx {
+
+OperatorRef Definition::create(Attributes attributes) const {
+  std::unique_ptr<Operator> op = make_default();
+  op->definition_ = this;
+  Fields fields;
+  op->fields(fields);
+  fields.parse(attributes);
+  op->attributes_ = std::move(attributes);
+  op->validate();
+  op->ports_ = &fixed_ports;
+  if (op->ports(op->own_ports_)) {
+    op->own_ports_.resolve();
+    op->ports_ = &op->own_ports_;
+  }
+  return op;
+}
+
+OperatorRef Definition::create_for(Attributes attributes, size_t input_count) const {
+  if (!count_attribute.empty() && find_attribute(attributes, count_attribute) == nullptr) {
+    attributes.emplace_back(count_attribute, input_count);
+  }
+  return at_place([&] { return name; }, [&] { return create(std::move(attributes)); });
+}
+
+std::vector<Definition::Argument> Definition::describe() const {
+  const std::unique_ptr<Operator> op = make_default();
+  Ports ports;
+  if (!op->ports(ports)) ports = fixed_ports;
+  std::vector<Argument> arguments;
+  for (const InputPort& port : ports.inputs) {
+    arguments.push_back({port.name, port.copies < 0 ? "NDArray-or-Symbol" : "NDArray-or-Symbol[]", port.doc});
+  }
+  Fields fields;
+  op->fields(fields);
+  for (const Field& field : fields.all()) {
+    if (field.is_listed()) arguments.push_back({field.name(), field.type_info(), field.doc()});
+  }
+  return arguments;
+}
+
+size_t Operator::visible_outputs() const {
+  return std::ranges::count(outputs(), false, &OutputPort::is_hidden);
+}
+
+bool Operator::mutates(size_t input, bool is_training) const {
+  const Mutation mutation = inputs()[input].mutation;
+  return mutation == Mutation::always || (mutation == Mutation::in_training && is_training);
+}
+
+bool Operator::mutates_any(bool is_training) const {
+  for (size_t input = 0; input < inputs().size(); ++input) {
+    if (mutates(input, is_training)) return true;
+  }
+  return false;
+}
+
+void Operator::check_input_count(size_t count) const {
+  if (count == inputs().size()) return;
+  std::vector<std::string> names;
+  for (const InputPort& port : inputs()) names.push_back(port.name);
+  fail("it takes ", names.size(), names.size() == 1 ? " input (" : " inputs (", name_list(names),
+       "), but got ", count);
+}
+
+std::string place_of(std::string_view layer, std::string_view operator_name) {
+  return layer.empty() ? text(operator_name) : text(layer, " (", operator_name, ")");
+}
+
+}  // namespace mx

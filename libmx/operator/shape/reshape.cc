@@ -1,0 +1,154 @@
+#include <utility>
+
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+/// Operators that keep the elements in order and change only the shape.
+struct Reshaping {
+  Value gradient(const Grad& g) const { return reshape(g.dy, g.x.shape()); }
+};
+
+// Sets the one unknown size of `shape`, if there is just one, so that it holds `elements`.
+Shape with_size_solved(Shape shape, int64_t elements) {
+  if (elements == unknown_size || std::ranges::count(shape, unknown_size) != 1) return shape;
+  const auto axis = static_cast<int>(std::ranges::find(shape, unknown_size) - shape.begin());
+  if (const int64_t rest = shape.without(axis).elements(); rest > 0) shape[axis] = elements / rest;
+  return shape;
+}
+
+// Fills in a missing size on either side, and checks that both hold the same number of elements.
+void infer_reshape(Inference& io, const Shape& target) {
+  const Shape& input = io.partial_input(0);
+  const Shape output = input.has_rank() ? with_size_solved(target, input.elements()) : target;
+  require(!input.is_known() || !output.is_known() || input.elements() == output.elements(), "cannot reshape ",
+          input, ", which has ", input.elements(), " elements, to ", target);
+  io.set_output(0, output);
+  if (io.partial_output(0).is_known())
+    io.expect_input(0, with_size_solved(input, io.partial_output(0).elements()));
+}
+
+/// Reads the codes of Reshape's `shape` from left to right.
+class ShapeDecoder {
+ public:
+  ShapeDecoder(const Shape& input, const Dims& codes) : input_(input), codes_(codes) {}
+
+  Shape decode() {
+    bool has_inferred_size = false;
+    while (next_code_ < codes_.size()) {
+      const int64_t code = take_code();
+      if (code == keep) {
+        result_.push_back(take_size());
+      } else if (code == keep_rest) {
+        while (next_axis_ < input_.rank()) result_.push_back(take_size());
+      } else if (code == merge) {
+        result_.push_back(Shape{take_size(), take_size()}.elements());
+      } else if (code == split) {
+        split_axis();
+      } else {
+        require(code != infer || !std::exchange(has_inferred_size, true), "shape ", codes_,
+                " has more than one -1");
+        result_.push_back(code);
+        ++next_axis_;
+      }
+    }
+    return result_;
+  }
+
+ private:
+  enum Code : int8_t { keep = 0, infer = -1, keep_rest = -2, merge = -3, split = -4 };
+
+  int64_t take_code() {
+    require(next_code_ < codes_.size(), "in shape ", codes_, ", -4 must be followed by two sizes");
+    return codes_[next_code_++];
+  }
+
+  int64_t take_size() {
+    require(next_axis_ < input_.rank(), "shape ", codes_, " uses more axes than data ", input_, " has");
+    return input_[next_axis_++];
+  }
+
+  void split_axis() {
+    const int64_t size = take_size();
+    const Shape wanted{take_code(), take_code()};
+    require(std::ranges::min(wanted) >= infer && std::ranges::max(wanted) > 0, "in shape ", codes_,
+            ", -4 must be followed by two sizes, of which one may be -1");
+    const Shape parts = with_size_solved(wanted, size);
+    require(size == unknown_size || parts.elements() == size, "cannot split an axis of size ", size, " into ",
+            wanted);
+    result_ = join(result_, parts);
+  }
+
+  const Shape& input_;
+  const Dims& codes_;
+  size_t next_code_ = 0;
+  int next_axis_ = 0;
+  Shape result_;
+};
+
+struct Reshape : Reshaping {
+  Dims shape;
+  bool reverse = false;
+  Dims target_shape;
+  bool keep_highest = false;
+
+  void fields(Fields& f) {
+    f("shape", shape,
+      "The new shape. 0 keeps a size, -1 is inferred, -2 keeps all remaining sizes, -3 merges two axes, and "
+      "-4 "
+      "splits one into the two sizes that follow.")
+        .at_least(-4);
+    f("reverse", reverse, "Read `shape` from right to left.");
+    f("target_shape", target_shape, "Older form of `shape`, in which 0 is inferred.").at_least(-1);
+    f("keep_highest", keep_highest, "With `target_shape`, keep the size of the first axis.");
+  }
+
+  void infer(Inference& io) const {
+    if (io.partial_input(0).has_rank()) infer_reshape(io, target(io.partial_input(0), io.partial_output(0)));
+  }
+
+  Shape target(Shape input, const Shape& known_output) const {
+    if (shape.empty() && target_shape.empty()) return known_output;
+    if (shape.empty()) {
+      Shape result = target_shape;
+      std::ranges::replace(result, 0, unknown_size);
+      return keep_highest && !input.empty() ? result.with(0, input[0]) : result;
+    }
+    if (!reverse) return ShapeDecoder(input, shape).decode();
+    Dims codes = shape;
+    std::ranges::reverse(codes);
+    std::ranges::reverse(input);
+    Shape result = ShapeDecoder(input, codes).decode();
+    std::ranges::reverse(result);
+    return result;
+  }
+};
+
+struct ExactReshape : Reshaping {
+  Dims shape;
+
+  void fields(Fields& f) { f("shape", shape, "The new shape, without codes.").at_least(0); }
+  void infer(Inference& io) const { infer_reshape(io, shape); }
+};
+
+struct Flatten : Reshaping {
+  void infer(Inference& io) const {
+    const Shape& input = io.partial_input(0);
+    if (!input.has_rank()) return;
+    infer_reshape(io, input.empty() ? Shape{1, 1} : Shape{input[0], input.product(1, input.rank())});
+  }
+};
+
+void declare_reshapes() {
+  declare<Reshape>("Reshape", "The same elements under another shape.").aliases({"reshape"}).view();
+  declare<ExactReshape>("_internal_reshape", "The same elements under another shape.").view();
+  declare<Flatten>("Flatten", "Merges all axes but the first into one.")
+      .aliases({"flatten", "_npx_batch_flatten"})
+      .view();
+}
+
+const Family family(declare_reshapes);
+
+}  // namespace
+}  // namespace mx
