@@ -1,0 +1,183 @@
+#include <ranges>
+
+#include "mx/common/error.h"
+#include "tape.h"
+
+namespace mx::autograd {
+namespace {
+
+constexpr const char* freed_message =
+    "an earlier backward pass has freed the recorded graph; pass retain_graph=True to that one to "
+    "differentiate again";
+
+Entry head_entry(const NDArray& head) {
+  const std::shared_ptr<TapeEntry>& entry = head.tape_entry();
+  require(entry != nullptr, "cannot differentiate an array that was not computed inside autograd.record()");
+  const TapeNode& node = tape_node(entry->node);
+  require(!node.is_freed, freed_message);
+  require(node.requires_gradient,
+          "cannot differentiate an array that depends on no variable; call attach_grad on the "
+          "inputs, then compute inside autograd.record()");
+  return {entry->node, entry->output};
+}
+
+class BackwardPass {
+ public:
+  BackwardPass(const Symbol& heads, std::span<const NDArray> variables)
+      : topology_(heads),
+        gradients_(topology_.entry_count()),
+        is_target_(topology_.entry_count()),
+        is_on_path_(topology_.nodes().size()) {
+    for (size_t index = 0; index < variables.size(); ++index) {
+      const Entry entry = entry_of(variables[index]);
+      require(tape_node(entry.node).requires_gradient, "variable ", index,
+              " has no gradient attached; call attach_grad before recording");
+      require(topology_.contains(*entry.node), "variable ", index, " was not used to compute the heads");
+      is_target_[topology_.entry(entry)] = true;
+    }
+    for (const NodeRef& node : topology_.nodes()) {
+      require(!tape_node(node).is_freed || !tape_node(node).requires_gradient, freed_message);
+      if (variables.empty() && node->is_variable())
+        is_target_[topology_.entry(*node)] = tape_node(node).requires_gradient;
+      is_on_path_[topology_.index(*node)] =
+          std::ranges::any_of(node->inputs, [&](const Entry& input) { return is_wanted(input); });
+    }
+  }
+
+  void add(const Entry& entry, NDArray gradient) {
+    if (gradient.is_none()) return;
+    NDArray& total = gradients_[topology_.entry(entry)];
+    total = total.is_none() ? std::move(gradient) : apply("elemwise_add", Arrays{total, gradient});
+  }
+
+  void propagate(bool frees_tape) {
+    for (const NodeRef& node : std::views::reverse(topology_.nodes())) {
+      if (node->is_variable()) continue;
+      if (is_on_path_[topology_.index(*node)]) propagate_through(node);
+      if (frees_tape) free_node(tape_node(node));
+    }
+  }
+
+  // Stored last, so that a pass that fails changes no gradient.
+  void store_in_variables() const {
+    for (const NodeRef& node : topology_.variables(InputKind::all)) {
+      TapeNode& variable = tape_node(node);
+      if (!variable.requires_gradient) continue;
+      const NDArray& gradient = gradients_[topology_.entry(variable)];
+      const NDArray& stored = variable.gradient;
+      if (variable.request == GradRequest::write) {
+        gradient.is_none() ? invoke("_set_value", {}, {{"src", 0}}, stored)
+                           : invoke("_copyto", {&gradient, 1}, {}, stored);
+      } else if (!gradient.is_none()) {
+        invoke("elemwise_add", Arrays{stored, with_dtype(gradient, stored.dtype())}, {}, stored);
+      }
+      variable.is_fresh = true;
+    }
+  }
+
+  NDArray result_for(const NDArray& variable, const Entry& entry) const {
+    NDArray gradient = gradients_[topology_.entry(entry)];
+    if (gradient.is_none()) gradient = zeros(variable.type(), variable.context());
+    // A copy, since one array may be the gradient of several values.
+    NDArray result = apply("_copyto", {&gradient, 1});
+    if (is_recording()) {
+      // Even a constant gradient has a derivative: zero.
+      TapeNode& node = tape_node(result.tape_entry()->node);
+      node.control_dependencies.push_back(entry.node);
+      node.requires_gradient = true;
+    }
+    return result;
+  }
+
+  static NDArray with_dtype(const NDArray& array, DType dtype) {
+    return array.dtype() == dtype ? array : apply("Cast", {&array, 1}, {{"dtype", dtype}});
+  }
+
+ private:
+  bool is_wanted(const Entry& entry) const {
+    return is_target_[topology_.entry(entry)] || is_on_path_[topology_.index(*entry.node)];
+  }
+
+  void propagate_through(const NodeRef& node) {
+    Arrays out_grads;
+    for (int output = 0; output < node->output_count(); ++output) {
+      const int entry = topology_.entry(*node, output);
+      out_grads.push_back(is_target_[entry] ? gradients_[entry] : std::move(gradients_[entry]));
+    }
+    Backward* backward = tape_node(node).backward.get();
+    if (backward == nullptr ||
+        (std::ranges::all_of(out_grads, &NDArray::is_none) && !node->op->traits().is_loss_head))
+      return;
+    std::vector<bool> wanted;
+    for (const Entry& input : node->inputs) wanted.push_back(is_wanted(input));
+    Arrays in_grads = backward->run(node, out_grads, wanted);
+    for (size_t input = 0; input < in_grads.size(); ++input)
+      add(node->inputs[input], std::move(in_grads[input]));
+  }
+
+  static void free_node(TapeNode& node) {
+    node.is_freed = true;
+    node.backward.reset();
+    node.inputs.clear();
+    node.control_dependencies.clear();
+  }
+
+  Topology topology_;
+  std::vector<NDArray> gradients_;  // by entry
+  std::vector<bool> is_target_;     // by entry
+  std::vector<bool> is_on_path_;    // by node: some input leads to a target
+};
+
+}  // namespace
+
+Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gradients,
+                std::span<const NDArray> variables, const BackwardOptions& options) {
+  Symbol head_entries;
+  for (const NDArray& head : heads) head_entries.outputs.push_back(head_entry(head));
+  BackwardPass pass(head_entries, variables);
+  std::vector<Entry> variable_entries;
+  for (const NDArray& variable : variables) variable_entries.push_back(entry_of(variable));
+
+  const ModeScope mode(options.creates_graph, is_training());
+  for (size_t index = 0; index < heads.size(); ++index) {
+    const NDArray& head = heads[index];
+    NDArray gradient = index < head_gradients.size() ? head_gradients[index] : NDArray();
+    if (gradient.is_none())
+      gradient = invoke("_set_value", {}, {{"src", 1}}, NDArray(head.type(), head.context()));
+    require(gradient.shape() == head.shape(), "head gradient ", index, " has shape ", gradient.shape(),
+            ", but the head has shape ", head.shape());
+    pass.add(head_entries.outputs[index], BackwardPass::with_dtype(gradient, head.dtype()));
+  }
+  // The recorded backward pass leads into the old tape, which must then stay.
+  pass.propagate(!options.retains_graph && !options.creates_graph);
+
+  if (variables.empty()) pass.store_in_variables();
+  Arrays results;
+  for (size_t index = 0; index < variables.size(); ++index)
+    results.push_back(pass.result_for(variables[index], variable_entries[index]));
+  return results;
+}
+
+Symbol recorded_symbol(const NDArray& array) {
+  const std::shared_ptr<TapeEntry>& entry = array.tape_entry();
+  require(entry != nullptr, "the array was not computed inside autograd.record()");
+  const Symbol tape({{entry->node, entry->output}});
+  const Topology recorded(tape);
+  for (const NodeRef& node : recorded.nodes()) require(!tape_node(node).is_freed, freed_message);
+
+  Symbol symbol = tape.deep_copy();
+  const Topology copied(symbol);
+  for (const NodeRef& node : copied.nodes()) node->control_dependencies.clear();
+  const Topology named(symbol);
+  int variables = 0;
+  int operators = 0;
+  for (const NodeRef& node : named.nodes()) {
+    node->name = node->is_variable() ? text("var", variables++) : text("node_", operators++);
+    if (node->is_variable()) continue;
+    for (const Attribute& attribute : node->op->attributes())
+      node->attributes[attribute.key] = attribute.value;
+  }
+  return symbol;
+}
+
+}  // namespace mx::autograd

@@ -1,0 +1,161 @@
+#include "gradient_trace.h"
+#include "mx/common/error.h"
+#include "mx/operator/registry.h"
+#include "tape.h"
+
+namespace mx::autograd {
+namespace {
+
+class KernelBackward final : public Backward {
+ public:
+  /// Saves the inputs that the gradient needs. Make it before the kernel runs.
+  KernelBackward(const TapeNode& node, const Invocation& call, const Arrays& outputs) {
+    key_.op = call.op;
+    key_.is_training = call.is_training;
+    for (const NDArray& input : call.inputs) key_.in_types.push_back(input.type());
+    for (const NDArray& output : outputs)
+      key_.out_types.push_back(output.is_none() ? TensorType() : output.type());
+    for (const Entry& input : node.inputs) key_.is_wanted.push_back(tape_node(input.node).requires_gradient);
+    key_.has_out_grad.assign(outputs.size(), true);
+    trace_ = trace_gradient(key_);
+    saved_.reserve(call.inputs.size() + outputs.size());
+    save(call.inputs);
+  }
+
+  /// Call it with the outputs once the kernel has been pushed.
+  void save(std::span<const NDArray> arrays) {
+    for (const NDArray& array : arrays)
+      saved_.push_back(trace_->reads[saved_.size()] ? SavedArray(array) : SavedArray());
+  }
+
+  Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) override {
+    const std::shared_ptr<const GradientTrace> trace = trace_for(out_grads, is_wanted);
+    if (!trace->error.empty()) fail(trace->error);
+    const Operator& op = *key_.op;
+    const size_t input_count = node->inputs.size();
+    Arrays operands(saved_.size());
+    Arrays results(trace->inputs.size());
+    at_place([&] { return text("gradient of ", op.name()); },
+             [&] {
+               for (size_t index = 0; index < saved_.size(); ++index) {
+                 if (!trace->reads[index]) continue;
+                 const auto output = static_cast<int>(index - input_count);
+                 operands[index] =
+                     index < input_count
+                         ? restore_at(saved_[index], node->inputs[index], op.inputs()[index].name)
+                         : restore_at(saved_[index], {node, output}, op.outputs()[output].name);
+               }
+               operands.append(out_grads.begin(), out_grads.end());
+               evaluate_and_record(trace->graph, std::move(operands), results, true);
+             });
+    Arrays gradients(input_count);
+    for (size_t index = 0; index < results.size(); ++index)
+      gradients[trace->inputs[index]] = std::move(results[index]);
+    return gradients;
+  }
+
+ private:
+  // Less may be asked for than was prepared for.
+  std::shared_ptr<const GradientTrace> trace_for(const Arrays& out_grads,
+                                                 const std::vector<bool>& is_wanted) const {
+    if (is_wanted == key_.is_wanted && std::ranges::none_of(out_grads, &NDArray::is_none)) return trace_;
+    GradientKey key = key_;
+    key.is_wanted = is_wanted;
+    for (size_t index = 0; index < out_grads.size(); ++index)
+      key.has_out_grad[index] = !out_grads[index].is_none();
+    return trace_gradient(key);
+  }
+
+  GradientKey key_;
+  std::shared_ptr<const GradientTrace> trace_;
+  std::vector<SavedArray> saved_;  // the inputs, then the outputs
+};
+
+// Records `call` around `compute`, which fills in `outputs`.
+void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute) {
+  const std::shared_ptr<TapeNode> node = make_tape_node(call.op, call.inputs);
+  std::unique_ptr<KernelBackward> backward;
+  if (node->requires_gradient && !call.op->traits().has_zero_gradient) {
+    backward = std::make_unique<KernelBackward>(*node, call, outputs);
+  }
+  for (const NDArray& output : outputs) {
+    check_writable(output);
+    const bool is_view = !output.is_none() && output.tape_entry() != nullptr && output.tape_entry()->is_view;
+    require(!is_view || !node->requires_gradient,
+            "cannot write through a view while recording, because the array "
+            "behind it would miss the gradient; assign to that array, as in x[i] = x[i] + y");
+  }
+  compute();
+  if (backward) backward->save(outputs);
+  node->backward = std::move(backward);
+  attach_outputs(node, outputs);
+}
+
+constexpr auto run_and_record = [](const Invocation& call, Arrays& outputs) {
+  if (!is_recording()) return run_kernel(call, outputs);
+  record(call, outputs, [&] { run_kernel(call, outputs); });
+};
+
+// Records `view`, which exists already, as the result of an operator on `array`.
+NDArray record_view(const NDArray& view, const NDArray& array, std::string_view name, Attributes attributes) {
+  Arrays outputs(1);
+  record({Registry::get().at(name).create(std::move(attributes)), {&array, 1}}, outputs,
+         [&] { outputs[0] = view; });
+  view.tape_entry()->is_view = true;
+  return view;
+}
+
+}  // namespace
+
+void apply(const Invocation& call, Arrays& outputs) {
+  if (!is_recording() || !call.op->is_expansion()) return invoke(call, outputs, run_and_record);
+  // An expansion may not read every input. Such an input still gets a gradient: zero.
+  const std::shared_ptr<TapeNode> sources = make_tape_node(call.op, call.inputs);
+  invoke(call, outputs, run_and_record);
+  for (const NDArray& output : outputs) {
+    TapeNode& node = tape_node(entry_of(output).node);
+    for (const Entry& source : sources->inputs) {
+      if (tape_node(source.node).requires_gradient) node.control_dependencies.push_back(source.node);
+    }
+    node.requires_gradient = node.requires_gradient || sources->requires_gradient;
+  }
+}
+
+NDArray apply(std::string_view name, std::span<const NDArray> inputs, Attributes attributes, NDArray output) {
+  const OperatorRef op = Registry::get().at(name).create_for(std::move(attributes), inputs.size());
+  Arrays outputs(op->visible_outputs());
+  outputs[0] = std::move(output);
+  apply({op, inputs, is_training()}, outputs);
+  return outputs[0];
+}
+
+void evaluate_and_record(const Graph& graph, Arrays inputs, Arrays& outputs, bool may_alias) {
+  evaluate(graph, std::move(inputs), outputs, run_and_record, may_alias);
+}
+
+NDArray slice(const NDArray& array, int64_t begin, int64_t end) {
+  NDArray view = array.slice(begin, end);
+  if (!is_recording()) return view;
+  const size_t rank = array.shape().size();
+  return record_view(view, array, "_internal_slice",
+                     {{"whole", array.shape()},
+                      {"begin", Shape(Dims(rank, 0)).with(0, begin)},
+                      {"count", view.shape()},
+                      {"step", Dims(rank, 1)}});
+}
+
+NDArray at(const NDArray& array, int64_t index) {
+  NDArray view = array.at(index);
+  return is_recording() ? reshape(slice(array, index, index + 1), view.shape()) : view;
+}
+
+NDArray reshape(const NDArray& array, const Shape& shape) {
+  NDArray view = array.reshaped(shape);
+  if (!is_recording()) return view;
+  const int64_t elements = array.shape().elements();
+  const NDArray source =
+      shape.elements() == elements ? array : slice(reshape(array, {elements}), 0, shape.elements());
+  return record_view(view, source, "_internal_reshape", {{"shape", shape}});
+}
+
+}  // namespace mx::autograd

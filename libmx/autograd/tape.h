@@ -1,0 +1,70 @@
+#pragma once
+
+#include "mx/autograd/autograd.h"
+
+namespace mx {
+
+/// The node that made an array, or that stands for it if it is a variable or a constant.
+struct TapeEntry : Entry {
+  bool is_view = false;  ///< The user made it as a view of another array.
+};
+
+namespace autograd {
+
+/// A value that a backward pass will read, and the proof that it has not changed.
+class SavedArray {
+ public:
+  SavedArray() = default;
+  explicit SavedArray(const NDArray& array);
+  SavedArray(SavedArray&&) = default;
+  ~SavedArray();
+
+  bool is_empty() const { return array_.is_none(); }
+  /// A view that is off the tape. Fails if the storage has been written since.
+  NDArray restore(const std::string& name) const;
+
+ private:
+  NDArray array_;
+  uint64_t version_ = 0;
+};
+
+/// How the gradients of one recorded call are computed.
+class Backward {
+ public:
+  virtual ~Backward() = default;
+
+  /// One gradient for each input of `node`; none where it is zero or not wanted. `out_grads` may hold nones.
+  virtual Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) = 0;
+};
+
+/// Every node on a tape is one of these.
+struct TapeNode : Node {
+  bool requires_gradient = false;
+  bool is_freed = false;               ///< By a backward pass.
+  std::unique_ptr<Backward> backward;  ///< Null where no gradient flows.
+
+  // For marked variables.
+  GradRequest request = GradRequest::null;
+  NDArray gradient;
+  bool is_fresh = false;
+};
+
+inline TapeNode& tape_node(const NodeRef& node) { return static_cast<TapeNode&>(*node); }
+
+/// The tape entry of `array`, which becomes a constant if it has none or a freed one.
+Entry entry_of(const NDArray& array);
+
+/// A node that applies `op` to `inputs`, without its Backward.
+std::shared_ptr<TapeNode> make_tape_node(OperatorRef op, std::span<const NDArray> inputs);
+
+/// Puts `node` on the tape as the maker of `outputs`.
+void attach_outputs(const std::shared_ptr<TapeNode>& node, std::span<const NDArray> outputs);
+
+/// `saved`, restored as the output `entry`, so that a recorded backward pass is differentiable.
+NDArray restore_at(const SavedArray& saved, const Entry& entry, const std::string& name);
+
+/// Like mx::evaluate, and recorded if this thread is recording.
+void evaluate_and_record(const Graph& graph, Arrays inputs, Arrays& outputs, bool may_alias);
+
+}  // namespace autograd
+}  // namespace mx

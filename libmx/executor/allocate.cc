@@ -1,0 +1,139 @@
+#include "mx/executor/allocate.h"
+
+#include "mx/common/error.h"
+#include "mx/ndarray/invoke.h"
+
+namespace mx {
+namespace {
+
+// The arrays of an executor by name; gradients are called "grad of NAME".
+std::map<std::string, NDArray> arrays_by_name(const Executor& executor) {
+  std::map<std::string, NDArray> arrays;
+  const std::vector<std::string> arguments = executor.symbol().variable_names(InputKind::arguments);
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    arrays[arguments[index]] = executor.binding().arguments[index];
+    arrays["grad of " + arguments[index]] = executor.binding().gradients[index];
+  }
+  const std::vector<std::string> states = executor.symbol().variable_names(InputKind::auxiliary);
+  for (size_t index = 0; index < states.size(); ++index)
+    arrays[states[index]] = executor.binding().auxiliary[index];
+  return arrays;
+}
+
+class Allocator {
+ public:
+  Allocator(Context context, const BindRequest& request) : context_(context), request_(request) {
+    if (request.shared_executor != nullptr) lent_ = arrays_by_name(*request.shared_executor);
+  }
+
+  NDArray array_for(const std::string& name, const TensorType& type, bool is_parameter) {
+    if (is_parameter) {
+      const NDArray& lent = lent_[name];
+      if (lent.is_none()) return zeros(type, context_);
+      require(lent.type() == type, name, " must be ", type, ", but the shared executor has ", lent.type());
+      return lent;
+    }
+    if (request_.shared_buffers == nullptr) return zeros(type, context_);
+    NDArray& buffer = (*request_.shared_buffers)[name];
+    const bool fits =
+        !buffer.is_none() && buffer.dtype() == type.dtype && buffer.type().bytes() >= type.bytes();
+    if (!fits) buffer = zeros(type, context_);
+    return buffer.reshaped(type.shape);
+  }
+
+ private:
+  Context context_;
+  const BindRequest& request_;
+  std::map<std::string, NDArray> lent_;
+};
+
+void set_shapes(TypeInference& types, const std::map<std::string, Shape>& shapes) {
+  for (const auto& [name, shape] : shapes) {
+    for (TensorType* type : types.named(name)) type->shape = shape;
+  }
+}
+
+NDArray reshape_array(const NDArray& old, const std::string& name, const Shape& shape,
+                      const ReshapeRequest& request) {
+  if (old.is_none() || old.shape() == shape) return old;
+  require(request.may_change_others || request.shapes.contains(name), name, " would change from shape ",
+          old.shape(), " to ", shape, "; give its shape too, or set partial_shaping to allow that");
+  if (shape.elements() <= old.shape().elements()) return old.reshaped(shape);
+  require(request.may_grow, name, " would grow from shape ", old.shape(), " to ", shape,
+          "; set allow_up_sizing to allow that");
+  return zeros({shape, old.dtype()}, old.context());
+}
+
+}  // namespace
+
+Binding allocate_binding(const Symbol& symbol, Context context, const BindRequest& request) {
+  TypeInference types(symbol);
+  set_shapes(types, request.shapes);
+  for (const auto& [name, dtype] : request.dtypes) {
+    for (TensorType* type : types.named(name)) type->dtype = dtype;
+  }
+  types.complete();
+
+  Allocator allocator(context, request);
+  const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
+  Binding binding{.requests = request.requests};
+  binding.requests.resize(arguments.size(), GradRequest::null);
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    const std::string& name = arguments[index]->name;
+    const TensorType& type = types.type(*arguments[index]);
+    const bool is_shared = request.shared_arguments.contains(name);
+    const bool has_gradient = binding.requests[index] != GradRequest::null;
+    binding.arguments.push_back(allocator.array_for(name, type, is_shared));
+    binding.gradients.push_back(has_gradient ? allocator.array_for("grad of " + name, type, is_shared)
+                                             : NDArray());
+  }
+  for (const NodeRef& state : types.topology().variables(InputKind::auxiliary)) {
+    binding.auxiliary.push_back(allocator.array_for(state->name, types.type(*state), true));
+  }
+  return binding;
+}
+
+Binding reshape_binding(const Executor& executor, const ReshapeRequest& request) {
+  Binding binding = executor.binding();
+  TypeInference types(executor.symbol());
+  const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
+  const std::vector<NodeRef> states = types.topology().variables(InputKind::auxiliary);
+  set_shapes(types, request.shapes);
+  types.infer_shapes();
+  // What the new shapes do not determine stays as it is.
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    TensorType& type = types.type(*arguments[index]);
+    type.dtype = binding.arguments[index].dtype();
+    if (type.shape.is_known()) continue;
+    type.shape = binding.arguments[index].shape();
+    types.infer_shapes();
+  }
+  for (size_t index = 0; index < states.size(); ++index)
+    types.type(*states[index]).dtype = binding.auxiliary[index].dtype();
+  types.complete();
+
+  const auto reshape = [&](NDArray& array, const Node& variable) {
+    array = reshape_array(array, variable.name, types.type(variable).shape, request);
+  };
+  for (size_t index = 0; index < arguments.size(); ++index) {
+    reshape(binding.arguments[index], *arguments[index]);
+    reshape(binding.gradients[index], *arguments[index]);
+  }
+  for (size_t index = 0; index < states.size(); ++index) reshape(binding.auxiliary[index], *states[index]);
+  return binding;
+}
+
+GradRequest parse_grad_request(std::string_view word) {
+  if (word == "null") return GradRequest::null;
+  if (word == "add") return GradRequest::add;
+  require(word == "write", "a gradient request must be null, write or add, not '", word, "'");
+  return GradRequest::write;
+}
+
+GradRequest grad_request_from_code(int64_t code) {
+  require(code >= 0 && code <= 3, "a gradient request must be 0 (null), 1 (write) or 3 (add), not ", code);
+  constexpr int64_t write_in_place = 2;
+  return code == write_in_place ? GradRequest::write : static_cast<GradRequest>(code);
+}
+
+}  // namespace mx

@@ -1,0 +1,107 @@
+#include "mx/common/environment.h"
+#include "mx/common/error.h"
+#include "mx/operator/expression.h"
+#include "passes.h"
+
+namespace mx {
+namespace {
+
+// A variable is a parameter if every operator that reads it says so.
+std::vector<bool> find_parameters(const Topology& topology) {
+  std::vector<bool> is_data(topology.nodes().size());
+  for (const NodeRef& node : topology.nodes()) {
+    for (size_t input = 0; input < node->inputs.size(); ++input) {
+      if (!node->op->inputs()[input].is_parameter || node->op->mutates(input, false)) {
+        is_data[topology.index(*node->inputs[input].node)] = true;
+      }
+    }
+  }
+  std::vector<bool> is_parameter;
+  for (const NodeRef& variable : topology.variables(InputKind::all))
+    is_parameter.push_back(!is_data[topology.index(*variable)]);
+  return is_parameter;
+}
+
+void add_backward_pass(Graph& graph, size_t head_count, const std::vector<GradRequest>& requests) {
+  graph.is_in_backward = true;
+  Values variables;
+  for (size_t index = 0; index < requests.size(); ++index) {
+    if (requests[index] != GradRequest::null) variables.emplace_back(graph, graph.inputs[index]);
+  }
+  const Values heads = graph.values(std::span(graph.outputs).first(head_count));
+  Values head_gradients;
+  for (const Value& head : heads) head_gradients.push_back(graph.add_input(head.type()));
+  const Values gradients = differentiate(graph, heads, head_gradients, variables);
+
+  graph.current_place = "gradient";
+  size_t next = 0;
+  for (const GradRequest request : requests) {
+    if (request == GradRequest::null) continue;
+    Value gradient = gradients[next] ? gradients[next] : zeros_like(variables[next]);
+    if (request == GradRequest::add) gradient = graph.add_input(gradient.type()) + gradient;
+    graph.outputs.push_back(gradient.id());
+    ++next;
+  }
+}
+
+std::vector<bool> find_needed_head_gradients(const Program& program, size_t head_count) {
+  std::vector<bool> is_needed(head_count);
+  for (const Program::Range& range : program.backward) {
+    for (const size_t slot : range.read_slots) {
+      if (slot >= program.variable_count && slot < program.variable_count + head_count)
+        is_needed[slot - program.variable_count] = true;
+    }
+  }
+  return is_needed;
+}
+
+}  // namespace
+
+Graph lower(const Symbol& symbol, const TypeInference& types, bool is_training) {
+  const Topology& topology = types.topology();
+  Graph graph(is_training);
+  Values values;
+  for (const NodeRef& node : topology.nodes()) {
+    if (node->is_variable()) {
+      values.push_back(graph.add_input(types.type(*node)));
+      continue;
+    }
+    Values operands;
+    for (const Entry& input : node->inputs) operands.push_back(values[topology.entry(input)]);
+    std::vector<TensorType> known;
+    for (int output = 0; output < node->output_count(); ++output) known.push_back(types.type(*node, output));
+    graph.current_place = node->place();
+    const Values results =
+        at_place([&] { return node->place(); }, [&] { return graph.apply(node->op, operands, known); });
+    values.insert(values.end(), results.begin(), results.end());
+  }
+  for (const Entry& output : symbol.outputs) graph.outputs.push_back(values[topology.entry(output)].id());
+  return graph;
+}
+
+std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference& types,
+                                       const CompileOptions& options) {
+  auto program = std::make_shared<Program>();
+  std::ranges::remove_copy(options.requests, std::back_inserter(program->requests), GradRequest::null);
+  const bool has_gradients = !program->requests.empty();
+  const bool is_inference = !has_gradients && !options.is_training;
+
+  Graph& graph = program->graph;
+  graph = lower(Symbol::group(std::array{symbol, Symbol(options.extra_outputs)}), types, options.is_training);
+  program->variable_count = graph.inputs.size();
+  program->forward_output_count = graph.outputs.size();
+  graph.remove_dead_steps();
+  if (!is_disabled("layout")) graph = choose_layouts(graph);
+  if (has_gradients) add_backward_pass(graph, symbol.outputs.size(), options.requests);
+  if (!is_disabled("duplicates")) merge_duplicate_steps(graph);
+  graph.remove_dead_steps();
+  if (is_inference && !is_disabled("fusion")) graph = fuse_epilogues(graph);
+  if (is_inference && !is_disabled("constants"))
+    program->constants = fold_constants(graph, find_parameters(types.topology()));
+  plan_memory(*program, !is_disabled("memory_reuse"));
+  form_ranges(*program, options.steps_per_task);
+  program->needs_head_gradient = find_needed_head_gradients(*program, symbol.outputs.size());
+  return program;
+}
+
+}  // namespace mx

@@ -1,0 +1,62 @@
+#include "constant_cache.h"
+
+#include <mutex>
+
+#include "mx/ndarray/invoke.h"
+
+namespace mx {
+namespace {
+
+using Cached = Instance::CachedConstant;
+
+// Results live as long as an instance holds them; this table only finds them.
+class SharedConstants {
+ public:
+  using Key = std::pair<std::vector<Cached::Source>, std::string>;
+
+  std::shared_ptr<const Cached> find(const Key& key) {
+    const std::lock_guard lock(mutex_);
+    const auto found = table_.find(key);
+    return found == table_.end() ? nullptr : found->second.lock();
+  }
+
+  void add(Key key, const std::shared_ptr<const Cached>& cached) {
+    const std::lock_guard lock(mutex_);
+    if (table_.size() >= next_sweep_) {
+      std::erase_if(table_, [](const auto& entry) { return entry.second.expired(); });
+      next_sweep_ = 2 * table_.size();
+    }
+    table_[std::move(key)] = cached;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<Key, std::weak_ptr<const Cached>> table_;
+  size_t next_sweep_ = 0;
+};
+
+}  // namespace
+
+void refresh(std::shared_ptr<const Cached>& cached, const Program::Constant& constant,
+             std::span<const NDArray> variables) {
+  Arrays inputs;
+  std::vector<Cached::Source> sources;
+  for (const int slot : constant.variables) {
+    inputs.push_back(variables[slot]);
+    sources.emplace_back(variables[slot].location(), variables[slot].version());
+  }
+  // Outsiders write to exposed storage without changing its version.
+  const bool is_trusted = std::ranges::none_of(inputs, &NDArray::is_exposed);
+  if (is_trusted && cached && cached->sources == sources) return;
+
+  static auto* const shared = new SharedConstants;
+  SharedConstants::Key key(sources, constant.signature);
+  cached = is_trusted ? shared->find(key) : nullptr;
+  if (cached) return;
+  Arrays results(constant.graph.outputs.size());
+  evaluate(constant.graph, std::move(inputs), results);
+  cached = std::make_shared<const Cached>(Cached{std::move(sources), std::move(results)});
+  if (is_trusted) shared->add(std::move(key), cached);
+}
+
+}  // namespace mx

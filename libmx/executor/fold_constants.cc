@@ -1,0 +1,110 @@
+#include <numeric>
+#include <unordered_map>
+
+#include "passes.h"
+
+namespace mx {
+namespace {
+
+// Values that are connected by constant steps. Each group is recomputed on its own.
+class Groups {
+ public:
+  explicit Groups(size_t values) : parent_(values) { std::iota(parent_.begin(), parent_.end(), 0); }
+
+  ValueId of(ValueId id) {
+    while (parent_[id] != id) id = parent_[id] = parent_[parent_[id]];
+    return id;
+  }
+  void join(ValueId a, ValueId b) { parent_[of(a)] = of(b); }
+
+ private:
+  std::vector<ValueId> parent_;
+};
+
+// Copies one group of steps into a graph of its own.
+class ConstantBuilder {
+ public:
+  void add(const Graph& source, const Step& step, const std::vector<int>& slot_of) {
+    Values operands;
+    for (const ValueId input : step.inputs) {
+      if (!mapped_.contains(input)) {
+        mapped_[input] = constant_.graph.add_input(source.types[input]);
+        constant_.variables.push_back(slot_of[input]);
+      }
+      operands.push_back(mapped_[input]);
+      constant_.signature += text(operands.back().id(), operands.back().type());
+    }
+    constant_.signature += operator_text(*step.op);
+    constant_.graph.current_place = step.place;
+    const Values results = constant_.graph.apply(step.op, operands, source.types_of(step.outputs));
+    for (size_t index = 0; index < results.size(); ++index) mapped_[step.outputs[index]] = results[index];
+  }
+
+  void add_result(ValueId id) {
+    results_.push_back(id);
+    constant_.graph.outputs.push_back(mapped_.at(id).id());
+    constant_.signature += text(">", mapped_.at(id).id());
+  }
+
+  const std::vector<ValueId>& results() const { return results_; }
+
+  Program::Constant finish() {
+    constant_.graph.remove_dead_steps();
+    return std::move(constant_);
+  }
+
+ private:
+  Program::Constant constant_;
+  std::unordered_map<ValueId, Value> mapped_;
+  std::vector<ValueId> results_;
+};
+
+}  // namespace
+
+std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bool>& input_is_parameter) {
+  std::vector<int> slot_of(graph.types.size());
+  std::vector<bool> is_constant(graph.types.size());
+  for (size_t slot = 0; slot < graph.inputs.size(); ++slot) {
+    slot_of[graph.inputs[slot]] = static_cast<int>(slot);
+    is_constant[graph.inputs[slot]] = input_is_parameter[slot];
+  }
+
+  // A mere view of a parameter costs nothing where it is, and a copy if moved.
+  std::vector<bool> is_computed(graph.types.size());
+  Groups groups(graph.types.size());
+  for (const Step& step : graph.steps) {
+    const bool is_foldable =
+        !step.inputs.empty() && !step.op->traits().is_random && !step.op->mutates_any(false) &&
+        std::ranges::all_of(step.inputs, [&](ValueId input) -> bool { return is_constant[input]; });
+    if (!is_foldable) continue;
+    for (const ValueId output : step.outputs) {
+      is_constant[output] = true;
+      is_computed[output] = !step.op->traits().is_view || is_computed[step.inputs[0]];
+      groups.join(output, step.inputs[0]);
+    }
+    for (const ValueId input : step.inputs) groups.join(input, step.inputs[0]);
+  }
+
+  std::map<ValueId, ConstantBuilder> builders;
+  const auto need = [&](ValueId id) {
+    if (is_computed[id]) builders[groups.of(id)].add_result(id);
+    is_computed[id] = false;
+  };
+  for (const Step& step : graph.steps) {
+    if (is_constant[step.outputs[0]]) builders[groups.of(step.outputs[0])].add(graph, step, slot_of);
+  }
+  std::erase_if(graph.steps, [&](const Step& step) -> bool { return is_computed[step.outputs[0]]; });
+  for (const Step& step : graph.steps) std::ranges::for_each(step.inputs, need);
+  std::ranges::for_each(graph.outputs, need);
+  graph.remove_dead_steps();
+
+  std::vector<Program::Constant> constants;
+  for (auto& [group, builder] : builders) {
+    if (builder.results().empty()) continue;
+    graph.inputs.insert(graph.inputs.end(), builder.results().begin(), builder.results().end());
+    constants.push_back(builder.finish());
+  }
+  return constants;
+}
+
+}  // namespace mx

@@ -1,0 +1,111 @@
+#include "passes.h"
+
+namespace mx {
+namespace {
+
+// A step that can take an epilogue, and the steps after it that will form it.
+struct Chain {
+  const Step* producer = nullptr;
+  const Step* scale_shift = nullptr;
+  const Step* sum = nullptr;
+  const Step* activation = nullptr;
+  ValueId residual = -1;
+  ValueId result = -1;
+};
+
+bool varies_only_on_last_axis(const Shape& factor, const Shape& full) {
+  return !factor.empty() && factor.back() == full.back() && factor.elements() == factor.back();
+}
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& source)
+      : source_(source),
+        rewrite_(source),
+        readers_(source.count_readers()),
+        last_reader_(source.types.size()),
+        is_absorbed_(source.steps.size()) {
+    for (const Step& step : source.steps) {
+      for (const ValueId input : step.inputs) last_reader_[input] = &step;
+    }
+  }
+
+  Graph run() {
+    // From the back, so that a sum goes to the later of its two producers, when the other is done.
+    std::vector<Chain> chain_making(source_.types.size());
+    for (size_t index = source_.steps.size(); index-- > 0;) {
+      if (!source_.steps[index].op->abilities().fusion) continue;
+      const Chain chain = find_chain(source_.steps[index]);
+      chain_making[chain.result] = chain;
+    }
+    // The plain steps are copied too. If fusing works, nothing reads them and they are dropped.
+    for (const Step& step : source_.steps) {
+      rewrite_.copy(step);
+      const Chain& chain = chain_making[step.outputs[0]];
+      if (chain.producer != nullptr) fuse(chain);
+    }
+    return rewrite_.finish();
+  }
+
+ private:
+  // The only reader of the chain's result, if it plays `role` and leaves the type as it is.
+  const Step* next_step(const Chain& chain, EpilogueRole role) const {
+    const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
+    if (step == nullptr || step->op->traits().epilogue != role || is_absorbed_[step - source_.steps.data()])
+      return nullptr;
+    return source_.types[step->outputs[0]] == source_.types[chain.result] ? step : nullptr;
+  }
+
+  const Step* absorb(Chain& chain, const Step* step) {
+    is_absorbed_[step - source_.steps.data()] = true;
+    chain.result = step->outputs[0];
+    return step;
+  }
+
+  Chain find_chain(const Step& producer) {
+    Chain chain{.producer = &producer, .result = producer.outputs[0]};
+    const TensorType& type = source_.types[chain.result];
+    if (const Step* step = next_step(chain, EpilogueRole::scale_shift);
+        step != nullptr && step->inputs[0] == chain.result) {
+      const bool is_per_channel =
+          varies_only_on_last_axis(source_.types[step->inputs[1]].shape, type.shape) &&
+          varies_only_on_last_axis(source_.types[step->inputs[2]].shape, type.shape);
+      if (is_per_channel) chain.scale_shift = absorb(chain, step);
+    }
+    if (const Step* step = next_step(chain, EpilogueRole::sum); step != nullptr && step->inputs.size() == 2) {
+      chain.residual = step->inputs[step->inputs[0] == chain.result ? 1 : 0];
+      if (source_.types[chain.residual] == type) chain.sum = absorb(chain, step);
+    }
+    if (const Step* step = next_step(chain, EpilogueRole::activation)) {
+      if (step->op->activation().kind != Activation::Kind::none) chain.activation = absorb(chain, step);
+    }
+    return chain;
+  }
+
+  void fuse(const Chain& chain) {
+    Epilogue epilogue;
+    if (chain.scale_shift != nullptr) {
+      epilogue.scale = rewrite_[chain.scale_shift->inputs[1]];
+      epilogue.shift = rewrite_[chain.scale_shift->inputs[2]];
+    }
+    if (chain.sum != nullptr) epilogue.residual = rewrite_[chain.residual];
+    if (chain.activation != nullptr) epilogue.activation = chain.activation->op->activation();
+    const Step& producer = *chain.producer;
+    rewrite_.enter(producer);
+    const Call call{rewrite_.graph(), producer.op->attributes(), rewrite_.operands(producer),
+                    source_.types_of(producer.outputs), false};
+    if (const Value fused = producer.op->fuse(call, epilogue)) rewrite_[chain.result] = fused;
+  }
+
+  const Graph& source_;
+  Rewrite rewrite_;
+  std::vector<int> readers_;
+  std::vector<const Step*> last_reader_;
+  std::vector<bool> is_absorbed_;
+};
+
+}  // namespace
+
+Graph fuse_epilogues(const Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace mx

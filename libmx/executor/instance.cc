@@ -1,0 +1,94 @@
+#include "mx/executor/instance.h"
+
+#include "constant_cache.h"
+#include "mx/common/error.h"
+#include "mx/ndarray/invoke.h"
+
+namespace mx {
+namespace {
+
+struct RangeTask {
+  std::shared_ptr<const Program> program;
+  const Program::Range* range;
+  NDArray arena;
+  std::vector<NDArray> slots;
+  RandomKey random;
+
+  void operator()() const {
+    char* const base = arena.view().as<char>();
+    const auto fill = [&](SmallVector<View, 8>& views, const ValueIds& ids) {
+      views.clear();
+      for (const ValueId id : ids) {
+        const Program::Place& place = program->places[id];
+        const TensorType& type = program->graph.types[id];
+        views.push_back(
+            {place.slot == Program::in_arena ? base + place.offset : slots[place.slot].view().data,
+             type.shape, type.dtype});
+      }
+    };
+    SmallVector<View, 8> in;
+    SmallVector<View, 8> out;
+    for (size_t index = range->begin; index < range->end; ++index) {
+      const Step& step = program->graph.steps[index];
+      at_place([&] { return step.place; },
+               [&] {
+                 fill(in, step.inputs);
+                 fill(out, step.outputs);
+                 step.op->run({in, out, program->graph.is_training,
+                               step.op->traits().is_random ? random.derive(index) : RandomKey()});
+               });
+    }
+  }
+};
+
+}  // namespace
+
+Instance::Instance(std::shared_ptr<const Program> program, Context context)
+    : program_(std::move(program)),
+      arena_({{static_cast<int64_t>(program_->arena_bytes)}, DType::uint8}, context),
+      slots_(program_->graph.inputs.size() + program_->graph.outputs.size()),
+      constants_(program_->constants.size()) {}
+
+void Instance::attach(std::span<const NDArray> variables, std::span<const NDArray> outputs) {
+  auto next_slot = std::ranges::copy(variables, slots_.begin()).out;
+  for (size_t index = 0; index < constants_.size(); ++index) {
+    refresh(constants_[index], program_->constants[index], variables);
+    next_slot = std::ranges::copy(constants_[index]->results, next_slot).out;
+  }
+  std::ranges::copy(outputs, slots_.begin() + std::ssize(program_->graph.inputs));
+}
+
+void Instance::forward() {
+  for (size_t index = 0; index < program_->forward.size(); ++index) forward_range(index);
+}
+
+void Instance::forward_range(size_t index) { push(program_->forward[index], index > 0); }
+
+void Instance::backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients) {
+  std::ranges::copy(head_gradients, slots_.begin() + static_cast<int64_t>(program_->variable_count));
+  size_t next_input = program_->variable_count + program_->needs_head_gradient.size();
+  const size_t first_gradient = program_->graph.inputs.size() + program_->forward_output_count;
+  for (size_t index = 0; index < gradients.size(); ++index) {
+    slots_[first_gradient + index] = gradients[index];
+    if (program_->requests[index] == GradRequest::add) slots_[next_input++] = gradients[index];
+  }
+  for (const Program::Range& range : program_->backward) push(range, true);
+}
+
+// A range that `continues` a pass reads the arena, and so is skipped if an earlier one failed.
+void Instance::push(const Program::Range& range, bool continues) {
+  engine::Access access{{}, {arena_.variable()}};
+  if (continues) access.reads.push_back(arena_.variable());
+  for (const int slot : range.read_slots) {
+    // What this range has just written holds no earlier failure that matters.
+    const bool is_result = slot >= std::ssize(program_->graph.inputs);
+    if (!is_result || continues) access.reads.push_back(slots_[slot].variable());
+  }
+  for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].variable());
+  RangeTask task{program_, &range, arena_, slots_, range.is_random ? next_random_key() : RandomKey()};
+  const WorkSize size{range.bytes_touched, range.is_heavy};
+  if (size.is_tiny() && engine::try_run_here(task, access)) return;
+  engine::push(std::move(task), access, size.lane());
+}
+
+}  // namespace mx

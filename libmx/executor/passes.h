@@ -1,0 +1,53 @@
+#pragma once
+
+#include "mx/executor/program.h"
+
+/// \file
+/// The passes of `compile`, in the order in which it runs them.
+
+namespace mx {
+
+/// Keeps feature maps channels-last between the operators that work better that way. It runs before
+/// differentiation, so the backward pass follows suit without rules of its own.
+Graph choose_layouts(const Graph& graph);
+
+/// Makes steps that repeat an earlier one use its results.
+void merge_duplicate_steps(Graph& graph);
+
+/// Merges scales, residual sums and activations into the convolutions and products before them.
+/// For inference only: the fused operators have no gradients.
+Graph fuse_epilogues(const Graph& graph);
+
+/// Moves the steps that depend on parameters alone out of the graph. Their results become new inputs.
+std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bool>& input_is_parameter);
+
+/// Gives each value a place, and removes the steps that are views.
+void plan_memory(Program& program, bool reuses_memory);
+
+/// Cuts the steps into engine tasks.
+void form_ranges(Program& program, size_t steps_per_task);
+
+/// Builds a graph from the steps of another, which may be copied or replaced.
+class Rewrite {
+ public:
+  explicit Rewrite(const Graph& source);
+
+  Graph& graph() { return result_; }
+  /// The new value for one of the source; empty until it is defined.
+  Value& operator[](ValueId id) { return mapped_[id]; }
+  Values operands(const Step& step);
+  /// Labels what is appended from now on as coming from `step`.
+  void enter(const Step& step);
+  void copy(const Step& step);
+  Graph finish();
+
+ private:
+  const Graph& source_;
+  Graph result_;
+  Values mapped_;
+};
+
+/// "Convolution(kernel=(3, 3), num_filter=8)".
+std::string operator_text(const Operator& op);
+
+}  // namespace mx

@@ -1,0 +1,123 @@
+#include "mx/executor/predictor.h"
+
+#include "mx/common/error.h"
+#include "mx/ndarray/invoke.h"
+
+namespace mx {
+namespace {
+
+std::map<std::string, NDArray> parameters_in(const ArrayList& saved) {
+  std::map<std::string, NDArray> parameters;
+  for (size_t index = 0; index < saved.names.size(); ++index) {
+    const std::string& name = saved.names[index];
+    const bool is_parameter = name.starts_with("arg:") || name.starts_with("aux:");
+    if (is_parameter && !saved.arrays[index].is_none()) parameters[name.substr(4)] = saved.arrays[index];
+  }
+  return parameters;
+}
+
+}  // namespace
+
+Predictor::Predictor(const Symbol& symbol, const ArrayList& saved, Context context, BindRequest inputs)
+    : Predictor(symbol, parameters_in(saved), context, std::move(inputs)) {}
+
+Predictor::Predictor(const Symbol& symbol, std::map<std::string, NDArray> parameters, Context context,
+                     BindRequest inputs)
+    : parameters_(std::move(parameters)),
+      inputs_(std::move(inputs)),
+      argument_names_(symbol.variable_names(InputKind::arguments)) {
+  TypeInference types(symbol);
+  const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
+  // Callers name the inputs of the whole model even when they ask for part of it.
+  for (const NodeRef& variable : variables) {
+    TensorType& type = types.type(*variable);
+    if (inputs_.shapes.contains(variable->name)) {
+      type.shape = inputs_.shapes[variable->name];
+      parameters_.erase(variable->name);
+    }
+    if (inputs_.dtypes.contains(variable->name)) type.dtype = inputs_.dtypes[variable->name];
+  }
+  // Saved arrays only settle what the inputs leave open: old files hold (1, n) where (n) is meant,
+  // and some checkpoints hold a label of the batch size they were trained with.
+  types.infer_shapes();
+  types.infer_dtypes();
+  for (const NodeRef& variable : variables) {
+    const auto saved = parameters_.find(variable->name);
+    if (saved == parameters_.end()) continue;
+    TensorType& type = types.type(*variable);
+    if (!type.shape.is_known()) type.shape = saved->second.shape();
+    if (type.dtype == DType::unknown) type.dtype = saved->second.dtype();
+  }
+  try {
+    types.complete();
+  } catch (const Error&) {
+    for (const auto& [name, shape] : inputs_.shapes)
+      types.named(name);  // a misspelt input is the better message
+    throw;
+  }
+
+  Binding binding;
+  for (const NodeRef& variable : variables) {
+    const TensorType& type = types.type(*variable);
+    const auto saved = parameters_.find(variable->name);
+    NDArray array;
+    if (saved == parameters_.end()) {
+      array = zeros(type, context);
+    } else if (saved->second.shape().elements() != type.shape.elements()) {
+      require(variable->name.ends_with("label"), "parameter ", variable->name, " has shape ",
+              saved->second.shape(), ", but the inputs need ", type.shape);
+      array = zeros(type, context);
+    } else {
+      if (saved->second.dtype() != type.dtype)
+        saved->second = invoke("Cast", {&saved->second, 1}, {{"dtype", type.dtype}});
+      array = saved->second.reshaped(type.shape);
+    }
+    (types.topology().is_auxiliary(*variable) ? binding.auxiliary : binding.arguments).push_back(array);
+  }
+  binding.gradients.resize(binding.arguments.size());
+  binding.requests.resize(binding.arguments.size(), GradRequest::null);
+  executor_ = std::make_unique<Executor>(symbol, context, std::move(binding));
+}
+
+Predictor Predictor::reshaped(const std::map<std::string, Shape>& shapes) const {
+  BindRequest inputs = inputs_;
+  TypeInference types(executor_->symbol());
+  for (const auto& [name, shape] : shapes) {
+    for (TensorType* type : types.named(name)) type->shape = inputs.shapes[name] = shape;
+  }
+  // An input that follows from the new shapes, as a label does, does not keep its old one.
+  types.infer_shapes();
+  for (const NodeRef& variable : types.topology().variables(InputKind::arguments)) {
+    const Shape& implied = types.type(*variable).shape;
+    if (inputs.shapes.contains(variable->name) && implied.is_known()) inputs.shapes[variable->name] = implied;
+  }
+  return {executor_->symbol(), parameters_, executor_->context(), std::move(inputs)};
+}
+
+void Predictor::set_input(const std::string& name, const void* values, size_t count) {
+  const auto found = std::ranges::find(argument_names_, name);
+  if (found == argument_names_.end())
+    fail("there is no input '", name, "'; the inputs are ", name_list(argument_names_));
+  const NDArray& input = executor_->binding().arguments[found - argument_names_.begin()];
+  at_place([&] { return text("input ", name); }, [&] { input.copy_from_host(values, count); });
+}
+
+const NDArray& Predictor::output(size_t index) const {
+  const std::vector<NDArray>& outputs = executor_->outputs();
+  require(index < outputs.size(), "output ", index, " is out of range: the model has ", outputs.size());
+  return outputs[index];
+}
+
+Symbol select_layers(const Symbol& symbol, std::span<const std::string> names) {
+  const Symbol internals = symbol.internals();
+  const std::vector<std::string> available = internals.output_names();
+  Symbol selected;
+  for (const std::string& name : names) {
+    const auto found = std::ranges::find(available, name + "_output");
+    require(found != available.end(), "the model has no layer '", name, "'");
+    selected.outputs.push_back(internals.outputs[found - available.begin()]);
+  }
+  return selected;
+}
+
+}  // namespace mx

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <functional>
+
+#include "mx/executor/instance.h"
+
+namespace mx {
+
+/// The arrays that an executor works on, in the order of the symbol's lists.
+struct Binding {
+  std::vector<NDArray> arguments;
+  std::vector<NDArray> gradients;  ///< None where there is no gradient.
+  std::vector<GradRequest> requests;
+  std::vector<NDArray> auxiliary;
+};
+
+/// A symbol bound to arrays.
+class Executor {
+ public:
+  using Monitor = std::function<void(const std::string& name, const NDArray& value)>;
+
+  Executor(const Symbol& symbol, Context context, Binding binding);
+
+  const Symbol& symbol() const { return symbol_; }
+  Context context() const { return context_; }
+  const Binding& binding() const { return binding_; }
+  /// Every forward pass writes to these same arrays.
+  const std::vector<NDArray>& outputs() const { return outputs_; }
+
+  void forward(bool is_training);
+  /// Runs step `step` of an inference pass, counting from zero, and returns how many are left.
+  size_t forward_step(size_t step);
+  /// Follows the mode of the last forward pass. Outputs of loss heads need no head gradient.
+  void backward(std::span<const NDArray> head_gradients);
+
+  /// `monitor` sees each operator's outputs after every forward pass, and with `sees_inputs`, its
+  /// inputs and the variables too. Nothing is fused while it is set.
+  void set_monitor(Monitor monitor, bool sees_inputs);
+
+  /// The symbol, the plan and its memory.
+  std::string describe();
+
+ private:
+  struct Variant {
+    bool is_training;
+    bool is_monitored;
+    bool is_stepped;
+
+    friend auto operator<=>(const Variant&, const Variant&) = default;
+  };
+
+  const std::shared_ptr<const Program>& program(Variant variant);
+  Instance& instance_for(Variant variant);
+  std::vector<Entry> monitored_entries() const;
+  void report_to_monitor(std::span<const NDArray> values) const;
+
+  Symbol symbol_;
+  Context context_;
+  Binding binding_;
+  TypeInference types_;
+  std::vector<NDArray> variables_;     // arguments and auxiliary states, interleaved
+  std::vector<GradRequest> requests_;  // for each of `variables_`
+  std::vector<NDArray> gradients_;     // those that are computed
+  std::vector<NDArray> outputs_;
+  std::map<Variant, std::shared_ptr<const Program>> programs_;
+  std::optional<Instance> instance_;
+  Monitor monitor_;
+  bool monitor_sees_inputs_ = false;
+};
+
+}  // namespace mx

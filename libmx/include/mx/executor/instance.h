@@ -1,0 +1,35 @@
+#pragma once
+
+#include "mx/executor/program.h"
+#include "mx/ndarray/ndarray.h"
+
+namespace mx {
+
+/// A Program with an arena to run in. It holds one forward pass, until the next replaces it.
+class Instance {
+ public:
+  Instance(std::shared_ptr<const Program> program, Context context);
+
+  const Program& program() const { return *program_; }
+
+  /// Chooses the arrays of the next pass, and brings cached constants up to date.
+  void attach(std::span<const NDArray> variables, std::span<const NDArray> outputs);
+  /// Queues the forward pass, or one of its ranges.
+  void forward();
+  void forward_range(size_t index);
+  /// Queues the backward pass; it may be repeated. Head gradients that are not needed may be none.
+  void backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients);
+
+  /// The results of one Program::Constant, and the state of its inputs when they were computed.
+  struct CachedConstant;
+
+ private:
+  void push(const Program::Range& range, bool continues);
+
+  std::shared_ptr<const Program> program_;
+  NDArray arena_;
+  std::vector<NDArray> slots_;
+  std::vector<std::shared_ptr<const CachedConstant>> constants_;
+};
+
+}  // namespace mx

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "mx/ndarray/ndarray.h"
+
+namespace mx {
+
+/// The content of a `.params` file. `names` is empty, or has one name for each array.
+struct ArrayList {
+  std::vector<NDArray> arrays;
+  std::vector<std::string> names;
+};
+
+/// Reads MXNet's list format in every generation, `.npy` and `.npz`, told apart by their first
+/// bytes. Sparse arrays come back dense. Every size is checked before anything is allocated.
+ArrayList parse_array_list(std::string_view bytes);
+ArrayList load_array_list(const std::string& path);
+
+/// Writes the list format of MXNet 1.9.1. The old file stays whole if this fails.
+void save_array_list(const std::string& path, const ArrayList& list);
+
+/// One record of the list format, on its own.
+std::string array_to_bytes(const NDArray& array);
+NDArray array_from_bytes(std::string_view bytes);
+
+}  // namespace mx

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <span>
+
+#include "mx/ndarray/ndarray.h"
+#include "mx/operator/graph.h"
+
+namespace mx {
+
+/// One operator applied to arrays.
+struct Invocation {
+  const OperatorRef& op;
+  std::span<const NDArray> inputs;
+  bool is_training = false;
+  /// Lets a view operator return a view. Otherwise every result has storage of its own.
+  bool may_alias = false;
+};
+
+/// Runs one kernel or view; autograd passes one that also records it.
+/// `outputs` has an entry for each output. Those that are none get created.
+using KernelRunner = FunctionRef<void(const Invocation&, Arrays& outputs)>;
+
+/// The plain KernelRunner: checks types at once, and queues the arithmetic.
+void run_kernel(const Invocation& call, Arrays& outputs);
+
+/// Applies any operator. `outputs` is empty, or has an entry for each visible output, or for each
+/// output. Results go into those that are not none, which may be inputs too.
+void invoke(const Invocation& call, Arrays& outputs, KernelRunner runner);
+void invoke(const Invocation& call, Arrays& outputs);
+
+/// The first output of the operator `name`, written to `output` unless that is none.
+NDArray invoke(std::string_view name, std::span<const NDArray> inputs, Attributes attributes = {},
+               NDArray output = {});
+
+/// Runs the steps of `graph` one by one, and frees each temporary after its last use. Inputs that no
+/// step reads may be none. `outputs` is as for a KernelRunner; with `may_alias`, new ones may share
+/// storage with inputs and with each other.
+void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner runner,
+              bool may_alias = false);
+void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs);
+
+/// An array of zeros.
+NDArray zeros(const TensorType& type, Context context);
+
+/// What to hand to the engine for work that touches `bytes` bytes.
+struct WorkSize {
+  size_t bytes = 0;
+  bool is_heavy = false;
+
+  /// Waking a worker would take longer than the work.
+  bool is_tiny() const { return !is_heavy && bytes <= (size_t{64} << 10); }
+  engine::Lane lane() const {
+    return is_heavy || bytes > (size_t{256} << 10) ? engine::Lane::team : engine::Lane::serial;
+  }
+};
+
+}  // namespace mx

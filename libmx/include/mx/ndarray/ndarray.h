@@ -1,0 +1,78 @@
+#pragma once
+
+#include <memory>
+
+#include "mx/common/context.h"
+#include "mx/common/tensor.h"
+#include "mx/engine/engine.h"
+
+namespace mx {
+
+class Chunk;
+
+/// An array's place on the autograd tape. Opaque here.
+struct TapeEntry;
+
+/// A mutable row-major array whose values may still be on their way. Copies of this object are the
+/// same array; views are other arrays over the same storage. Storage never moves.
+class NDArray {
+ public:
+  /// A "none" array, which has no type and no storage.
+  NDArray() = default;
+  /// Uninitialised. The memory is taken on first use, so queued work holds little of it.
+  explicit NDArray(const TensorType& type, Context context = {});
+  /// Over memory that others may write to. `owner` keeps it alive.
+  static NDArray borrow(void* data, const TensorType& type, std::shared_ptr<void> owner);
+
+  bool is_none() const { return state_ == nullptr; }
+  const TensorType& type() const;
+  const Shape& shape() const { return type().shape; }
+  DType dtype() const { return type().dtype; }
+  Context context() const;
+
+  /// Rows [begin, end).
+  NDArray slice(int64_t begin, int64_t end) const;
+  /// One row; of a vector, in the classic shape mode, a vector of one.
+  NDArray at(int64_t index) const;
+  /// The first elements under another shape, which may be smaller.
+  NDArray reshaped(const Shape& shape) const;
+  /// The same values, off the tape.
+  NDArray alias() const { return reshaped(shape()); }
+
+  /// These wait for the array. `count` is in elements and must be all of them.
+  void copy_from_host(const void* data, size_t count) const;
+  void copy_to_host(void* data, size_t count) const;
+  void wait_to_read() const;
+  void wait_to_write() const;
+  /// Waits, then calls `reader` with the values, which no task changes meanwhile.
+  void read(FunctionRef<void(const View&)> reader) const;
+
+  /// The memory. Only for a task that holds `variable()`, or for an array that no task has seen.
+  View view() const;
+  /// The address for outsiders, who may write through it. Nothing is cached from such storage.
+  void* expose() const;
+  bool is_exposed() const;
+
+  engine::Variable* variable() const;
+  /// Changes with every write that is pushed to the storage, through any view.
+  uint64_t version() const { return variable()->version(); }
+  /// Equal for arrays that start at the same byte of the same storage, and never reused.
+  std::pair<uint64_t, size_t> location() const;
+  bool overlaps(const NDArray& other) const;
+
+  std::shared_ptr<TapeEntry>& tape_entry() const;
+  /// How many tapes need the values in this storage.
+  std::atomic<int>& tape_readers() const;
+
+ private:
+  struct State;
+
+  const State& state() const;
+  NDArray view_at(size_t byte_offset, const Shape& shape) const;
+
+  std::shared_ptr<State> state_;
+};
+
+using Arrays = SmallVector<NDArray>;
+
+}  // namespace mx

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "mx/symbol/topology.h"
+
+namespace mx {
+
+/// The types of all values in a symbol. Set what is known of the variables, then infer the rest.
+class TypeInference {
+ public:
+  explicit TypeInference(const Symbol& symbol) : topology_(symbol), types_(topology_.entry_count()) {}
+
+  const Topology& topology() const { return topology_; }
+  TensorType& type(const Node& variable) { return types_[topology_.entry(variable)]; }
+  const TensorType& type(const Node& node, int output = 0) const {
+    return types_[topology_.entry(node, output)];
+  }
+  const TensorType& type(const Entry& entry) const { return types_[topology_.entry(entry)]; }
+
+  /// The types of the variables called `name`; several may be. Fails, listing the names, if none is.
+  std::vector<TensorType*> named(const std::string& name);
+
+  /// Each adds what the variables' `__shape__` or `__dtype__` tags say, where nothing was set, and
+  /// then applies the operators' rules until nothing changes. Fails on a contradiction.
+  void infer_shapes();
+  void infer_dtypes();
+
+  /// Infers both, assumes float32 for variables whose dtype stays open, and fails, naming them,
+  /// if any shapes stay unknown.
+  void complete();
+
+  bool has_all_shapes() const;
+  bool has_all_dtypes() const;
+
+ private:
+  void apply_until_stable(void (Inference::*rule)());
+
+  Topology topology_;
+  std::vector<TensorType> types_;
+  std::multimap<std::string_view, TensorType*> by_name_;  // filled on first use
+};
+
+}  // namespace mx

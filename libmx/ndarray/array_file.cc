@@ -1,0 +1,189 @@
+#include "mx/ndarray/array_file.h"
+
+#include "byte_reader.h"
+#include "mx/common/file.h"
+#include "mx/common/shape_mode.h"
+#include "mx/kernels/convert.h"
+#include "numpy_file.h"
+
+namespace mx {
+namespace {
+
+constexpr uint64_t list_magic = 0x112;
+// A record starts with one of these, or, in the oldest files, with its rank.
+constexpr uint32_t record_v1 = 0xF993FAC8;
+constexpr uint32_t record_v2 = 0xF993FAC9;  // adds the storage type
+constexpr uint32_t record_v3 = 0xF993FACA;  // a shape with no axes is a scalar, not a placeholder
+
+template <class Size>
+Shape read_sizes(ByteReader& reader, int64_t rank) {
+  require(rank >= 0 && rank <= max_rank, "an array claims ", rank, " axes; the limit is ", max_rank);
+  Shape shape;
+  for (int64_t axis = 0; axis < rank; ++axis) shape.push_back(reader.read<Size>());
+  return shape;
+}
+
+Shape read_shape(ByteReader& reader) { return read_sizes<int64_t>(reader, reader.read<int32_t>()); }
+
+DType read_dtype(ByteReader& reader) { return dtype_from_code(reader.read<int32_t>()); }
+
+// The stored context is only where the array was when it was saved.
+void skip_context(ByteReader& reader) { reader.take(2 * sizeof(int32_t)); }
+
+// Copies piece `from` of `values` to piece `to` of `dense`; a piece is `length` elements.
+void place(const View& values, int64_t from, const View& dense, int64_t to, int64_t length) {
+  const size_t bytes = length * size_of(dense.dtype);
+  std::memcpy(dense.as<char>() + (to * bytes), values.as<char>() + (from * bytes), bytes);
+}
+
+void spread_rows(const View& values, const View& row_ids, const View& dense) {
+  const int64_t length = dense.shape.product(1, dense.shape.rank());
+  require(values.elements() == checked_product(row_ids.elements(), length), "a row_sparse array has ",
+          row_ids.elements(), " rows, but values of shape ", values.shape);
+  const ReadAs<int64_t> rows(row_ids);
+  for (int64_t index = 0; index < row_ids.elements(); ++index) {
+    require(rows[index] >= 0 && rows[index] < dense.shape[0], "row ", rows[index],
+            " is out of range for shape ", dense.shape);
+    place(values, index, dense, rows[index], length);
+  }
+}
+
+void spread_csr(const View& values, const View& row_starts, const View& column_ids, const View& dense) {
+  if (values.elements() == 0) return;
+  require(dense.shape.rank() == 2 && row_starts.elements() == dense.shape[0] + 1 &&
+              column_ids.elements() == values.elements(),
+          "the indices of a csr array do not fit its shape ", dense.shape);
+  const ReadAs<int64_t> starts(row_starts);
+  const ReadAs<int64_t> columns(column_ids);
+  for (int64_t row = 0; row < dense.shape[0]; ++row) {
+    require(0 <= starts[row] && starts[row] <= starts[row + 1] && starts[row + 1] <= values.elements(),
+            "row ", row, " of a csr array has a bad range");
+    for (int64_t index = starts[row]; index < starts[row + 1]; ++index) {
+      require(columns[index] >= 0 && columns[index] < dense.shape[1], "column ", columns[index],
+              " is out of range for shape ", dense.shape);
+      place(values, index, dense, (row * dense.shape[1]) + columns[index], 1);
+    }
+  }
+}
+
+NDArray read_sparse(ByteReader& reader, StorageType storage) {
+  const Shape value_shape = read_shape(reader);
+  const Shape shape = read_shape(reader);
+  if (shape.empty()) return {};
+  skip_context(reader);
+  const DType dtype = read_dtype(reader);
+  std::vector<TensorType> index_types(storage == StorageType::csr ? 2 : 1);
+  for (TensorType& type : index_types) {
+    type.dtype = read_dtype(reader);
+    type.shape = read_shape(reader);
+  }
+  const NDArray values = reader.read_array({value_shape, dtype});
+  Arrays indices;
+  for (const TensorType& type : index_types) indices.push_back(reader.read_array(type));
+
+  NDArray dense({shape, dtype});
+  fill(dense.view(), 0);
+  if (storage == StorageType::csr) {
+    spread_csr(values.view(), indices[0].view(), indices[1].view(), dense.view());
+  } else {
+    spread_rows(values.view(), indices[0].view(), dense.view());
+  }
+  return dense;
+}
+
+NDArray read_record(ByteReader& reader) {
+  const auto version = reader.read<uint32_t>();
+  if (version == record_v2 || version == record_v3) {
+    const auto storage = reader.read<int32_t>();
+    require(storage >= -1 && storage <= 2, "storage type ", storage, " is unknown");
+    if (storage > 0) return read_sparse(reader, static_cast<StorageType>(storage));
+  }
+  const bool is_oldest = version < record_v1 || version > record_v3;
+  const int64_t rank = is_oldest ? int64_t{version} : reader.read<int32_t>();
+  if (rank == (version == record_v3 ? -1 : 0)) return {};
+  const Shape shape = is_oldest ? read_sizes<uint32_t>(reader, rank) : read_sizes<int64_t>(reader, rank);
+  skip_context(reader);
+  return reader.read_array({shape, read_dtype(reader)});
+}
+
+ArrayList read_list(ByteReader& reader) {
+  ArrayList list;
+  reader.take(2 * sizeof(uint64_t));  // the magic number and a reserved word
+  const auto count = reader.read<uint64_t>();
+  for (uint64_t index = 0; index < count; ++index) {
+    list.arrays.push_back(
+        at_place([&] { return text("array ", index); }, [&] { return read_record(reader); }));
+  }
+  const auto names = reader.read<uint64_t>();
+  require(names == 0 || names == count, "there are ", count, " arrays, but ", names, " names");
+  for (uint64_t index = 0; index < names; ++index)
+    list.names.emplace_back(reader.take(reader.read<uint64_t>()));
+  return list;
+}
+
+using ByteSink = FunctionRef<void(std::string_view)>;
+
+template <class T>
+void write(ByteSink sink, T value) {
+  sink({reinterpret_cast<const char*>(&value), sizeof(T)});
+}
+
+void write_record(ByteSink sink, const NDArray& array) {
+  const bool is_v3 = !array.is_none() && (is_numpy_shape() || array.shape().empty());
+  write(sink, is_v3 ? record_v3 : record_v2);
+  write<int32_t>(sink, static_cast<int32_t>(StorageType::dense));
+  if (array.is_none()) return write<int32_t>(sink, 0);
+  write<int32_t>(sink, array.shape().rank());
+  for (const int64_t size : array.shape()) write(sink, size);
+  write<int32_t>(sink, static_cast<int32_t>(array.context().type));
+  write<int32_t>(sink, array.context().id);
+  write<int32_t>(sink, static_cast<int32_t>(array.dtype()));
+  array.read([&](const View& values) { sink({values.as<char>(), values.bytes()}); });
+}
+
+}  // namespace
+
+ArrayList parse_array_list(std::string_view bytes) {
+  if (is_npy(bytes)) return {{parse_npy(bytes)}, {}};
+  if (is_zip(bytes)) return parse_npz(bytes);
+  if (bytes.size() < sizeof(list_magic) || ByteReader(bytes).read<uint64_t>() != list_magic) {
+    const std::string_view guess = guess_content(bytes);
+    if (guess == "an array file") fail("the data is cut off or damaged in its first bytes");
+    fail("this is not an array file", guess.empty() ? "" : "; it seems to be ", guess);
+  }
+  ByteReader reader(bytes);
+  return read_list(reader);
+}
+
+ArrayList load_array_list(const std::string& path) {
+  const std::string bytes = read_file(path);
+  return at_place([&] { return path; }, [&] { return parse_array_list(bytes); });
+}
+
+void save_array_list(const std::string& path, const ArrayList& list) {
+  AtomicFile file(path);
+  const auto sink = [&](std::string_view bytes) { file.write(bytes); };
+  write(sink, list_magic);
+  write<uint64_t>(sink, 0);
+  write<uint64_t>(sink, list.arrays.size());
+  for (const NDArray& array : list.arrays) write_record(sink, array);
+  write<uint64_t>(sink, list.names.size());
+  for (const std::string& name : list.names) {
+    write<uint64_t>(sink, name.size());
+    sink(name);
+  }
+  file.commit();
+}
+
+std::string array_to_bytes(const NDArray& array) {
+  std::string bytes;
+  write_record([&](std::string_view part) { bytes += part; }, array);
+  return bytes;
+}
+
+NDArray array_from_bytes(std::string_view bytes) {
+  ByteReader reader(bytes);
+  return read_record(reader);
+}
+
+}  // namespace mx

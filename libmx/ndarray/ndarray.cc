@@ -1,0 +1,167 @@
+#include "mx/ndarray/ndarray.h"
+
+#include <mutex>
+
+#include "mx/common/error.h"
+#include "mx/common/shape_mode.h"
+#include "mx/storage/buffer.h"
+
+namespace mx {
+
+/// The storage that an array and its views share.
+class Chunk {
+ public:
+  Chunk(size_t bytes, Context context) : bytes_(bytes), context_(context) {}
+  Chunk(void* borrowed, std::shared_ptr<void> owner)
+      : is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
+
+  char* data() {
+    if (data_.load(std::memory_order_acquire) == nullptr) {
+      const std::lock_guard lock(allocating_);  // two readers may both come first
+      if (data_ == nullptr) {
+        buffer_ = Buffer(bytes_, context_);
+        data_.store(buffer_.data(), std::memory_order_release);
+      }
+    }
+    return static_cast<char*>(data_.load(std::memory_order_relaxed));
+  }
+
+  engine::Variable variable;
+  std::atomic<bool> is_exposed = false;
+  std::atomic<int> tape_readers = 0;
+  const uint64_t id = next_id++;
+
+ private:
+  static inline std::atomic<uint64_t> next_id = 0;
+
+  size_t bytes_ = 0;
+  Context context_;
+  std::atomic<void*> data_ = nullptr;
+  std::mutex allocating_;
+  Buffer buffer_;
+  std::shared_ptr<void> owner_;
+};
+
+struct NDArray::State {
+  std::shared_ptr<Chunk> chunk;
+  size_t byte_offset = 0;
+  TensorType type;
+  Context context;
+  mutable std::shared_ptr<TapeEntry> tape_entry;
+};
+
+namespace {
+
+void check_array_type(const TensorType& type) {
+  require(type.is_known(), "an array needs a dtype and sizes of zero or more, not ", type);
+  require(type.shape.rank() <= max_rank, "an array may have ", max_rank, " axes, not ", type.shape.rank());
+}
+
+void check_count(const Shape& shape, size_t count) {
+  require(count == static_cast<size_t>(shape.elements()), "the array has shape ", shape, ", which is ",
+          shape.elements(), " elements, but the buffer has ", count);
+}
+
+}  // namespace
+
+NDArray::NDArray(const TensorType& type, Context context) {
+  check_array_type(type);
+  device_for(context);
+  state_ = std::make_shared<State>(
+      State{std::make_shared<Chunk>(type.bytes(), context), 0, type, context, nullptr});
+}
+
+NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void> owner) {
+  check_array_type(type);
+  require(data != nullptr || type.bytes() == 0, "the memory of a ", type, " array is NULL");
+  NDArray array;
+  array.state_ =
+      std::make_shared<State>(State{std::make_shared<Chunk>(data, std::move(owner)), 0, type, {}, nullptr});
+  return array;
+}
+
+const NDArray::State& NDArray::state() const {
+  require(state_ != nullptr, "the array is a placeholder with no shape or values");
+  return *state_;
+}
+
+const TensorType& NDArray::type() const { return state().type; }
+
+Context NDArray::context() const { return state().context; }
+
+NDArray NDArray::view_at(size_t byte_offset, const Shape& shape) const {
+  NDArray view;
+  view.state_ = std::make_shared<State>(
+      State{state().chunk, state().byte_offset + byte_offset, {shape, dtype()}, context(), nullptr});
+  return view;
+}
+
+NDArray NDArray::slice(int64_t begin, int64_t end) const {
+  require(shape().rank() > 0, "cannot slice an array with no axes");
+  require(0 <= begin && begin <= end && end <= shape()[0], "rows [", begin, ", ", end,
+          ") are out of range for shape ", shape());
+  return view_at(begin * shape().product(1, shape().rank()) * size_of(dtype()), shape().with(0, end - begin));
+}
+
+NDArray NDArray::at(int64_t index) const {
+  require(shape().rank() > 0 && index >= 0 && index < shape()[0], "index ", index,
+          " is out of range for shape ", shape());
+  const NDArray row = slice(index, index + 1);
+  return shape().rank() == 1 && !is_numpy_shape() ? row : row.reshaped(shape().without(0));
+}
+
+NDArray NDArray::reshaped(const Shape& target) const {
+  check_array_type({target, dtype()});
+  require(target.elements() <= shape().elements(), "cannot reshape ", shape(), " to ", target,
+          ", which has more elements");
+  return view_at(0, target);
+}
+
+void NDArray::copy_from_host(const void* data, size_t count) const {
+  check_count(shape(), count);
+  engine::run_here([&] { device_for(context()).copy_from_host(view().data, data, type().bytes()); },
+                   {{}, {variable()}});
+}
+
+void NDArray::copy_to_host(void* data, size_t count) const {
+  check_count(shape(), count);
+  read([&](const View& values) { device_for(context()).copy_to_host(data, values.data, values.bytes()); });
+}
+
+void NDArray::read(FunctionRef<void(const View&)> reader) const {
+  engine::run_here([&] { reader(view()); }, {{variable()}, {}});
+}
+
+void NDArray::wait_to_read() const {
+  if (!is_none()) engine::run_here([] {}, {{variable()}, {}});
+}
+
+void NDArray::wait_to_write() const {
+  if (!is_none()) engine::run_here([] {}, {{variable()}, {variable()}});
+}
+
+View NDArray::view() const { return {state().chunk->data() + state().byte_offset, shape(), dtype()}; }
+
+void* NDArray::expose() const {
+  state().chunk->is_exposed = true;
+  return view().data;
+}
+
+bool NDArray::is_exposed() const { return state().chunk->is_exposed; }
+
+engine::Variable* NDArray::variable() const { return &state().chunk->variable; }
+
+std::pair<uint64_t, size_t> NDArray::location() const { return {state().chunk->id, state().byte_offset}; }
+
+bool NDArray::overlaps(const NDArray& other) const {
+  const State& a = state();
+  const State& b = other.state();
+  return a.chunk == b.chunk && a.byte_offset < b.byte_offset + b.type.bytes() &&
+         b.byte_offset < a.byte_offset + a.type.bytes();
+}
+
+std::shared_ptr<TapeEntry>& NDArray::tape_entry() const { return state().tape_entry; }
+
+std::atomic<int>& NDArray::tape_readers() const { return state().chunk->tape_readers; }
+
+}  // namespace mx

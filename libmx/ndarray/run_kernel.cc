@@ -1,0 +1,86 @@
+#include "mx/common/error.h"
+#include "mx/kernels/convert.h"
+#include "mx/ndarray/invoke.h"
+#include "output_types.h"
+
+namespace mx {
+namespace {
+
+// Whether the kernel may write `output` straight away, or might overwrite what it has yet to read.
+bool is_safe_target(const Invocation& call, const Arrays& outputs, size_t index) {
+  const NDArray& output = outputs[index];
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    const NDArray& source = call.inputs[input];
+    if (!output.overlaps(source)) continue;
+    const bool is_declared =
+        index == 0 && input < 32 && (call.op->traits().in_place_inputs >> input & 1) != 0;
+    if (!is_declared || output.location() != source.location() || output.type() != source.type())
+      return false;
+  }
+  return true;
+}
+
+struct KernelTask {
+  OperatorRef op;
+  Arrays inputs;
+  Arrays outputs;
+  bool is_training;
+  bool needs_staging;
+  RandomKey random;
+
+  void operator()() const {
+    at_place([&] { return op->name(); },
+             [&] {
+               SmallVector<View> in;
+               SmallVector<View> out;
+               for (const NDArray& input : inputs) in.push_back(input.view());
+               for (const NDArray& output : outputs) out.push_back(output.view());
+               if (!needs_staging) return op->run({in, out, is_training, random});
+               std::vector<ScratchView> staging;
+               for (const View& target : out) staging.emplace_back(target.shape, target.dtype);
+               const std::vector<View> staged(staging.begin(), staging.end());
+               op->run({in, staged, is_training, random});
+               for (size_t index = 0; index < out.size(); ++index) copy(staged[index], out[index]);
+             });
+  }
+};
+
+}  // namespace
+
+void run_kernel(const Invocation& call, Arrays& outputs) {
+  const Operator& op = *call.op;
+  const SmallVector<TensorType> types = output_types(call, outputs);
+  if (call.may_alias && op.traits().is_view && outputs[0].is_none()) {
+    outputs[0] = call.inputs[0].reshaped(types[0].shape);
+    return;
+  }
+
+  engine::Access access;
+  WorkSize size{0, op.traits().is_heavy};
+  size_t new_bytes = 0;
+  bool needs_staging = false;
+  for (size_t input = 0; input < call.inputs.size(); ++input) {
+    access.reads.push_back(call.inputs[input].variable());
+    if (op.mutates(input, call.is_training)) access.writes.push_back(access.reads.back());
+    size.bytes += call.inputs[input].type().bytes();
+  }
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    if (outputs[index].is_none()) {
+      outputs[index] = NDArray(types[index], output_context(call));
+    } else {
+      needs_staging = needs_staging || !is_safe_target(call, outputs, index);
+    }
+    access.writes.push_back(outputs[index].variable());
+    new_bytes += types[index].bytes();
+  }
+  size.bytes += new_bytes;
+
+  const RandomKey random = op.traits().is_random ? next_random_key() : RandomKey();
+  KernelTask task{call.op,       Arrays(call.inputs.begin(), call.inputs.end()),
+                  outputs,       call.is_training,
+                  needs_staging, random};
+  if (size.is_tiny() && engine::try_run_here(task, access)) return;
+  engine::push(std::move(task), access, size.lane(), new_bytes);
+}
+
+}  // namespace mx

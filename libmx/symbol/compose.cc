@@ -1,0 +1,120 @@
+#include "mx/common/error.h"
+#include "mx/symbol/topology.h"
+#include "node_setup.h"
+
+namespace mx {
+namespace {
+
+// Copies the graph. `replace` sees each copy with its new inputs, and may return what to use instead.
+Symbol rebuild(const Symbol& symbol,
+               FunctionRef<std::vector<Entry>(const Node& original, const Node& copy)> replace) {
+  const Topology topology(symbol);
+  std::vector<Entry> copies(topology.entry_count());
+  for (const NodeRef& node : topology.nodes()) {
+    const auto copy = std::make_shared<Node>(*node);
+    for (Entry& input : copy->inputs) input = copies[topology.entry(input)];
+    for (NodeRef& dependency : copy->control_dependencies)
+      dependency = copies[topology.entry(*dependency)].node;
+    const std::vector<Entry> replacement = replace(*node, *copy);
+    for (int output = 0; output < node->output_count(); ++output) {
+      copies[topology.entry(*node, output)] =
+          replacement.empty() ? Entry{copy, output} : replacement.at(output);
+    }
+  }
+  Symbol result;
+  for (const Entry& output : symbol.outputs) result.outputs.push_back(copies[topology.entry(output)]);
+  return result;
+}
+
+Entry single_output(const Symbol& input, const std::string& name) {
+  require(input.outputs.size() == 1, "input ", name, " has ", input.outputs.size(),
+          " outputs; pick one, as in symbol[0]");
+  return input.outputs[0];
+}
+
+// For each of `names`, the input given for it, or an entry without a node.
+std::vector<Entry> match_inputs(const std::vector<std::string>& names, std::span<const std::string> keys,
+                                std::span<const Symbol> inputs) {
+  if (keys.empty() && inputs.size() > names.size()) {
+    fail("it takes ", names.size(), " inputs (", name_list(names), "), but got ", inputs.size());
+  }
+  std::vector<Entry> matched(names.size());
+  for (size_t given = 0; given < inputs.size(); ++given) {
+    if (keys.empty()) {
+      matched[given] = single_output(inputs[given], names[given]);
+      continue;
+    }
+    if (std::ranges::find(names, keys[given]) == names.end()) {
+      fail("there is no input '", keys[given], "'; the inputs are ", name_list(names));
+    }
+    for (size_t index = 0; index < names.size(); ++index) {
+      if (names[index] != keys[given]) continue;
+      require(matched[index].node == nullptr, "input ", keys[given], " is given twice");
+      matched[index] = single_output(inputs[given], keys[given]);
+    }
+  }
+  return matched;
+}
+
+Symbol finish_atomic(const Node& atomic, const std::string& name, std::span<const std::string> keys,
+                     std::span<const Symbol> inputs) {
+  const auto node = std::make_shared<Node>(atomic);
+  node->name = name;
+  const Definition& definition = node->op->definition();
+  if (!definition.count_attribute.empty() &&
+      node->attributes.emplace(definition.count_attribute, text(inputs.size())).second) {
+    parse_operator(*node, definition, inputs.size());
+  }
+  std::vector<std::string> names;
+  for (const InputPort& port : node->op->inputs()) names.push_back(port.name);
+  node->inputs = at_place([&] { return node->place(); }, [&] { return match_inputs(names, keys, inputs); });
+  for (size_t input = 0; input < names.size(); ++input) {
+    if (node->inputs[input].node == nullptr) node->inputs[input] = make_missing_input(*node, input);
+  }
+  add_default_initializers(*node);
+  return outputs_of(node);
+}
+
+Symbol replace_variables(const Symbol& symbol, std::span<const std::string> keys,
+                         std::span<const Symbol> inputs) {
+  const std::vector<Entry> matched = match_inputs(symbol.variable_names(InputKind::all), keys, inputs);
+  size_t next_variable = 0;
+  return rebuild(symbol, [&](const Node& original, const Node& /*copy*/) -> std::vector<Entry> {
+    if (!original.is_variable()) return {};
+    const Entry& given = matched[next_variable++];
+    return given.node ? std::vector{given} : std::vector<Entry>();
+  });
+}
+
+}  // namespace
+
+Symbol Symbol::atomic(const Definition& definition, const Attributes& attributes) {
+  const auto node = std::make_shared<Node>();
+  for (const Attribute& attribute : attributes) node->attributes[stored_key(attribute.key)] = attribute.value;
+  parse_operator(*node, definition, 1);
+  return outputs_of(node);
+}
+
+void Symbol::compose(const std::optional<std::string>& name, std::span<const std::string> keys,
+                     std::span<const Symbol> inputs) {
+  const Node* node = head();
+  require(node == nullptr || !node->is_variable(), "a variable has no inputs to compose");
+  if (node != nullptr && node->inputs.empty()) {
+    *this = finish_atomic(*node, name.value_or(node->name), keys, inputs);
+    return;
+  }
+  *this = replace_variables(*this, keys, inputs);
+  if (name && head() != nullptr) head()->name = *name;
+}
+
+Symbol Symbol::deep_copy() const {
+  return rebuild(*this, [](const Node& /*original*/, const Node& /*copy*/) { return std::vector<Entry>(); });
+}
+
+Symbol bypass(const Symbol& symbol, FunctionRef<bool(const Node&)> is_dropped) {
+  return rebuild(symbol, [&](const Node& original, const Node& copy) {
+    return !original.is_variable() && is_dropped(original) ? copy.inputs : std::vector<Entry>();
+  });
+}
+
+}  // namespace mx

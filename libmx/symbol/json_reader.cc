@@ -1,0 +1,132 @@
+#include <nlohmann/json.hpp>
+
+#include "mx/common/error.h"
+#include "mx/common/file.h"
+#include "mx/operator/registry.h"
+#include "mx/symbol/json.h"
+#include "upgrade.h"
+
+namespace mx {
+namespace {
+
+using Json = nlohmann::json;
+
+const Json& member(const Json& object, const char* key, Json::value_t type) {
+  require(object.is_object() && object.contains(key), "\"", key, "\" is missing");
+  const Json& value = object[key];
+  require(value.type() == type, "\"", key, "\" must be of type ", Json(type).type_name(), ", not ",
+          value.type_name());
+  return value;
+}
+
+const Json& list(const Json& object, const char* key) { return member(object, key, Json::value_t::array); }
+
+std::string word(const Json& object, const char* key) {
+  return member(object, key, Json::value_t::string).get<std::string>();
+}
+
+// MXNet writes only strings, but people who edit a file write 3, true and [3, 3].
+std::string attribute_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (value.is_null()) return "None";
+  if (value.is_primitive()) return value.dump();
+  require(value.is_array() && std::ranges::all_of(value, &Json::is_primitive),
+          "an attribute must be text, a number or a list of numbers");
+  std::vector<std::string> items;
+  for (const Json& item : value) items.push_back(attribute_text(item));
+  return text(items);
+}
+
+class GraphReader {
+ public:
+  explicit GraphReader(const FileOrigin& origin) : origin_(origin) {}
+
+  Symbol read(const Json& graph) {
+    for (const Json& node : list(graph, "nodes")) nodes_.push_back(read_node(node));
+    Symbol symbol;
+    for (const Json& head : list(graph, "heads")) {
+      symbol.outputs.push_back(at_place([] { return "heads"; }, [&] { return read_entry(head); }));
+    }
+    return symbol;
+  }
+
+ private:
+  // Only earlier nodes can be named, so a file cannot hold a cycle.
+  const NodeRef& earlier_node(const Json& index) const {
+    require(index.is_number_unsigned(), "a node must be given by its number");
+    require(index.get<uint64_t>() < nodes_.size(), "node ", index.dump(), " does not come before it");
+    return nodes_[index.get<size_t>()];
+  }
+
+  Entry read_entry(const Json& entry) const {
+    require(entry.is_array() && entry.size() >= 2 && entry[1].is_number_unsigned(),
+            "an input must be [node, output]");
+    const NodeRef& node = earlier_node(entry[0]);
+    require(entry[1].get<uint64_t>() < static_cast<uint64_t>(node->output_count()), node->place(),
+            " has no output ", entry[1].dump());
+    return {node, entry[1].get<int>()};
+  }
+
+  NodeRef read_node(const Json& json) const {
+    auto node = std::make_shared<Node>();
+    const Definition* definition = nullptr;
+    at_place([&] { return node->name.empty() ? text("node ", nodes_.size()) : node->name; },
+             [&] {
+               node->name = word(json, "name");
+               if (const std::string op = word(json, "op"); op != "null")
+                 definition = &Registry::get().at(op);
+               // Oldest first: later ones win.
+               for (const char* key : {"param", "attr", "attrs"}) {
+                 if (!json.contains(key)) continue;
+                 for (const auto& [name, value] : member(json, key, Json::value_t::object).items())
+                   node->attributes[name] = attribute_text(value);
+               }
+               for (const Json& input : list(json, "inputs")) node->inputs.push_back(read_entry(input));
+               if (json.contains("control_deps")) {
+                 for (const Json& index : list(json, "control_deps"))
+                   node->control_dependencies.push_back(earlier_node(index));
+               }
+             });
+    finish_loaded_node(*node, definition, origin_);
+    return node;
+  }
+
+  FileOrigin origin_;
+  std::vector<NodeRef> nodes_;
+};
+
+// Graph attributes look like "key": ["int", 10901].
+int64_t graph_attribute(const Json& graph, const char* key, int64_t fallback) {
+  if (!graph.contains("attrs") || !graph["attrs"].contains(key)) return fallback;
+  const Json& pair = list(graph["attrs"], key);
+  require(pair.size() == 2 && pair[1].is_number_integer(), "\"", key, R"(" must be ["int", NUMBER])");
+  return pair[1].get<int64_t>();
+}
+
+Json parse_json(std::string_view source) {
+  try {
+    return Json::parse(source);
+  } catch (const Json::exception& error) {
+    const std::string_view guess = guess_content(source);
+    if (!guess.empty() && guess != "JSON") fail("this is not symbol JSON; it seems to be ", guess);
+    const std::string_view reason = error.what();
+    fail("this is not valid JSON:", reason.substr(reason.find(']') + 1, 300));
+  }
+}
+
+}  // namespace
+
+Symbol symbol_from_json(std::string_view json) {
+  const Json graph = parse_json(json);
+  require(graph.contains("nodes"), "this is JSON, but not a symbol: it has no \"nodes\"");
+  const FileOrigin origin{graph_attribute(graph, "mxnet_version", FileOrigin().version),
+                          graph_attribute(graph, "is_np_shape", 0) != 0};
+  return GraphReader(origin).read(graph);
+}
+
+Symbol load_symbol(const std::string& path) {
+  const std::string json = read_file(path);
+  return at_place([&] { return path; }, [&] { return symbol_from_json(json); });
+}
+
+}  // namespace mx

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+
+#include "mx/symbol/symbol.h"
+
+namespace mx {
+
+/// Tags that users may spell without their underscores.
+inline constexpr std::array<std::string_view, 5> short_tags = {"ctx_group", "lr_mult", "wd_mult",
+                                                               "force_mirroring", "mirror_stage"};
+
+/// "__lr_mult__" for "lr_mult"; other keys stay as they are.
+std::string stored_key(const std::string& key);
+
+/// Parses the node's attributes into `node.op`. `input_count` stands in for a missing "num_args".
+void parse_operator(Node& node, const Definition& definition, size_t input_count);
+
+/// The variable that stands in for a missing input: "NODE_INPUT", with the node's attributes.
+Entry make_missing_input(const Node& node, size_t input);
+
+/// Gives variables the `__init__` tag that the inputs they feed ask for, unless they have one.
+void add_default_initializers(const Node& node);
+
+}  // namespace mx

@@ -1,0 +1,144 @@
+#include "mx/symbol/type_inference.h"
+
+#include <set>
+
+#include "mx/common/error.h"
+#include "mx/common/parse.h"
+#include "mx/common/shape_mode.h"
+
+namespace mx {
+namespace {
+
+bool has_shape(const TensorType& type) { return type.shape.is_known(); }
+bool has_dtype(const TensorType& type) { return type.dtype != DType::unknown; }
+
+// Calls `apply` with the variable's tag `key`, if it has one.
+void with_tag(const Node& variable, const char* key, FunctionRef<void(const std::string&)> apply) {
+  const auto tag = variable.attributes.find(key);
+  if (tag == variable.attributes.end() || is_none(tag->second)) return;
+  at_place([&] { return text(variable.name, ": attribute ", key); }, [&] { apply(tag->second); });
+}
+
+// Adds `news` to `known`, and says whether that changed it. One value may fill two inputs of a node.
+bool learn(TensorType& known, const TensorType& news) {
+  if (known == news) return false;
+  const TensorType before = known;
+  if (!has_dtype(known)) known.dtype = news.dtype;
+  require(known.shape.merge(news.shape) && (!has_dtype(news) || news.dtype == known.dtype),
+          "one value feeds two inputs, which need ", before, " and ", news);
+  return known != before;
+}
+
+// The nodes that read or make each value.
+std::vector<SmallVector<int>> nodes_by_entry(const Topology& topology) {
+  std::vector<SmallVector<int>> touching(topology.entry_count());
+  for (const NodeRef& node : topology.nodes()) {
+    if (node->is_variable()) continue;
+    const int index = topology.index(*node);
+    for (const Entry& input : node->inputs) touching[topology.entry(input)].push_back(index);
+    for (int output = 0; output < node->output_count(); ++output)
+      touching[topology.entry(*node, output)].push_back(index);
+  }
+  return touching;
+}
+
+}  // namespace
+
+std::vector<TensorType*> TypeInference::named(const std::string& name) {
+  if (by_name_.empty()) {
+    for (const NodeRef& variable : topology_.variables(InputKind::all))
+      by_name_.emplace(variable->name, &type(*variable));
+  }
+  std::vector<TensorType*> found;
+  for (auto [entry, end] = by_name_.equal_range(name); entry != end; ++entry) found.push_back(entry->second);
+  if (!found.empty()) return found;
+  std::vector<std::string> names;
+  for (const NodeRef& variable : topology_.variables(InputKind::arguments)) names.push_back(variable->name);
+  fail("there is no argument '", name, "'; the arguments are ", name_list(names));
+}
+
+// Always the earliest node with news goes next, so that a contradiction is blamed on the layer where
+// it first shows, and not on one that was told about it from behind.
+void TypeInference::apply_until_stable(void (Inference::*rule)()) {
+  const std::vector<SmallVector<int>> touching = nodes_by_entry(topology_);
+  std::set<int> pending;
+  for (const NodeRef& node : topology_.nodes()) {
+    if (!node->is_variable()) pending.insert(pending.end(), topology_.index(*node));
+  }
+  while (!pending.empty()) {
+    const int index = pending.extract(pending.begin()).value();
+    const Node& node = *topology_.nodes()[index];
+    SmallVector<int, 8> entries;
+    for (const Entry& input : node.inputs) entries.push_back(topology_.entry(input));
+    for (int output = 0; output < node.output_count(); ++output)
+      entries.push_back(topology_.first_entry(index) + output);
+    SmallVector<TensorType, 8> local;
+    for (const int entry : entries) local.push_back(types_[entry]);
+
+    at_place([&] { return node.place(); },
+             [&] {
+               node.op->check_input_count(node.inputs.size());
+               Inference io(*node.op, std::span(local).first(node.inputs.size()),
+                            std::span(local).subspan(node.inputs.size()));
+               (io.*rule)();
+               for (size_t slot = 0; slot < entries.size(); ++slot) {
+                 if (learn(types_[entries[slot]], local[slot]))
+                   pending.insert(touching[entries[slot]].begin(), touching[entries[slot]].end());
+               }
+             });
+  }
+}
+
+void TypeInference::infer_shapes() {
+  for (const NodeRef& variable : topology_.variables(InputKind::all)) {
+    Shape& shape = type(*variable).shape;
+    if (shape.has_rank()) continue;
+    with_tag(*variable, "__shape__",
+             [&](const std::string& value) { shape = shape_from_user(parse_dims(value)); });
+  }
+  apply_until_stable(&Inference::infer_shapes);
+}
+
+void TypeInference::infer_dtypes() {
+  for (const NodeRef& variable : topology_.variables(InputKind::all)) {
+    DType& dtype = type(*variable).dtype;
+    if (dtype != DType::unknown) continue;
+    with_tag(*variable, "__dtype__", [&](const std::string& value) {
+      if (const int64_t code = parse_integer(value); code != -1) dtype = dtype_from_code(code);
+    });
+  }
+  apply_until_stable(&Inference::infer_dtypes);
+}
+
+void TypeInference::complete() {
+  const std::vector<NodeRef> variables = topology_.variables(InputKind::all);
+  infer_dtypes();
+  if (!has_all_dtypes()) {
+    for (const NodeRef& variable : variables) {
+      if (!has_dtype(type(*variable))) type(*variable).dtype = DType::float32;
+    }
+    infer_dtypes();
+  }
+  infer_shapes();
+
+  std::vector<std::string> unknown;
+  for (const NodeRef& variable : variables) {
+    const Shape& shape = type(*variable).shape;
+    if (!shape.is_known())
+      unknown.push_back(shape.has_rank() ? text(variable->name, " ", shape) : variable->name);
+  }
+  if (!unknown.empty())
+    fail("cannot infer the shapes of ", name_list(unknown), "; give the shape of every input");
+  for (const NodeRef& node : topology_.nodes()) {
+    for (int output = 0; output < node->output_count(); ++output) {
+      const TensorType& found = types_[topology_.entry(*node, output)];
+      if (!found.is_known()) fail(node->place(), ": cannot infer the output; so far it is ", found);
+    }
+  }
+}
+
+bool TypeInference::has_all_shapes() const { return std::ranges::all_of(types_, has_shape); }
+
+bool TypeInference::has_all_dtypes() const { return std::ranges::all_of(types_, has_dtype); }
+
+}  // namespace mx
