@@ -1,0 +1,298 @@
+#include "handles.h"
+#include "mx/executor/allocate.h"
+#include "shapes.h"
+
+/// \file
+/// The ways to make an executor. All CPU contexts are one device, so maps from context groups to
+/// devices change nothing. Each executor plans its own arena, so there is none to share.
+
+using namespace mx;
+
+namespace {
+
+/// Where to report the arrays of a new executor.
+struct BindingOutputs {
+  uint32_t* num_in_args;
+  NDArrayHandle** in_args;
+  NDArrayHandle** arg_grads;
+  uint32_t* num_aux_states;
+  NDArrayHandle** aux_states;
+  ExecutorHandle* out;
+
+  void check() const {
+    deref(num_in_args, "num_in_args");
+    deref(in_args, "in_args");
+    deref(arg_grads, "arg_grads");
+    deref(num_aux_states, "num_aux_states");
+    deref(aux_states, "aux_states");
+    deref(out, "out");
+  }
+
+  void give(const Symbol& symbol, Context context, const Binding& binding) const {
+    thread_local std::array<std::vector<NDArrayHandle>, 3> storage;
+    check();
+    *out = make_handle<Executor>(symbol, context, binding);
+    *num_in_args = binding.arguments.size();
+    *in_args = give_arrays(binding.arguments, storage[0]);
+    *arg_grads = give_arrays(binding.gradients, storage[1], Nulls::allowed);
+    *num_aux_states = binding.auxiliary.size();
+    *aux_states = give_arrays(binding.auxiliary, storage[2]);
+  }
+};
+
+/// One word for all arguments, a list in their order, or a map in which absent names are null.
+struct GradRequestSpec {
+  uint32_t count;
+  const char** names;
+  const char** words;
+
+  std::vector<GradRequest> resolve(const std::vector<std::string>& arguments) const {
+    std::vector<GradRequest> requests(arguments.size(), GradRequest::null);
+    if (count == 0 && names == nullptr && words != nullptr) {
+      std::ranges::fill(requests, parse_grad_request(read_text(words[0], "provided_grad_req_types")));
+      return requests;
+    }
+    const std::vector<std::string> given = read_texts(words, count, "provided_grad_req_types");
+    if (names == nullptr) {
+      require(count == 0 || count == arguments.size(), "there are ", arguments.size(), " arguments, but ",
+              count, " gradient requests");
+      std::ranges::transform(given, requests.begin(), parse_grad_request);
+      return requests;
+    }
+    std::map<std::string, GradRequest> by_name;
+    const std::vector<std::string> keys = read_texts(names, count, "provided_grad_req_names");
+    for (uint32_t index = 0; index < count; ++index) by_name[keys[index]] = parse_grad_request(given[index]);
+    for (size_t index = 0; index < arguments.size(); ++index) requests[index] = by_name[arguments[index]];
+    return requests;
+  }
+};
+
+/// The table of buffers that executors of one bucketing module share. A length of -1 turns it off.
+struct SharedBuffers {
+  int* length;
+  const char** names;
+  NDArrayHandle* handles;
+  const char*** updated_names;
+  NDArrayHandle** updated_handles;
+
+  bool is_on() const { return length != nullptr && *length >= 0; }
+
+  std::map<std::string, NDArray> read() const {
+    const std::vector<std::string> keys = read_texts(names, *length, "shared_buffer_name_list");
+    const std::vector<NDArray> arrays = unwrap_arrays(handles, *length, "shared_buffer_handle_list");
+    deref(updated_names, "updated_shared_buffer_name_list");
+    deref(updated_handles, "updated_shared_buffer_handle_list");
+    std::map<std::string, NDArray> table;
+    for (size_t index = 0; index < keys.size(); ++index) table[keys[index]] = arrays[index];
+    return table;
+  }
+
+  void give(const std::map<std::string, NDArray>& table) const {
+    thread_local ReturnedTexts name_storage;
+    thread_local std::vector<NDArrayHandle> handle_storage;
+    std::vector<std::string> keys;
+    std::vector<NDArray> arrays;
+    for (const auto& [name, array] : table) {
+      keys.push_back(name);
+      arrays.push_back(array);
+    }
+    *length = static_cast<int>(table.size());
+    *updated_names = name_storage.set(std::move(keys));
+    *updated_handles = give_arrays(arrays, handle_storage);
+  }
+};
+
+void check_dense(uint32_t count, const char** names, const int* storage_types) {
+  const std::vector<std::string> keys = read_texts(names, count, "provided_arg_stype_names");
+  const std::span<const int> types = read_list(storage_types, count, "provided_arg_stypes");
+  for (uint32_t index = 0; index < count; ++index) {
+    require(types[index] <= 0, keys[index], " asks for sparse storage, which libmx does not have");
+  }
+}
+
+// The 32-bit entry points hand their shapes on to the 64-bit one.
+template <class Size>
+std::vector<int64_t> widen_shapes(uint32_t count, const uint32_t* starts, const Size* sizes) {
+  const std::span<const Size> all = read_list(
+      sizes, count == 0 ? 0 : (&deref(starts, "provided_arg_shape_idx"))[count], "provided_arg_shape_data");
+  return {all.begin(), all.end()};
+}
+
+template <class Size>
+int reshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id, uint32_t count,
+            const char** names, const Size* sizes, const uint32_t* starts, ExecutorHandle shared_exec,
+            const BindingOutputs& outputs) {
+  return guard([&] {
+    const Executor& old = unwrap<Executor>(shared_exec, "shared_exec");
+    const ReshapeRequest request{read_named_shapes(count, names, starts, sizes), partial_shaping != 0,
+                                 allow_up_sizing != 0};
+    outputs.give(old.symbol(), Context::from_codes(dev_type, dev_id), reshape_binding(old, request));
+  });
+}
+
+}  // namespace
+
+int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t len, NDArrayHandle* in_args,
+                   NDArrayHandle* arg_grad_store, uint32_t* grad_req_type, uint32_t aux_states_len,
+                   NDArrayHandle* aux_states, ExecutorHandle* out) {
+  return guard([&] {
+    const Symbol& symbol = unwrap<Symbol>(symbol_handle, "symbol_handle");
+    Binding binding{.arguments = unwrap_arrays(in_args, len, "in_args"),
+                    .gradients = unwrap_arrays(arg_grad_store, arg_grad_store == nullptr ? 0 : len,
+                                               "arg_grad_store", Nulls::allowed),
+                    .auxiliary = unwrap_arrays(aux_states, aux_states_len, "aux_states")};
+    binding.gradients.resize(len);
+    for (uint32_t index = 0; index < len; ++index) {
+      const bool has_array = !binding.gradients[index].is_none();
+      binding.requests.push_back(has_array
+                                     ? grad_request_from_code((&deref(grad_req_type, "grad_req_type"))[index])
+                                     : GradRequest::null);
+    }
+    ExecutorHandle& result = deref(out, "out");
+    result = make_handle<Executor>(symbol, Context::from_codes(dev_type, dev_id), std::move(binding));
+  });
+}
+
+int MXExecutorBindX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_map_keys*/,
+                    const char** /*map_keys*/, const int* /*map_dev_types*/, const int* /*map_dev_ids*/,
+                    uint32_t len, NDArrayHandle* in_args, NDArrayHandle* arg_grad_store,
+                    uint32_t* grad_req_type, uint32_t aux_states_len, NDArrayHandle* aux_states,
+                    ExecutorHandle* out) {
+  return MXExecutorBind(symbol_handle, dev_type, dev_id, len, in_args, arg_grad_store, grad_req_type,
+                        aux_states_len, aux_states, out);
+}
+
+int MXExecutorBindEX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_map_keys*/,
+                     const char** /*map_keys*/, const int* /*map_dev_types*/, const int* /*map_dev_ids*/,
+                     uint32_t len, NDArrayHandle* in_args, NDArrayHandle* arg_grad_store,
+                     uint32_t* grad_req_type, uint32_t aux_states_len, NDArrayHandle* aux_states,
+                     ExecutorHandle /*shared_exec*/, ExecutorHandle* out) {
+  return MXExecutorBind(symbol_handle, dev_type, dev_id, len, in_args, arg_grad_store, grad_req_type,
+                        aux_states_len, aux_states, out);
+}
+
+int MXExecutorSimpleBindEx64(
+    SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_g2c_keys*/,
+    const char** /*g2c_keys*/, const int* /*g2c_dev_types*/, const int* /*g2c_dev_ids*/,
+    uint32_t provided_grad_req_list_len, const char** provided_grad_req_names,
+    const char** provided_grad_req_types, uint32_t num_provided_arg_shapes,
+    const char** provided_arg_shape_names, const int64_t* provided_arg_shape_data,
+    const uint32_t* provided_arg_shape_idx, uint32_t num_provided_arg_dtypes,
+    const char** provided_arg_dtype_names, const int* provided_arg_dtypes, uint32_t num_provided_arg_stypes,
+    const char** provided_arg_stype_names, const int* provided_arg_stypes, uint32_t num_shared_arg_names,
+    const char** shared_arg_name_list, int* shared_buffer_len, const char** shared_buffer_name_list,
+    NDArrayHandle* shared_buffer_handle_list, const char*** updated_shared_buffer_name_list,
+    NDArrayHandle** updated_shared_buffer_handle_list, uint32_t* num_in_args, NDArrayHandle** in_args,
+    NDArrayHandle** arg_grads, uint32_t* num_aux_states, NDArrayHandle** aux_states,
+    ExecutorHandle shared_exec_handle, ExecutorHandle* out) {
+  return guard([&] {
+    const Symbol& symbol = unwrap<Symbol>(symbol_handle, "symbol_handle");
+    const Context context = Context::from_codes(dev_type, dev_id);
+    check_dense(num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes);
+    const GradRequestSpec requests{provided_grad_req_list_len, provided_grad_req_names,
+                                   provided_grad_req_types};
+    BindRequest request{
+        read_named_shapes(num_provided_arg_shapes, provided_arg_shape_names, provided_arg_shape_idx,
+                          provided_arg_shape_data),
+        read_named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes),
+        requests.resolve(symbol.variable_names(InputKind::arguments))};
+    if (shared_exec_handle != nullptr)
+      request.shared_executor = &unwrap<Executor>(shared_exec_handle, "shared_exec_handle");
+    for (const std::string& name :
+         read_texts(shared_arg_name_list, num_shared_arg_names, "shared_arg_name_list")) {
+      request.shared_arguments.insert(name);
+    }
+    const SharedBuffers buffers{shared_buffer_len, shared_buffer_name_list, shared_buffer_handle_list,
+                                updated_shared_buffer_name_list, updated_shared_buffer_handle_list};
+    std::map<std::string, NDArray> table;
+    if (buffers.is_on()) request.shared_buffers = &(table = buffers.read());
+
+    const BindingOutputs outputs{num_in_args, in_args, arg_grads, num_aux_states, aux_states, out};
+    outputs.give(symbol, context, allocate_binding(symbol, context, request));
+    if (buffers.is_on()) buffers.give(table);
+  });
+}
+
+int MXExecutorSimpleBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t num_g2c_keys,
+                         const char** g2c_keys, const int* g2c_dev_types, const int* g2c_dev_ids,
+                         uint32_t provided_grad_req_list_len, const char** provided_grad_req_names,
+                         const char** provided_grad_req_types, uint32_t num_provided_arg_shapes,
+                         const char** provided_arg_shape_names, const uint32_t* provided_arg_shape_data,
+                         const uint32_t* provided_arg_shape_idx, uint32_t num_provided_arg_dtypes,
+                         const char** provided_arg_dtype_names, const int* provided_arg_dtypes,
+                         uint32_t num_provided_arg_stypes, const char** provided_arg_stype_names,
+                         const int* provided_arg_stypes, uint32_t num_shared_arg_names,
+                         const char** shared_arg_name_list, int* shared_buffer_len,
+                         const char** shared_buffer_name_list, NDArrayHandle* shared_buffer_handle_list,
+                         const char*** updated_shared_buffer_name_list,
+                         NDArrayHandle** updated_shared_buffer_handle_list, uint32_t* num_in_args,
+                         NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
+                         NDArrayHandle** aux_states, ExecutorHandle shared_exec_handle, ExecutorHandle* out) {
+  std::vector<int64_t> sizes;
+  if (guard([&] {
+        sizes = widen_shapes(num_provided_arg_shapes, provided_arg_shape_idx, provided_arg_shape_data);
+      }) != 0)
+    return -1;
+  return MXExecutorSimpleBindEx64(
+      symbol_handle, dev_type, dev_id, num_g2c_keys, g2c_keys, g2c_dev_types, g2c_dev_ids,
+      provided_grad_req_list_len, provided_grad_req_names, provided_grad_req_types, num_provided_arg_shapes,
+      provided_arg_shape_names, sizes.data(), provided_arg_shape_idx, num_provided_arg_dtypes,
+      provided_arg_dtype_names, provided_arg_dtypes, num_provided_arg_stypes, provided_arg_stype_names,
+      provided_arg_stypes, num_shared_arg_names, shared_arg_name_list, shared_buffer_len,
+      shared_buffer_name_list, shared_buffer_handle_list, updated_shared_buffer_name_list,
+      updated_shared_buffer_handle_list, num_in_args, in_args, arg_grads, num_aux_states, aux_states,
+      shared_exec_handle, out);
+}
+
+int MXExecutorSimpleBindEx(
+    SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t num_g2c_keys, const char** g2c_keys,
+    const int* g2c_dev_types, const int* g2c_dev_ids, uint32_t provided_grad_req_list_len,
+    const char** provided_grad_req_names, const char** provided_grad_req_types,
+    uint32_t num_provided_arg_shapes, const char** provided_arg_shape_names,
+    const int* provided_arg_shape_data, const uint32_t* provided_arg_shape_idx,
+    uint32_t num_provided_arg_dtypes, const char** provided_arg_dtype_names, const int* provided_arg_dtypes,
+    uint32_t num_provided_arg_stypes, const char** provided_arg_stype_names, const int* provided_arg_stypes,
+    uint32_t num_shared_arg_names, const char** shared_arg_name_list, int* shared_buffer_len,
+    const char** shared_buffer_name_list, NDArrayHandle* shared_buffer_handle_list,
+    const char*** updated_shared_buffer_name_list, NDArrayHandle** updated_shared_buffer_handle_list,
+    uint32_t* num_in_args, NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
+    NDArrayHandle** aux_states, ExecutorHandle shared_exec_handle, ExecutorHandle* out) {
+  std::vector<int64_t> sizes;
+  if (guard([&] {
+        sizes = widen_shapes(num_provided_arg_shapes, provided_arg_shape_idx, provided_arg_shape_data);
+      }) != 0)
+    return -1;
+  return MXExecutorSimpleBindEx64(
+      symbol_handle, dev_type, dev_id, num_g2c_keys, g2c_keys, g2c_dev_types, g2c_dev_ids,
+      provided_grad_req_list_len, provided_grad_req_names, provided_grad_req_types, num_provided_arg_shapes,
+      provided_arg_shape_names, sizes.data(), provided_arg_shape_idx, num_provided_arg_dtypes,
+      provided_arg_dtype_names, provided_arg_dtypes, num_provided_arg_stypes, provided_arg_stype_names,
+      provided_arg_stypes, num_shared_arg_names, shared_arg_name_list, shared_buffer_len,
+      shared_buffer_name_list, shared_buffer_handle_list, updated_shared_buffer_name_list,
+      updated_shared_buffer_handle_list, num_in_args, in_args, arg_grads, num_aux_states, aux_states,
+      shared_exec_handle, out);
+}
+
+int MXExecutorReshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id,
+                      uint32_t /*num_map_keys*/, const char** /*map_keys*/, const int* /*map_dev_types*/,
+                      const int* /*map_dev_ids*/, uint32_t num_provided_arg_shapes,
+                      const char** provided_arg_shape_names, const uint32_t* provided_arg_shape_data,
+                      const uint32_t* provided_arg_shape_idx, uint32_t* num_in_args, NDArrayHandle** in_args,
+                      NDArrayHandle** arg_grads, uint32_t* num_aux_states, NDArrayHandle** aux_states,
+                      ExecutorHandle shared_exec, ExecutorHandle* out) {
+  return reshape(partial_shaping, allow_up_sizing, dev_type, dev_id, num_provided_arg_shapes,
+                 provided_arg_shape_names, provided_arg_shape_data, provided_arg_shape_idx, shared_exec,
+                 {num_in_args, in_args, arg_grads, num_aux_states, aux_states, out});
+}
+
+int MXExecutorReshapeEx(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id,
+                        uint32_t /*num_map_keys*/, const char** /*map_keys*/, const int* /*map_dev_types*/,
+                        const int* /*map_dev_ids*/, uint32_t num_provided_arg_shapes,
+                        const char** provided_arg_shape_names, const int* provided_arg_shape_data,
+                        const uint32_t* provided_arg_shape_idx, uint32_t* num_in_args,
+                        NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
+                        NDArrayHandle** aux_states, ExecutorHandle shared_exec, ExecutorHandle* out) {
+  return reshape(partial_shaping, allow_up_sizing, dev_type, dev_id, num_provided_arg_shapes,
+                 provided_arg_shape_names, provided_arg_shape_data, provided_arg_shape_idx, shared_exec,
+                 {num_in_args, in_args, arg_grads, num_aux_states, aux_states, out});
+}

@@ -1,0 +1,93 @@
+#include "handles.h"
+
+namespace mx {
+namespace {
+
+const char* describe(HandleKind kind) {
+  switch (kind) {
+    case HandleKind::ndarray: return "an NDArray";
+    case HandleKind::symbol: return "a Symbol";
+    case HandleKind::executor: return "an Executor";
+    case HandleKind::predictor: return "a Predictor";
+    case HandleKind::array_list: return "an NDList";
+    case HandleKind::cached_op: return "a CachedOp";
+    default: return "a freed handle, or none at all";
+  }
+}
+
+}  // namespace
+
+void fail_on_handle(const void* handle, HandleKind expected, const char* name) {
+  require(handle != nullptr, "argument ", name, " must be ", describe(expected), ", but is NULL");
+  HandleKind actual = HandleKind::freed;
+  std::memcpy(&actual, handle, sizeof(actual));
+  fail("argument ", name, " must be ", describe(expected), ", but is ", describe(actual));
+}
+
+std::vector<NDArray> unwrap_arrays(const NDArrayHandle* handles, int64_t count, const char* name,
+                                   Nulls nulls) {
+  std::vector<NDArray> arrays;
+  arrays.reserve(read_list(handles, count, name).size());
+  for (NDArrayHandle handle : read_list(handles, count, name)) {
+    arrays.push_back(handle == nullptr && nulls == Nulls::allowed ? NDArray()
+                                                                  : unwrap<NDArray>(handle, name));
+  }
+  return arrays;
+}
+
+NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
+                           Nulls nulls) {
+  storage.clear();
+  storage.reserve(arrays.size() + 1);
+  for (const NDArray& array : arrays) {
+    storage.push_back(array.is_none() && nulls == Nulls::allowed ? nullptr : make_handle<NDArray>(array));
+  }
+  return storage.data();
+}
+
+void with_outputs(int* num_outputs, NDArrayHandle** outputs, FunctionRef<void(Arrays&)> compute) {
+  int& count = deref(num_outputs, "num_outputs");
+  NDArrayHandle*& handles = deref(outputs, "outputs");
+  Arrays results;
+  if (handles == nullptr) {
+    thread_local std::vector<NDArrayHandle> storage;
+    compute(results);
+    count = static_cast<int>(results.size());
+    handles = give_arrays(results, storage);
+    return;
+  }
+  require(count > 0, "num_outputs is ", count,
+          ", but *outputs is not NULL; set it to NULL to get new arrays");
+  for (NDArrayHandle handle : read_list(handles, count, "outputs"))
+    results.push_back(unwrap<NDArray>(handle, "outputs"));
+  compute(results);
+  for (int index = 0; index < count; ++index) {
+    NDArray& target = unwrap<NDArray>(handles[index], "outputs");
+    if (target.is_none()) target = results[index];
+  }
+}
+
+int* give_storage_types(std::span<const NDArrayHandle> handles) {
+  thread_local std::vector<int> types;
+  types.clear();
+  for (NDArrayHandle handle : handles)
+    types.push_back(static_cast<int>(unwrap<NDArray>(handle, "outputs").type().storage));
+  return types.data();
+}
+
+const Definition& unwrap_operator(const void* handle, const char* name) {
+  require(Registry::get().contains(handle), "argument ", name, " must be an operator, as from NNGetOpHandle");
+  return *static_cast<const Definition*>(handle);
+}
+
+Attributes read_attributes(const char* const* keys, const char* const* values, int64_t count) {
+  const std::span key_list = read_list(keys, count, "keys");
+  const std::span value_list = read_list(values, count, "vals");
+  Attributes attributes;
+  for (size_t index = 0; index < key_list.size(); ++index) {
+    attributes.emplace_back(&deref(key_list[index], "keys[i]"), &deref(value_list[index], "vals[i]"));
+  }
+  return attributes;
+}
+
+}  // namespace mx

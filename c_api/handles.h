@@ -1,0 +1,107 @@
+#pragma once
+
+#include <cstring>
+
+#include "boundary.h"
+#include "mx/ndarray/ndarray.h"
+#include "mx/operator/registry.h"
+
+namespace mx {
+
+class Symbol;
+class Executor;
+class Predictor;
+struct FloatArrayList;
+
+/// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
+enum class HandleKind : uint64_t {
+  freed = 0x6D78'4861'6E64'6C00,
+  ndarray,
+  symbol,
+  executor,
+  predictor,
+  array_list,
+  cached_op,
+};
+
+template <class T>
+inline constexpr HandleKind kind_of = HandleKind::freed;
+template <>
+inline constexpr HandleKind kind_of<NDArray> = HandleKind::ndarray;
+template <>
+inline constexpr HandleKind kind_of<Symbol> = HandleKind::symbol;
+template <>
+inline constexpr HandleKind kind_of<Executor> = HandleKind::executor;
+template <>
+inline constexpr HandleKind kind_of<Predictor> = HandleKind::predictor;
+template <>
+inline constexpr HandleKind kind_of<FloatArrayList> = HandleKind::array_list;
+
+template <class T>
+struct Box {
+  static_assert(kind_of<T> != HandleKind::freed);
+
+  template <class... Args>
+  explicit Box(std::in_place_t /*tag*/, Args&&... args) : value(std::forward<Args>(args)...) {}
+
+  volatile HandleKind kind = kind_of<T>;  // volatile: the store before deletion must happen
+  T value;
+};
+
+[[noreturn]] void fail_on_handle(const void* handle, HandleKind expected, const char* name);
+
+template <class T>
+T& unwrap(void* handle, const char* name) {
+  HandleKind kind = HandleKind::freed;
+  if (handle != nullptr) std::memcpy(&kind, handle, sizeof(kind));
+  if (kind != kind_of<T>) [[unlikely]]
+    fail_on_handle(handle, kind_of<T>, name);
+  return static_cast<Box<T>*>(handle)->value;
+}
+
+/// A new handle, which the caller frees.
+template <class T, class... Args>
+void* make_handle(Args&&... args) {
+  return new Box<T>(std::in_place, std::forward<Args>(args)...);
+}
+
+/// Stores a new handle for `value` in `*out`.
+template <class T>
+void give(T value, void** out, const char* name = "out") {
+  void*& target = deref(out, name);
+  target = make_handle<T>(std::move(value));
+}
+
+template <class T>
+int free_handle(void* handle) {
+  return guard([&] {
+    if (handle == nullptr) return;
+    unwrap<T>(handle, "handle");
+    auto* box = static_cast<Box<T>*>(handle);
+    box->kind = HandleKind::freed;
+    delete box;
+  });
+}
+
+/// Whether a list of array handles may hold NULL, which then stands for a none array.
+enum class Nulls : uint8_t { refused, allowed };
+
+std::vector<NDArray> unwrap_arrays(const NDArrayHandle* handles, int64_t count, const char* name,
+                                   Nulls nulls = Nulls::refused);
+
+/// New handles for `arrays` in `storage`, whose data is returned. With Nulls::allowed, none arrays give NULL.
+NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
+                           Nulls nulls = Nulls::refused);
+
+/// The convention for results: if `*outputs` is NULL they get new handles; otherwise it holds
+/// `*num_outputs` handles to write to. `compute` gets no arrays in the first case.
+void with_outputs(int* num_outputs, NDArrayHandle** outputs, FunctionRef<void(Arrays&)> compute);
+
+/// The storage type of each array, valid until this thread's next call.
+int* give_storage_types(std::span<const NDArrayHandle> handles);
+
+const Definition& unwrap_operator(const void* handle, const char* name);
+
+Attributes read_attributes(const char* const* keys, const char* const* values, int64_t count);
+
+}  // namespace mx

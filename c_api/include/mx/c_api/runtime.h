@@ -1,0 +1,56 @@
+/** \file
+ * Errors, features, threads, random numbers and memory. */
+#ifndef MX_C_API_RUNTIME_H
+#define MX_C_API_RUNTIME_H
+
+#include "mx/c_api/base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** The UTF-8 message of this thread's last failure. Later successes leave it alone. */
+MX_API const char* MXGetLastError(void);
+MX_API const char* NNGetLastError(void);
+
+/** Replaces that message. */
+MX_API void NNAPISetLastError(const char* msg);
+
+/** The version of MXNet whose ABI this is: 10901. */
+MX_API int MXGetVersion(int* out);
+
+/** MXNet's list of build features, and which of them hold here. It is never freed. */
+MX_API int MXLibInfoFeatures(const struct LibFeature** libFeature, size_t* size);
+
+/** The number of usable GPUs. */
+MX_API int MXGetGPUCount(int* out);
+
+/** How shapes are spelled. 0: a size of 0 is unknown, and so is the rank of (). 1 (this thread) and 2 (all
+ * threads): -1 marks both. */
+MX_API int MXIsNumpyShape(int* curr);
+
+/** Sets that mode. `prev` gets 0 or 1. */
+MX_API int MXSetIsNumpyShape(int is_np_shape, int* prev);
+
+/** Seeds all random operators. A seed gives the same values for any number of threads. */
+MX_API int MXRandomSeed(int seed);
+MX_API int MXRandomSeedContext(int seed, int dev_type, int dev_id);
+
+/** Sets the number of threads that one kernel may use. */
+MX_API int MXSetNumOMPThreads(int thread_num);
+
+/** Waits for all queued work, and reports a failure that no other wait has reported. */
+MX_API int MXNDArrayWaitAll(void);
+MX_API int MXNotifyShutdown(void);
+
+/** Returns cached memory to the system. */
+MX_API int MXStorageEmptyCache(int dev_type, int dev_id);
+
+/** libmx only. Bytes in use now, at most so far, and kept for reuse. */
+MX_API int MXStorageGetStatistics(int dev_type, int dev_id, uint64_t* used_bytes, uint64_t* peak_bytes,
+                                  uint64_t* cached_bytes);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,139 @@
+#include <map>
+#include <mutex>
+
+#include "handles.h"
+#include "mx/autograd/autograd.h"
+
+using namespace mx;
+
+namespace {
+
+// Bindings keep these pointers while they make other calls, so all of this lives for ever.
+struct OperatorInfo {
+  uint32_t count = 0;
+  std::array<ReturnedTexts, 3> storage;
+  const char** names = nullptr;
+  const char** types = nullptr;
+  const char** docs = nullptr;
+};
+
+const OperatorInfo& info_of(const Definition& definition) {
+  static std::mutex mutex;
+  static auto* const known = new std::map<const Definition*, OperatorInfo>;
+  const std::lock_guard lock(mutex);
+  OperatorInfo& info = (*known)[&definition];
+  if (info.docs != nullptr) return info;
+  std::array<std::vector<std::string>, 3> columns;
+  for (const Definition::Argument& argument : definition.describe()) {
+    columns[0].push_back(argument.name);
+    columns[1].push_back(argument.type_info);
+    columns[2].push_back(argument.doc);
+  }
+  info.count = columns[0].size();
+  info.names = info.storage[0].set(columns[0]);
+  info.types = info.storage[1].set(columns[1]);
+  info.docs = info.storage[2].set(columns[2]);
+  return info;
+}
+
+struct Listing {
+  std::vector<const char*> names;
+  std::vector<OpHandle> handles;
+};
+
+Listing& listing() {
+  static Listing* const all = [] {
+    auto* made = new Listing;
+    for (const Definition& definition : Registry::get().definitions()) {
+      made->handles.push_back(const_cast<Definition*>(&definition));
+      made->names.push_back(definition.name.c_str());
+      for (const std::string& alias : definition.aliases) made->names.push_back(alias.c_str());
+    }
+    std::ranges::sort(made->names, {}, [](const char* name) { return std::string_view(name); });
+    return made;
+  }();
+  return *all;
+}
+
+}  // namespace
+
+int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
+  return guard([&] {
+    deref(out_size, "out_size") = listing().names.size();
+    deref(out_array, "out_array") = listing().names.data();
+  });
+}
+
+int NNListAllOpNames(nn_uint* out_size, const char*** out_array) {
+  return MXListAllOpNames(out_size, out_array);
+}
+
+int MXSymbolListAtomicSymbolCreators(uint32_t* out_size, AtomicSymbolCreator** out_array) {
+  return guard([&] {
+    deref(out_size, "out_size") = listing().handles.size();
+    deref(out_array, "out_array") = listing().handles.data();
+  });
+}
+
+int NNListUniqueOps(nn_uint* out_size, OpHandle** out_array) {
+  return MXSymbolListAtomicSymbolCreators(out_size, out_array);
+}
+
+int NNGetOpHandle(const char* op_name, OpHandle* op_out) {
+  return guard([&] {
+    deref(op_out, "op_out") = const_cast<Definition*>(&Registry::get().at(read_text(op_name, "op_name")));
+  });
+}
+
+int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char** name) {
+  return guard([&] { deref(name, "name") = unwrap_operator(creator, "creator").name.c_str(); });
+}
+
+int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char** name, const char** description,
+                                uint32_t* num_args, const char*** arg_names, const char*** arg_type_infos,
+                                const char*** arg_descriptions, const char** key_var_num_args,
+                                const char** return_type) {
+  return guard([&] {
+    const Definition& definition = unwrap_operator(creator, "creator");
+    const OperatorInfo& info = info_of(definition);
+    deref(name, "name") = definition.name.c_str();
+    deref(description, "description") = definition.doc.c_str();
+    deref(num_args, "num_args") = info.count;
+    deref(arg_names, "arg_names") = info.names;
+    deref(arg_type_infos, "arg_type_infos") = info.types;
+    deref(arg_descriptions, "arg_descriptions") = info.docs;
+    deref(key_var_num_args, "key_var_num_args") = definition.count_attribute.c_str();
+    if (return_type != nullptr) *return_type = nullptr;
+  });
+}
+
+int NNGetOpInfo(OpHandle op, const char** real_name, const char** description, nn_uint* num_doc_args,
+                const char*** arg_names, const char*** arg_type_infos, const char*** arg_descriptions,
+                const char** return_type) {
+  const char* counter = nullptr;
+  return MXSymbolGetAtomicSymbolInfo(op, real_name, description, num_doc_args, arg_names, arg_type_infos,
+                                     arg_descriptions, &counter, return_type);
+}
+
+int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
+                       NDArrayHandle** outputs, int num_params, const char** param_keys,
+                       const char** param_vals) {
+  return guard([&] {
+    const Definition& definition = unwrap_operator(creator, "creator");
+    const std::vector<NDArray> arrays = unwrap_arrays(inputs, num_inputs, "inputs");
+    const OperatorRef op =
+        definition.create_for(read_attributes(param_keys, param_vals, num_params), arrays.size());
+    with_outputs(num_outputs, outputs,
+                 [&](Arrays& results) { autograd::apply({op, arrays, autograd::is_training()}, results); });
+  });
+}
+
+int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
+                         NDArrayHandle** outputs, int num_params, const char** param_keys,
+                         const char** param_vals, const int** out_stypes) {
+  if (guard([&] { deref(out_stypes, "out_stypes"); }) != 0) return -1;
+  if (MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
+                         param_vals) != 0)
+    return -1;
+  return guard([&] { *out_stypes = give_storage_types({*outputs, static_cast<size_t>(*num_outputs)}); });
+}

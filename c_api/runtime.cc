@@ -1,0 +1,118 @@
+#include "boundary.h"
+#include "mx/common/parallel.h"
+#include "mx/common/shape_mode.h"
+#include "mx/engine/engine.h"
+#include "mx/kernels/onednn.h"
+#include "mx/kernels/vectorize.h"
+#include "mx/resource/random.h"
+#include "mx/storage/pool.h"
+#include "mx/symbol/json.h"
+
+using namespace mx;
+
+namespace {
+
+// Bindings index this list, so it keeps MXNet's order.
+std::vector<LibFeature> list_features() {
+#if defined(__x86_64__)
+  constexpr bool has_sse2 = true;
+#else
+  constexpr bool has_sse2 = false;
+#endif
+  const bool has_avx2 = instruction_set() >= InstructionSet::avx2;
+  return {{"CUDA", false},
+          {"CUDNN", false},
+          {"NCCL", false},
+          {"CUDA_RTC", false},
+          {"TENSORRT", false},
+          {"CPU_SSE", has_sse2},
+          {"CPU_SSE2", has_sse2},
+          {"CPU_SSE3", has_avx2},
+          {"CPU_SSE4_1", has_avx2},
+          {"CPU_SSE4_2", has_avx2},
+          {"CPU_SSE4A", false},
+          {"CPU_AVX", has_avx2},
+          {"CPU_AVX2", has_avx2},
+          {"OPENMP", true},
+          {"SSE", false},
+          {"F16C", false},
+          {"JEMALLOC", false},
+          {"BLAS_OPEN", true},
+          {"BLAS_ATLAS", false},
+          {"BLAS_MKL", false},
+          {"BLAS_APPLE", false},
+          {"LAPACK", true},
+          {"MKLDNN", uses_onednn()},
+          {"OPENCV", false},
+          {"CAFFE", false},
+          {"PROFILER", false},
+          {"DIST_KVSTORE", false},
+          {"CXX14", false},
+          {"INT64_TENSOR_SIZE", true},
+          {"SIGNAL_HANDLER", false},
+          {"DEBUG", false},
+          {"TVM_OP", false}};
+}
+
+}  // namespace
+
+int MXGetVersion(int* out) {
+  return guard([&] { deref(out, "out") = mxnet_version; });
+}
+
+int MXLibInfoFeatures(const struct LibFeature** libFeature, size_t* size) {
+  return guard([&] {
+    static const auto* const features = new std::vector<LibFeature>(list_features());
+    deref(libFeature, "libFeature") = features->data();
+    deref(size, "size") = features->size();
+  });
+}
+
+int MXGetGPUCount(int* out) {
+  return guard([&] { deref(out, "out") = 0; });
+}
+
+int MXIsNumpyShape(int* curr) {
+  return guard([&] { deref(curr, "curr") = static_cast<int>(numpy_shape_mode()); });
+}
+
+int MXSetIsNumpyShape(int is_np_shape, int* prev) {
+  return guard([&] {
+    require(is_np_shape >= 0 && is_np_shape <= 2, "the shape mode must be 0, 1 or 2, not ", is_np_shape);
+    deref(prev, "prev") = static_cast<int>(is_numpy_shape());
+    set_numpy_shape_mode(static_cast<NumpyShapeMode>(is_np_shape));
+  });
+}
+
+int MXRandomSeed(int seed) {
+  return guard([&] { seed_random(static_cast<uint32_t>(seed)); });
+}
+
+int MXRandomSeedContext(int seed, int dev_type, int dev_id) {
+  return guard([&] {
+    device_for(Context::from_codes(dev_type, dev_id));
+    seed_random(static_cast<uint32_t>(seed));
+  });
+}
+
+int MXSetNumOMPThreads(int thread_num) {
+  return guard([&] { set_team_size(thread_num); });
+}
+
+int MXNDArrayWaitAll() { return guard(engine::wait_all); }
+
+int MXNotifyShutdown() { return guard(engine::wait_all); }
+
+int MXStorageEmptyCache(int dev_type, int dev_id) {
+  return guard([&] { device_for(Context::from_codes(dev_type, dev_id)).pool().empty_cache(); });
+}
+
+int MXStorageGetStatistics(int dev_type, int dev_id, uint64_t* used_bytes, uint64_t* peak_bytes,
+                           uint64_t* cached_bytes) {
+  return guard([&] {
+    const MemoryStatistics statistics = device_for(Context::from_codes(dev_type, dev_id)).pool().statistics();
+    deref(used_bytes, "used_bytes") = statistics.used_bytes;
+    deref(peak_bytes, "peak_bytes") = statistics.peak_bytes;
+    deref(cached_bytes, "cached_bytes") = statistics.cached_bytes;
+  });
+}
