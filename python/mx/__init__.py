@@ -1,0 +1,42 @@
+"""libmx: a deep-learning runtime that is binary compatible with MXNet 1.9.1, and spelled like it."""
+
+import sys
+
+from . import autograd, model, name, ndarray, random, runtime, symbol, util
+from .attribute import AttrScope
+from .base import MXNetError
+from .context import Context, cpu, cpu_pinned, current_context, gpu
+from .executor import Executor, GradReq, bind, simple_bind
+from .util import is_np_shape, np_shape, set_np_shape
+
+__version__ = "0.1.0"
+
+nd = sys.modules[f"{__name__}.nd"] = ndarray
+sym = sys.modules[f"{__name__}.sym"] = symbol
+
+__all__ = [
+    "AttrScope",
+    "Context",
+    "Executor",
+    "GradReq",
+    "MXNetError",
+    "autograd",
+    "bind",
+    "cpu",
+    "cpu_pinned",
+    "current_context",
+    "gpu",
+    "is_np_shape",
+    "model",
+    "name",
+    "nd",
+    "ndarray",
+    "np_shape",
+    "random",
+    "runtime",
+    "set_np_shape",
+    "simple_bind",
+    "sym",
+    "symbol",
+    "util",
+]

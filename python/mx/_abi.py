@@ -1,0 +1,152 @@
+"""The shared library, and conversions between Python values and its arguments."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
+from itertools import accumulate
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from .base import ArgumentError, MXNetError
+
+#: The package is an installed tree of libmx, with lib/, include/ and share/.
+PREFIX = Path(__file__).resolve().parent
+LIBRARY_PATH = PREFIX / "lib" / "libmx.so"
+
+_VALUE_TYPES: dict[str, Any] = {
+    "bool": ctypes.c_bool,
+    "const char*": c_char_p,
+    "int": c_int,
+    "int64_t": c_int64,
+    "nn_uint": c_uint32,
+    "size_t": ctypes.c_size_t,
+    "uint32_t": c_uint32,
+    "void": None,
+}
+
+T = TypeVar("T")
+FilePath = str | os.PathLike[str]
+
+
+class _Library:
+    """The C functions, with the argument types of the library's own list. A failure raises MXNetError."""
+
+    def __init__(self) -> None:
+        try:
+            self._shared_object = ctypes.CDLL(str(LIBRARY_PATH))
+        except OSError as error:
+            raise ImportError(f"{error}. In a checkout, run './dev build' or 'pip install .'") from error
+
+    @functools.cached_property
+    def _signatures(self) -> dict[str, tuple[str, list[str]]]:
+        signatures = {}
+        for line in (PREFIX / "share" / "libmx" / "exports.txt").read_text().splitlines():
+            head, _, parameters = line.removesuffix(")").partition("(")
+            result, _, name = head.rpartition(" ")
+            signatures[name] = (result, [] if parameters == "void" else parameters.split(", "))
+        return signatures
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name not in self._signatures:
+            raise AttributeError(f"libmx has no function {name}")
+        result, parameters = self._signatures[name]
+        function = self._shared_object[name]
+        function.argtypes = [_VALUE_TYPES.get(parameter, c_void_p) for parameter in parameters]
+        function.restype = _VALUE_TYPES[result]
+        if result == "int":
+            function.errcheck = _raise_on_failure
+        setattr(self, name, function)
+        return function
+
+
+def _raise_on_failure(status: Any, _function: object, _arguments: object) -> Any:
+    if status != 0:
+        raise MXNetError(lib.MXGetLastError().decode().removeprefix("MXNetError: "))
+    return status
+
+
+lib = _Library()
+
+
+class Owner:
+    """An object that frees its handle when it goes."""
+
+    __slots__ = ("__weakref__", "handle")
+
+    handle: c_void_p
+    _free: ClassVar[Callable[[c_void_p], object]]
+
+    def __del__(self) -> None:
+        # There is no handle if the constructor failed.
+        if hasattr(self, "handle"):
+            type(self)._free(self.handle)
+
+
+def result_of(kind: type[Any], function: Callable[..., Any], *arguments: object) -> Any:
+    """The value that `function` writes through its last parameter."""
+    result = kind()
+    function(*arguments, byref(result))
+    return result.value
+
+
+def new_handle(function: Callable[..., Any], *arguments: object) -> c_void_p:
+    """The handle that `function` writes through its last parameter."""
+    handle = c_void_p()
+    function(*arguments, byref(handle))
+    return handle
+
+
+def list_of(kind: type[Any], function: Callable[..., Any], *arguments: object) -> list[Any]:
+    """The list whose length and address `function` writes through its last two parameters."""
+    count, items = c_uint32(), POINTER(kind)()
+    function(*arguments, byref(count), byref(items))
+    return list(items[: count.value])
+
+
+def names_from(function: Callable[..., Any], *arguments: object) -> list[str]:
+    return [decode(name) for name in list_of(c_char_p, function, *arguments)]
+
+
+def encode(text: str) -> bytes:
+    if "\0" in text:
+        raise ArgumentError(f"{text[:60]!r} holds a NUL character")
+    return text.encode(errors="surrogateescape")
+
+
+def decode(data: bytes) -> str:
+    return data.decode(errors="surrogateescape")
+
+
+def encode_path(path: FilePath) -> bytes:
+    return encode(os.fsdecode(path))
+
+
+def c_array(kind: type[Any], items: Iterable[object]) -> Any:
+    values = tuple(items)
+    return (kind * len(values))(*values)
+
+
+def texts(items: Iterable[str]) -> Any:
+    return c_array(c_char_p, map(encode, items))
+
+
+def handles(owners: Iterable[Owner | None]) -> Any:
+    return c_array(c_void_p, [None if owner is None else owner.handle for owner in owners])
+
+
+def packed_shapes(shapes: Iterable[Sequence[int]], kind: type[Any] = c_int64) -> tuple[Any, Any]:
+    """The offsets of the shapes, and all their sizes in one array."""
+    shapes = list(shapes)
+    offsets = accumulate(map(len, shapes), initial=0)
+    return c_array(c_uint32, offsets), c_array(kind, (size for shape in shapes for size in shape))
+
+
+def as_list(value: T | Sequence[T] | None) -> list[T]:
+    """Nothing, one item or several, as a list."""
+    if value is None:
+        return []
+    return list(value) if isinstance(value, (list, tuple)) else [value]  # type: ignore[list-item]

@@ -1,0 +1,141 @@
+"""The library's operators as Python functions, made when they are first asked for."""
+
+from __future__ import annotations
+
+import functools
+import textwrap
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_uint32
+from typing import Any
+
+import numpy as np
+
+from ._abi import decode, encode, lib, names_from, new_handle
+from ._dtypes import dtype_name
+
+#: Applies an operator to positional and keyword arguments, as arrays or as symbols.
+Applier = Callable[["Operator", tuple[Any, ...], dict[str, Any]], Any]
+
+
+class Operator:
+    """What the registry says of one operator."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.handle = new_handle(lib.NNGetOpHandle, encode(name))
+        main_name, doc, counter, count = c_char_p(), c_char_p(), c_char_p(), c_uint32()
+        columns = [POINTER(c_char_p)() for _ in range(3)]
+        outputs = (main_name, doc, count, *columns, counter)
+        lib.MXSymbolGetAtomicSymbolInfo(self.handle, *map(byref, outputs), None)
+        self.doc = decode(doc.value or b"")
+        #: The name, type and doc of each input, then of each attribute.
+        self.arguments = [[decode(column[index]) for column in columns] for index in range(count.value)]
+        self.inputs = [name for name, kind, _ in self.arguments if kind.startswith("NDArray")]
+        self.attributes = [name for name, kind, _ in self.arguments if not kind.startswith("NDArray")]
+        self.is_variadic = any(kind.endswith("-Symbol[]") for _, kind, _ in self.arguments)
+
+    def split_positional(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:
+        """Return the inputs among `arguments`, and move the attributes after them into `keywords`."""
+        if self.is_variadic or len(arguments) <= len(self.inputs):
+            return arguments
+        extra = arguments[len(self.inputs) :]
+        if len(extra) > len(self.attributes):
+            raise TypeError(
+                f"{self.name} takes at most {len(self.arguments)} arguments, not {len(arguments)}"
+            )
+        for name, value in zip(self.attributes, extra, strict=False):
+            if name in keywords:
+                raise TypeError(f"{self.name} got {name} twice")
+            keywords[name] = value
+        return arguments[: len(self.inputs)]
+
+    def docstring(self) -> str:
+        lines = [textwrap.fill(self.doc, 90), "", "Parameters", "----------"]
+        for name, kind, doc in self.arguments:
+            lines += [
+                f"{name} : {kind}",
+                *textwrap.wrap(doc, 90, initial_indent="    ", subsequent_indent="    "),
+            ]
+        return "\n".join(lines)
+
+    def signature(self, extra_keywords: Sequence[str]) -> Any:
+        from inspect import Parameter, Signature  # slow to import, and only help() needs it
+
+        if self.is_variadic:
+            positional = [Parameter(self.inputs[0], Parameter.VAR_POSITIONAL)]
+            keywords = [*self.attributes, *extra_keywords]
+        else:
+            names = [*self.inputs, *self.attributes]
+            positional = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=...) for name in names]
+            keywords = list(extra_keywords)
+        return Signature(
+            [*positional, *(Parameter(name, Parameter.KEYWORD_ONLY, default=...) for name in keywords)]
+        )
+
+
+find_operator = functools.cache(Operator)
+
+
+@functools.cache
+def operator_names() -> frozenset[str]:
+    return frozenset(names_from(lib.MXListAllOpNames))
+
+
+def attribute_text(value: object) -> str:
+    """A value as the library reads it. NumPy 2 prints scalars in tuples as np.int64(3), so `str` won't do."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
+    if isinstance(value, (tuple, list)):
+        items = ", ".join(map(attribute_text, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, (type, np.dtype)):
+        return dtype_name(value)
+    return str(value)
+
+
+def attribute_texts(attributes: Mapping[str, object]) -> dict[str, str]:
+    """A dtype of None asks for the default."""
+    return {
+        key: attribute_text(value)
+        for key, value in attributes.items()
+        if not (key == "dtype" and value is None)
+    }
+
+
+class OperatorFunction:
+    """One operator, callable with its inputs and attributes."""
+
+    def __init__(self, operator: Operator, apply: Applier, extra_keywords: Sequence[str]) -> None:
+        self._operator, self._apply, self._extra_keywords = operator, apply, extra_keywords
+        self.__name__ = operator.name
+        self.__doc__ = operator.docstring()
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self._apply(self._operator, arguments, keywords)
+
+    @property
+    def __signature__(self) -> Any:
+        return self._operator.signature(self._extra_keywords)
+
+    def __repr__(self) -> str:
+        return f"<operator {self.__name__}>"
+
+
+class Namespace:
+    """The operators whose names start with `prefix`, as attributes without it."""
+
+    def __init__(self, apply: Applier, extra_keywords: Sequence[str], prefix: str = "") -> None:
+        self._apply, self._extra_keywords, self._prefix = apply, extra_keywords, prefix
+
+    def within(self, prefix: str) -> Namespace:
+        return Namespace(self._apply, self._extra_keywords, prefix)
+
+    def __getattr__(self, name: str) -> OperatorFunction:
+        if name.startswith("__") or self._prefix + name not in operator_names():
+            raise AttributeError(f"there is no operator {self._prefix + name!r}")
+        function = OperatorFunction(find_operator(self._prefix + name), self._apply, self._extra_keywords)
+        setattr(self, name, function)
+        return function
+
+    def __dir__(self) -> list[str]:
+        return [name.removeprefix(self._prefix) for name in operator_names() if name.startswith(self._prefix)]

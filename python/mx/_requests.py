@@ -1,0 +1,31 @@
+"""What to do with a gradient."""
+
+from __future__ import annotations
+
+from enum import IntEnum
+
+from .base import ArgumentError
+
+
+class GradReq(IntEnum):
+    """Leave a gradient out, overwrite its array, or add to it. The words "null", "write" and "add" serve too."""
+
+    NULL = 0
+    WRITE = 1
+    ADD = 3
+
+    @classmethod
+    def of(cls, request: GradReqLike) -> GradReq:
+        for member in cls:
+            if request in (member, member.word):
+                return member
+        raise ArgumentError(
+            f"a gradient request must be 'null', 'write', 'add' or a GradReq, not {request!r}"
+        )
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+GradReqLike = GradReq | str

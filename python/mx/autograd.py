@@ -1,0 +1,151 @@
+"""Gradients of eager code.
+
+>>> x.attach_grad()
+>>> with mx.autograd.record():
+...     y = (x * x).sum()
+>>> y.backward()
+>>> x.grad
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from ctypes import POINTER, byref, c_bool, c_int, c_uint32, c_void_p
+from typing import Any
+
+from ._abi import as_list, c_array, handles, lib, new_handle, result_of
+from ._requests import GradReq, GradReqLike
+from .base import ArgumentError
+from .ndarray.ndarray import NDArray, checked_arrays, wrap_all
+from .symbol import Symbol
+
+Arrays = NDArray | Sequence[NDArray]
+HeadGradients = NDArray | Sequence[NDArray | None] | None
+
+
+def is_recording() -> bool:
+    return bool(result_of(c_bool, lib.MXAutogradIsRecording))
+
+
+def is_training() -> bool:
+    return bool(result_of(c_bool, lib.MXAutogradIsTraining))
+
+
+def set_recording(is_recording: bool) -> bool:
+    """Set this thread's flag, and return what it was."""
+    return bool(result_of(c_int, lib.MXAutogradSetIsRecording, bool(is_recording)))
+
+
+def set_training(train_mode: bool) -> bool:
+    """Set this thread's flag, and return what it was."""
+    return bool(result_of(c_int, lib.MXAutogradSetIsTraining, bool(train_mode)))
+
+
+@contextmanager
+def _mode(recording: bool | None, training: bool) -> Iterator[None]:
+    was_recording = None if recording is None else set_recording(recording)
+    was_training = set_training(training)
+    try:
+        yield
+    finally:
+        set_training(was_training)
+        if was_recording is not None:
+            set_recording(was_recording)
+
+
+def record(train_mode: bool = True) -> AbstractContextManager[None]:
+    """Record the operators in a `with` block, so that their results can be differentiated."""
+    return _mode(True, train_mode)
+
+
+def pause(train_mode: bool = False) -> AbstractContextManager[None]:
+    """Leave the operators in a `with` block out of the recording."""
+    return _mode(False, train_mode)
+
+
+def train_mode() -> AbstractContextManager[None]:
+    """Run Dropout, BatchNorm and the like as in training."""
+    return _mode(None, True)
+
+
+def predict_mode() -> AbstractContextManager[None]:
+    """Run Dropout, BatchNorm and the like as in inference."""
+    return _mode(None, False)
+
+
+def mark_variables(
+    variables: Arrays, gradients: Arrays, grad_reqs: GradReqLike | Sequence[GradReqLike] = "write"
+) -> None:
+    """Make `backward` store the gradient of each variable in its array of `gradients`."""
+    arrays = checked_arrays(as_list(variables), "variables")
+    stores = checked_arrays(as_list(gradients), "gradients")
+    requests = [grad_reqs] * len(arrays) if isinstance(grad_reqs, (str, GradReq)) else list(grad_reqs)
+    if not len(arrays) == len(stores) == len(requests):
+        raise ArgumentError(
+            f"got {len(arrays)} variables, {len(stores)} gradients and {len(requests)} requests"
+        )
+    codes = c_array(c_uint32, map(GradReq.of, requests))
+    lib.MXAutogradMarkVariables(len(arrays), handles(arrays), codes, handles(stores))
+
+
+def backward(
+    heads: Arrays, head_grads: HeadGradients = None, retain_graph: bool = False, train_mode: bool = True
+) -> None:
+    """Store the gradients of `heads`, weighted by `head_grads` or by ones, in the variables.
+
+    Each operator is differentiated in the mode that it ran in, whatever `train_mode` says.
+    """
+    _differentiate(heads, head_grads, [], retain_graph, False, train_mode)
+
+
+def grad(
+    heads: Arrays,
+    variables: Arrays,
+    head_grads: HeadGradients = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    train_mode: bool = True,
+) -> Any:
+    """Return the gradients of `heads` for `variables`, without storing them.
+
+    With `create_graph` they are recorded, and can be differentiated again.
+    """
+    wanted = checked_arrays(as_list(variables), "variables")
+    if not wanted:
+        raise ArgumentError("grad needs at least one variable")
+    gradients = _differentiate(heads, head_grads, wanted, bool(retain_graph), create_graph, train_mode)
+    return gradients[0] if isinstance(variables, NDArray) else gradients
+
+
+def get_symbol(x: NDArray) -> Symbol:
+    """The recorded computation of `x`."""
+    return Symbol(new_handle(lib.MXAutogradGetSymbol, x.handle))
+
+
+def _differentiate(
+    heads: Arrays,
+    head_grads: HeadGradients,
+    variables: list[NDArray],
+    retains: bool,
+    creates: bool,
+    trains: bool,
+) -> list[NDArray]:
+    outputs = checked_arrays(as_list(heads), "heads")
+    weights = (
+        [None] * len(outputs) if head_grads is None else checked_arrays(as_list(head_grads), "head_grads")
+    )
+    if len(weights) != len(outputs):
+        raise ArgumentError(f"got {len(outputs)} heads, but {len(weights)} head gradients")
+    results = POINTER(c_void_p)()
+    targets = (len(variables), handles(variables))
+    lib.MXAutogradBackwardEx(
+        len(outputs),
+        handles(outputs),
+        handles(weights),
+        *targets,
+        retains,
+        creates,
+        trains,
+        byref(results),
+        None,
+    )
+    return wrap_all(results[: len(variables)])

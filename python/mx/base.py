@@ -1,0 +1,9 @@
+"""The exceptions that libmx raises."""
+
+
+class MXNetError(RuntimeError):
+    """A call into the library failed."""
+
+
+class ArgumentError(MXNetError, ValueError):
+    """An argument is missing or does not fit. Programs written for MXNet catch either base class."""

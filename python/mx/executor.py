@@ -1,0 +1,344 @@
+"""Symbols bound to arrays, modelled on MXNet's Julia binding."""
+
+from __future__ import annotations
+
+import ctypes
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+
+from ._abi import (
+    Owner,
+    as_list,
+    c_array,
+    decode,
+    handles,
+    lib,
+    list_of,
+    new_handle,
+    packed_shapes,
+    result_of,
+    texts,
+)
+from ._dtypes import dtype_code
+from ._requests import GradReq, GradReqLike
+from .base import ArgumentError
+from .context import Context, device_codes
+from .ndarray.ndarray import NDArray, as_shape, checked_arrays, wrap_all
+from .symbol import Symbol
+
+__all__ = ["Executor", "GradReq", "bind", "simple_bind"]
+
+ArraysByArgument = Sequence[NDArray | None] | Mapping[str, NDArray | None]
+Requests = GradReqLike | Sequence[GradReqLike] | Mapping[str, GradReqLike]
+
+_MonitorCallback = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, c_void_p)
+_NO_DEVICE_MAP = (0, None, None, None)
+
+
+class Executor(Owner):
+    """Runs a symbol forward and backward on the arrays that it was bound to. See `bind` and `simple_bind`."""
+
+    _free = lib.MXExecutorFree
+
+    def __init__(
+        self,
+        handle: c_void_p,
+        symbol: Symbol,
+        ctx: Context | None,
+        arg_arrays: list[NDArray],
+        grad_arrays: list[NDArray | None],
+        aux_arrays: list[NDArray],
+    ) -> None:
+        self.handle = handle
+        self.symbol = symbol
+        self.arg_arrays = arg_arrays
+        #: None for the arguments that have no gradient.
+        self.grad_arrays = grad_arrays
+        self.aux_arrays = aux_arrays
+        #: Every forward pass writes to these same arrays.
+        self.outputs: list[NDArray] = wrap_all(list_of(c_void_p, lib.MXExecutorOutputs, handle))
+        arguments, states = _unique_input_names(symbol)
+        self.arg_dict = dict(zip(arguments, arg_arrays, strict=True))
+        self.grad_dict = dict(zip(arguments, grad_arrays, strict=True))
+        self.aux_dict = dict(zip(states, aux_arrays, strict=True))
+        self._device = device_codes(ctx)
+        self._monitor: Any = None
+        self._monitor_errors: list[BaseException] = []
+
+    @property
+    def output_dict(self) -> dict[str, NDArray]:
+        return dict(zip(_unique(self.symbol.list_outputs(), "output"), self.outputs, strict=True))
+
+    def forward(self, is_train: bool = False, **inputs: NDArray | ArrayLike) -> list[NDArray]:
+        """Copy `inputs` into the arguments of those names, queue a forward pass, and return `outputs`."""
+        _copy_all(_matched(inputs, self.arg_dict, "argument", allows_extra=False))
+        lib.MXExecutorForward(self.handle, bool(is_train))
+        if self._monitor_errors:
+            raise self._monitor_errors.pop()
+        return self.outputs
+
+    def backward(
+        self, out_grads: NDArray | Sequence[NDArray | None] | None = None, is_train: bool = True
+    ) -> None:
+        """Write the gradients of the last forward pass into `grad_arrays`.
+
+        Outputs of loss layers need no entry in `out_grads`. The pass follows the mode of that forward pass.
+        """
+        grads = checked_arrays(as_list(out_grads), "out_grads")
+        lib.MXExecutorBackwardEx(self.handle, len(grads), handles(grads), bool(is_train))
+
+    def copy_params_from(
+        self,
+        arg_params: Mapping[str, NDArray | ArrayLike],
+        aux_params: Mapping[str, NDArray | ArrayLike] | None = None,
+        allow_extra_params: bool = False,
+    ) -> None:
+        """Copy values into the arrays of their names. If one does not fit, nothing is copied."""
+        _copy_all(
+            _matched(arg_params, self.arg_dict, "argument", allow_extra_params)
+            + _matched(aux_params or {}, self.aux_dict, "auxiliary state", allow_extra_params)
+        )
+
+    def reshape(
+        self, partial_shaping: bool = False, allow_up_sizing: bool = False, **shapes: Sequence[int]
+    ) -> Executor:
+        """A new executor for other input shapes, whose arrays share memory with these where they fit.
+
+        `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow.
+        """
+        offsets, sizes = packed_shapes(map(as_shape, shapes.values()), c_int)
+        binding = _BindingResult()
+        flags = (bool(partial_shaping), bool(allow_up_sizing))
+        given = (len(shapes), texts(shapes), sizes, offsets)
+        handle = new_handle(
+            lib.MXExecutorReshapeEx,
+            *flags,
+            *self._device,
+            *_NO_DEVICE_MAP,
+            *given,
+            *binding.pointers(),
+            self.handle,
+        )
+        ctx = Context(Context.devtype2str[self._device[0]], self._device[1])
+        return Executor(handle, self.symbol, ctx, *binding.arrays())
+
+    def set_monitor_callback(
+        self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
+    ) -> None:
+        """Call `callback(name, array)` in `forward` with every operator's outputs; None stops that.
+
+        With `monitor_all` it sees their inputs too.
+        """
+        errors = self._monitor_errors
+
+        def relay(name: bytes, address: int, _user: object) -> None:
+            array = NDArray(c_void_p(address))
+            try:
+                if callback is not None and not errors:
+                    callback(decode(name), array)
+            except BaseException as error:  # it cannot cross the library, so `forward` raises it
+                errors.append(error)
+
+        self._monitor = None if callback is None else _MonitorCallback(relay)
+        lib.MXExecutorSetMonitorCallbackEX(self.handle, self._monitor, None, monitor_all)
+
+    def debug_str(self) -> str:
+        """The graph, the steps that it was compiled to, and their memory."""
+        return decode(result_of(c_char_p, lib.MXExecutorPrint, self.handle))
+
+    def __str__(self) -> str:
+        return self.debug_str()
+
+    def __repr__(self) -> str:
+        return f"<Executor for {', '.join(self.symbol.list_outputs())}>"
+
+    def __reduce__(self) -> Any:
+        raise TypeError("an Executor cannot be copied or pickled; save its symbol and arrays, and bind again")
+
+
+def bind(
+    sym: Symbol,
+    ctx: Context | None = None,
+    args: ArraysByArgument = (),
+    args_grad: ArraysByArgument | None = None,
+    aux_states: ArraysByArgument | None = None,
+    grad_req: Requests = GradReq.WRITE,
+) -> Executor:
+    """Bind `sym` to arrays, which are used in place. Each collection is a list in the symbol's order, or a dict.
+
+    Only arguments that have an array in `args_grad` get a gradient. `grad_req` is one request
+    for all, a list, or a dict in which absent names mean null.
+    """
+    device = device_codes(ctx)
+    arguments, states = _unique_input_names(sym)
+    arg_arrays = _required(args, arguments, "args")
+    aux_arrays = _required(aux_states or {}, states, "aux_states")
+    grad_arrays = _in_order(args_grad or {}, arguments, "args_grad")
+    requests = c_array(c_uint32, _requests_in_order(grad_req, arguments))
+    gradients = (handles(grad_arrays), requests)
+    auxiliary = (len(states), handles(aux_arrays))
+    handle = new_handle(
+        lib.MXExecutorBind, sym.handle, *device, len(arguments), handles(arg_arrays), *gradients, *auxiliary
+    )
+    return Executor(handle, sym, ctx, arg_arrays, grad_arrays, aux_arrays)
+
+
+def simple_bind(
+    sym: Symbol,
+    ctx: Context | None = None,
+    grad_req: Requests = GradReq.WRITE,
+    type_dict: Mapping[str, DTypeLike] | None = None,
+    **shapes: Sequence[int],
+) -> Executor:
+    """Infer all shapes from those given, allocate zeros, and bind `sym` to them.
+
+    The inputs whose shapes are given get no gradient, unless `grad_req` is a dict that asks for one.
+    """
+    if not isinstance(grad_req, Mapping):
+        arguments = sym.list_arguments()
+        requests = zip(arguments, _requests_in_order(grad_req, arguments), strict=True)
+        grad_req = {name: request for name, request in requests if name not in shapes}
+    return allocate_and_bind(sym, ctx, grad_req, shapes, type_dict or {}, Sharing())
+
+
+class Sharing(NamedTuple):
+    """Arrays that a new executor takes over instead of allocating them."""
+
+    executor: Executor | None = None
+    arguments: Sequence[str] = ()
+    buffers: dict[str, NDArray] | None = None
+
+
+def allocate_and_bind(
+    sym: Symbol,
+    ctx: Context | None,
+    grad_req: Requests,
+    shapes: Mapping[str, Sequence[int]],
+    dtypes: Mapping[str, DTypeLike],
+    sharing: Sharing,
+) -> Executor:
+    arguments, _ = _unique_input_names(sym)
+    requests = texts(request.word for request in _requests_in_order(grad_req, arguments))
+    offsets, sizes = packed_shapes(map(as_shape, shapes.values()))
+    buffers = sharing.buffers or {}
+    buffer_count = c_int(-1 if sharing.buffers is None else len(buffers))
+    buffer_names, buffer_arrays = POINTER(c_char_p)(), POINTER(c_void_p)()
+    binding = _BindingResult()
+    handle = new_handle(
+        lib.MXExecutorSimpleBindEx64,
+        sym.handle,
+        *device_codes(ctx),
+        *_NO_DEVICE_MAP,
+        *(len(arguments), None, requests if arguments else None),
+        *(len(shapes), texts(shapes), sizes, offsets),
+        *(len(dtypes), texts(dtypes), c_array(c_int, map(dtype_code, dtypes.values()))),
+        *(0, None, None),  # storage types
+        *(len(sharing.arguments), texts(sharing.arguments)),
+        *(
+            byref(buffer_count),
+            texts(buffers),
+            handles(buffers.values()),
+            byref(buffer_names),
+            byref(buffer_arrays),
+        ),
+        *binding.pointers(),
+        None if sharing.executor is None else sharing.executor.handle,
+    )
+    if sharing.buffers is not None:
+        count = buffer_count.value
+        sharing.buffers.update(
+            zip(map(decode, buffer_names[:count]), wrap_all(buffer_arrays[:count]), strict=True)
+        )
+    return Executor(handle, sym, ctx, *binding.arrays())
+
+
+class _BindingResult:
+    """Where the library reports the arrays of an executor that it has allocated."""
+
+    def __init__(self) -> None:
+        self._argument_count, self._state_count = c_uint32(), c_uint32()
+        self._arguments, self._gradients, self._states = (POINTER(c_void_p)() for _ in range(3))
+
+    def pointers(self) -> list[Any]:
+        return list(
+            map(
+                byref,
+                (self._argument_count, self._arguments, self._gradients, self._state_count, self._states),
+            )
+        )
+
+    def arrays(self) -> tuple[list[NDArray], list[NDArray | None], list[NDArray]]:
+        count = self._argument_count.value
+        states = wrap_all(self._states[: self._state_count.value])
+        return wrap_all(self._arguments[:count]), wrap_all(self._gradients[:count]), states
+
+
+def _unique(names: list[str], kind: str) -> list[str]:
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    if repeated:
+        raise ArgumentError(f"duplicate {kind} names: {', '.join(repeated)}; give each its own")
+    return names
+
+
+def _unique_input_names(sym: Symbol) -> tuple[list[str], list[str]]:
+    return _unique(sym.list_arguments(), "argument"), _unique(sym.list_auxiliary_states(), "auxiliary state")
+
+
+def _in_order(arrays: ArraysByArgument, names: list[str], what: str) -> list[Any]:
+    if isinstance(arrays, Mapping):
+        return checked_arrays([arrays.get(name) for name in names], what)
+    if not isinstance(arrays, Sequence):
+        raise TypeError(f"{what} must be a list or a dict, not {type(arrays).__name__}")
+    if len(arrays) != len(names):
+        raise ArgumentError(
+            f"{what} has {len(arrays)} arrays, but the symbol needs {len(names)}: {', '.join(names)}"
+        )
+    return checked_arrays(list(arrays), what)
+
+
+def _required(arrays: ArraysByArgument, names: list[str], what: str) -> list[NDArray]:
+    ordered = _in_order(arrays, names, what)
+    missing = [name for name, array in zip(names, ordered, strict=True) if array is None]
+    if missing:
+        raise ArgumentError(f"{what} is missing {', '.join(missing)}")
+    return ordered
+
+
+def _requests_in_order(grad_req: Requests, names: list[str]) -> list[GradReq]:
+    if isinstance(grad_req, Mapping):
+        return [GradReq.of(grad_req.get(name, GradReq.NULL)) for name in names]
+    if isinstance(grad_req, str) or not isinstance(grad_req, Sequence):
+        return [GradReq.of(grad_req)] * len(names)
+    if len(grad_req) != len(names):
+        raise ArgumentError(f"grad_req has {len(grad_req)} entries, but the arguments are {', '.join(names)}")
+    return list(map(GradReq.of, grad_req))
+
+
+def _matched(
+    values: Mapping[str, NDArray | ArrayLike], targets: Mapping[str, NDArray], kind: str, allows_extra: bool
+) -> list[tuple[NDArray, Any]]:
+    """Each value beside the array of its name, once the shapes are known to agree."""
+    pairs = []
+    for name, value in values.items():
+        if name not in targets:
+            if allows_extra:
+                continue
+            raise ArgumentError(f"there is no {kind} {name!r}; the symbol has {', '.join(targets) or 'none'}")
+        source = value if isinstance(value, NDArray) else np.asarray(value)
+        if source.shape != targets[name].shape:
+            raise ArgumentError(f"{name} was bound with shape {targets[name].shape}, but got {source.shape}")
+        pairs.append((targets[name], source))
+    return pairs
+
+
+def _copy_all(pairs: list[tuple[NDArray, Any]]) -> None:
+    for target, source in pairs:
+        if isinstance(source, NDArray):
+            source.copyto(target)
+        else:
+            target._copy_from(source)

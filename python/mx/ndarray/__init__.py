@@ -1,0 +1,40 @@
+"""Arrays, and every operator as a function on them: `mx.nd.relu(x)`."""
+
+from typing import Any
+
+from .._operand import BINARY
+from .creation import arange, array, empty, full, ones, zeros
+from .files import load, load_frombuffer, save
+from .ndarray import NDArray, op, waitall
+
+contrib = op.within("_contrib_")
+linalg = op.within("_linalg_")
+random = op.within("_random_")
+_internal = op
+
+__all__ = [
+    "NDArray",
+    "arange",
+    "array",
+    "contrib",
+    "empty",
+    "full",
+    "linalg",
+    "load",
+    "load_frombuffer",
+    "ones",
+    "op",
+    "random",
+    "save",
+    "waitall",
+    "zeros",
+]
+
+
+def __getattr__(name: str) -> Any:
+    globals()[name] = NDArray._binary_function(name) if name in BINARY else getattr(op, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *BINARY, *(name for name in dir(op) if not name.startswith("_"))]

@@ -1,0 +1,38 @@
+"""Arrays in files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_uint32, c_void_p
+from typing import Any
+
+from .._abi import FilePath, as_list, decode, encode_path, handles, lib, texts
+from .ndarray import NDArray, checked_arrays, wrap_all
+
+Loaded = list[NDArray] | dict[str, NDArray]
+
+
+def save(fname: FilePath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
+    """Write one array, a list or a dict in MXNet's `.params` format. A failure leaves the old file whole."""
+    arrays = checked_arrays(list(data.values()) if isinstance(data, Mapping) else as_list(data), "data")
+    names = texts(data) if isinstance(data, Mapping) else None
+    lib.MXNDArraySave(encode_path(fname), len(arrays), handles(arrays), names)
+
+
+def load(fname: FilePath) -> Loaded:
+    """Read a `.params`, `.npy` or `.npz` file: a dict if its arrays have names, otherwise a list."""
+    return _load_with(lib.MXNDArrayLoad, encode_path(fname))
+
+
+def load_frombuffer(buf: bytes) -> Loaded:
+    """Like `load`, from the content of a file."""
+    data = bytes(memoryview(buf)) if not isinstance(buf, bytes) else buf
+    return _load_with(lib.MXNDArrayLoadFromBuffer, data, len(data))
+
+
+def _load_with(function: Callable[..., Any], *source: object) -> Loaded:
+    count, addresses = c_uint32(), POINTER(c_void_p)()
+    name_count, names = c_uint32(), POINTER(c_char_p)()
+    function(*source, byref(count), byref(addresses), byref(name_count), byref(names))
+    arrays = wrap_all(addresses[: count.value])
+    if name_count.value == 0:
+        return arrays
+    return dict(zip(map(decode, names[: name_count.value]), arrays, strict=True))

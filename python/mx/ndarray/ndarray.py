@@ -1,0 +1,297 @@
+"""The array type, and eager calls of operators."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p, string_at
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from numpy.typing import NDArray as NumpyArray
+
+from .._abi import as_list, c_array, handles, lib, new_handle, result_of, texts
+from .._dtypes import bfloat16, dtype_code, dtype_from_code, dtype_name
+from .._operand import Operand
+from .._registry import Namespace, Operator, attribute_texts
+from .._requests import GradReq, GradReqLike
+from ..base import ArgumentError
+from ..context import Context, current_context, device_codes
+
+
+def _inputs_in_order(
+    function: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]
+) -> list[NDArray]:
+    inputs = list(function.split_positional(arguments, keywords))
+    inputs += [keywords.pop(name) for name in function.inputs[len(inputs) :] if name in keywords]
+    for value in inputs:
+        if value is not None and not isinstance(value, NDArray):
+            raise TypeError(
+                f"{function.name} takes NDArrays as inputs, not {type(value).__name__}; use mx.nd.array"
+            )
+    return [value for value in inputs if value is not None]
+
+
+def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    out = keywords.pop("out", None)
+    keywords.pop("name", None)
+    inputs = _inputs_in_order(function, arguments, keywords)
+    if not inputs and "ctx" in function.attributes and keywords.get("ctx") is None:
+        keywords["ctx"] = current_context()
+    attributes = attribute_texts(keywords)
+    targets = checked_arrays(as_list(out), "out")
+    count = c_int(len(targets))
+    results = POINTER(c_void_p)(handles(targets)) if targets else POINTER(c_void_p)()
+    lib.MXImperativeInvoke(
+        function.handle,
+        len(inputs),
+        handles(inputs),
+        byref(count),
+        byref(results),
+        len(attributes),
+        texts(attributes) if attributes else None,
+        texts(attributes.values()) if attributes else None,
+    )
+    if targets:
+        return out
+    arrays = wrap_all(results[: count.value])
+    return arrays[0] if len(arrays) == 1 else arrays
+
+
+op = Namespace(_invoke, ("out", "name"))
+
+
+class NDArray(Operand):
+    """A mutable n-dimensional array. Operators return at once and compute in the background.
+
+    Make one with `mx.nd.array`, `mx.nd.zeros` and the like. Most operators of one input are
+    also methods: `x.sum(axis=1)`.
+    """
+
+    __slots__ = ()
+
+    _free = lib.MXNDArrayFree
+    _operators = op
+    _broadcasts = True
+
+    def __init__(self, handle: c_void_p) -> None:
+        if not isinstance(handle, c_void_p):
+            raise TypeError(
+                "NDArray wraps a handle of the C ABI; to make an array from values, use mx.nd.array"
+            )
+        self.handle = handle
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        rank, sizes = c_int(), POINTER(c_int64)()
+        lib.MXNDArrayGetShapeEx64(self.handle, byref(rank), byref(sizes))
+        return tuple(sizes[: max(rank.value, 0)])
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        """A NumPy scalar type, such as `np.float32`."""
+        return dtype_from_code(result_of(c_int, lib.MXNDArrayGetDType, self.handle))
+
+    @property
+    def context(self) -> Context:
+        device_type, device_id = c_int(), c_int()
+        lib.MXNDArrayGetContext(self.handle, byref(device_type), byref(device_id))
+        return Context(Context.devtype2str.get(device_type.value, "cpu"), device_id.value)
+
+    ctx = context
+
+    @property
+    def stype(self) -> str:
+        """How the values are stored: "default", which is dense."""
+        return ("default", "row_sparse", "csr")[
+            max(0, result_of(c_int, lib.MXNDArrayGetStorageType, self.handle))
+        ]
+
+    @property
+    def T(self) -> NDArray:
+        return self if self.ndim < 2 else self.transpose()
+
+    def wait_to_read(self) -> None:
+        """Wait until the values are computed, and raise if that failed."""
+        lib.MXNDArrayWaitToRead(self.handle)
+
+    def asnumpy(self) -> NumpyArray[Any]:
+        """Wait for the values, and return a copy of them."""
+        values = np.empty(self.shape, self.dtype)
+        lib.MXNDArraySyncCopyToCPU(self.handle, values.ctypes.data, values.size)
+        return values
+
+    def asscalar(self) -> Any:
+        """The value of an array with one element, as a NumPy scalar."""
+        if self.size != 1:
+            raise ArgumentError(
+                f"only an array with one element is a scalar; this one has shape {self.shape}"
+            )
+        return self._readable().reshape(1)[0]
+
+    def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
+        if not copy and dtype_code(dtype) == dtype_code(self.dtype):
+            return self
+        result: NDArray = op.Cast(self, dtype=dtype_name(dtype))
+        return result
+
+    def copyto(self, other: NDArray | Context) -> NDArray:
+        """Copy into an array of the same shape, converting to its dtype, or into a new one on a device."""
+        target = allocate(self.shape, other, self.dtype) if isinstance(other, Context) else other
+        result: NDArray = op._copyto(self, out=target)
+        return result
+
+    def copy(self) -> NDArray:
+        return self.copyto(self.context)
+
+    def as_in_context(self, context: Context) -> NDArray:
+        return self if context == self.context else self.copyto(context)
+
+    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
+        """A view under another shape, which may use the codes of `mx.nd.Reshape`."""
+        codes = as_shape(shape if shape is not None else sizes[0] if len(sizes) == 1 else sizes)
+        return NDArray(
+            new_handle(lib.MXNDArrayReshape64, self.handle, len(codes), c_array(c_int64, codes), reverse)
+        )
+
+    def attach_grad(self, grad_req: GradReqLike = "write") -> None:
+        """Make this a variable: `backward` will store its gradient in `grad`."""
+        gradient = op._set_value(src=0, out=allocate(self.shape, self.context, self.dtype))
+        request = c_uint32(GradReq.of(grad_req))
+        lib.MXAutogradMarkVariables(1, handles([self]), byref(request), handles([gradient]))
+
+    @property
+    def grad(self) -> NDArray | None:
+        """The gradient of a variable; None for other arrays."""
+        handle = new_handle(lib.MXNDArrayGetGrad, self.handle)
+        return NDArray(handle) if handle else None
+
+    def detach(self) -> NDArray:
+        """A view through which no gradient flows."""
+        return NDArray(new_handle(lib.MXNDArrayDetach, self.handle))
+
+    def backward(
+        self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
+    ) -> None:
+        """Store the gradient of this array, weighted by `out_grad`, in the variables that it came from."""
+        from ..autograd import backward
+
+        backward(self, out_grad, retain_graph, train_mode)
+
+    def __getitem__(self, key: Any) -> NDArray:
+        from .indexing import get_item
+
+        return get_item(self, key)
+
+    def __setitem__(self, key: Any, value: NDArray | ArrayLike) -> None:
+        from .indexing import set_item
+
+        set_item(self, key, value)
+
+    def __iadd__(self, other: Any) -> Any:
+        return self._binary("add", self, other, out=self)
+
+    def __isub__(self, other: Any) -> Any:
+        return self._binary("subtract", self, other, out=self)
+
+    def __imul__(self, other: Any) -> Any:
+        return self._binary("multiply", self, other, out=self)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return self._binary("divide", self, other, out=self)
+
+    def __imod__(self, other: Any) -> Any:
+        return self._binary("modulo", self, other, out=self)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("an array with no axes has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        return (self[index] for index in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return self.size != 0 and bool(self.asscalar())
+
+    def __float__(self) -> float:
+        return float(self.asscalar())
+
+    def __int__(self) -> int:
+        return int(self.asscalar())
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NumpyArray[Any]:
+        if copy is False:
+            raise ValueError("an NDArray cannot become a NumPy array without a copy, except through DLPack")
+        values = self._readable()
+        return values if dtype is None else values.astype(dtype, copy=False)
+
+    def __repr__(self) -> str:
+        if self.dtype is None:
+            return "<NDArray placeholder>"
+        return f"\n{self._readable()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        size, data = c_size_t(), c_void_p()
+        lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))
+        return _from_bytes, (string_at(data, size.value),)
+
+    def _readable(self) -> NumpyArray[Any]:
+        """The values in a dtype that NumPy can compute with."""
+        return (self.astype(np.float32) if self.dtype is bfloat16 else self).asnumpy()
+
+    def _copy_from(self, values: NumpyArray[Any]) -> None:
+        """Overwrite all elements with as many of NumPy's."""
+        if self.dtype is bfloat16 and values.dtype != bfloat16:
+            staged = allocate(self.shape, self.context, np.float32)
+            staged._copy_from(values)
+            staged.copyto(self)
+            return
+        values = np.ascontiguousarray(values, self.dtype)
+        lib.MXNDArraySyncCopyFromCPU(self.handle, values.ctypes.data, values.size)
+
+
+# Pickles name this function, so it must keep its name and its module.
+def _from_bytes(data: bytes) -> NDArray:
+    return NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
+
+
+def as_shape(shape: Any) -> tuple[int, ...]:
+    """One integer, or several, as a tuple."""
+    return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
+
+
+def allocate(shape: Any, ctx: Context | None, dtype: DTypeLike | None) -> NDArray:
+    sizes = as_shape(shape)
+    code = dtype_code(np.float32 if dtype is None else dtype)
+    return NDArray(
+        new_handle(lib.MXNDArrayCreateEx64, c_array(c_int64, sizes), len(sizes), *device_codes(ctx), 1, code)
+    )
+
+
+def wrap_all(addresses: list[int | None]) -> list[Any]:
+    """An NDArray for each new handle, and None for each NULL."""
+    return [None if address is None else NDArray(c_void_p(address)) for address in addresses]
+
+
+def checked_arrays(values: list[Any], what: str) -> list[Any]:
+    """`values`, if each is an NDArray or None."""
+    for value in values:
+        if value is not None and not isinstance(value, NDArray):
+            raise TypeError(f"{what} must hold NDArrays, not {type(value).__name__}; use mx.nd.array")
+    return values
+
+
+def waitall() -> None:
+    """Wait for all queued work, and raise the first failure that has not been raised yet."""
+    lib.MXNDArrayWaitAll()

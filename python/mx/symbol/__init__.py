@@ -1,0 +1,38 @@
+"""Graphs, and every operator as a function that adds a node: `mx.sym.relu(x, name="act")`."""
+
+from typing import Any
+
+from .._operand import BINARY
+from .creation import Group, Variable, arange, full, load, load_json, ones, var, zeros
+from .symbol import Symbol, op
+
+contrib = op.within("_contrib_")
+linalg = op.within("_linalg_")
+random = op.within("_random_")
+_internal = op
+
+__all__ = [
+    "Group",
+    "Symbol",
+    "Variable",
+    "arange",
+    "contrib",
+    "full",
+    "linalg",
+    "load",
+    "load_json",
+    "ones",
+    "op",
+    "random",
+    "var",
+    "zeros",
+]
+
+
+def __getattr__(name: str) -> Any:
+    globals()[name] = Symbol._binary_function(name) if name in BINARY else getattr(op, name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *BINARY, *(name for name in dir(op) if not name.startswith("_"))]

@@ -1,0 +1,94 @@
+"""Symbols that do not come from applying an operator to others."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import DTypeLike
+
+from .._abi import FilePath, encode, encode_path, handles, lib, new_handle
+from .._dtypes import dtype_code
+from .._registry import attribute_text
+from ..attribute import with_scope_attributes
+from ..base import ArgumentError
+from .symbol import Symbol, checked_symbols, op
+
+ShapeLike = int | Sequence[int]
+
+
+def var(
+    name: str,
+    attr: Mapping[str, str] | None = None,
+    shape: Sequence[int] | None = None,
+    lr_mult: float | None = None,
+    wd_mult: float | None = None,
+    dtype: DTypeLike | None = None,
+    init: Any = None,
+    **tags: object,
+) -> Symbol:
+    """An input of a graph. Inference uses `shape` and `dtype`; the rest are tags for training code."""
+    if not isinstance(name, str):
+        raise TypeError(f"the name of a variable must be a string, not {type(name).__name__}")
+    for key in tags:
+        if not (key.startswith("__") and key.endswith("__")):
+            raise ArgumentError(f"a variable has no attribute {key}; tags of your own are spelled __{key}__")
+    tags |= {
+        "__shape__": shape,
+        "__lr_mult__": lr_mult,
+        "__wd_mult__": wd_mult,
+        "__dtype__": None if dtype is None else dtype_code(dtype),
+        "__init__": init.dumps() if hasattr(init, "dumps") else init,
+    }
+    given = {key: attribute_text(value) for key, value in tags.items() if value is not None}
+    variable = Symbol(new_handle(lib.MXSymbolCreateVariable, encode(name)))
+    variable._set_attr(**(with_scope_attributes(attr) | given))
+    return variable
+
+
+Variable = var
+
+
+def Group(symbols: Iterable[Symbol]) -> Symbol:
+    """One symbol with the outputs of all of `symbols`."""
+    members = checked_symbols(symbols, "Group")
+    return Symbol(new_handle(lib.MXSymbolCreateGroup, len(members), handles(members)))
+
+
+def load(fname: FilePath) -> Symbol:
+    """Read a `-symbol.json` file of any MXNet version."""
+    return Symbol(new_handle(lib.MXSymbolCreateFromFile, encode_path(fname)))
+
+
+def load_json(json_str: str) -> Symbol:
+    return Symbol(new_handle(lib.MXSymbolCreateFromJSON, encode(json_str)))
+
+
+def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    """Zeros. Sizes of 0 are inferred from how the result is used."""
+    result: Symbol = op._zeros(shape=shape, dtype=dtype, **keywords)
+    return result
+
+
+def ones(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    result: Symbol = op._ones(shape=shape, dtype=dtype, **keywords)
+    return result
+
+
+def full(shape: ShapeLike, val: float, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    result: Symbol = op._full(shape=shape, value=float(val), dtype=dtype, **keywords)
+    return result
+
+
+def arange(
+    start: float,
+    stop: float | None = None,
+    step: float = 1.0,
+    repeat: int = 1,
+    infer_range: bool = False,
+    name: str | None = None,
+    dtype: DTypeLike | None = None,
+) -> Symbol:
+    """Evenly spaced values in [start, stop), or in [0, start), each `repeat` times."""
+    result: Symbol = op._arange(
+        start=start, stop=stop, step=step, repeat=repeat, infer_range=infer_range, name=name, dtype=dtype
+    )
+    return result

@@ -1,0 +1,111 @@
+"""The registry says what MXNet's does, and every operator in it is tested."""
+
+import inspect
+import re
+
+import pytest
+
+import mx
+from operator_cases import collect
+
+#: Operators that a row of the table cannot describe, and the file that tests each.
+TESTED_ELSEWHERE = {
+    "_set_value": "test_ndarray.py",
+}
+
+
+def list_registry(mx):
+    """For each operator, its aliases, its counting attribute, and the names and types of its arguments."""
+    import ctypes
+
+    library = ctypes.CDLL(
+        mx.libinfo.find_lib_path()[0] if hasattr(mx, "libinfo") else str(mx._abi.LIBRARY_PATH)
+    )
+    count, names = ctypes.c_uint32(), ctypes.POINTER(ctypes.c_char_p)()
+    library.MXListAllOpNames(ctypes.byref(count), ctypes.byref(names))
+    operators = {}
+    for alias in names[: count.value]:
+        handle, name, doc, counter = (
+            ctypes.c_void_p(),
+            ctypes.c_char_p(),
+            ctypes.c_char_p(),
+            ctypes.c_char_p(),
+        )
+        columns = [ctypes.POINTER(ctypes.c_char_p)() for _ in range(3)]
+        library.NNGetOpHandle(alias, ctypes.byref(handle))
+        library.MXSymbolGetAtomicSymbolInfo(
+            handle, *map(ctypes.byref, (name, doc, count, *columns, counter)), None
+        )
+        arguments = {columns[0][index].decode(): columns[1][index].decode() for index in range(count.value)}
+        entry = {
+            "aliases": set(),
+            "counter": counter.value,
+            "arguments": arguments,
+            "doc": doc.value.decode(),
+        }
+        operators.setdefault(name.value.decode(), entry)["aliases"].add(alias.decode())
+    return operators
+
+
+OURS = list_registry(mx)
+PUBLIC = sorted(name for name in OURS if not name.startswith(("_internal_", "_backward_")))
+
+
+@pytest.fixture(scope="module")
+def theirs(mxnet):
+    return mxnet(list_registry)
+
+
+def meaning(type_info):
+    """The kind of an argument, the words that it accepts, and its default, without MXNet's variety of spellings."""
+    kind, _, default = type_info.partition("default=")
+    words = set(re.findall(r"\w+", kind.partition("}")[0])) if kind.startswith("{") else set()
+    kind = "choice" if words else re.sub(r"-or-Symbol|Symbol or |,.*| \(non-negative\)", "", kind)
+    kind = {"Symbol": "NDArray", "Symbol[]": "NDArray[]", "double": "float", "real_t": "float"}.get(
+        kind, kind
+    )
+    items = re.findall(r"[^\s'\[\](),]+", default)
+    values = [pytest.approx(float(item), rel=1e-6) if re.match(r"-?\d", item) else item for item in items]
+    return kind, words, values or ["None"]
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_signature_matches_mxnet(name, theirs):
+    ours, reference = OURS[name], theirs[name]
+    assert ours["aliases"] == reference["aliases"]
+    assert ours["counter"] == reference["counter"]
+    assert list(ours["arguments"]) == list(reference["arguments"])
+    for argument, type_info in reference["arguments"].items():
+        our_kind, our_words, our_default = meaning(ours["arguments"][argument])
+        kind, words, default = meaning(type_info)
+        assert (argument, our_kind, our_default) == (argument, kind, default)
+        assert our_words >= words, argument
+        assert ours["arguments"][argument].endswith("required") <= (", optional" not in type_info), argument
+
+
+def test_every_operator_has_a_case():
+    assert set(PUBLIC) - {case.op for case in collect("CASES")} == set(TESTED_ELSEWHERE)
+
+
+def test_docs_are_safe_to_paste_into_generated_code():
+    for name, operator in OURS.items():
+        assert operator["doc"].endswith((".", "`")), name
+        assert '"""' not in operator["doc"], name
+
+
+def test_functions_carry_their_docs_and_signature():
+    assert "keepdims : boolean, optional, default=0" in mx.nd.sum.__doc__
+    assert list(inspect.signature(mx.nd.sum).parameters) == [
+        "data",
+        "axis",
+        "keepdims",
+        "exclude",
+        "out",
+        "name",
+    ]
+    assert "Concat" in dir(mx.sym)
+
+
+def test_an_unknown_operator_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="no operator 'Convolushun'"):
+        mx.nd.Convolushun  # noqa: B018
