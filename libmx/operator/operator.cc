@@ -32,14 +32,17 @@ std::vector<Definition::Argument> Definition::describe() const {
   Ports ports;
   if (!op->ports(ports)) ports = fixed_ports;
   std::vector<Argument> arguments;
+  std::vector<Argument> last;
   for (const InputPort& port : ports.inputs) {
-    arguments.push_back({port.name, port.copies < 0 ? "NDArray-or-Symbol" : "NDArray-or-Symbol[]", port.doc});
+    const char* type_info = port.copies < 0 ? "NDArray-or-Symbol" : "NDArray-or-Symbol[]";
+    (port.is_listed_last ? last : arguments).push_back({port.name, type_info, port.doc});
   }
   Fields fields;
   op->fields(fields);
   for (const Field& field : fields.all()) {
     if (field.is_listed()) arguments.push_back({field.name(), field.type_info(), field.doc()});
   }
+  arguments.insert(arguments.end(), last.begin(), last.end());
   return arguments;
 }
 

@@ -45,6 +45,11 @@ InputPort& InputPort::initialized_by(const char* json) {
   return *this;
 }
 
+InputPort& InputPort::listed_last() {
+  is_listed_last = true;
+  return *this;
+}
+
 OutputPort& OutputPort::hidden(bool condition) {
   is_hidden = condition;
   return *this;

@@ -25,6 +25,8 @@ struct InputPort {
   InputPort& mutated(Mutation when = Mutation::always);
   /// The `__init__` tag of a variable that feeds it, as JSON text.
   InputPort& initialized_by(const char* json);
+  /// Bindings list it after the settings, as MXNet does for a few operators.
+  InputPort& listed_last();
 
   std::string name;
   const char* doc = "";
@@ -33,6 +35,7 @@ struct InputPort {
   Mutation mutation = Mutation::never;
   bool is_parameter = false;
   bool is_present = true;
+  bool is_listed_last = false;
   int64_t copies = -1;  ///< For a variadic port, the number of inputs that it stands for.
 };
 
