@@ -13,7 +13,8 @@ bool is_safe_target(const Invocation& call, const Arrays& outputs, size_t index)
     const NDArray& source = call.inputs[input];
     if (!output.overlaps(source)) continue;
     const bool is_declared =
-        index == 0 && input < 32 && (call.op->traits().in_place_inputs >> input & 1) != 0;
+        (index == 0 && input < 32 && (call.op->traits().in_place_inputs >> input & 1) != 0) ||
+        call.op->outputs()[index].in_place_input == static_cast<int>(input);
     if (!is_declared || output.location() != source.location() || output.type() != source.type())
       return false;
   }

@@ -34,6 +34,7 @@ std::vector<Definition::Argument> Definition::describe() const {
   std::vector<Argument> arguments;
   std::vector<Argument> last;
   for (const InputPort& port : ports.inputs) {
+    if (!port.is_listed) continue;
     const char* type_info = port.copies < 0 ? "NDArray-or-Symbol" : "NDArray-or-Symbol[]";
     (port.is_listed_last ? last : arguments).push_back({port.name, type_info, port.doc});
   }

@@ -50,6 +50,11 @@ InputPort& InputPort::listed_last() {
   return *this;
 }
 
+InputPort& InputPort::unlisted() {
+  is_listed = false;
+  return *this;
+}
+
 OutputPort& OutputPort::hidden(bool condition) {
   is_hidden = condition;
   return *this;
@@ -57,6 +62,11 @@ OutputPort& OutputPort::hidden(bool condition) {
 
 OutputPort& OutputPort::of_dtype(DType own) {
   dtype = own;
+  return *this;
+}
+
+OutputPort& OutputPort::in_place_of(int input) {
+  in_place_input = input;
   return *this;
 }
 

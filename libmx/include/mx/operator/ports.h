@@ -27,6 +27,8 @@ struct InputPort {
   InputPort& initialized_by(const char* json);
   /// Bindings list it after the settings, as MXNet does for a few operators.
   InputPort& listed_last();
+  /// Keeps it out of the list for bindings, where an empty variadic port stands for it.
+  InputPort& unlisted();
 
   std::string name;
   const char* doc = "";
@@ -35,6 +37,7 @@ struct InputPort {
   Mutation mutation = Mutation::never;
   bool is_parameter = false;
   bool is_present = true;
+  bool is_listed = true;
   bool is_listed_last = false;
   int64_t copies = -1;  ///< For a variadic port, the number of inputs that it stands for.
 };
@@ -44,10 +47,13 @@ struct OutputPort {
   OutputPort& hidden(bool condition = true);
   /// Gives it a dtype of its own.
   OutputPort& of_dtype(DType own);
+  /// Lets it be the very memory of `input`, like `Declaration::in_place` but for any output.
+  OutputPort& in_place_of(int input);
 
   std::string name;
   DType dtype = DType::unknown;
   bool is_hidden = false;
+  int in_place_input = -1;
 };
 
 /// The inputs and outputs of an operator, which may depend on its settings.
