@@ -1,5 +1,7 @@
 #include "elementwise.h"
 
+#include "mx/kernels/convert.h"
+
 namespace mx {
 namespace {
 
@@ -19,14 +21,21 @@ struct WithScalar {
   void infer(Inference& io) const { io.same_shape(); }
 
   void infer_dtypes(Inference& io) const {
-    if (is_int || is_floating(io.dtype(0))) return io.dtypes_by_ports();
-    if (io.dtype(0) != DType::unknown) io.set_output_dtype(0, DType::float64);
+    const DType given = io.dtype(0);
+    if (is_floating(given) || (is_int && given != DType::boolean)) return io.dtypes_by_ports();
+    if (given != DType::unknown) io.set_output_dtype(0, is_int ? DType::int64 : DType::float64);
   }
 
   void run(const KernelCall& call) const {
     const View& output = call.out[0];
     const double value = is_floating(output.dtype) ? scalar : std::trunc(scalar);
     std::array<View, 2> operands = {call.in[0], view_of(&value)};
+    // A comparison must see the scalar as the array would hold it, or 0.1 would not equal 0.1.
+    uint16_t half = 0;
+    if (!rule && size_of(output.dtype) == sizeof(half)) {
+      operands[1] = {&half, {}, output.dtype};
+      fill(operands[1], scalar);
+    }
     if (scalar_is_first) std::swap(operands[0], operands[1]);
     map_elements(loops, operands, output, output.dtype);
   }
@@ -35,6 +44,7 @@ struct WithScalar {
     Grad both = g;
     both.in = {cast(g.x, g.y.dtype()), scalar_like(g.y, scalar)};
     if (scalar_is_first) std::swap(both.in[0], both.in[1]);
+    both.x = both.in[0];
     return broadcast_to(rule(both)[scalar_is_first ? 1 : 0], g.x.shape());
   }
 };

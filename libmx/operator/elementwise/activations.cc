@@ -5,6 +5,99 @@ namespace {
 
 using Kind = Activation::Kind;
 
+constexpr auto prelu = [](auto x, auto slope) { return x > 0 ? x : x * slope; };
+
+struct HardSigmoid {
+  float alpha = 0.2F;
+  float beta = 0.5F;
+
+  void fields(Fields& f) {
+    f("alpha", alpha, "The slope.");
+    f("beta", beta, "The value at 0.");
+  }
+  void infer(Inference& io) const { io.same_shape(); }
+  void run(const KernelCall& call) const {
+    const auto function = [](auto x, auto slope, auto offset) {
+      const auto line = (x * slope) + offset;
+      return line < 0 ? 0.0F : (line > 1 ? 1.0F : line);
+    };
+    run_elementwise(element_loops<3>(function), call, {alpha, beta});
+  }
+  Value gradient(const Grad& g) const { return masked(g.dy * alpha, (g.y > 0) * (g.y < 1)); }
+};
+
+/// A prelu with one fixed slope, which a convolution can apply as it stores.
+struct LeakyRelu {
+  float slope = 0;
+
+  void fields(Fields& f) { f("slope", slope, "The slope below 0."); }
+  void infer(Inference& io) const { io.same_shape(); }
+  void run(const KernelCall& call) const { run_elementwise(element_loops<2>(prelu), call, {slope}); }
+  Value gradient(const Grad& g) const {
+    return call("_backward_prelu", {g.dy, slope >= 0 ? g.y : g.x, scalar_like(g.y, slope)});
+  }
+  Activation activation() const { return {Kind::leaky_relu, slope}; }
+};
+
+template <class T>
+auto normal_below(T x) {
+  constexpr auto scale = static_cast<decltype(math::erf(x))>(std::numbers::sqrt2 / 2);
+  return (1 + math::erf(x * scale)) / 2;
+}
+
+constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
+
+void declare_rectifiers() {
+  declare<LeakyRelu>("_internal_leaky_relu", "Each element, times `slope` where it is negative.")
+      .elementwise()
+      .epilogue(EpilogueRole::activation);
+  broadcasting<2>("_internal_prelu", "Each element, times `slope` where it is negative.", prelu,
+                  [](const Grad& g) {
+                    return Values{call("_backward_prelu", {g.dy, g.x, g.in[1]}),
+                                  g.dy * masked(g.x, g.x <= 0)};
+                  })
+      .inputs({"data", "slope"});
+  broadcasting<3>(
+      "_backward_prelu", "The gradient of a leaky rectifier.",
+      [](auto dy, auto x, auto slope) { return x > 0 ? dy : dy * slope; },
+      [](const Grad& g) {
+        return Values{
+            call("_backward_prelu", {g.dy, g.in[1], g.in[2]}), {}, masked(g.dy * g.x, g.in[1] <= 0)};
+      })
+      .inputs({"gradient", "data", "slope"});
+
+  broadcasting<2>(
+      "_internal_elu", "Each element, or `scale * (exp(x) - 1)` where it is negative.",
+      [](auto x, auto scale) { return x > 0 ? x : scale * math::expm1(x); },
+      [](const Grad& g) {
+        return Values{call("_backward_prelu", {g.dy, g.x, g.y + g.in[1]}),
+                      g.dy * call("expm1", {masked(g.x, g.x <= 0)})};
+      })
+      .inputs({"data", "scale"});
+
+  unary(
+      "_internal_softrelu", "log(1 + exp(x)) for each element.",
+      [](auto x) { return (x > 0 ? x : 0) + math::log1p(math::exp(-std::abs(x))); },
+      [](const Grad& g) { return g.dy * call("sigmoid", {g.x}); });
+
+  unary(
+      "_internal_gelu", "Each element times the chance that a standard normal value is below it.",
+      [](auto x) { return x * normal_below(x); },
+      [](const Grad& g) { return call("_backward_gelu", {g.dy, g.x}); });
+  broadcasting<2>(
+      "_backward_gelu", "The gradient of gelu.",
+      [](auto dy, auto x) {
+        const auto bell = math::exp(-0.5F * x * x);
+        return dy * (normal_below(x) + (x * bell * static_cast<decltype(bell)>(normal_peak)));
+      },
+      [](const Grad& g) {
+        const Value squared = square(g.in[1]);
+        return Values{call("_backward_gelu", {g.dy, g.in[1]}),
+                      g.dy * g.x * (normal_peak * exp(-0.5 * squared) * (2 - squared))};
+      })
+      .inputs({"gradient", "data"});
+}
+
 // Each backward function is one pass over memory, and reads the output so that the input can be reused.
 void declare_activations() {
   unary(
@@ -40,9 +133,15 @@ void declare_activations() {
         return Values{call("_backward_tanh", {g.dy, g.in[1]}), g.dy * g.x * (-2 * g.in[1])};
       })
       .inputs({"gradient", "output"});
+
+  unary(
+      "softsign", "x / (1 + |x|) for each element.", [](auto x) { return math::divide(x, 1 + std::abs(x)); },
+      [](const Grad& g) { return g.dy / square(1 + call("abs", {g.x})); });
+  declare<HardSigmoid>("hard_sigmoid", "alpha * x + beta for each element, clipped to [0, 1].").elementwise();
 }
 
 const Family family(declare_activations);
+const Family rectifiers(declare_rectifiers);
 
 }  // namespace
 }  // namespace mx

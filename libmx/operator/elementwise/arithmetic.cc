@@ -1,7 +1,47 @@
+#include <numeric>
+
 #include "elementwise.h"
+#include "floating.h"
 
 namespace mx {
 namespace {
+
+struct AddAll {
+  int num_args = 1;
+
+  void fields(Fields& f) { f("num_args", num_args, "Number of inputs.").required().at_least(1).unlisted(); }
+  void ports(Ports& p) const { p.variadic("args", num_args, "Arrays of one shape."); }
+  void infer(Inference& io) const { io.same_shape(); }
+  Value expand(const Call& c) const { return std::accumulate(c.in.begin() + 1, c.in.end(), c.in[0]); }
+};
+
+struct Quadratic {
+  float a = 0;
+  float b = 0;
+  float c = 0;
+
+  void fields(Fields& f) {
+    f("a", a, "Factor of the square.");
+    f("b", b, "Factor of the element itself.");
+    f("c", c, "The constant term.");
+  }
+  void infer(Inference& io) const { io.same_shape(); }
+  Value expand(const Call& use) const {
+    const Value x = as_floating(use.in[0]);
+    return cast((((x * a) + b) * x) + c, use.in[0].dtype());
+  }
+};
+
+struct DivideByRootOfWidth {
+  void infer(Inference& io) const {
+    io.same_shape();
+    require(io.shape(0).rank() > 0, "data must have at least one axis");
+  }
+  Value expand(const Call& c) const {
+    const Value& x = c.in[0];
+    return cast(as_floating(x) / std::sqrt(x.shape().back()), x.dtype());
+  }
+};
 
 void declare_arithmetic() {
   binary(
@@ -38,6 +78,30 @@ void declare_arithmetic() {
         const Value ratio = g.dy / g.in[1];
         return Values{ratio, -(ratio * g.y)};
       });
+
+  binary(
+      {.same_shape = {"_mod", "_Mod"},
+       .broadcast = {"broadcast_mod"},
+       .scalar = {"_mod_scalar", "_ModScalar"},
+       .reversed_scalar = {"_rmod_scalar", "_RModScalar"}},
+      "The remainder of the first argument divided by the second. It has the sign of the second, and is 0 "
+      "where that is 0.",
+      [](auto a, auto b) { return math::modulo(a, b); },
+      [](const Grad& g) {
+        // From the remainder, since the floor of a rounded quotient can be one too high.
+        const Value quotient = call("round", {(g.x - g.y) / g.in[1]});
+        return Values{masked(g.dy, g.in[1]), -(g.dy * masked(quotient, g.in[1]))};
+      });
+
+  binary(
+      {.same_shape = {"_grad_add"}}, "The sum of two gradients.", [](auto a, auto b) { return a + b; },
+      [](const Grad& g) { return Values{g.dy, g.dy}; });
+  declare<AddAll>("add_n", "The sum of any number of arrays.")
+      .aliases({"ElementWiseSum", "_sparse_ElementWiseSum", "_sparse_add_n"})
+      .counted_by("num_args");
+  declare<Quadratic>("_contrib_quadratic", "a * x * x + b * x + c for each element.");
+  declare<DivideByRootOfWidth>("_contrib_div_sqrt_dim",
+                               "Divides by the square root of the size of the last axis.");
 
   broadcasting<3>(
       "_internal_select", "Takes from `a` where `condition` is not zero, and from `b` elsewhere.",

@@ -20,6 +20,19 @@ void declare_comparisons() {
           {"broadcast_lesser_equal"},
           {"_lesser_equal_scalar", "_LesserEqualScalar"}},
          "1 where the first argument is less or equal, else 0.", [](auto a, auto b) { return a <= b; });
+
+  binary({{"_logical_and", "_Logical_And"},
+          {"broadcast_logical_and"},
+          {"_logical_and_scalar", "_LogicalAndScalar"}},
+         "1 where neither argument is 0, else 0.", [](auto a, auto b) { return (a != 0) & (b != 0); });
+  binary(
+      {{"_logical_or", "_Logical_Or"}, {"broadcast_logical_or"}, {"_logical_or_scalar", "_LogicalOrScalar"}},
+      "0 where both arguments are 0, else 1.", [](auto a, auto b) { return (a != 0) | (b != 0); });
+  binary({{"_logical_xor", "_Logical_Xor"},
+          {"broadcast_logical_xor"},
+          {"_logical_xor_scalar", "_LogicalXorScalar"}},
+         "1 where exactly one argument is 0, else 0.", [](auto a, auto b) { return (a != 0) != (b != 0); });
+  unary("logical_not", "1 for each element that is 0, else 0.", [](auto x) { return x == 0; });
 }
 
 const Family family(declare_comparisons);

@@ -3,6 +3,15 @@
 namespace mx {
 namespace {
 
+Values power_gradient(const Grad& g) {
+  const Value& base = g.in[0];
+  const Value& exponent = g.in[1];
+  // Where the base is 0 the textbook formulas multiply 0 by infinity, and the answer is 0.
+  const Value lowered = exponent - call("broadcast_logical_or", {base, exponent});
+  return {g.dy * exponent * call("broadcast_power", {base, lowered}),
+          g.dy * g.y * log(base + equal(base, 0))};
+}
+
 void declare_powers() {
   unary(
       "negative", "Each element with its sign changed.", [](auto x) { return -x; },
@@ -28,6 +37,54 @@ void declare_powers() {
       "log", "Natural logarithm of each element.", [](auto x) { return math::log(x); },
       [](const Grad& g) { return g.dy / g.x; })
       .aliases({"_sparse_log"});
+  unary(
+      "expm1", "exp(x) - 1 for each element, accurate near 0.", [](auto x) { return math::expm1(x); },
+      [](const Grad& g) { return g.dy * exp(g.x); })
+      .aliases({"_sparse_expm1"});
+  unary(
+      "log1p", "log(1 + x) for each element, accurate near 0.", [](auto x) { return math::log1p(x); },
+      [](const Grad& g) { return g.dy / (1 + g.x); })
+      .aliases({"_sparse_log1p"});
+  unary(
+      "log2", "Logarithm to base 2 of each element.", [](auto x) { return std::log2(x); },
+      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln2); })
+      .aliases({"_sparse_log2"});
+  unary(
+      "log10", "Logarithm to base 10 of each element.", [](auto x) { return std::log10(x); },
+      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln10); })
+      .aliases({"_sparse_log10"});
+  unary(
+      "cbrt", "Cube root of each element.", [](auto x) { return std::cbrt(x); },
+      [](const Grad& g) { return g.dy / (3 * square(g.y)); })
+      .aliases({"_sparse_cbrt"});
+  unary(
+      "rcbrt", "One over the cube root of each element.", [](auto x) { return 1 / std::cbrt(x); },
+      [](const Grad& g) { return g.dy * (square(square(g.y)) / -3); });
+  unary(
+      "reciprocal", "One over each element.", [](auto x) { return math::divide<decltype(x)>(1, x); },
+      [](const Grad& g) { return -(g.dy * square(g.y)); });
+
+  binary(
+      {.same_shape = {"_power", "_Power"},
+       .broadcast = {"broadcast_power"},
+       .scalar = {"_power_scalar", "_PowerScalar"},
+       .reversed_scalar = {"_rpower_scalar", "_RPowerScalar"}},
+      "The first argument to the power of the second.", [](auto a, auto b) { return math::power(a, b); },
+      power_gradient);
+  broadcasting<2>(
+      "_internal_positive_power", "A faster power, for positive bases and modest exponents.",
+      [](auto base, auto exponent) { return math::exp(exponent * math::log(base)); },
+      [](const Grad& g) { return Values{g.dy * g.in[1] * (g.y / g.x), g.dy * g.y * log(g.x)}; })
+      .inputs({"base", "exponent"});
+  binary(
+      {.same_shape = {"_hypot", "_Hypot"},
+       .broadcast = {"broadcast_hypot"},
+       .scalar = {"_hypot_scalar", "_HypotScalar", "_npi_hypot_scalar"}},
+      "The hypotenuse of a right triangle with these legs.", [](auto a, auto b) { return std::hypot(a, b); },
+      [](const Grad& g) {
+        const Value length = g.y + equal(g.y, 0);
+        return Values{g.dy * (g.in[0] / length), g.dy * (g.in[1] / length)};
+      });
 }
 
 const Family family(declare_powers);

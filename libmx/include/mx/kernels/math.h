@@ -40,6 +40,12 @@ inline float exp(float x) {
   return series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
 
+inline float expm1(float x) {
+  const float near_zero = x * polynomial(x, 1, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F,
+                                         1 / 5040.0F, 1 / 40320.0F, 1 / 362880.0F);
+  return std::abs(x) < 0.7F ? near_zero : exp(x) - 1;
+}
+
 inline float log(float x) {
   constexpr float infinity = std::numeric_limits<float>::infinity();
   const bool is_tiny = x < std::numeric_limits<float>::min();
@@ -83,6 +89,7 @@ inline float erf(float x) {
 
 // Templates, so that integers choose these over the float versions.
 double exp(auto x) { return std::exp(static_cast<double>(x)); }
+double expm1(auto x) { return std::expm1(static_cast<double>(x)); }
 double log(auto x) { return std::log(static_cast<double>(x)); }
 double log1p(auto x) { return std::log1p(static_cast<double>(x)); }
 double tanh(auto x) { return std::tanh(static_cast<double>(x)); }
@@ -109,6 +116,38 @@ T divide(T a, T b) {
     if (b == 0 || b == -1) return a * b;
   }
   return a / b;
+}
+
+/// The remainder of `a / b`, with the sign of `b`. It is zero where `b` is.
+template <class T>
+T modulo(T a, T b) {
+  if (b == 0) return 0;
+  T rest = 0;
+  if constexpr (std::is_integral_v<T>) {
+    rest = b == -1 ? 0 : a % b;
+  } else {
+    rest = std::fmod(a, b);
+  }
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/// Integers are exact until they wrap, and their negative powers follow `divide`.
+template <class T>
+T power(T base, T exponent) {
+  if constexpr (std::is_integral_v<T>) {
+    if (exponent < 0) base = divide<T>(1, base);
+    T result = 1;
+    for (; exponent != 0; exponent /= 2, base *= base) result *= exponent % 2 != 0 ? base : 1;
+    return result;
+  } else {
+    return std::pow(base, exponent);
+  }
+}
+
+/// -1, 0 or 1. NaN gives 0.
+template <class T>
+T sign(T x) {
+  return (x > 0 ? T{1} : T{0}) - (x < 0 ? T{1} : T{0});
 }
 
 /// `x` rounded towards zero. NaN gives zero, and values out of range give the nearest limit.

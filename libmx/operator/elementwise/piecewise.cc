@@ -1,0 +1,108 @@
+#include "elementwise.h"
+
+namespace mx {
+namespace {
+
+struct Clip {
+  double low = 0;
+  double high = 0;
+
+  void fields(Fields& f) {
+    f("a_min", low, "The lowest value of the result.").described_as("float").required();
+    f("a_max", high, "The highest value of the result.").described_as("float").required();
+  }
+  void infer(Inference& io) const { io.same_shape(); }
+  void run(const KernelCall& call) const {
+    const auto function = [](auto x, auto least, auto most) {
+      return x > most ? most : (x < least ? least : x);
+    };
+    run_elementwise(element_loops<3>(function), call, {low, high});
+  }
+  Value gradient(const Grad& g) const { return call("_backward_clip", {g.dy, g.x, g.y}); }
+  Activation activation() const {
+    if (!(low <= high)) return {};
+    return {Activation::Kind::clip, static_cast<float>(low), static_cast<float>(high)};
+  }
+};
+
+void declare_limits() {
+  declare<Clip>("clip", "Limits each element to a range.")
+      .aliases({"_npi_clip", "_sparse_clip"})
+      .elementwise()
+      .epilogue(EpilogueRole::activation);
+  broadcasting<3>(
+      "_backward_clip", "The gradient, where clipping changed nothing.",
+      [](auto dy, auto x, auto y) { return (x < y) | (x > y) ? 0 : dy; },
+      [](const Grad& g) { return Values{call("_backward_clip", {g.dy, g.in[1], g.in[2]})}; })
+      .inputs({"gradient", "data", "output"});
+
+  binary(
+      {.same_shape = {"_maximum", "_Maximum"},
+       .broadcast = {"broadcast_maximum", "_npi_maximum"},
+       .scalar = {"_maximum_scalar", "_MaximumScalar", "_npi_maximum_scalar"}},
+      "The larger of two arguments. In a tie the first gets the gradient.",
+      [](auto a, auto b) { return math::maximum(a, b); },
+      [](const Grad& g) {
+        return Values{masked(g.dy, g.in[0] >= g.in[1]), masked(g.dy, g.in[0] < g.in[1])};
+      });
+  binary(
+      {.same_shape = {"_minimum", "_Minimum"},
+       .broadcast = {"broadcast_minimum", "_npi_minimum"},
+       .scalar = {"_minimum_scalar", "_MinimumScalar", "_npi_minimum_scalar"}},
+      "The smaller of two arguments. In a tie the first gets the gradient.",
+      [](auto a, auto b) { return math::minimum(a, b); },
+      [](const Grad& g) {
+        return Values{masked(g.dy, g.in[0] <= g.in[1]), masked(g.dy, g.in[0] > g.in[1])};
+      });
+
+  unary(
+      "abs", "Absolute value of each element.", [](auto x) { return std::abs(x); },
+      [](const Grad& g) { return g.dy * call("sign", {g.x}); })
+      .aliases({"_sparse_abs"});
+}
+
+// Integers pass unchanged: a double could not hold them all.
+template <class Rounding>
+constexpr auto on_floats(Rounding /*rounding*/) {
+  return [](auto x) {
+    if constexpr (std::is_integral_v<decltype(x)>) {
+      return x;
+    } else {
+      return Rounding()(x);
+    }
+  };
+}
+
+Value straight_through(const Grad& g) { return g.dy; }
+
+void declare_steps() {
+  const auto sign = [](auto x) { return math::sign(x); };
+  const auto round = on_floats([](auto x) { return std::round(x); });
+  const auto trunc = on_floats([](auto x) { return std::trunc(x); });
+  const auto round_half_down = on_floats([](auto x) {
+    const auto even = std::nearbyint(x);
+    return even - x == 0.5F ? even - 1 : even;
+  });
+  unary("sign", "-1, 0 or 1 by the sign of each element.", sign).aliases({"_sparse_sign"});
+  unary("floor", "Each element rounded down.", on_floats([](auto x) { return std::floor(x); }))
+      .aliases({"_sparse_floor"});
+  unary("ceil", "Each element rounded up.", on_floats([](auto x) { return std::ceil(x); }))
+      .aliases({"_sparse_ceil"});
+  unary("trunc", "Each element rounded towards zero.", trunc).aliases({"_sparse_trunc"});
+  unary("fix", "Each element rounded towards zero.", trunc).aliases({"_sparse_fix"});
+  unary("round", "The integer nearest to each element. Halves round away from zero.", round)
+      .aliases({"_sparse_round"});
+  unary("rint", "The integer nearest to each element. Halves round down.", round_half_down)
+      .aliases({"_sparse_rint"});
+  unary("_contrib_round_ste", "Like `round`, but the gradient passes straight through.", round,
+        straight_through)
+      .aliases({"_sparse__contrib_round_ste"});
+  unary("_contrib_sign_ste", "Like `sign`, but the gradient passes straight through.", sign, straight_through)
+      .aliases({"_sparse__contrib_sign_ste"});
+}
+
+const Family limits(declare_limits);
+const Family steps(declare_steps);
+
+}  // namespace
+}  // namespace mx

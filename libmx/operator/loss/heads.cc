@@ -1,0 +1,115 @@
+#include "elementwise.h"
+#include "floating.h"
+#include "mx/kernels/convert.h"
+
+namespace mx {
+namespace {
+
+struct Regression {
+  enum class Kind : uint8_t { linear, logistic, absolute };
+
+  Kind kind = Kind::linear;
+  float grad_scale = 1;
+
+  void fields(Fields& f) {
+    f("grad_scale", grad_scale,
+      "Multiplies the gradient, which is also divided by the values in one sample.");
+  }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("label", "The targets, as many for each sample as the data has.").usually_same_dtype();
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    const Shape& data = io.shape(0);
+    const Shape& label = io.partial_input(1);
+    const bool fits = label.is_known() && !label.empty() && !data.empty() && label[0] == data[0] &&
+                      label.elements() == data.elements();
+    if (!fits)
+      io.expect_input(1, data.rank() == 2 && data[1] == 1 && label.rank() != 2 ? Shape{data[0]} : data);
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
+  void run(const KernelCall& call) const {
+    if (kind != Kind::logistic) return copy(call.in[0], call.out[0]);
+    map_elements(element_loops<1>([](auto x) { return math::sigmoid(x); }), call.in.first(1), call.out[0],
+                 call.out[0].dtype);
+  }
+
+  // Not from the output: a second derivative would then pass through this rule again.
+  Value gradient(const Grad& g) const {
+    const Shape& shape = g.x.shape();
+    const Value prediction = kind == Kind::logistic ? call("sigmoid", {g.x}) : g.x;
+    const Value error = prediction - cast(reshape(g.in[1], shape), g.x.dtype());
+    const auto per_sample = static_cast<double>(shape.product(1, shape.rank()));
+    return (kind == Kind::absolute ? call("sign", {error}) : error) * (grad_scale / per_sample);
+  }
+};
+
+struct MakeLoss {
+  enum class Normalization : uint8_t { null, batch, valid };
+
+  float grad_scale = 1;
+  float valid_thresh = 0;
+  Normalization normalization = Normalization::null;
+
+  void fields(Fields& f) {
+    f("grad_scale", grad_scale, "The gradient of each element.");
+    f("valid_thresh", valid_thresh, "Elements above this are valid.");
+    f.choice("normalization", normalization, {"null", "batch", "valid"},
+             "Divide the gradient by nothing, by the batch size, or by the number of valid elements.");
+  }
+  void infer(Inference& io) const { io.same_shape(); }
+
+  Value gradient(const Grad& g) const {
+    const Shape& shape = g.x.shape();
+    if (normalization == Normalization::valid) {
+      const Value valid = sum_to(as_floating(g.x > valid_thresh), {});
+      return broadcast_to(grad_scale / (valid + equal(valid, 0)), shape);
+    }
+    const int64_t batch = normalization == Normalization::batch && !shape.empty() ? shape[0] : 1;
+    return full(g.x.graph(), shape, g.x.dtype(), grad_scale / static_cast<double>(batch));
+  }
+};
+
+struct PlainLoss {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.output("loss");
+  }
+  void infer(Inference& io) const { io.same_shape(); }
+  Value gradient(const Grad& g) const { return full(g.x.graph(), g.x.shape(), g.x.dtype(), 1); }
+};
+
+void declare_heads() {
+  using Kind = Regression::Kind;
+  declare("LinearRegressionOutput", "The data, unchanged. Its gradient is that of half the squared error.",
+          Regression{Kind::linear})
+      .aliases({"_sparse_LinearRegressionOutput"})
+      .loss_head()
+      .in_place();
+  declare("LogisticRegressionOutput",
+          "The sigmoid of the data. Its gradient is that of the binary cross-entropy.",
+          Regression{Kind::logistic})
+      .aliases({"_sparse_LogisticRegressionOutput"})
+      .loss_head()
+      .in_place();
+  declare("MAERegressionOutput", "The data, unchanged. Its gradient is that of the absolute error.",
+          Regression{Kind::absolute})
+      .aliases({"_sparse_MAERegressionOutput"})
+      .loss_head()
+      .in_place();
+  declare<MakeLoss>("MakeLoss", "The data, unchanged, as a loss: its gradient is a constant.")
+      .view()
+      .loss_head();
+  declare<PlainLoss>("make_loss", "The data, unchanged, as a loss: its gradient is 1.")
+      .aliases({"_sparse_make_loss"})
+      .view()
+      .loss_head();
+}
+
+const Family family(declare_heads);
+
+}  // namespace
+}  // namespace mx

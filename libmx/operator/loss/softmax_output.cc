@@ -1,0 +1,141 @@
+#include "floating.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/math.h"
+#include "mx/kernels/vectorize.h"
+#include "softmax.h"
+
+namespace mx {
+namespace {
+
+struct SoftmaxSettings {
+  enum class Normalization : uint8_t { null, batch, valid };
+
+  float grad_scale = 1;
+  float ignore_label = -1;
+  bool multi_output = false;
+  bool use_ignore = false;
+  bool preserve_shape = false;
+  Normalization normalization = Normalization::null;
+  bool out_grad = false;
+  float smooth_alpha = 0;
+
+  void fields(Fields& f) {
+    f("grad_scale", grad_scale, "Multiplies the gradient.");
+    f("ignore_label", ignore_label, "The label that marks entries to leave out.");
+    f("multi_output", multi_output, "The classes are axis 1, with a label for each entry of the other axes.");
+    f("use_ignore", use_ignore, "Entries with `ignore_label` get no gradient.");
+    f("preserve_shape", preserve_shape,
+      "The classes are the last axis, not all axes after the first together.");
+    f.choice("normalization", normalization, {"null", "batch", "valid"},
+             "Divide the gradient by nothing, by the batch size, or by the number of labels other than "
+             "`ignore_label`. With `multi_output`, the first two also divide by the labels in one sample.");
+    f("out_grad", out_grad, "Multiply by the gradient that flows in.");
+    f("smooth_alpha", smooth_alpha,
+      "The part of the label's probability that the other classes share. Not for `multi_output`.")
+        .at_least(0)
+        .at_most(1);
+  }
+
+  AxisSplit classes_of(const Shape& data) const {
+    if (multi_output) return {data, 1};
+    if (preserve_shape) return {data, data.rank() - 1};
+    return {{data[0], data.product(1, data.rank())}, 1};
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    const Shape& data = io.shape(0);
+    const int least = multi_output ? 2 : 1;
+    require(data.rank() >= least, "data has shape ", data, ", but must have at least ", least, " axes");
+    const AxisSplit split = classes_of(data);
+    const Shape& label = io.partial_input(1);
+    if (label == data) return;
+    if (multi_output) {
+      if (label != data.without(1) && label != data.with(1, 1))
+        io.expect_input(1, {split.outer, split.inner});
+    } else if (label != Shape{split.outer}) {
+      io.expect_input(1, data.rank() == 1 ? Shape{split.outer} : data.without(data.rank() - 1));
+    }
+  }
+};
+
+struct SoftmaxOutput : SoftmaxSettings {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("label", "Class numbers, or probabilities in the shape of the data.").usually_same_dtype();
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    softmax(call.input<T>(0), call.output<T>(0), classes_of(call.in[0].shape));
+  }
+
+  Value gradient(const Grad& g) const {
+    const Value difference = call("_backward_SoftmaxOutput", {g.y, g.in[1]}, g.attributes);
+    return out_grad ? difference * g.dy : difference;
+  }
+};
+
+struct SoftmaxOutputBackward : SoftmaxSettings {
+  void ports(Ports& p) const {
+    p.input("output");
+    p.input("label").any_dtype();
+  }
+
+  template <class T>
+  double divisor(std::span<const T> labels, AxisSplit split) const {
+    if (normalization == Normalization::valid) {
+      const auto counts = [&](T label) { return math::to_integer(label) != math::to_integer(ignore_label); };
+      return static_cast<double>(std::max<int64_t>(1, std::ranges::count_if(labels, counts)));
+    }
+    return static_cast<double>(normalization == Normalization::batch ? std::ssize(labels) : split.inner);
+  }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const T* y = call.input<T>(0);
+    const std::span labels(call.input<T>(1), call.in[1].elements());
+    T* dx = call.output<T>(0);
+    if (call.out[0].elements() == 0) return;
+    if (call.in[1].shape == call.in[0].shape) {
+      return parallel_each(std::ssize(labels), 1,
+                           [&](int64_t at) { dx[at] = grad_scale * (y[at] - labels[at]); });
+    }
+    const AxisSplit split = classes_of(call.in[0].shape);
+    const auto scale = static_cast<T>(grad_scale / divisor(labels, split));
+    const T smoothing = multi_output || split.size == 1 ? 0 : smooth_alpha;
+    const T for_others = smoothing == 0 ? 0 : smoothing / static_cast<T>(split.size - 1);
+    const int64_t count = split.size * split.inner;
+    parallel_each(split.outer, count, [&](int64_t sample) {
+      T* row = dx + (sample * count);
+      vectorized_for<T>([=, from = y + (sample * count)] {
+#pragma omp simd
+        for (int64_t at = 0; at < count; ++at) row[at] = scale * (from[at] - for_others);
+      });
+      for (int64_t place = 0; place < split.inner; ++place) {
+        const int64_t label = math::to_integer(labels[(sample * split.inner) + place]);
+        if (use_ignore && label == math::to_integer(ignore_label)) {
+          for (int64_t at = place; at < count; at += split.inner) row[at] = 0;
+        } else if (label >= 0 && label < split.size) {
+          row[(label * split.inner) + place] -= scale * (1 - smoothing - for_others);
+        }
+      }
+    });
+  }
+};
+
+void declare_softmax_output() {
+  declare<SoftmaxOutput>("SoftmaxOutput",
+                         "The softmax of the data. Its gradient is that of the cross-entropy with the label.")
+      .aliases({"Softmax"})
+      .loss_head()
+      .in_place();
+  declare<SoftmaxOutputBackward>("_backward_SoftmaxOutput",
+                                 "The gradient of the cross-entropy, from the probabilities.");
+}
+
+const Family family(declare_softmax_output);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,120 @@
+#include "floating.h"
+
+namespace mx {
+namespace {
+
+void require_channels(const Shape& data) {
+  require(data.rank() >= 2, "data has shape ", data,
+          ", but must have at least 2 axes: (batch, channel, ...)");
+}
+
+// The result, the mean and the deviation, for one group of channels for each entry of gamma.
+Values normalize_groups(const Call& c, float eps) {
+  const Shape& shape = c.in[0].shape();
+  const int64_t groups = c.in[1].shape()[0];
+  const int64_t size = groups == 0 ? 0 : shape.product(1, shape.rank()) / groups;
+  const auto filled = [&](double value) { return full(c.graph, {size}, c.in[0].dtype(), value); };
+  const Values plain = call_all(
+      "LayerNorm", {reshape(c.in[0], {shape[0], groups, size}), filled(1), filled(0)}, {{"eps", eps}});
+  const Value scaled =
+      call("_internal_scale_shift", {plain[0], along_axis(c.in[1], 1, 3), along_axis(c.in[2], 1, 3)});
+  return {reshape(scaled, shape), reshape(plain[1], {shape[0], groups}),
+          reshape(plain[2], {shape[0], groups})};
+}
+
+struct GroupNorm {
+  int num_groups = 1;
+  float eps = 1e-5F;
+  bool output_mean_var = false;
+
+  void fields(Fields& f) {
+    f("num_groups", num_groups, "Number of groups of neighbouring channels.").at_least(1);
+    f("eps", eps, "Added to the variance.");
+    f("output_mean_var", output_mean_var, "Also return the mean and the standard deviation.");
+  }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("gamma", "The scale for each group.").parameter();
+    p.input("beta", "The shift for each group.").parameter();
+    p.output("output");
+    p.output("mean").hidden(!output_mean_var);
+    p.output("std").hidden(!output_mean_var);
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    for (const int parameter : {1, 2}) io.expect_input(parameter, {num_groups});
+    const Shape& data = io.shape(0);
+    require_channels(data);
+    require(data[1] % num_groups == 0, "the ", data[1], " channels of data ", data, " do not split into ",
+            num_groups, " groups");
+    for (const int statistic : {1, 2}) io.set_output(statistic, {data[0], num_groups});
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+  Values expand(const Call& c) const { return normalize_groups(c, eps); }
+};
+
+struct InstanceNorm {
+  float eps = 1e-3F;
+
+  void fields(Fields& f) { f("eps", eps, "Added to the variance."); }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("gamma", "The scale for each channel.").parameter();
+    p.input("beta", "The shift for each channel.").parameter();
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    const Shape& data = io.partial_input(0);
+    if (!data.has_rank()) return;
+    require_channels(data);
+    for (const int parameter : {1, 2}) io.expect_input(parameter, {data[1]});
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+  Value expand(const Call& c) const { return normalize_groups(c, eps)[0]; }
+};
+
+struct L2Normalization {
+  enum class Mode : uint8_t { instance, channel, spatial };
+
+  float eps = 1e-10F;
+  Mode mode = Mode::instance;
+
+  void fields(Fields& f) {
+    f("eps", eps, "Added to the sum of squares.");
+    f.choice("mode", mode, {"instance", "channel", "spatial"},
+             "Sum over all axes but the first, over axis 1, or over the axes after axis 1.");
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape();
+    const Shape& data = io.shape(0);
+    const int least = mode == Mode::spatial ? 3 : 2;
+    require(data.rank() >= least, "data has shape ", data, ", but this mode needs at least ", least, " axes");
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
+  Value expand(const Call& c) const {
+    const Value x = as_floating(c.in[0]);
+    const int end = mode == Mode::channel ? 2 : x.rank();
+    Dims axes;
+    for (int axis = mode == Mode::spatial ? 2 : 1; axis < end; ++axis) axes.push_back(axis);
+    return cast(x * rsqrt(sum_over(square(x), axes) + eps), c.in[0].dtype());
+  }
+};
+
+void declare_normalizations() {
+  declare<GroupNorm>(
+      "GroupNorm",
+      "Brings each group of channels of each sample to mean 0 and variance 1, then scales and shifts it.");
+  declare<InstanceNorm>(
+      "InstanceNorm",
+      "Brings each channel of each sample to mean 0 and variance 1, then scales and shifts it.");
+  declare<L2Normalization>("L2Normalization", "Divides by the root of a sum of squares.");
+}
+
+const Family family(declare_normalizations);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "mx/operator/declare.h"
+
+namespace mx {
+
+/// The settings and the shape rule that reductions share.
+struct ReducedAxes {
+  std::optional<Dims> axis;
+  bool keepdims = false;
+  bool exclude = false;
+
+  void fields(Fields& f) {
+    f("axis", axis, "Axes to reduce. None or () means all of them.");
+    f("keepdims", keepdims, "Keep the reduced axes, with size one.");
+    f("exclude", exclude, "Reduce the axes that `axis` does not name.");
+  }
+
+  /// The axes of `input` that are reduced, in ascending order.
+  Dims axes_of(const Shape& input) const {
+    const bool reduces_all = !axis || axis->empty();
+    Dims times_named(input.size(), 0);
+    for (const int64_t named : axis.value_or(Dims())) {
+      require(++times_named[input.axis(named)] == 1, "axis ", axis, " names an axis twice");
+    }
+    Dims axes;
+    for (int index = 0; index < input.rank(); ++index) {
+      if (reduces_all || (times_named[index] == 1) != exclude) axes.push_back(index);
+    }
+    return axes;
+  }
+
+  /// `input` with size one on the reduced axes.
+  Shape kept(Shape input) const {
+    for (const int64_t reduced : axes_of(input)) input[reduced] = 1;
+    return input;
+  }
+
+  Shape result(Shape input) const {
+    if (keepdims) {
+      input = kept(input);
+    } else {
+      const Dims axes = axes_of(input);
+      for (size_t index = axes.size(); index-- > 0;) input.erase_at(axes[index]);
+    }
+    return input.empty() ? Shape{1} : input;
+  }
+
+  void infer(Inference& io) const {
+    if (io.partial_input(0).has_rank()) io.set_output(0, result(io.partial_input(0)));
+  }
+
+  /// For reductions that pick an element, and so have no result for none.
+  void require_elements(const Shape& input) const {
+    for (const int64_t reduced : axes_of(input))
+      require(input[reduced] != 0, "data has shape ", input, ", but axis ", reduced, " must not be empty");
+  }
+};
+
+}  // namespace mx
