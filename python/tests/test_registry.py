@@ -11,6 +11,7 @@ from operator_cases import collect
 #: Operators that a row of the table cannot describe, and the file that tests each.
 TESTED_ELSEWHERE = {
     "_set_value": "test_ndarray.py",
+    "reset_arrays": "test_optimizers.py",
 }
 
 

@@ -22,6 +22,23 @@ struct Fill {
   void run(const KernelCall& call) const { fill(call.out[0], value); }
 };
 
+struct UntypedZeros {
+  Shape shape = Shape::unknown();
+  std::optional<Context> context;
+  int dtype_code = -1;
+
+  void fields(Fields& f) {
+    f("shape", shape, "Shape of the result. Sizes left unknown are inferred from how it is used.");
+    f("ctx", context, "Device of the result, such as cpu(0).");
+    f("dtype", dtype_code, "The code of the dtype, or -1 to infer it from how the result is used.");
+  }
+  void infer(Inference& io) const { io.set_output(0, shape); }
+  void infer_dtypes(Inference& io) const {
+    if (dtype_code != -1) io.set_output_dtype(0, dtype_from_code(dtype_code));
+  }
+  void run(const KernelCall& call) const { fill(call.out[0], 0); }
+};
+
 /// A Fill whose shape is exact in either shape mode.
 struct ExactFill {
   Dims shape;
@@ -58,6 +75,8 @@ void declare_fills() {
   declare("_ones", "An array of ones.", Fill{.value = 1}).inputs({});
   declare("_full", "An array with one value throughout.", Fill{.value_is_setting = true})
       .aliases({"_npi_full"})
+      .inputs({});
+  declare<UntypedZeros>("_zeros_without_dtype", "An array of zeros whose dtype may be left to inference.")
       .inputs({});
   declare<ExactFill>("_internal_full", "An array with one value throughout.").inputs({});
   declare<SetValue>("_set_value", "Sets every element of the output that it is given.").inputs({});

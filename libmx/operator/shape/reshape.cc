@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
 
 namespace mx {
@@ -140,7 +141,89 @@ struct Flatten : Reshaping {
   }
 };
 
+struct ExpandDims : Reshaping {
+  int axis = 0;
+
+  void fields(Fields& f) { f("axis", axis, "Place of the new axis in the result.").required(); }
+  void infer(Inference& io) const {
+    if (const Shape& input = io.partial_input(0); input.has_rank())
+      io.set_output(0, input.with_inserted(normalize_axis(axis, input.rank() + 1), 1));
+    if (const Shape& output = io.partial_output(0); output.has_rank())
+      io.expect_input(0, output.without(output.axis(axis)));
+  }
+};
+
+struct Squeeze : Reshaping {
+  std::optional<Dims> axes;
+  bool allows_scalar = false;
+
+  void fields(Fields& f) { f("axis", axes, "The axes to drop; by default, all of size one."); }
+  void validate() { allows_scalar = is_numpy_shape(); }
+
+  void infer(Inference& io) const {
+    const Shape& input = axes ? io.partial_input(0) : io.shape(0);
+    if (!input.has_rank()) return;
+    std::vector<bool> is_named(input.size());
+    for (const int64_t named : axes.value_or(Dims())) {
+      const int axis = input.axis(named);
+      require(!is_named[axis], "axis ", axes, " names an axis twice");
+      require(input[axis] == 1 || input[axis] == unknown_size, "cannot drop axis ", named, " of shape ",
+              input, ", because its size is not 1");
+      is_named[axis] = true;
+    }
+    Shape result;
+    for (int axis = 0; axis < input.rank(); ++axis) {
+      if (axes ? !is_named[axis] : input[axis] != 1) result.push_back(input[axis]);
+    }
+    io.set_output(0, result.empty() && !allows_scalar ? Shape{1} : result);
+  }
+};
+
+struct ReshapeLike {
+  std::optional<int> lhs_begin;
+  std::optional<int> lhs_end;
+  std::optional<int> rhs_begin;
+  std::optional<int> rhs_end;
+
+  void fields(Fields& f) {
+    f("lhs_begin", lhs_begin, "First axis of `lhs` to replace; 0 by default.");
+    f("lhs_end", lhs_end, "One past the last axis of `lhs` to replace; by default, its rank.");
+    f("rhs_begin", rhs_begin, "First axis of `rhs` to take; 0 by default.");
+    f("rhs_end", rhs_end, "One past the last axis of `rhs` to take; by default, its rank.");
+  }
+  void ports(Ports& p) const {
+    p.input("lhs");
+    p.input("rhs", "Gives the sizes; its values are not read.").usually_same_dtype();
+  }
+
+  static std::pair<int, int> axes_of(const Shape& shape, std::optional<int> begin, std::optional<int> end) {
+    const auto from_front = [&](int axis) { return axis < 0 ? axis + shape.rank() : axis; };
+    const int first = from_front(begin.value_or(0));
+    const int last = from_front(end.value_or(shape.rank()));
+    require(0 <= first && first <= last && last <= shape.rank(), "axes [", begin, ", ", end,
+            ") do not fit shape ", shape);
+    return {first, last};
+  }
+
+  void infer(Inference& io) const {
+    const Shape& lhs = io.partial_input(0);
+    const Shape& rhs = io.shape(1);
+    if (!lhs.has_rank()) return;
+    const auto [first, last] = axes_of(lhs, lhs_begin, lhs_end);
+    const auto [rhs_first, rhs_last] = axes_of(rhs, rhs_begin, rhs_end);
+    infer_reshape(io,
+                  join(join(lhs.part(0, first), rhs.part(rhs_first, rhs_last)), lhs.part(last, lhs.rank())));
+  }
+
+  Value expand(const Call& c) const { return reshape(c.in[0], c.out_types[0].shape); }
+};
+
 void declare_reshapes() {
+  declare<ExpandDims>("expand_dims", "Inserts an axis of size one.").aliases({"_npi_expand_dims"}).view();
+  declare<Squeeze>("squeeze", "Drops axes of size one.").view();
+  declare<ReshapeLike>("reshape_like",
+                       "The elements of `lhs` under the shape of `rhs`, or under some of its axes.")
+      .aliases({"_npx_reshape_like"});
   declare<Reshape>("Reshape", "The same elements under another shape.").aliases({"reshape"}).view();
   declare<ExactReshape>("_internal_reshape", "The same elements under another shape.").view();
   declare<Flatten>("Flatten", "Merges all axes but the first into one.")

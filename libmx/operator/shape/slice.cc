@@ -1,62 +1,68 @@
-#include "mx/kernels/convert.h"
-#include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/window.h"
 
 namespace mx {
 namespace {
 
-/// Entries begin, begin + step, ... of every axis of an array of shape `whole`.
-struct Window {
-  Dims whole;
-  Dims begin;
-  Dims count;
-  Dims step;
+/// Python's slices on the leading axes.
+struct Slicing {
+  using Bounds = std::vector<std::optional<int64_t>>;
+
+  Bounds begin;
+  Bounds end;
+  Bounds step;
 
   void fields(Fields& f) {
-    f("whole", whole, "Shape of the larger array.").at_least(0);
-    f("begin", begin, "First entry on each axis.");
-    f("count", count, "Number of entries on each axis.").at_least(0);
-    f("step", step, "Distance between entries on each axis.");
+    f("begin", begin, "First entry on each leading axis, as in a Python slice.").required();
+    f("end", end, "The entry to stop before on each leading axis, as in a Python slice.").required();
+    f("step", step, "Distance between entries on each leading axis; negative values run backwards.");
   }
 
-  void validate() const {
-    require(begin.size() == whole.size() && count.size() == whole.size() && step.size() == whole.size(),
-            "whole, begin, count and step must have one length");
-    for (size_t axis = 0; axis < whole.size(); ++axis) {
-      if (count[axis] == 0) continue;
-      const int64_t last = begin[axis] + checked_product(count[axis] - 1, step[axis]);
-      require(std::min(begin[axis], last) >= 0 && std::max(begin[axis], last) < whole[axis],
-              "the slice leaves shape ", whole, " on axis ", axis);
+  void validate() {
+    if (step.empty()) step.resize(begin.size());
+    require(end.size() == begin.size() && step.size() == begin.size(), "begin ", begin, ", end ", end,
+            " and step ", step, " must have one length");
+  }
+
+  /// Unknown sizes stay unknown.
+  Window window(const Shape& shape) const {
+    require(begin.size() <= shape.size(), "begin ", begin, " has more entries than shape ", shape,
+            " has axes");
+    Window result(shape);
+    for (int axis = 0; axis < std::ssize(begin); ++axis) {
+      if (shape[axis] == unknown_size) continue;
+      result.narrow(axis, Range::of_slice(begin[axis], end[axis], step[axis].value_or(1), shape[axis]));
     }
-  }
-
-  Strided of(const View& array) const {
-    Strided window = array;
-    for (int axis = 0; axis < array.shape.rank(); ++axis)
-      window = window.sliced(axis, begin[axis], count[axis], step[axis]);
-    return window;
+    return result;
   }
 };
 
-struct TakeWindow : Window {
+struct Slice : Slicing {
   void infer(Inference& io) const {
-    io.expect_input(0, whole);
-    io.set_output(0, count);
+    if (io.partial_input(0).has_rank()) io.set_output(0, window(io.partial_input(0)).count);
   }
-  void run(const KernelCall& call) const { copy_strided(of(call.in[0]), call.out[0]); }
-  Value gradient(const Grad& g) const { return call("_internal_unslice", {g.dy}, g.attributes); }
+  Value expand(const Call& c) const { return window(c.in[0].shape()).take(c.in[0]); }
 };
 
-struct PutWindow : Window {
+struct SliceAssign : Slicing {
   void infer(Inference& io) const {
-    io.expect_input(0, count);
-    io.set_output(0, whole);
+    io.same_shape(1);
+    io.expect_input(1, window(io.shape(0)).count);
   }
-  void run(const KernelCall& call) const {
-    fill(call.out[0], 0);
-    copy_strided(call.in[0], of(call.out[0]));
+  Value expand(const Call& c) const { return window(c.in[0].shape()).assign(c.in[0], c.in[1]); }
+};
+
+struct SliceAssignScalar : Slicing {
+  double scalar = 0;
+
+  void fields(Fields& f) {
+    f("scalar", scalar, "The value to assign.");
+    Slicing::fields(f);
   }
-  Value gradient(const Grad& g) const { return call("_internal_slice", {g.dy}, g.attributes); }
+  void infer(Inference& io) const { io.same_shape(); }
+  Value expand(const Call& c) const {
+    return window(c.in[0].shape()).assign(c.in[0], scalar_like(c.in[0], scalar));
+  }
 };
 
 struct SliceAxis {
@@ -90,19 +96,119 @@ struct SliceAxis {
   Value expand(const Call& c) const {
     const Shape& whole = c.in[0].shape();
     const int sliced = whole.axis(axis);
-    const Dims first = Shape(Dims(whole.size(), 0)).with(sliced, range(whole[sliced]).first);
-    return call("_internal_slice", c.in,
-                {{"whole", whole},
-                 {"begin", first},
-                 {"count", c.out_types[0].shape},
-                 {"step", Dims(whole.size(), 1)}});
+    const auto [first, stop] = range(whole[sliced]);
+    return Window(whole).narrow(sliced, {first, stop - first}).take(c.in[0]);
+  }
+};
+
+struct SliceLike {
+  Dims axes;
+
+  void fields(Fields& f) {
+    f("axes", axes, "The axes to cut; all by default. Negative ones count from the end of data.");
+  }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("shape_like", "Gives the sizes; its values are not read.").usually_same_dtype();
+  }
+
+  void infer(Inference& io) const {
+    const Shape& data = io.shape(0);
+    const Shape& like = io.shape(1);
+    require(!axes.empty() || data.rank() == like.rank(), "without axes, data ", data, " and shape_like ",
+            like, " must have the same number of axes");
+    Shape result = axes.empty() ? like : data;
+    for (const int64_t axis : axes) result[data.axis(axis)] = like[like.axis(data.axis(axis))];
+    require(std::ranges::equal(result, data, std::less_equal()), "cannot cut data ", data,
+            " to the larger shape ", result);
+    io.set_output(0, result);
+  }
+
+  Value expand(const Call& c) const {
+    Window window(c.in[0].shape());
+    window.count = c.out_types[0].shape;
+    return window.take(c.in[0]);
+  }
+};
+
+struct Crop {
+  int num_args = 1;
+  Dims offset = {0, 0};
+  Dims h_w = {0, 0};
+  bool center_crop = false;
+
+  void fields(Fields& f) {
+    f("num_args", num_args, "1 to crop to `h_w`, or 2 to crop to the size of the second input.")
+        .required()
+        .at_least(1)
+        .at_most(2);
+    f("offset", offset, "The first row and column to keep.").at_least(0);
+    f("h_w", h_w, "Height and width of the result, if there is one input.").at_least(0);
+    f("center_crop", center_crop, "Keep the middle, and ignore `offset`.");
+  }
+  void validate() const {
+    require(offset.size() == 2 && h_w.size() == 2, "offset ", offset, " and h_w ", h_w,
+            " must each have two entries");
+    require(num_args == 2 || std::ranges::min(h_w) > 0,
+            "with one input, h_w must give a height and a width, not ", h_w);
+  }
+  void ports(Ports& p) const {
+    p.variadic("data", num_args, "The images, and perhaps others of the wanted size.");
+  }
+
+  Window window(const Shape& data, const Shape& size) const {
+    Window result(data);
+    for (int side = 0; side < 2; ++side) {
+      const int64_t spare = data[2 + side] - size[side];
+      const int64_t first = center_crop ? spare / 2 : offset[side];
+      require(spare >= 0 && first <= spare, "a crop of size ", size, " at offset ", offset,
+              " does not fit data ", data);
+      result.narrow(2 + side, {first, size[side]});
+    }
+    return result;
+  }
+
+  void infer(Inference& io) const {
+    const char* layout = "(batch, channel, height, width)";
+    const Shape size = num_args == 2 ? io.shape(1, 4, layout).part(2, 4) : Shape(h_w);
+    io.set_output(0, window(io.shape(0, 4, layout), size).count);
+  }
+
+  Value expand(const Call& c) const {
+    return window(c.in[0].shape(), c.out_types[0].shape.part(2, 4)).take(c.in[0]);
+  }
+};
+
+struct Reverse {
+  Dims axes;
+
+  void fields(Fields& f) { f("axis", axes, "The axes to reverse.").required(); }
+  void infer(Inference& io) const { io.same_shape(); }
+
+  Value expand(const Call& c) const {
+    const Shape& shape = c.in[0].shape();
+    Window window(shape);
+    for (const int64_t named : axes) {
+      const int axis = shape.axis(named);
+      require(window.step[axis] == 1, "axis ", axes, " names an axis twice");
+      window.narrow(axis, {shape[axis] - 1, shape[axis], -1});
+    }
+    return window.take(c.in[0]);
   }
 };
 
 void declare_slices() {
-  declare<TakeWindow>("_internal_slice", "A strided window of the input.");
-  declare<PutWindow>("_internal_unslice", "Zeros, with the input in a strided window.");
+  declare<Slice>("slice", "The part of an array that Python's slices select.")
+      .aliases({"crop", "_npi_slice", "_npx_slice", "_sparse_slice"});
+  declare<SliceAssign>("_slice_assign", "`lhs`, with a slice of it replaced by `rhs`.")
+      .aliases({"_crop_assign", "_npi_slice_assign"})
+      .inputs({"lhs", "rhs"});
+  declare<SliceAssignScalar>("_slice_assign_scalar", "The input, with a slice of it set to one value.")
+      .aliases({"_crop_assign_scalar", "_npi_slice_assign_scalar"});
   declare<SliceAxis>("slice_axis", "A range of entries along one axis.");
+  declare<SliceLike>("slice_like", "The leading entries of each axis, as many as another array has.");
+  declare<Crop>("Crop", "Cuts a rectangle out of each image.").counted_by("num_args");
+  declare<Reverse>("reverse", "Reverses the order of entries along some axes.").aliases({"flip"});
 }
 
 const Family family(declare_slices);

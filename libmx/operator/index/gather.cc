@@ -1,0 +1,273 @@
+#include "gather.h"
+
+#include <cstring>
+
+#include "mx/common/parallel.h"
+#include "mx/kernels/convert.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+constexpr std::array mode_names = {"clip", "wrap", "raise"};
+
+/// The indices of a Gather, all brought into range. Each chooses one run of adjacent elements.
+class Positions {
+ public:
+  Positions(const Gather& gather, const View& indices)
+      : outer(gather.whole[0]),
+        size(gather.whole[1]),
+        count(gather.layout[1]),
+        lanes(gather.layout[2]),
+        run(lanes == 1 ? gather.whole[2] : 1),
+        outer_stride_(gather.layout[0] == 1 ? 0 : count * lanes),
+        entries_(indices.elements()) {
+    copy(indices, entries_.view(indices.shape));
+    for (int64_t& index : entries_) {
+      if (index >= 0 && index < size) continue;
+      require(gather.mode != IndexMode::raise && size > 0, "index ", index,
+              " is out of range for an axis of size ", size);
+      index = gather.mode == IndexMode::clip ? std::clamp<int64_t>(index, 0, size - 1)
+                                             : ((index % size) + size) % size;
+    }
+  }
+
+  /// Calls `visit(run in the whole array, run among the chosen values)` for rows [begin, end) of the latter.
+  template <class Visitor>
+  void for_chosen_rows(int64_t begin, int64_t end, const Visitor& visit) const {
+    for (int64_t block = begin / count; block * count < end; ++block) {
+      const int64_t* indices = entries_.data() + (block * outer_stride_);
+      const int64_t stop = std::min(count, end - (block * count));
+      for (int64_t entry = std::max<int64_t>(0, begin - (block * count)); entry < stop; ++entry) {
+        for (int64_t lane = 0; lane < lanes; ++lane) {
+          visit((((block * size) + indices[(entry * lanes) + lane]) * lanes) + lane,
+                (((block * count) + entry) * lanes) + lane);
+        }
+      }
+    }
+  }
+
+  /// The same for all that land in rows [begin, end) of the whole array. Threads that own such rows
+  /// never collide, and see equal indices in their order.
+  template <class Visitor>
+  void for_whole_rows(int64_t begin, int64_t end, const Visitor& visit) const {
+    for_chosen_rows(begin / size * count, ceil_div(end, size) * count, [&](int64_t whole, int64_t chosen) {
+      if (whole >= begin * lanes && whole < end * lanes) visit(whole, chosen);
+    });
+  }
+
+  /// Shares the rows of the whole array out among threads, in few pieces since each reads the indices anew.
+  void share_whole_rows(FunctionRef<void(int64_t, int64_t)> body) const {
+    const int64_t rows = outer * size;
+    const int64_t pieces = std::min<int64_t>(rows, available_threads());
+    const int64_t cost = outer * (size + count) * lanes * run / pieces;
+    parallel_for(pieces, cost,
+                 [&](int64_t first, int64_t last) { body(rows * first / pieces, rows * last / pieces); });
+  }
+
+  int64_t outer;
+  int64_t size;
+  int64_t count;
+  int64_t lanes;  ///< Indices side by side in a row.
+  int64_t run;
+
+ private:
+  int64_t outer_stride_;
+  Scratch<int64_t> entries_;
+};
+
+void copy_run(const View& source, int64_t from, const View& target, int64_t to, size_t bytes) {
+  // A constant size saves the call for the commonest short run.
+  if (bytes == sizeof(float)) {
+    std::memcpy(target.as<float>() + to, source.as<float>() + from, sizeof(float));
+  } else {
+    std::memcpy(target.as<char>() + (to * bytes), source.as<char>() + (from * bytes), bytes);
+  }
+}
+
+template <class T>
+void scatter_add(const Positions& positions, const View& values, T* sums) {
+  const ReadAs<T> terms(values);
+  const int64_t run = positions.run;
+  positions.share_whole_rows([&](int64_t begin, int64_t end) {
+    std::fill(sums + (begin * positions.lanes * run), sums + (end * positions.lanes * run), T{0});
+    if (positions.count == 0) return;
+    positions.for_whole_rows(begin, end, [&](int64_t whole, int64_t chosen) {
+      T* to = sums + (whole * run);
+      const T* from = terms.data() + (chosen * run);
+      for (int64_t index = 0; index < run; ++index) to[index] += from[index];
+    });
+  });
+}
+
+Attributes attributes_of(const Gather& gather) {
+  return {{"whole", gather.whole},
+          {"layout", gather.layout},
+          {"mode", mode_names[static_cast<int>(gather.mode)]}};
+}
+
+}  // namespace
+
+Gather Gather::slices(const Shape& shape, int axis, int64_t count, IndexMode mode) {
+  const AxisSplit split(shape, axis);
+  return {{split.outer, split.size, split.inner}, {1, count, 1}, mode};
+}
+
+Gather Gather::elements(const Shape& shape, int axis, int64_t count, IndexMode mode) {
+  const AxisSplit split(shape, axis);
+  return {{split.outer, split.size, split.inner}, {split.outer, count, split.inner}, mode};
+}
+
+void Gather::take(const View& array, const View& indices, const View& values) const {
+  if (values.elements() == 0) return;
+  const Positions positions(*this, indices);
+  const size_t bytes = positions.run * size_of(array.dtype);
+  parallel_for(positions.outer * positions.count, whole[2], [&](int64_t begin, int64_t end) {
+    positions.for_chosen_rows(begin, end,
+                              [&](int64_t from, int64_t to) { copy_run(array, from, values, to, bytes); });
+  });
+}
+
+void Gather::put(const View& array, const View& values, const View& indices, const View& result) const {
+  const Positions positions(*this, indices);
+  if (array.data != result.data) copy(array, result);
+  if (values.elements() == 0) return;
+  const size_t bytes = positions.run * size_of(array.dtype);
+  positions.share_whole_rows([&](int64_t begin, int64_t end) {
+    positions.for_whole_rows(begin, end,
+                             [&](int64_t to, int64_t from) { copy_run(values, from, result, to, bytes); });
+  });
+}
+
+Value Gather::take(const Value& array, const Value& indices, const Shape& shape) const {
+  return reshape(call("_internal_gather", {array, indices}, attributes_of(*this)), shape);
+}
+
+Value Gather::add(const Value& values, const Value& indices, const Shape& shape) const {
+  return call("_internal_scatter_add", {values, indices}, with(attributes_of(*this), {{"shape", shape}}));
+}
+
+Value Gather::put(const Value& array, const Value& values, const Value& indices) const {
+  return call("_internal_put", {array, values, indices}, attributes_of(*this));
+}
+
+std::pair<Value, Value> Gather::put_gradients(const Value& dy, const Value& indices,
+                                              const Shape& shape) const {
+  // A value that a later one overwrote has no effect. Putting serial numbers shows which stayed.
+  const Gather by_index{layout.with(1, whole[1]), layout, mode};
+  const Value serials = reshape(iota(dy.graph(), layout.elements()), layout);
+  const Value slots = by_index.put(full(dy.graph(), by_index.whole, DType::int64, 0), serials, indices);
+  const Value stayed = equal(by_index.take(slots, indices, layout), serials);
+  return {put(dy, full(dy.graph(), chosen(), dy.dtype(), 0), indices),
+          reshape(masked(take(dy, indices, chosen()), stayed), shape)};
+}
+
+Value iota(Graph& graph, int64_t count) {
+  return call("_contrib_arange_like", {full(graph, {count}, DType::int64, 0)});
+}
+
+namespace {
+
+struct GatherOperator : Gather {
+  void fields(Fields& f) {
+    f("whole", whole_sizes, "The larger array as (outer, size, inner).").required().at_least(0);
+    f("layout", layout_sizes, "The indices as (1, count, 1) or (outer, count, inner).")
+        .required()
+        .at_least(0);
+    f.choice("mode", mode, {"clip", "wrap", "raise"}, "What becomes of an index that is out of range.");
+  }
+
+  void validate() {
+    whole = whole_sizes;
+    layout = layout_sizes;
+    require(
+        whole.rank() == 3 && layout.rank() == 3 && (layout == chosen() || layout == Shape{1, layout[1], 1}),
+        "indices of layout ", layout, " cannot choose from ", whole);
+  }
+
+  static void expect_size(const Inference& io, int input, const Shape& shape) {
+    require(io.shape(input).elements() == shape.elements(), io.input_name(input), " has shape ",
+            io.shape(input), ", but must have as many elements as ", shape);
+  }
+
+  // Exact in either shape mode, unlike a Shape.
+  Dims whole_sizes;
+  Dims layout_sizes;
+};
+
+struct TakeEntries : GatherOperator {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("indices").any_dtype();
+  }
+  void infer(Inference& io) const {
+    expect_size(io, 0, whole);
+    expect_size(io, 1, layout);
+    io.set_output(0, chosen());
+  }
+  void run(const KernelCall& call) const { take(call.in[0], call.in[1], call.out[0]); }
+  Value gradient(const Grad& g) const { return add(g.dy, g.in[1], g.x.shape()); }
+};
+
+struct AddEntries : GatherOperator {
+  Dims shape;
+
+  void fields(Fields& f) {
+    GatherOperator::fields(f);
+    f("shape", shape, "Shape of the result.").at_least(0);
+  }
+  void ports(Ports& p) const {
+    p.input("values");
+    p.input("indices").any_dtype();
+  }
+
+  void infer(Inference& io) const {
+    require(Shape(shape).elements() == whole.elements(), "shape ", shape, " must have as many elements as ",
+            whole);
+    expect_size(io, 0, chosen());
+    expect_size(io, 1, layout);
+    io.set_output(0, shape);
+  }
+
+  void run(const KernelCall& call) const {
+    const View& result = call.out[0];
+    if (result.elements() == 0) return;
+    const Positions positions(*this, call.in[1]);
+    if (result.dtype == DType::float32) return scatter_add(positions, call.in[0], result.as<float>());
+    const Scratch<double> sums(result.elements());
+    scatter_add(positions, call.in[0], sums.data());
+    copy(sums.view(result.shape), result);
+  }
+
+  Value gradient(const Grad& g) const { return take(g.dy, g.in[1], g.x.shape()); }
+};
+
+struct PutEntries : GatherOperator {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("values");
+    p.input("indices").any_dtype();
+  }
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    expect_size(io, 0, whole);
+    expect_size(io, 1, chosen());
+    expect_size(io, 2, layout);
+  }
+  void run(const KernelCall& call) const { put(call.in[0], call.in[1], call.in[2], call.out[0]); }
+  Values gradient(const Grad& g) const {
+    const auto [for_array, for_values] = put_gradients(g.dy, g.in[2], g.in[1].shape());
+    return {for_array, for_values};
+  }
+};
+
+void declare_gathers() {
+  declare<TakeEntries>("_internal_gather", "Entries along one axis, chosen by indices.");
+  declare<AddEntries>("_internal_scatter_add", "Zeros, with values added at indices along one axis.");
+  declare<PutEntries>("_internal_put", "The input, with values put at indices along one axis.").in_place();
+}
+
+const Family family(declare_gathers);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,144 @@
+#include "gather.h"
+#include "mx/kernels/convert.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+/// A batch of sequences of different lengths, padded to one number of steps.
+struct Sequences {
+  bool use_sequence_length = false;
+  int axis = 0;
+
+  void length_field(Fields& f) {
+    f("use_sequence_length", use_sequence_length,
+      "Take `sequence_length`. Otherwise every sequence has all steps.");
+  }
+  void axis_field(Fields& f) {
+    f("axis", axis, "The axis of the steps, 0 or 1. The other is the batch.").at_least(0).at_most(1);
+  }
+  void fields(Fields& f) {
+    length_field(f);
+    axis_field(f);
+  }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("sequence_length", "The length of each sequence.")
+        .usually_same_dtype()
+        .only_if(use_sequence_length);
+  }
+
+  void infer_lengths(Inference& io) const {
+    const Shape& data = io.partial_input(0);
+    if (!data.has_rank()) return;
+    require(data.rank() >= 2, "data has shape ", data,
+            ", but must have an axis of steps and one of sequences");
+    if (use_sequence_length) io.expect_input(1, {data[1 - axis]});
+  }
+
+  /// The lengths, checked to lie between `shortest` and the number of steps.
+  std::vector<int64_t> lengths(const KernelCall& call, int64_t shortest) const {
+    const Shape& data = call.in[0].shape;
+    std::vector<int64_t> result(data[1 - axis], data[axis]);
+    if (use_sequence_length) copy(call.in[1], view_of(result.data(), call.in[1].shape));
+    for (const int64_t length : result) {
+      require(length >= shortest && length <= data[axis], "a sequence has length ", length, ", but data ",
+              data, " allows ", shortest, " to ", data[axis]);
+    }
+    return result;
+  }
+
+  /// Where one step of one sequence is, once the first two axes are merged.
+  int64_t row(const Shape& data, int64_t step, int64_t sequence) const {
+    return axis == 0 ? (step * data[1]) + sequence : (sequence * data[1]) + step;
+  }
+
+  static void take_rows(const KernelCall& call, const std::vector<int64_t>& rows) {
+    const Shape& data = call.in[0].shape;
+    Gather::slices({data.product(0, 2), data.product(2, data.rank())}, 0, std::ssize(rows))
+        .take(call.in[0], view_of(rows.data(), {std::ssize(rows)}), call.out[0]);
+  }
+
+  /// For each step, how many of its sequence's steps are left, itself included. It broadcasts to `data`.
+  Value steps_left(const Value& data, const Value& lengths) const {
+    const Value steps = along_axis(iota(data.graph(), data.shape()[axis]), axis, data.rank());
+    return along_axis(cast(stop_gradient(lengths), DType::int64), 1 - axis, data.rank()) - steps;
+  }
+};
+
+struct SequenceMask : Sequences {
+  double value = 0;
+
+  void fields(Fields& f) {
+    length_field(f);
+    f("value", value, "What the padding becomes.").described_as("float");
+    axis_field(f);
+  }
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    infer_lengths(io);
+  }
+  Value expand(const Call& c) const {
+    const Value& data = c.in[0];
+    return use_sequence_length ? select(steps_left(data, c.in[1]) > 0, data, scalar_like(data, value)) : data;
+  }
+};
+
+struct SequenceLast : Sequences {
+  void infer(Inference& io) const {
+    infer_lengths(io);
+    if (io.partial_input(0).has_rank()) io.set_output(0, io.partial_input(0).without(axis));
+  }
+
+  void run(const KernelCall& call) const {
+    std::vector<int64_t> rows;
+    for (const int64_t length : lengths(call, 1))
+      rows.push_back(row(call.in[0].shape, length - 1, std::ssize(rows)));
+    take_rows(call, rows);
+  }
+
+  Value gradient(const Grad& g) const {
+    const Shape& data = g.x.shape();
+    const Value ends = use_sequence_length ? g.in[1]
+                                           : full(g.x.graph(), {data[1 - axis]}, DType::int64,
+                                                  static_cast<double>(data[axis]));
+    return masked(reshape(g.dy, data.with(axis, 1)), equal(steps_left(g.x, ends), 1));
+  }
+};
+
+struct SequenceReverse : Sequences {
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    infer_lengths(io);
+  }
+
+  void run(const KernelCall& call) const {
+    const Shape& data = call.in[0].shape;
+    const std::vector<int64_t> ends = lengths(call, 0);
+    std::vector<int64_t> rows(data.product(0, 2));
+    for (int64_t sequence = 0; sequence < std::ssize(ends); ++sequence) {
+      for (int64_t step = 0; step < data[axis]; ++step)
+        rows[row(data, step, sequence)] =
+            row(data, step < ends[sequence] ? ends[sequence] - 1 - step : step, sequence);
+    }
+    take_rows(call, rows);
+  }
+
+  Value gradient(const Grad& g) const {
+    Values inputs = g.in;
+    inputs[0] = g.dy;
+    return call("SequenceReverse", inputs, g.attributes);
+  }
+};
+
+void declare_sequences() {
+  declare<SequenceMask>("SequenceMask", "Sets the steps after the end of each sequence to one value.")
+      .aliases({"_npx_sequence_mask"});
+  declare<SequenceLast>("SequenceLast", "The last step of each sequence.");
+  declare<SequenceReverse>("SequenceReverse", "Reverses each sequence, and leaves its padding in place.");
+}
+
+const Family family(declare_sequences);
+
+}  // namespace
+}  // namespace mx

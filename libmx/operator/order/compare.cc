@@ -1,0 +1,119 @@
+#include <cmath>
+
+#include "mx/kernels/convert.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+struct Histogram {
+  std::optional<int> bin_count;
+  std::vector<double> range;
+
+  void fields(Fields& f) {
+    f("bin_cnt", bin_count, "Number of equal bins. Without it, `bins` gives the edges.").at_least(1);
+    f("range", range, "With `bin_cnt`, the lowest and the highest edge.").described_as("");
+  }
+
+  void validate() {
+    require(range.size() == (bin_count ? 2 : 0), "bin_cnt and a range of two numbers must be given together");
+    if (!bin_count) return;
+    require(range[0] <= range[1] && std::isfinite(range[1] - range[0]), "range ", range,
+            " must be finite and must not fall");
+    if (range[0] == range[1]) range = {range[0] - 0.5, range[1] + 0.5};
+  }
+
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("bins", "The edges, in rising order.").only_if(!bin_count);
+    p.output("output0").of_dtype(DType::int64);
+    p.output("output1");
+  }
+
+  void infer(Inference& io) const {
+    const int64_t edges = bin_count ? int64_t{*bin_count} + 1 : io.shape(1, 1, "(edge,)")[0];
+    require(edges >= 2, "bins must have at least 2 edges, not ", edges);
+    io.set_output(0, {edges - 1});
+    io.set_output(1, {edges});
+  }
+
+  std::vector<double> edges_of(const KernelCall& call) const {
+    const View& given_edges = call.out[1];
+    std::vector<double> edges(given_edges.elements());
+    const View view = view_of(edges.data(), given_edges.shape);
+    if (!bin_count) {
+      copy(call.in[1], view);
+      require(std::ranges::adjacent_find(edges, std::not_fn(std::less_equal())) == edges.end(),
+              "the edges in bins must not fall");
+    } else {
+      const double width = (range[1] - range[0]) / *bin_count;
+      for (int edge = 0; edge < *bin_count; ++edge) edges[edge] = range[0] + (edge * width);
+      edges.back() = range[1];
+    }
+    copy(view, given_edges);
+    // Elements are counted by the edges that the caller sees.
+    if (is_floating(given_edges.dtype)) copy(given_edges, view);
+    return edges;
+  }
+
+  void run(const KernelCall& call) const {
+    const std::vector<double> edges = edges_of(call);
+    const ReadAs<double> data(call.in[0]);
+    fill(call.out[0], 0);
+    for (const double value : std::span(data.data(), call.in[0].elements())) {
+      if (value >= edges.front() && value <= edges.back())
+        ++call.output<int64_t>(
+            0)[std::upper_bound(edges.begin(), edges.end() - 1, value) - edges.begin() - 1];
+    }
+  }
+};
+
+struct AllClose {
+  float rtol = 1e-5F;
+  float atol = 1e-8F;
+  bool equal_nan = true;
+
+  void fields(Fields& f) {
+    f("rtol", rtol, "Tolerance relative to `b`.");
+    f("atol", atol, "Absolute tolerance.");
+    f("equal_nan", equal_nan, "Count two NaNs as close.");
+  }
+  void ports(Ports& p) const {
+    p.input("a");
+    p.input("b");
+    p.output("output").of_dtype(DType::uint8);
+  }
+  void infer(Inference& io) const {
+    io.expect_input(1, io.partial_input(0));
+    io.expect_input(0, io.partial_input(1));
+    io.set_output(0, {});
+  }
+
+  bool are_close(double a, double b) const {
+    if (std::isnan(a) || std::isnan(b)) return equal_nan && std::isnan(a) && std::isnan(b);
+    return a == b || (std::isfinite(b) && std::abs(a - b) <= atol + (rtol * std::abs(b)));
+  }
+
+  void run(const KernelCall& call) const {
+    const ReadAs<double> a(call.in[0]);
+    const ReadAs<double> b(call.in[1]);
+    const bool all = std::equal(a.data(), a.data() + call.in[0].elements(), b.data(),
+                                [&](double x, double y) { return are_close(x, y); });
+    *call.output<uint8_t>(0) = all ? 1 : 0;
+  }
+};
+
+void declare_comparisons() {
+  declare<Histogram>(
+      "_histogram",
+      "The number of elements in each bin, and the edges. Only the last bin includes its upper edge.")
+      .aliases({"_npi_histogram"})
+      .zero_gradient();
+  declare<AllClose>("_contrib_allclose", "1 if `|a - b| <= atol + rtol * |b|` everywhere, else 0.")
+      .zero_gradient();
+}
+
+const Family family(declare_comparisons);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,180 @@
+#include <bit>
+#include <cmath>
+
+#include "gather.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/convert.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+// An integer that compares as `value` does, with NaN above all else.
+int64_t ordinal(double value) {
+  constexpr int64_t largest = std::numeric_limits<int64_t>::max();
+  if (std::isnan(value)) return largest;
+  const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
+  return value < 0 ? -magnitude : magnitude;
+}
+
+/// The positions of the first `count` elements in sorted order along an axis. Ties keep their order.
+struct Order {
+  int axis = 0;
+  int64_t count = 0;
+  bool is_ascend = true;
+
+  void fields(Fields& f) {
+    f("axis", axis, "Axis to sort along.");
+    f("count", count, "Number of positions to give.").at_least(0);
+    f("is_ascend", is_ascend, "Smallest first.");
+  }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.output("output").of_dtype(DType::int64);
+  }
+  void infer(Inference& io) const {
+    const Shape& data = io.shape(0);
+    require(count <= data[data.axis(axis)], "axis ", axis, " of data ", data, " has fewer than ", count,
+            " entries");
+    io.set_output(0, data.with(data.axis(axis), count));
+  }
+
+  void run(const KernelCall& call) const {
+    const View& data = call.in[0];
+    if (call.out[0].elements() == 0) return;
+    const ScratchView wide(data.shape, is_floating(data.dtype) ? DType::float64 : DType::int64);
+    copy(data, wide);
+    const AxisSplit split(data.shape, data.shape.axis(axis));
+    parallel_for(split.outer * split.inner, 16 * split.size, [&](int64_t begin, int64_t end) {
+      std::vector<std::pair<int64_t, int64_t>> line(split.size);
+      for (int64_t item = begin; item < end; ++item) {
+        const int64_t outer = item / split.inner;
+        const int64_t inner = item % split.inner;
+        for (int64_t index = 0; index < split.size; ++index) {
+          const int64_t at = (((outer * split.size) + index) * split.inner) + inner;
+          const int64_t key =
+              wide.dtype == DType::int64 ? wide.as<int64_t>()[at] : ordinal(wide.as<double>()[at]);
+          line[index] = {is_ascend ? key : ~key, index};
+        }
+        sort_front(line);
+        for (int64_t index = 0; index < count; ++index)
+          call.output<int64_t>(0)[(((outer * count) + index) * split.inner) + inner] = line[index].second;
+      }
+    });
+  }
+
+  void sort_front(std::vector<std::pair<int64_t, int64_t>>& line) const {
+    const auto stop = line.begin() + count;
+    // A small heap rejects most elements with one comparison.
+    if (count < std::ssize(line) / 32) return std::partial_sort(line.begin(), stop, line.end());
+    std::nth_element(line.begin(), stop, line.end());
+    std::sort(line.begin(), stop);
+  }
+};
+
+// `dtype` holds every whole number from 0 to this.
+int64_t largest_exact_index(DType dtype) {
+  switch (dtype) {
+    case DType::boolean: return 1;
+    case DType::int8: return std::numeric_limits<int8_t>::max();
+    case DType::uint8: return std::numeric_limits<uint8_t>::max();
+    case DType::bfloat16: return 1 << 8;
+    case DType::float16: return 1 << 11;
+    case DType::float32: return 1 << 24;
+    case DType::int32: return std::numeric_limits<int32_t>::max();
+    default: return int64_t{1} << 53;
+  }
+}
+
+/// Sorting is taking the top k with k as large as can be.
+struct Ranking {
+  enum class Result : uint8_t { value, indices, mask, both };
+
+  Result result = Result::indices;
+  bool is_ascend = true;
+  std::optional<int> axis = -1;
+  int64_t k = 0;
+  DType dtype = DType::float32;
+
+  void axis_field(Fields& f) {
+    f("axis", axis, "Axis to sort along; the array is flattened first if it is None.");
+  }
+  void direction_field(Fields& f) {
+    f("is_ascend", is_ascend, "Smallest first. NaN counts as the largest value, and ties keep their order.");
+  }
+  void dtype_field(Fields& f) { f("dtype", dtype, "The dtype of indices."); }
+
+  void ports(Ports& p) const {
+    p.input("data");
+    if (result == Result::indices) p.output("output").of_dtype(dtype);
+    if (result != Result::value && result != Result::both) return;
+    p.output("output0");
+    p.output("output1").of_dtype(dtype).hidden(result == Result::value);
+  }
+
+  Shape sorted_shape(const Shape& data) const { return axis ? data : Shape{data.elements()}; }
+
+  void infer(Inference& io) const {
+    const Shape& data = io.partial_input(0);
+    if (!data.has_rank()) return;
+    Shape shape = sorted_shape(data);
+    int64_t& size = shape[shape.axis(axis.value_or(0))];
+    require(size == unknown_size || k <= size, "k is ", k, ", but data ", data, " has only ", size,
+            " entries to choose from");
+    const bool gives_indices = result == Result::indices || result == Result::both;
+    require(!gives_indices || size - 1 <= largest_exact_index(dtype), "dtype ", dtype,
+            " cannot hold every index below ", size, "; use int64");
+    if (k > 0) size = k;
+    for (int output = 0; output < io.output_count(); ++output)
+      io.set_output(output, result == Result::mask ? data : shape);
+  }
+
+  Values expand(const Call& c) const {
+    const Value data = reshape(c.in[0], sorted_shape(c.in[0].shape()));
+    const int along = data.shape().axis(axis.value_or(0));
+    const int64_t count = k > 0 ? k : data.shape()[along];
+    const Value order =
+        call("_internal_order", {data}, {{"axis", along}, {"count", count}, {"is_ascend", is_ascend}});
+    const Gather gather = Gather::elements(data.shape(), along, count);
+    if (result == Result::indices) return {cast(order, dtype)};
+    if (result == Result::mask)
+      return {gather.add(full(c.graph, order.shape(), data.dtype(), 1), order, c.in[0].shape())};
+    return {gather.take(data, order, order.shape()), cast(order, dtype)};
+  }
+};
+
+struct Sort : Ranking {
+  void fields(Fields& f) {
+    axis_field(f);
+    direction_field(f);
+    if (result == Result::indices) dtype_field(f);
+  }
+};
+
+struct TopK : Ranking {
+  void fields(Fields& f) {
+    axis_field(f);
+    f("k", k, "Number of elements to choose; all if it is less than 1.");
+    f.choice(
+        "ret_typ", result, {"value", "indices", "mask", "both"},
+        "Give the values, their indices, ones at their places among zeros, or the values and the indices.");
+    direction_field(f);
+    dtype_field(f);
+  }
+};
+
+void declare_sorts() {
+  declare<Order>("_internal_order", "The positions of the first elements in sorted order.").zero_gradient();
+  declare("sort", "The elements in sorted order along an axis.", Sort{{.result = Ranking::Result::value}})
+      .aliases({"_npi_sort"});
+  declare<Sort>("argsort", "The indices that would sort the elements along an axis.")
+      .aliases({"_npi_argsort"});
+  declare("topk", "The k largest or smallest elements along an axis, in order.",
+          TopK{{.is_ascend = false, .k = 1}})
+      .aliases({"_npx_topk"});
+}
+
+const Family family(declare_sorts);
+
+}  // namespace
+}  // namespace mx

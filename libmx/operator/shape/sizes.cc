@@ -1,0 +1,33 @@
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+/// Reports the shape of its input, or the number of elements.
+struct Sizes {
+  bool is_total = false;
+
+  Dims of(const Shape& shape) const { return is_total ? Dims{shape.elements()} : Dims(shape); }
+
+  void ports(Ports& p) const {
+    p.input("data");
+    p.output("output").of_dtype(DType::int64);
+  }
+  void infer(Inference& io) const {
+    if (io.partial_input(0).has_rank()) io.set_output(0, {std::ssize(of(io.partial_input(0)))});
+  }
+  void run(const KernelCall& call) const { std::ranges::copy(of(call.in[0].shape), call.output<int64_t>(0)); }
+};
+
+void declare_sizes() {
+  declare<Sizes>("shape_array", "The shape of the input, as int64.")
+      .aliases({"_npx_shape_array"})
+      .zero_gradient();
+  declare("size_array", "The number of elements of the input, as int64.", Sizes{.is_total = true})
+      .zero_gradient();
+}
+
+const Family family(declare_sizes);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,64 @@
+"""Operators that move data infer shapes in both directions, and name their ports as MXNet does."""
+
+import pytest
+
+import mx
+from operator_cases import index, init, optimizer, order, shape
+
+
+def begin_states(mx):
+    """Zeros of an unknown batch size, which only later operators can tell."""
+    sym = mx.sym
+    data = sym.var("data")
+    graphs = [
+        data + sym.split(sym.zeros((0, 6)), 2)[0],
+        data + sym.split(sym.zeros((2, 0, 3)), 2, axis=0, squeeze_axis=True)[1],
+        sym.expand_dims(data, 1) + sym.expand_dims(sym.zeros((0, 3)), 1),
+        sym.stack(data, sym.zeros((0, 3))),
+        data + sym.swapaxes(sym.zeros((3, 0)), 0, 1),
+        data + sym.reverse(sym.zeros((0, 3)), 0),
+        sym.where(data, data, sym.zeros((0, 3))),
+        sym.Embedding(data, input_dim=7, output_dim=2),
+        sym.pick(data),
+        sym.SequenceMask(data, use_sequence_length=True),
+    ]
+    return [graph.infer_shape(data=(4, 3))[:2] for graph in graphs]
+
+
+def test_unknown_sizes_are_found_as_in_mxnet(mxnet):
+    assert begin_states(mx) == mxnet(begin_states)
+
+
+def test_rnn_parameters_share_what_is_left():
+    parts = [mx.sym.var(name).reshape((-1,)) for name in "abc"]
+    total = mx.sym.op._rnn_param_concat(*parts, dim=0) + mx.sym.var("all")
+    assert total.infer_shape(a=(2, 0), b=(3, 2), c=(2, 0), all=(22,))[0][:3] == [(2, 4), (3, 2), (2, 4)]
+
+
+def test_a_range_takes_its_length_and_zeros_their_dtype_from_their_use():
+    total = mx.sym.var("x") + mx.sym.arange(2, infer_range=True) + mx.sym.op._zeros_without_dtype()
+    assert mx.bind(total, args={"x": mx.nd.ones(3)}).forward()[0].asnumpy().tolist() == [3, 4, 5]
+
+
+def port_names(mx, op, count, attributes):
+    function = getattr(mx.sym._internal if op.startswith("_") else mx.sym.op, op, None)
+    function = function or getattr(mx.sym.contrib, op.removeprefix("_contrib_"))
+    counted = op in ("Concat", "Crop", "stack", "_rnn_param_concat")
+    symbol = function(*[mx.sym.var(f"x{i}") for i in range(count * counted)], name="n", **attributes)
+    return symbol.list_inputs(), symbol.list_outputs()
+
+
+# MXNet has the first two for arrays alone, and gives all inputs of the others one name.
+UNNAMED = ("_onehot_encode", "fill_element_0index", "_multi_")
+CASES = {
+    f"{case.op}{case.attributes.get('ret_typ', '')}": case
+    for family in (shape, index, init, order, optimizer)
+    for case in family.CASES
+    if not case.op.startswith(UNNAMED)
+}
+
+
+@pytest.mark.parametrize("case", CASES.values(), ids=CASES)
+def test_ports_are_named_as_in_mxnet(case, mxnet):
+    arguments = case.op, len(case.inputs), case.attributes
+    assert port_names(mx, *arguments) == mxnet(port_names, *arguments)
