@@ -40,7 +40,8 @@ def infer_shapes(
     is_complete = c_int()
     function = lib.MXSymbolInferShapePartialEx64 if is_partial else lib.MXSymbolInferShapeEx64
     results = (byref(part) for parts in lists for part in parts)
-    function(handle, len(shapes), keys, *packed_shapes(map(as_shape, shapes)), *results, byref(is_complete))
+    offsets, sizes = packed_shapes(map(as_shape, shapes))
+    function(handle, len(shapes), keys, c_array(c_int64, offsets), sizes, *results, byref(is_complete))
     if not is_complete:
         return None, None, None
     arguments, outputs, states = (
