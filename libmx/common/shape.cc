@@ -107,6 +107,13 @@ Dims inverse_order(const Dims& order) {
   return inverse;
 }
 
+Dims channels_last_order(int rank) {
+  Dims order = {0};
+  for (int axis = 2; axis < rank; ++axis) order.push_back(axis);
+  order.push_back(1);
+  return order;
+}
+
 int64_t checked_product(int64_t a, int64_t b) {
   int64_t result = 0;
   require(!__builtin_mul_overflow(a, b, &result), "the size ", a, " x ", b, " is larger than 2^63");

@@ -4,14 +4,6 @@
 namespace mx {
 namespace {
 
-// (0, 2, 3, ..., 1)
-Dims channels_last_order(int rank) {
-  Dims order = {0};
-  for (int axis = 2; axis < rank; ++axis) order.push_back(axis);
-  order.push_back(1);
-  return order;
-}
-
 // Each value is kept in the layout that made it, and transposed once if a reader needs the other.
 class LayoutChooser {
  public:
@@ -24,6 +16,7 @@ class LayoutChooser {
   Graph run() {
     for (const Step& step : source_.steps) {
       rewrite_.enter(step);
+      if (pass_over_transpose(step)) continue;
       if (const std::optional<ChannelsLast> change = change_for(step)) {
         apply_channels_last(step, *change);
       } else {
@@ -38,13 +31,31 @@ class LayoutChooser {
  private:
   int rank_of(ValueId id) const { return source_.types[id].shape.rank(); }
 
+  // Kernels that work channels-last come between two transposes, which only rename a value here.
+  bool pass_over_transpose(const Step& step) {
+    const ValueId output = step.outputs[0];
+    const int rank = rank_of(output);
+    const std::optional<Dims> order = rank < 3 ? std::nullopt : step.op->permutation(rank);
+    if (!order) return false;
+    const auto [to_last, to_first] = std::pair(channels_last_order(rank), channels_first_order(rank));
+    // With three axes the two orders are the same, and the input tells which is meant.
+    if (*order == to_last && (to_last != to_first || is_made_last_[step.inputs[0]])) {
+      rewrite_[output] = channels_last(step.inputs[0], rank);
+      return true;
+    }
+    if (*order != to_first) return false;
+    channels_last_[output] = plain(step.inputs[0]);
+    is_made_last_[output] = true;
+    return true;
+  }
+
   std::optional<ChannelsLast> change_for(const Step& step) {
     const int rank = rank_of(step.outputs[0]);
     if (step.inputs.empty() || rank < 3) return std::nullopt;
     const std::optional<ChannelsLast> change = step.op->traits().is_elementwise
                                                    ? ChannelsLast{{}, static_cast<int>(step.inputs.size())}
                                                    : step.op->channels_last(source_.types_of(step.inputs));
-    if (!change || change->is_preferred) return change;
+    if (!change) return std::nullopt;
     const bool continues =
         std::ranges::any_of(std::span(step.inputs).first(change->feature_maps),
                             [&](ValueId input) { return is_made_last_[input] && rank_of(input) == rank; });
@@ -74,8 +85,7 @@ class LayoutChooser {
   }
 
   Value plain(ValueId id) {
-    if (!rewrite_[id])
-      rewrite_[id] = transpose(channels_last_[id], inverse_order(channels_last_order(rank_of(id))));
+    if (!rewrite_[id]) rewrite_[id] = transpose(channels_last_[id], channels_first_order(rank_of(id)));
     return rewrite_[id];
   }
 

@@ -7,8 +7,9 @@
 
 namespace mx {
 
-/// Keeps feature maps channels-last between the operators that work better that way. It runs before
-/// differentiation, so the backward pass follows suit without rules of its own.
+/// Convolutions, pooling and normalisation work channels-last, between two transposes. This keeps
+/// feature maps that way from one to the next. It runs before differentiation, so the backward pass
+/// follows suit without rules of its own.
 Graph choose_layouts(const Graph& graph);
 
 /// Makes steps that repeat an earlier one use its results.

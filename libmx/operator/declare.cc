@@ -30,6 +30,16 @@ Declaration& Declaration::counted_by(const char* attribute) {
   return *this;
 }
 
+Declaration& Declaration::subgraphs(std::initializer_list<const char*> names) {
+  definition_->subgraph_names.assign(names.begin(), names.end());
+  return *this;
+}
+
+Declaration& Declaration::reads_values() {
+  definition_->traits.reads_values = true;
+  return *this;
+}
+
 Declaration& Declaration::view() {
   definition_->traits.is_view = true;
   return in_place();

@@ -32,6 +32,11 @@ Values Graph::apply(const OperatorRef& op, const Values& operands, std::span<con
   return values(steps.emplace_back(std::move(step)).outputs);
 }
 
+std::vector<double> Graph::read(const Value& value) const {
+  require(static_cast<bool>(reader), "it depends on the values of its inputs, which are not known here");
+  return reader(value.id());
+}
+
 Values Graph::values(std::span<const ValueId> ids) {
   Values result;
   result.reserve(ids.size());
@@ -77,8 +82,10 @@ Values expand_in(Graph& graph, const Operator& op, const Values& inputs, std::ve
   require(outputs.size() == call.out_types.size(), op.name(), " expands to ", outputs.size(),
           " outputs, not ", call.out_types.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
-    require(outputs[index].type() == call.out_types[index], op.name(), " expands to ", outputs[index].type(),
-            ", but its inference gives ", call.out_types[index]);
+    Shape promised = call.out_types[index].shape;
+    require(promised.merge(outputs[index].shape()) && outputs[index].dtype() == call.out_types[index].dtype,
+            op.name(), " expands to ", outputs[index].type(), ", but its inference gives ",
+            call.out_types[index]);
   }
   return outputs;
 }

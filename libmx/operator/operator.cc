@@ -4,13 +4,14 @@
 
 namespace mx {
 
-OperatorRef Definition::create(Attributes attributes) const {
+OperatorRef Definition::create(Attributes attributes, Subgraphs subgraphs) const {
   std::unique_ptr<Operator> op = make_default();
   op->definition_ = this;
   Fields fields;
   op->fields(fields);
   fields.parse(attributes);
   op->attributes_ = std::move(attributes);
+  op->subgraphs_ = std::move(subgraphs);
   op->validate();
   op->ports_ = &fixed_ports;
   if (op->ports(op->own_ports_)) {
@@ -33,6 +34,7 @@ std::vector<Definition::Argument> Definition::describe() const {
   if (!op->ports(ports)) ports = fixed_ports;
   std::vector<Argument> arguments;
   std::vector<Argument> last;
+  for (const std::string& subgraph : subgraph_names) arguments.push_back({subgraph, "Symbol", "A subgraph."});
   for (const InputPort& port : ports.inputs) {
     if (!port.is_listed) continue;
     const char* type_info = port.copies < 0 ? "NDArray-or-Symbol" : "NDArray-or-Symbol[]";

@@ -13,7 +13,7 @@ struct Transpose {
     f("axes", axes, "The input axis for each output axis. By default they are reversed.");
   }
 
-  Dims order(int rank) const {
+  Dims permutation(int rank) const {
     Dims result;
     for (int axis = rank - 1; axes.empty() && axis >= 0; --axis) result.push_back(axis);
     for (const int64_t axis : axes) {
@@ -27,17 +27,17 @@ struct Transpose {
 
   void infer(Inference& io) const {
     if (const Shape& input = io.partial_input(0); input.has_rank())
-      io.set_output(0, input.permuted(order(input.rank())));
+      io.set_output(0, input.permuted(permutation(input.rank())));
     if (const Shape& output = io.partial_output(0); output.has_rank()) {
-      io.expect_input(0, output.permuted(inverse_order(order(output.rank()))));
+      io.expect_input(0, output.permuted(inverse_order(permutation(output.rank()))));
     }
   }
 
   void run(const KernelCall& call) const {
-    copy_strided(Strided(call.in[0]).permuted(order(call.in[0].shape.rank())), call.out[0]);
+    copy_strided(Strided(call.in[0]).permuted(permutation(call.in[0].shape.rank())), call.out[0]);
   }
 
-  Value gradient(const Grad& g) const { return transpose(g.dy, inverse_order(order(g.x.rank()))); }
+  Value gradient(const Grad& g) const { return transpose(g.dy, inverse_order(permutation(g.x.rank()))); }
 };
 
 struct SwapAxis {

@@ -84,6 +84,10 @@ Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// The order that undoes the permutation `order`.
 Dims inverse_order(const Dims& order);
 
+/// (0, 2, 3, ..., 1), which moves the channels of a feature map to the last axis, and its inverse.
+Dims channels_last_order(int rank);
+inline Dims channels_first_order(int rank) { return inverse_order(channels_last_order(rank)); }
+
 /// `a * b`; fails where the product overflows.
 int64_t checked_product(int64_t a, int64_t b);
 

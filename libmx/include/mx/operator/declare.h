@@ -23,6 +23,7 @@
 /// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const` | For the layout
 /// pass. | | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. | | `Activation
 /// activation() const` | With EpilogueRole::activation. |
+/// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
 ///
 /// `expand` and `gradient` may return a single Value.
 
@@ -37,6 +38,10 @@ class Declaration {
   Declaration& inputs(std::initializer_list<const char*> names);
   /// The setting that bindings fill with the number of variadic inputs.
   Declaration& counted_by(const char* attribute);
+  /// Its first arguments are symbols, which arrive in the struct's member `Subgraphs subgraphs`.
+  Declaration& subgraphs(std::initializer_list<const char*> names);
+  /// Its expansion calls `Graph::read`, and inference need not find the sizes of its outputs.
+  Declaration& reads_values();
   Declaration& view();
   /// Implies `in_place` for every input.
   Declaration& elementwise();
@@ -126,6 +131,11 @@ class Declared final : public Operator {
     return {};
   }
 
+  std::optional<Dims> permutation(int rank) const override {
+    if constexpr (requires { &Op::permutation; }) return op_.permutation(rank);
+    return std::nullopt;
+  }
+
  private:
   // By name alone, so that a wrong signature is a compile error and not a method left out.
   static constexpr bool has_run = requires { &Op::run; };
@@ -139,6 +149,7 @@ class Declared final : public Operator {
   }
 
   void validate() override {
+    if constexpr (requires { op_.subgraphs; }) op_.subgraphs = subgraphs();
     if constexpr (requires { &Op::validate; }) op_.validate();
   }
 

@@ -28,6 +28,9 @@ class Graph {
   /// Appends `op`, or the steps that it expands to. `known` is what the caller knows of the outputs.
   Values apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known = {});
 
+  /// The elements of `value` as numbers. Only a graph that runs while it is built knows them.
+  std::vector<double> read(const Value& value) const;
+
   Values values(std::span<const ValueId> ids);
   std::vector<TensorType> types_of(std::span<const ValueId> ids) const;
 
@@ -42,6 +45,9 @@ class Graph {
   std::vector<Step> steps;
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
+
+  /// Set while the graph runs as it is built: computes a value now.
+  std::function<std::vector<double>(ValueId)> reader;
 
   /// Given to the steps that are appended from now on.
   std::string current_place;

@@ -16,6 +16,10 @@ namespace mx {
 class Operator;
 using OperatorRef = std::shared_ptr<const Operator>;
 
+/// The bodies of a control-flow operator. Opaque here.
+class Symbol;
+using Subgraphs = std::vector<std::shared_ptr<const Symbol>>;
+
 /// The part that an elementwise operator can play at the end of a fused convolution or product.
 enum class EpilogueRole : uint8_t { none, scale_shift, sum, activation };
 
@@ -27,6 +31,7 @@ struct Traits {
   bool is_heavy = false;      ///< Costs much more than touching its operands once.
   bool is_loss_head = false;  ///< Starts a gradient of its own, even if none flows into it.
   bool has_zero_gradient = false;
+  bool reads_values = false;     ///< Its expansion depends on the values of inputs, so it cannot be compiled.
   uint32_t in_place_inputs = 0;  ///< Bit `i`: output 0 may be the very memory of input `i`.
   EpilogueRole epilogue = EpilogueRole::none;
 };
@@ -36,13 +41,14 @@ struct Definition {
   std::string name;
   std::string doc;
   std::vector<std::string> aliases;
-  std::string count_attribute;  ///< The setting that counts variadic inputs, if any.
+  std::string count_attribute;              ///< The setting that counts variadic inputs, if any.
+  std::vector<std::string> subgraph_names;  ///< Bindings pass these before the inputs.
   Traits traits;
   Ports fixed_ports;  ///< For operators whose ports do not depend on their settings.
   std::function<std::unique_ptr<Operator>()> make_default;
 
   /// The operator with these settings. Fails, without naming the operator, on a bad one.
-  OperatorRef create(Attributes attributes) const;
+  OperatorRef create(Attributes attributes, Subgraphs subgraphs = {}) const;
   /// The same for a call with `input_count` inputs, which fills in `count_attribute`. Errors name the
   /// operator.
   OperatorRef create_for(Attributes attributes, size_t input_count) const;
@@ -58,9 +64,8 @@ struct Definition {
 
 /// How an operator runs on feature maps whose channels were moved from axis 1 to the last axis.
 struct ChannelsLast {
-  Attributes changes;         ///< Settings to change. Outputs of the same rank come out channels-last.
-  int feature_maps = 1;       ///< How many leading inputs are feature maps.
-  bool is_preferred = false;  ///< Worth transposing for, not just worth staying in.
+  Attributes changes;    ///< Settings to change. Outputs of the same rank come out channels-last.
+  int feature_maps = 1;  ///< How many leading inputs are feature maps.
 };
 
 /// Where `axis` of a feature map ends up once the channels are last.
@@ -88,6 +93,7 @@ class Operator {
   const std::string& name() const { return definition_->name; }
   const Traits& traits() const { return definition_->traits; }
   const Attributes& attributes() const { return attributes_; }
+  const Subgraphs& subgraphs() const { return subgraphs_; }
   const std::vector<InputPort>& inputs() const { return ports_->inputs; }
   const std::vector<OutputPort>& outputs() const { return ports_->outputs; }
   size_t visible_outputs() const;
@@ -115,6 +121,7 @@ class Operator {
   virtual std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const = 0;
   virtual Value fuse(const Call& call, const Epilogue& epilogue) const = 0;
   virtual Activation activation() const = 0;
+  virtual std::optional<Dims> permutation(int rank) const = 0;
 
  private:
   friend struct Definition;
@@ -126,6 +133,7 @@ class Operator {
 
   const Definition* definition_ = nullptr;
   Attributes attributes_;
+  Subgraphs subgraphs_;
   Ports own_ports_;
   const Ports* ports_ = nullptr;
 };

@@ -1,0 +1,87 @@
+#include "exact_convolution.h"
+#include "mx/kernels/gemm.h"
+#include "mx/kernels/strided.h"
+
+namespace mx {
+namespace {
+
+struct FullyConnected {
+  int64_t num_hidden = 1;
+  bool no_bias = false;
+  bool flatten = true;
+
+  void fields(Fields& f) {
+    f("num_hidden", num_hidden, "Number of outputs for each row.").required().at_least(1);
+    f("no_bias", no_bias, "Leave the bias out.");
+    f("flatten", flatten,
+      "Merge all axes but the first into one row. Otherwise rows lie along the last axis.");
+  }
+
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("weight", "Of shape (num_hidden, length of a row).").parameter();
+    p.input("bias", "Of shape (num_hidden,).").parameter().only_if(!no_bias);
+  }
+
+  // The axes before this one number the rows.
+  int row_axis(const Shape& data) const { return flatten ? 1 : data.rank() - 1; }
+  Shape as_matrix(const Shape& data) const {
+    return {data.product(0, row_axis(data)), data.product(row_axis(data), data.rank())};
+  }
+
+  void infer(Inference& io) const {
+    // Old checkpoints hold the bias as a column.
+    if (!no_bias && io.partial_input(2) != Shape{num_hidden, 1}) io.expect_input(2, {num_hidden});
+    const Shape data = io.partial_input(0);
+    if (!data.has_rank()) return;
+    require(!data.empty(), "data must have at least one axis");
+    io.expect_input(1, {num_hidden, as_matrix(data)[1]});
+    io.set_output(0, join(data.part(0, row_axis(data)), {num_hidden}));
+    io.expect_input(
+        0, join(io.partial_output(0).part(0, row_axis(data)), data.part(row_axis(data), data.rank())));
+  }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const Shape matrix = as_matrix(call.in[0].shape);
+    if (!no_bias)
+      copy_strided(Strided(call.in[2].reshaped({num_hidden})).broadcast_to(call.out[0].shape), call.out[0]);
+    gemm<T>({matrix[0], num_hidden, matrix[1]}, {call.input<T>(0), matrix[1]},
+            {call.input<T>(1), matrix[1], true}, call.output<T>(0), num_hidden, 1, no_bias ? 0 : 1);
+  }
+
+  Values gradient(const Grad& g) const {
+    const Value x = reshape(g.x, as_matrix(g.x.shape()));
+    const Value dy = reshape(g.dy, {x.shape()[0], num_hidden});
+    Values gradients = {reshape(matmul(dy, g.in[1]), g.x.shape()), matmul(dy, x, true)};
+    if (!no_bias) gradients.push_back(reshape(sum_over(dy, {0}), g.in[2].shape()));
+    return gradients;
+  }
+
+  // A dense layer is a convolution with a kernel of one over an image of its rows.
+  Value fuse(const Call& c, const Epilogue& epilogue) const {
+    const Shape matrix = as_matrix(c.in[0].shape());
+    ExactConvolution convolution;
+    convolution.kernel = {1};
+    convolution.image = convolution.positions = {matrix[0]};
+    convolution.channels = matrix[1];
+    convolution.filters = num_hidden;
+    convolution.validate();
+    Values inputs = c.in;
+    if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
+    const Value fused = fuse_convolution(convolution, inputs, epilogue);
+    return fused ? reshape(fused, c.out_types[0].shape) : fused;
+  }
+};
+
+void declare_fully_connected() {
+  declare<FullyConnected>("FullyConnected",
+                          "A dense layer: each row of data times the transposed weight, plus the bias.")
+      .aliases({"_npx_fully_connected", "_sparse_FullyConnected"})
+      .heavy();
+}
+
+const Family family(declare_fully_connected);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,104 @@
+#include "window_settings.h"
+
+namespace mx {
+namespace {
+
+struct Pooling : WindowSettings {
+  enum class Kind : uint8_t { max, avg, sum, lp };
+  enum class Convention : uint8_t { valid, full, same };
+
+  bool is_old_form = false;
+  Kind pool_type = Kind::max;
+  bool global_pool = false;
+  Convention convention = Convention::valid;
+  std::optional<int> p_value;
+  std::optional<bool> count_include_pad;
+  ImageLayout layout;
+
+  void fields(Fields& f) {
+    f("kernel", kernel, "Size of the window on each spatial axis.").at_least(0).at_most(largest_window_size);
+    f.choice("pool_type", pool_type, {"max", "avg", "sum", "lp"}, "What to take of each window.");
+    f("global_pool", global_pool, "Pool each whole image, whatever kernel, stride and pad say.");
+    if (!is_old_form) f.ignored("cudnn_off", "boolean, optional, default=0");
+    f.choice("pooling_convention", convention, {"valid", "full", "same"},
+             "valid: only whole windows; full: also a last one that sticks out; same: one for each stride of "
+             "the input.");
+    f("stride", stride, "Step between windows; 1 by default.").at_least(1).at_most(largest_window_size);
+    f("pad", pad, "Padding on both sides of each spatial axis; none by default.")
+        .at_least(0)
+        .at_most(largest_window_size);
+    if (is_old_form) return;
+    f("p_value", p_value, "The power p of `lp`, which is the p-th root of the sum of p-th powers.");
+    f("count_include_pad", count_include_pad, "Whether `avg` counts the padding; it does by default.");
+    layout.field(f);
+  }
+
+  void validate() {
+    require(pool_type != Kind::lp || p_value > 0, "pool_type lp needs a p_value of 1 or more");
+    if (global_pool) return;
+    complete_window();
+    require(std::ranges::min(kernel) > 0, "kernel ", kernel, " must be at least 1 on every axis");
+    require(convention != Convention::same || std::ranges::max(pad) == 0,
+            "pooling_convention same cannot be used with pad");
+  }
+
+  Shape pooled(const Shape& image) const {
+    if (global_pool) return Dims(image.size(), 1);
+    if (convention == Convention::valid) return positions_in(image);
+    Shape positions = image;
+    for (int axis = 0; axis < image.rank(); ++axis) {
+      if (image[axis] == unknown_size) continue;
+      const int64_t room = image[axis] + (2 * pad[axis]) - kernel[axis];
+      require(convention == Convention::same || room > -stride[axis], "kernel ", kernel,
+              " does not fit in an image of size ", image, " with pad ", pad);
+      positions[axis] = convention == Convention::same ? ceil_div(image[axis], stride[axis])
+                                                       : ceil_div(room, stride[axis]) + 1;
+    }
+    return positions;
+  }
+
+  void infer(Inference& io) const {
+    const Shape& data = io.partial_input(0);
+    if (!data.has_rank()) return;
+    require(data.rank() >= 3 && data.rank() <= 5, "data has shape ", data,
+            ", but must have a batch, channels, and 1 to 3 spatial axes");
+    layout.check_rank(data, global_pool ? data.rank() - 2 : spatial_rank());
+    io.set_output(0, layout.shape(data[0], layout.channels(data), pooled(layout.spatial(data))));
+  }
+
+  Value expand(const Call& c) const {
+    const Shape image = layout.spatial(c.in[0].shape());
+    const WindowSettings window =
+        global_pool ? WindowSettings{image} : static_cast<const WindowSettings&>(*this);
+    return layout.leave(pool(layout.enter(c.in[0]), window.exact(c.in[0].shape()[0], image, pooled(image))));
+  }
+
+  Value pool(const Value& x, const Attributes& window) const {
+    if (pool_type == Kind::max) return call("_internal_max_pool", {x}, window);
+    if (pool_type == Kind::avg) {
+      return call(
+          "_internal_sum_pool", {x},
+          with(window, {{"divisor", count_include_pad.value_or(true) ? "padded_window" : "inside_window"}}));
+    }
+    if (pool_type == Kind::sum || p_value == 1) return call("_internal_sum_pool", {x}, window);
+    const Value sums =
+        call("_internal_sum_pool", {call("_power_scalar", {x}, {{"scalar", *p_value}})}, window);
+    // The root has no derivative at zero, which windows of zeros would otherwise turn into NaN.
+    const Value safe = select(sums, sums, scalar_like(sums, 1));
+    const Value root =
+        *p_value == 3 ? call("cbrt", {safe}) : call("_power_scalar", {safe}, {{"scalar", 1.0 / *p_value}});
+    return masked(root, sums);
+  }
+};
+
+void declare_pooling() {
+  declare<Pooling>("Pooling",
+                   "The maximum, mean, sum or p-norm of each window of images with 1 to 3 spatial axes.")
+      .aliases({"_npx_pooling"});
+  declare("Pooling_v1", "An older name for Pooling.", Pooling{{}, true});
+}
+
+const Family family(declare_pooling);
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,214 @@
+#include <utility>
+
+#include "mx/common/parallel.h"
+#include "mx/kernels/math.h"
+#include "mx/kernels/vectorize.h"
+#include "window_settings.h"
+
+namespace mx {
+namespace {
+
+/// Pooling of channels-last images. Inner loops run along the channels.
+struct Pool : ExactWindow {
+  /// Calls `visit(pixel, channels)` for every output pixel, side by side.
+  template <class T, class Visitor>
+  void for_each_output(const View& output, const Visitor& visit) const {
+    const int64_t channels = output.shape.back();
+    parallel_for(window.output_pixels(), window.taps() * channels, [&](int64_t begin, int64_t end) {
+      vectorized_for<T>([=] {
+        for (int64_t pixel = begin; pixel < end; ++pixel) visit(pixel, channels);
+      });
+    });
+  }
+
+  /// The same for adjoints, which add into `images`. Windows overlap, so threads take whole images.
+  template <class T, class Visitor>
+  void for_each_output_into(const View& images, const Visitor& visit) const {
+    const int64_t channels = images.shape.back();
+    const int64_t image_elements = images.shape.product(1, images.shape.rank());
+    const int64_t pixels = Shape(positions).elements();
+    parallel_each(batch, image_elements, [&](int64_t index) {
+      std::fill_n(images.as<T>() + (index * image_elements), image_elements, T{0});
+      vectorized_for<T>([=] {
+        for (int64_t pixel = index * pixels; pixel < (index + 1) * pixels; ++pixel) visit(pixel, channels);
+      });
+    });
+  }
+
+  /// Input `input` is a batch of images or of pooled ones. Returns its channels.
+  int64_t expect_images(Inference& io, int input, bool is_pooled) const {
+    io.expect_input(input, is_pooled ? output_shape(unknown_size) : input_shape(unknown_size));
+    return io.shape(input).back();
+  }
+};
+
+struct SumPool : Pool {
+  enum class Divisor : uint8_t { one, padded_window, inside_window };
+  Divisor divisor = Divisor::one;
+
+  void fields(Fields& f) {
+    Pool::fields(f);
+    f.choice("divisor", divisor, {"one", "padded_window", "inside_window"}, "What each sum is divided by.");
+  }
+
+  // What sticks out beyond the padding, as with the convention "full", never counts.
+  template <class T>
+  T weight_of(int64_t pixel) const {
+    if (divisor == Divisor::one) return 1;
+    const std::array<int64_t, 4> place = window.locate(pixel);
+    int64_t count = 1;
+    for (int index = 0; index < 3; ++index) {
+      const WindowAxis& axis = window.axes[index];
+      const int64_t margin = divisor == Divisor::padded_window ? axis.pad : 0;
+      const int64_t first = axis.first_input(place[index + 1]);
+      count *=
+          std::max<int64_t>(0, std::min(first + axis.kernel, axis.input + margin) - std::max(first, -margin));
+    }
+    return count == 0 ? 0 : 1 / static_cast<T>(count);
+  }
+};
+
+struct SumWindows : SumPool {
+  void infer(Inference& io) const { io.set_output(0, output_shape(expect_images(io, 0, false))); }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
+                                        int64_t pixel, int64_t channels) {
+      T* sum = pooled + (pixel * channels);
+      std::fill_n(sum, channels, T{0});
+      window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t source) {
+#pragma omp simd
+        for (int64_t channel = 0; channel < channels; ++channel)
+          sum[channel] += images[(source * channels) + channel];
+      });
+      const T weight = weight_of<T>(pixel);
+      for (int64_t channel = 0; channel < channels; ++channel) sum[channel] *= weight;
+    });
+  }
+
+  Value gradient(const Grad& g) const { return call("_backward_sum_pool", {g.dy}, g.attributes); }
+};
+
+struct SpreadOverWindows : SumPool {
+  void infer(Inference& io) const { io.set_output(0, input_shape(expect_images(io, 0, true))); }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    for_each_output_into<T>(call.out[0], [this, pooled = call.input<T>(0), images = call.output<T>(0)](
+                                             int64_t pixel, int64_t channels) {
+      const T weight = weight_of<T>(pixel);
+      window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t target) {
+#pragma omp simd
+        for (int64_t channel = 0; channel < channels; ++channel)
+          images[(target * channels) + channel] += weight * pooled[(pixel * channels) + channel];
+      });
+    });
+  }
+
+  Value gradient(const Grad& g) const { return call("_internal_sum_pool", {g.dy}, g.attributes); }
+};
+
+struct MaxOfWindows : Pool {
+  void infer(Inference& io) const { io.set_output(0, output_shape(expect_images(io, 0, false))); }
+
+  // A window that lies wholly outside the image gives the lowest finite value.
+  template <class T>
+  void compute(const KernelCall& call) const {
+    for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
+                                        int64_t pixel, int64_t channels) {
+      T* best = pooled + (pixel * channels);
+      bool is_first = true;
+      window.for_each_tap(pixel, [=, &is_first](int64_t /*tap*/, int64_t source) {
+        const T* values = images + (source * channels);
+        const T* so_far = std::exchange(is_first, false) ? values : best;
+#pragma omp simd
+        for (int64_t channel = 0; channel < channels; ++channel)
+          best[channel] = math::maximum(so_far[channel], values[channel]);
+      });
+      if (is_first) std::fill_n(best, channels, std::numeric_limits<T>::lowest());
+    });
+  }
+
+  Value gradient(const Grad& g) const { return call("_backward_max_pool", {g.dy, g.x, g.y}, g.attributes); }
+};
+
+/// Moves values between each window and the place of its first maximum, in one direction or the other.
+struct RouteByMaximum : Pool {
+  bool to_images = true;
+
+  void infer(Inference& io) const {
+    const int64_t channels = expect_images(io, 1, false);
+    io.expect_input(0, to_images ? output_shape(channels) : input_shape(channels));
+    io.expect_input(2, output_shape(channels));
+    io.set_output(0, to_images ? input_shape(channels) : output_shape(channels));
+  }
+
+  /// Calls `move(image_index, pooled_index, is_chosen)` for every element of a window.
+  template <class T, class Move>
+  void for_each_element(const T* images, const T* maxima, int64_t pixel, int64_t channels,
+                        const Move& move) const {
+    constexpr int64_t block = 128;
+    for (int64_t first = 0; first < channels; first += block) {
+      // Once a maximum is found it turns into NaN, which no later element equals.
+      std::array<T, block> sought;
+      const int64_t count = std::min(block, channels - first);
+      const int64_t pooled_start = (pixel * channels) + first;
+      std::copy_n(maxima + pooled_start, count, sought.begin());
+      window.for_each_tap(pixel, [&](int64_t /*tap*/, int64_t source) {
+        const int64_t image_start = (source * channels) + first;
+#pragma omp simd
+        for (int64_t index = 0; index < count; ++index) {
+          const bool is_chosen = images[image_start + index] == sought[index];
+          sought[index] = is_chosen ? std::numeric_limits<T>::quiet_NaN() : sought[index];
+          move(image_start + index, pooled_start + index, is_chosen);
+        }
+      });
+    }
+  }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const T* from = call.input<T>(0);
+    const T* images = call.input<T>(1);
+    const T* maxima = call.input<T>(2);
+    T* to = call.output<T>(0);
+    if (to_images) {
+      return for_each_output_into<T>(call.out[0], [=, this](int64_t pixel, int64_t channels) {
+        for_each_element(images, maxima, pixel, channels,
+                         [=](int64_t in_image, int64_t in_pooled, bool is_chosen) {
+                           const T value = from[in_pooled];
+                           to[in_image] += is_chosen ? value : 0;
+                         });
+      });
+    }
+    for_each_output<double>(call.out[0], [=, this](int64_t pixel, int64_t channels) {
+      std::fill_n(to + (pixel * channels), channels, T{0});
+      for_each_element(images, maxima, pixel, channels,
+                       [=](int64_t in_image, int64_t in_pooled, bool is_chosen) {
+                         if (is_chosen) to[in_pooled] = from[in_image];
+                       });
+    });
+  }
+
+  Value gradient(const Grad& g) const {
+    return call(to_images ? "_internal_take_at_maxima" : "_backward_max_pool", {g.dy, g.in[1], g.in[2]},
+                g.attributes);
+  }
+};
+
+void declare_pooling_kernels() {
+  declare<SumWindows>("_internal_sum_pool", "Sums or averages of windows.");
+  declare<SpreadOverWindows>("_backward_sum_pool", "The adjoint of those sums or averages.");
+  declare<MaxOfWindows>("_internal_max_pool", "Maxima of windows.");
+  declare<RouteByMaximum>("_backward_max_pool", "Adds each value where its window has its maximum.")
+      .inputs({"values", "data", "maxima"});
+  declare("_internal_take_at_maxima", "Takes a value from where each window has its maximum.",
+          RouteByMaximum{{}, false})
+      .inputs({"values", "data", "maxima"});
+}
+
+const Family family(declare_pooling_kernels);
+
+}  // namespace
+}  // namespace mx
