@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._abi import decode, encode, lib, names_from, new_handle
+from ._abi import Owner, decode, encode, lib, names_from, new_handle
 from ._dtypes import dtype_name
 
 #: Applies an operator to positional and keyword arguments, as arrays or as symbols.
@@ -38,7 +38,10 @@ class Operator:
         """Return the inputs among `arguments`, and move the attributes after them into `keywords`."""
         if self.is_variadic or len(arguments) <= len(self.inputs):
             return arguments
-        extra = arguments[len(self.inputs) :]
+        count = len(self.inputs)
+        while count < len(arguments) and isinstance(arguments[count], Owner):  # an input that is not listed
+            count += 1
+        extra = arguments[count:]
         if len(extra) > len(self.attributes):
             raise TypeError(
                 f"{self.name} takes at most {len(self.arguments)} arguments, not {len(arguments)}"
@@ -47,7 +50,7 @@ class Operator:
             if name in keywords:
                 raise TypeError(f"{self.name} got {name} twice")
             keywords[name] = value
-        return arguments[: len(self.inputs)]
+        return arguments[:count]
 
     def docstring(self) -> str:
         lines = [textwrap.fill(self.doc, 90), "", "Parameters", "----------"]

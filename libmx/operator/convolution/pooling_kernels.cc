@@ -112,7 +112,7 @@ struct SpreadOverWindows : SumPool {
 struct MaxOfWindows : Pool {
   void infer(Inference& io) const { io.set_output(0, output_shape(expect_images(io, 0, false))); }
 
-  // A window that lies wholly outside the image gives the lowest finite value.
+  // A window that lies wholly outside the image gives the lowest finite float.
   template <class T>
   void compute(const KernelCall& call) const {
     for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
@@ -126,7 +126,7 @@ struct MaxOfWindows : Pool {
         for (int64_t channel = 0; channel < channels; ++channel)
           best[channel] = math::maximum(so_far[channel], values[channel]);
       });
-      if (is_first) std::fill_n(best, channels, std::numeric_limits<T>::lowest());
+      if (is_first) std::fill_n(best, channels, std::numeric_limits<float>::lowest());
     });
   }
 

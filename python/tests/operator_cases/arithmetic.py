@@ -46,8 +46,12 @@ for name, function in {"and": np.logical_and, "or": np.logical_or, "xor": np.log
     names = (f"_logical_{name}", f"broadcast_logical_{name}", f"_logical_{name}_scalar")
     binary(function, *names, draw=lambda shape: integers(shape, 0, 3))
 binary(np.add, "_grad_add")
-binary(np.maximum, "_maximum", "broadcast_maximum", "_maximum_scalar", draw=lambda shape: uniform(shape, 1, 5))
-binary(np.minimum, "_minimum", "broadcast_minimum", "_minimum_scalar", draw=lambda shape: uniform(shape, 1, 5))
+binary(
+    np.maximum, "_maximum", "broadcast_maximum", "_maximum_scalar", draw=lambda shape: uniform(shape, 1, 5)
+)
+binary(
+    np.minimum, "_minimum", "broadcast_minimum", "_minimum_scalar", draw=lambda shape: uniform(shape, 1, 5)
+)
 binary(np.mod, "_mod", "broadcast_mod", "_mod_scalar", "_rmod_scalar")
 binary(np.power, "_power", "broadcast_power", "_power_scalar", "_rpower_scalar")
 binary(np.hypot, "_hypot", "broadcast_hypot", "_hypot_scalar")
@@ -67,7 +71,14 @@ def at(op, values, attributes, result, *gradients):
 CASES += [
     at("_maximum", [[1, 2, 3], [2, 2, 2]], {}, [2, 2, 3], [0, 1, 1], [1, 0, 0]),
     at("_minimum", [[1, 2, 3], [2, 2, 2]], {}, [1, 2, 2], [1, 1, 0], [0, 0, 1]),
-    at("_mod", [[5, -5, 5, -5, 5], [3, 3, -3, -3, 0]], {}, [2, 1, -1, -2, 0], [1, 1, 1, 1, 0], [-1, 2, 2, -1, 0]),
+    at(
+        "_mod",
+        [[5, -5, 5, -5, 5], [3, 3, -3, -3, 0]],
+        {},
+        [2, 1, -1, -2, 0],
+        [1, 1, 1, 1, 0],
+        [-1, 2, 2, -1, 0],
+    ),
     # MXNet gives NaN for the zeros among these derivatives.
     at("_power", [[0, 0, 0], [0, 1, 2]], {}, [1, 0, 0], [0, 1, 0], [0, 0, 0]),
     at("_power_scalar", [[0, -2]], {"scalar": 0}, [1, 1], [0, 0]),
@@ -79,12 +90,24 @@ CASES += [
     at("_contrib_sign_ste", [[-1.5, 0, 0.5]], {}, [-1, 0, 1], 1),
     at("_contrib_gradientmultiplier", [[1, 2]], {"scalar": -3}, [1, 2], -3),
     Case("_power_scalar", [(3, 4)], {"scalar": 2}, np.square),
-    Case("clip", [distinct((3, 40))], {"a_min": -0.5, "a_max": 2}, lambda x: np.clip(x, -0.5, 2), dtypes=(*FLOATS, "int32")),
+    Case(
+        "clip",
+        [distinct((3, 40))],
+        {"a_min": -0.5, "a_max": 2},
+        lambda x: np.clip(x, -0.5, 2),
+        dtypes=(*FLOATS, "int32"),
+    ),
     Case("clip", [distinct((3, 4))], {"a_min": 0.5, "a_max": -0.5}, gradient=MXNET),
     Case("hard_sigmoid", [distinct((3, 4))], {"alpha": 0.9, "beta": 0.4}),
     Case("add_n", [(3, 4)], {}, lambda x: x),
     Case("add_n", [(3, 4)] * 5, {}, lambda *parts: sum(parts), dtypes=ALL_DTYPES),
-    Case("_contrib_quadratic", [(3, 4)], {"a": 0.5, "b": -2, "c": 3}, lambda x: x * x / 2 - 2 * x + 3, dtypes=ALL_DTYPES),
+    Case(
+        "_contrib_quadratic",
+        [(3, 4)],
+        {"a": 0.5, "b": -2, "c": 3},
+        lambda x: x * x / 2 - 2 * x + 3,
+        dtypes=ALL_DTYPES,
+    ),
     Case("_contrib_div_sqrt_dim", [(2, 3, 5)], {}, lambda x: x / np.sqrt(5)),
     Case("_identity_with_attr_like_rhs", [(3, 4), (3, 4)], {}, lambda x, _: x),
     Case("amp_cast", [(3, 4)], {"dtype": "float64"}, lambda x: x),

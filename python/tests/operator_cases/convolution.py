@@ -41,7 +41,7 @@ def random_poolings(count):
             "pooling_convention": "valid",
             "count_include_pad": bool(random.integers(2)),
         }
-        if attributes["pool_type"] == "max" or not any(attributes["pad"]):
+        if not any(attributes["pad"]):
             attributes["pooling_convention"] = str(random.choice(["valid", "full"]))
         yield Case("Pooling", [distinct((2, 3, *image))], attributes)
 
@@ -126,6 +126,19 @@ CASES = [
     *(
         Case("Pooling", [positive((2, 3, 5, 5))], {"kernel": (2, 2), "pool_type": "lp", "p_value": p})
         for p in (1, 2, 3)
+    ),
+    # The last window of each row lies wholly in the padding.
+    Case(
+        "Pooling",
+        [distinct((1, 2, 5))],
+        {"kernel": 2, "stride": 2, "pad": 1, "pooling_convention": "full"},
+        gradient=None,
+        dtypes=(),
+    ),
+    Case(
+        "Pooling",
+        [distinct((1, 2, 6, 6))],
+        {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "pooling_convention": "full"},
     ),
     Case("Pooling_v1", [distinct((2, 3, 6, 6))], {"kernel": (2, 2), "stride": (2, 2)}),
     Case("BatchNorm", batch_norm_inputs((4, 3, 5, 2)), LEARNED, normalized),

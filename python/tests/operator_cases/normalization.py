@@ -18,7 +18,10 @@ CASES = [
     Case("InstanceNorm", [(2, 3, 7), (3,), (3,)]),
     Case("InstanceNorm", [(2, 3, 4, 5), (3,), (3,)], {"eps": 0.1}),
     Case("L2Normalization", [(3, 4)]),
-    *(Case("L2Normalization", [(2, 3, 4, 2)], {"mode": mode, "eps": 0.1}) for mode in ("instance", "channel", "spatial")),
+    *(
+        Case("L2Normalization", [(2, 3, 4, 2)], {"mode": mode, "eps": 0.1})
+        for mode in ("instance", "channel", "spatial")
+    ),
 ]
 
 random = seeded("normalization")

@@ -39,7 +39,12 @@ for name, function in {"max": np.max, "min": np.min, "argmax": np.argmax, "argmi
         Case(name, [distinct((3, 40))], {"axis": -1, "keepdims": True}),
         Case(name, [distinct((3, 4))], {}),
         Case(name, [integers((4, 9), 0, 3)], {"axis": 1}),
-        Case(name, [given([[1, np.nan, 3, np.nan], [np.nan, 1, 2, 0]])], {"axis": 1}, lambda x, f=function: f(x, 1)),
+        Case(
+            name,
+            [given([[1, np.nan, 3, np.nan], [np.nan, 1, 2, 0]])],
+            {"axis": 1},
+            lambda x, f=function: f(x, 1),
+        ),
     ]
 
 WITH_NAN = given([[2, np.nan, 3], [np.nan, np.nan, np.nan]], varies=True)

@@ -47,7 +47,9 @@ CASES += [
     Case(name, [distinct(SHAPE)], {}, function, dtypes=ALL_DTYPES)
     for name, function in {"abs": np.abs, "sign": np.sign, "floor": np.floor, "ceil": np.ceil}.items()
 ]
-CASES += [Case(name, [HALVES]) for name in ("round", "rint", "fix", "trunc", "floor", "ceil", "sign", "logical_not")]
+CASES += [
+    Case(name, [HALVES]) for name in ("round", "rint", "fix", "trunc", "floor", "ceil", "sign", "logical_not")
+]
 CASES += [
     Case("erfinv", [given([-1, 0, 1, 1.5, np.nan])]),
     Case("rint", [given([2**60 + 1], dtype="int64")], {}, lambda x: x, dtypes=("int64",)),
