@@ -1,1 +1,15 @@
+# One program holds all the tests; its argument picks those of one file.
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
+add_executable(mx_tests ${sources})
+target_link_libraries(mx_tests PRIVATE mx_modules)
+
+foreach(suite common storage engine)
+  add_test(NAME ${suite} COMMAND mx_tests ${suite})
+endforeach()
+add_test(NAME naive_engine COMMAND mx_tests engine_order)
+set_tests_properties(naive_engine PROPERTIES ENVIRONMENT MXNET_ENGINE_TYPE=NaiveEngine)
+set_tests_properties(engine naive_engine PROPERTIES TIMEOUT 300)
+
+# Built with the tests so that the linter knows how to compile it.
+add_executable(train_and_predict ${PROJECT_SOURCE_DIR}/examples/c/train_and_predict.c)
+target_link_libraries(train_and_predict PRIVATE mx::mx)
