@@ -24,6 +24,41 @@ def test_updating_in_place_gives_the_same(case):
         np.testing.assert_array_equal(got.asnumpy(), want.asnumpy())
 
 
+def update_two_weights(mx, op, values, attributes):
+    arrays = [mx.nd.array(value, dtype=value.dtype) for value in values]
+    second = next(array for array in arrays if array.shape != arrays[0].shape)
+    getattr(mx.nd._internal if op.startswith("_") else mx.nd.op, op)(
+        *arrays, out=[arrays[0], second], **attributes
+    )
+    return [array.asnumpy() for array in arrays]
+
+
+# MXNet can run these in place alone.
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if "multi_" in case.op and "update" in case.op], ids=lambda case: case.op
+)
+def test_many_weights_and_their_states_match_mxnet(case, mxnet):
+    values = case.draw()
+    tolerance = 1e-5
+    if "_mp_lamb" in case.op:
+        # MXNet takes the norm of the float16 weight, less exactly than libmx takes that of its master.
+        tolerance = 1e-4
+        values[4], values[9] = values[0].astype("float32"), values[5].astype("float32")
+    arguments = case.op, values, case.attributes
+    for got, want in zip(
+        update_two_weights(mx, *arguments), mxnet(update_two_weights, *arguments), strict=True
+    ):
+        np.testing.assert_allclose(got, want, atol=1e-3 if got.dtype == np.float16 else tolerance)
+
+
+def test_a_master_weight_does_not_change_nesterov_momentum():
+    plain, mixed = ([mx.nd.array([value]) for value in (2, 3, 5, 2)] for _ in range(2))
+    settings = {"lr": 0.5, "momentum": 0.75, "wd": 0.25}
+    mx.nd.nag_mom_update(*plain[:3], **settings)
+    mx.nd.mp_nag_mom_update(*mixed, **settings)
+    assert plain[2].asscalar() == mixed[2].asscalar() == 2
+
+
 def test_the_second_phase_of_lamb_moves_the_master_weight():
     weight, master, one = mx.nd.ones(1, dtype="float16"), mx.nd.ones(1), mx.nd.ones(1)
     for _ in range(2):

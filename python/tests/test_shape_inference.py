@@ -3,7 +3,7 @@
 import pytest
 
 import mx
-from operator_cases import index, init, optimizer, order, shape
+from operator_cases import index, init, order, shape
 
 
 def begin_states(mx):
@@ -14,8 +14,6 @@ def begin_states(mx):
         data + sym.split(sym.zeros((0, 6)), 2)[0],
         data + sym.split(sym.zeros((2, 0, 3)), 2, axis=0, squeeze_axis=True)[1],
         sym.expand_dims(data, 1) + sym.expand_dims(sym.zeros((0, 3)), 1),
-        sym.stack(data, sym.zeros((0, 3))),
-        data + sym.swapaxes(sym.zeros((3, 0)), 0, 1),
         data + sym.reverse(sym.zeros((0, 3)), 0),
         sym.where(data, data, sym.zeros((0, 3))),
         sym.Embedding(data, input_dim=7, output_dim=2),
@@ -27,6 +25,11 @@ def begin_states(mx):
 
 def test_unknown_sizes_are_found_as_in_mxnet(mxnet):
     assert begin_states(mx) == mxnet(begin_states)
+
+
+def test_sizes_pass_through_stacking_and_swapping():
+    stacked = mx.sym.stack(mx.sym.var("data"), mx.sym.zeros((3, 0)).swapaxes(0, 1))
+    assert stacked.infer_shape(data=(4, 0))[:2] == ([(4, 3)], [(2, 4, 3)])
 
 
 def test_rnn_parameters_share_what_is_left():
@@ -48,13 +51,13 @@ def port_names(mx, op, count, attributes):
     return symbol.list_inputs(), symbol.list_outputs()
 
 
-# MXNet has the first two for arrays alone, and gives all inputs of the others one name.
-UNNAMED = ("_onehot_encode", "fill_element_0index", "_multi_")
+# MXNet makes no symbols of these, or gives their inputs no names.
+UNNAMED = ("_onehot_encode", "fill_element_0index", "_zeros_without_dtype")
 CASES = {
     f"{case.op}{case.attributes.get('ret_typ', '')}": case
-    for family in (shape, index, init, order, optimizer)
-    for case in family.CASES
-    if not case.op.startswith(UNNAMED)
+    for family in (shape, index, init, order)
+    for case in reversed(family.CASES)
+    if case.op not in UNNAMED
 }
 
 

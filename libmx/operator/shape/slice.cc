@@ -149,8 +149,6 @@ struct Crop {
   void validate() const {
     require(offset.size() == 2 && h_w.size() == 2, "offset ", offset, " and h_w ", h_w,
             " must each have two entries");
-    require(num_args == 2 || std::ranges::min(h_w) > 0,
-            "with one input, h_w must give a height and a width, not ", h_w);
   }
   void ports(Ports& p) const {
     p.variadic("data", num_args, "The images, and perhaps others of the wanted size.");
@@ -169,6 +167,8 @@ struct Crop {
   }
 
   void infer(Inference& io) const {
+    require(num_args == 2 || std::ranges::min(h_w) > 0,
+            "with one input, h_w must give a height and a width, not ", h_w);
     const char* layout = "(batch, channel, height, width)";
     const Shape size = num_args == 2 ? io.shape(1, 4, layout).part(2, 4) : Shape(h_w);
     io.set_output(0, window(io.shape(0, 4, layout), size).count);

@@ -8,7 +8,7 @@ CASES = [
     Case("_full", [], {"shape": (2, 3), "value": 2.5, "dtype": "float16"}),
     Case("zeros_like", [(2, 3)], {}, np.zeros_like, dtypes=ALL_DTYPES),
     Case("ones_like", [(2, 3)], {}, np.ones_like, dtypes=ALL_DTYPES),
-    Case("_zeros_without_dtype", [], {"shape": (2, 3), "dtype": 4}),
+    Case("_zeros_without_dtype", [], {"shape": (2, 3), "dtype": 4}, lambda: np.zeros((2, 3))),
     Case("_arange", [], {"start": 5}),
     Case("_arange", [], {"start": 2, "stop": -1.2, "step": -0.5, "repeat": 2}),
     Case("_arange", [], {"start": 1, "stop": 9, "step": 2.5, "dtype": "int32"}),
