@@ -1,3 +1,4 @@
+#include "dlpack.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
 #include "mx/ndarray/array_file.h"
@@ -84,7 +85,11 @@ int MXShallowCopyNDArray(NDArrayHandle src, NDArrayHandle* out) {
   return guard([&] { give(unwrap<NDArray>(src, "src"), out); });
 }
 
-int MXNDArrayFree(NDArrayHandle handle) { return free_handle<NDArray>(handle); }
+int MXNDArrayFree(NDArrayHandle handle) {
+  const int status = free_handle<NDArray>(handle);
+  return_borrowed_tensors();
+  return status;
+}
 
 int MXNDArrayGetShape(NDArrayHandle handle, uint32_t* out_dim, const uint32_t** out_pdata) {
   return get_shape(handle, out_dim, out_pdata);

@@ -1,4 +1,5 @@
 #include "boundary.h"
+#include "dlpack.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
 #include "mx/engine/engine.h"
@@ -99,7 +100,11 @@ int MXSetNumOMPThreads(int thread_num) {
   return guard([&] { set_team_size(thread_num); });
 }
 
-int MXNDArrayWaitAll() { return guard(engine::wait_all); }
+int MXNDArrayWaitAll() {
+  const int status = guard(engine::wait_all);
+  return_borrowed_tensors();
+  return status;
+}
 
 int MXNotifyShutdown() { return guard(engine::wait_all); }
 

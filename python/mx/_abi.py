@@ -11,7 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from .base import ArgumentError, MXNetError
+from .base import ArgumentError, IndexingError, MXNetError
 
 #: The package is an installed tree of libmx, with lib/, include/ and share/.
 PREFIX = Path(__file__).resolve().parent
@@ -27,6 +27,8 @@ _VALUE_TYPES: dict[str, Any] = {
     "uint32_t": c_uint32,
     "void": None,
 }
+
+_ERRORS = {"MXNetError": MXNetError, "IndexError": IndexingError, "ValueError": ArgumentError}
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]
@@ -65,7 +67,9 @@ class _Library:
 
 def _raise_on_failure(status: Any, _function: object, _arguments: object) -> Any:
     if status != 0:
-        raise MXNetError(lib.MXGetLastError().decode().removeprefix("MXNetError: "))
+        message = lib.MXGetLastError().decode()
+        kind, _, rest = message.partition(": ")
+        raise _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
     return status
 
 

@@ -12,7 +12,9 @@
 #define MX_C_API_H
 
 #include "mx/c_api/autograd.h"
+#include "mx/c_api/dlpack.h"
 #include "mx/c_api/executor.h"
+#include "mx/c_api/indexing.h"
 #include "mx/c_api/ndarray.h"
 #include "mx/c_api/operator.h"
 #include "mx/c_api/predict.h"

@@ -1,9 +1,9 @@
 #include <numeric>
 
-#include "gather.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/gather.h"
 
 /// \file
 /// Operators on points whose coordinates lie along the first axis of an array.

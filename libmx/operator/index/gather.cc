@@ -1,4 +1,4 @@
-#include "gather.h"
+#include "mx/operator/gather.h"
 
 #include <cstring>
 
@@ -100,13 +100,11 @@ void scatter_add(const Positions& positions, const View& values, T* sums) {
   });
 }
 
-Attributes attributes_of(const Gather& gather) {
-  return {{"whole", gather.whole},
-          {"layout", gather.layout},
-          {"mode", mode_names[static_cast<int>(gather.mode)]}};
-}
-
 }  // namespace
+
+Attributes Gather::attributes() const {
+  return {{"whole", whole}, {"layout", layout}, {"mode", mode_names[static_cast<int>(mode)]}};
+}
 
 Gather Gather::slices(const Shape& shape, int axis, int64_t count, IndexMode mode) {
   const AxisSplit split(shape, axis);
@@ -140,15 +138,15 @@ void Gather::put(const View& array, const View& values, const View& indices, con
 }
 
 Value Gather::take(const Value& array, const Value& indices, const Shape& shape) const {
-  return reshape(call("_internal_gather", {array, indices}, attributes_of(*this)), shape);
+  return reshape(call("_internal_gather", {array, indices}, attributes()), shape);
 }
 
 Value Gather::add(const Value& values, const Value& indices, const Shape& shape) const {
-  return call("_internal_scatter_add", {values, indices}, with(attributes_of(*this), {{"shape", shape}}));
+  return call("_internal_scatter_add", {values, indices}, with(attributes(), {{"shape", shape}}));
 }
 
 Value Gather::put(const Value& array, const Value& values, const Value& indices) const {
-  return call("_internal_put", {array, values, indices}, attributes_of(*this));
+  return call("_internal_put", {array, values, indices}, attributes());
 }
 
 std::pair<Value, Value> Gather::put_gradients(const Value& dy, const Value& indices,

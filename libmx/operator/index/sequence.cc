@@ -1,6 +1,6 @@
-#include "gather.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/gather.h"
 
 namespace mx {
 namespace {
@@ -59,10 +59,12 @@ struct Sequences {
         .take(call.in[0], view_of(rows.data(), {std::ssize(rows)}), call.out[0]);
   }
 
-  /// For each step, how many of its sequence's steps are left, itself included. It broadcasts to `data`.
-  Value steps_left(const Value& data, const Value& lengths) const {
-    const Value steps = along_axis(iota(data.graph(), data.shape()[axis]), axis, data.rank());
-    return along_axis(cast(stop_gradient(lengths), DType::int64), 1 - axis, data.rank()) - steps;
+  /// These two broadcast to `data`, as int64.
+  Value step_numbers(const Value& data) const {
+    return along_axis(iota(data.graph(), data.shape()[axis]), axis, data.rank());
+  }
+  Value lengths_beside(const Value& data, const Value& lengths) const {
+    return along_axis(cast(stop_gradient(lengths), DType::int64), 1 - axis, data.rank());
   }
 };
 
@@ -80,7 +82,8 @@ struct SequenceMask : Sequences {
   }
   Value expand(const Call& c) const {
     const Value& data = c.in[0];
-    return use_sequence_length ? select(steps_left(data, c.in[1]) > 0, data, scalar_like(data, value)) : data;
+    if (!use_sequence_length) return data;
+    return select(step_numbers(data) < lengths_beside(data, c.in[1]), data, scalar_like(data, value));
   }
 };
 
@@ -102,7 +105,7 @@ struct SequenceLast : Sequences {
     const Value ends = use_sequence_length ? g.in[1]
                                            : full(g.x.graph(), {data[1 - axis]}, DType::int64,
                                                   static_cast<double>(data[axis]));
-    return masked(reshape(g.dy, data.with(axis, 1)), equal(steps_left(g.x, ends), 1));
+    return masked(reshape(g.dy, data.with(axis, 1)), equal(step_numbers(g.x) + 1, lengths_beside(g.x, ends)));
   }
 };
 

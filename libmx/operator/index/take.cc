@@ -1,6 +1,6 @@
-#include "gather.h"
 #include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/gather.h"
 
 namespace mx {
 namespace {

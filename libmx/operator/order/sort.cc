@@ -1,10 +1,10 @@
 #include <bit>
 #include <cmath>
 
-#include "gather.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/gather.h"
 
 namespace mx {
 namespace {

@@ -3,7 +3,9 @@
 from typing import Any
 
 from .._operand import BINARY
-from .creation import arange, array, empty, full, ones, zeros
+from .conveniences import concatenate, histogram, moveaxis, split_v2
+from .creation import arange, array, empty, eye, full, linspace, ones, zeros
+from .dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from .files import load, load_frombuffer, save
 from .ndarray import NDArray, op, waitall
 
@@ -16,16 +18,26 @@ __all__ = [
     "NDArray",
     "arange",
     "array",
+    "concatenate",
     "contrib",
     "empty",
+    "eye",
+    "from_dlpack",
+    "from_numpy",
     "full",
+    "histogram",
     "linalg",
+    "linspace",
     "load",
     "load_frombuffer",
+    "moveaxis",
     "ones",
     "op",
     "random",
     "save",
+    "split_v2",
+    "to_dlpack_for_read",
+    "to_dlpack_for_write",
     "waitall",
     "zeros",
 ]

@@ -1,6 +1,7 @@
 """New arrays."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -67,4 +68,30 @@ def arange(
     result: NDArray = op._arange(
         start=start, stop=stop, step=step, repeat=repeat, infer_range=bool(infer_range), ctx=ctx, dtype=dtype
     )
+    return result
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+) -> NDArray:
+    """`num` evenly spaced values from `start` to `stop`, which is left out without `endpoint`."""
+    result: NDArray = op._linspace(start=start, stop=stop, num=num, endpoint=endpoint, ctx=ctx, dtype=dtype)
+    return result
+
+
+def eye(
+    N: int,
+    M: int = 0,
+    k: int = 0,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    **keywords: Any,
+) -> NDArray:
+    """An N x M matrix with ones on diagonal `k`. It is square if `M` is 0."""
+    result: NDArray = op._eye(N=N, M=M, k=k, ctx=ctx, dtype=dtype, **keywords)
     return result

@@ -198,6 +198,35 @@ class NDArray(Operand):
 
         set_item(self, key, value)
 
+    def to_dlpack_for_read(self) -> Any:
+        """See `mx.nd.to_dlpack_for_read`."""
+        from .dlpack import to_dlpack_for_read
+
+        return to_dlpack_for_read(self)
+
+    def to_dlpack_for_write(self) -> Any:
+        """See `mx.nd.to_dlpack_for_write`."""
+        from .dlpack import to_dlpack_for_write
+
+        return to_dlpack_for_write(self)
+
+    def __dlpack__(
+        self,
+        *,
+        stream: Any = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        from .dlpack import export
+
+        return export(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from .dlpack import CPU_DEVICE
+
+        return CPU_DEVICE
+
     def __iadd__(self, other: Any) -> Any:
         return self._binary("add", self, other, out=self)
 

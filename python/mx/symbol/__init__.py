@@ -3,7 +3,8 @@
 from typing import Any
 
 from .._operand import BINARY
-from .creation import Group, Variable, arange, full, load, load_json, ones, var, zeros
+from .conveniences import histogram, split_v2
+from .creation import Group, Variable, arange, eye, full, linspace, load, load_json, ones, var, zeros
 from .symbol import Symbol, op
 
 contrib = op.within("_contrib_")
@@ -17,13 +18,17 @@ __all__ = [
     "Variable",
     "arange",
     "contrib",
+    "eye",
     "full",
+    "histogram",
     "linalg",
+    "linspace",
     "load",
     "load_json",
     "ones",
     "op",
     "random",
+    "split_v2",
     "var",
     "zeros",
 ]

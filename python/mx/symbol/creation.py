@@ -92,3 +92,22 @@ def arange(
         start=start, stop=stop, step=step, repeat=repeat, infer_range=infer_range, name=name, dtype=dtype
     )
     return result
+
+
+def linspace(
+    start: float,
+    stop: float,
+    num: int,
+    endpoint: bool = True,
+    name: str | None = None,
+    dtype: DTypeLike | None = None,
+) -> Symbol:
+    """`num` evenly spaced values from `start` to `stop`, which is left out without `endpoint`."""
+    result: Symbol = op._linspace(start=start, stop=stop, num=num, endpoint=endpoint, name=name, dtype=dtype)
+    return result
+
+
+def eye(N: int, M: int = 0, k: int = 0, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    """An N x M matrix with ones on diagonal `k`. It is square if `M` is 0."""
+    result: Symbol = op._eye(N=N, M=M, k=k, dtype=dtype, **keywords)
+    return result

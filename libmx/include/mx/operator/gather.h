@@ -17,6 +17,8 @@ struct Gather {
 
   /// (outer, count, inner)
   Shape chosen() const { return whole.with(1, layout[1]); }
+  /// The settings of "_internal_gather" and "_internal_put".
+  Attributes attributes() const;
 
   void take(const View& array, const View& indices, const View& values) const;
   /// `result` is `array`, which it may be, with the chosen entries replaced. Of equal indices the last
