@@ -1,0 +1,140 @@
+#include "mx/common/shape_mode.h"
+#include "mx/operator/declare.h"
+
+namespace mx {
+namespace {
+
+/// An array seen as a matrix: the axis that a product sums over, and all the others.
+struct Factor {
+  Factor(const Shape& shape, bool sums_over_first)
+      : depth(sums_over_first ? shape[0] : shape.back()),
+        kept(shape.without(sums_over_first ? 0 : shape.rank() - 1)),
+        matrix(sums_over_first ? Shape{depth, kept.elements()} : Shape{kept.elements(), depth}) {}
+
+  int64_t depth;
+  Shape kept;
+  Shape matrix;
+};
+
+struct Dot {
+  bool transpose_a = false;
+  bool transpose_b = false;
+  bool gives_scalars = is_numpy_shape();
+
+  void fields(Fields& f) {
+    f("transpose_a", transpose_a, "Sum over the first axis of `lhs` instead of its last.");
+    f("transpose_b", transpose_b, "Sum over the last axis of `rhs` instead of its first.");
+    f.ignored("forward_stype", "{None, 'csr', 'default', 'row_sparse'},optional, default='None'");
+  }
+
+  void infer(Inference& io) const {
+    const Shape& a = io.shape(0);
+    const Shape& b = io.shape(1);
+    require(a.rank() > 0 && b.rank() > 0, "lhs ", a, " and rhs ", b, " must have at least one axis each");
+    const Factor left(a, transpose_a);
+    const Factor right(b, !transpose_b);
+    io.expect_input(1, b.with(transpose_b ? b.rank() - 1 : 0, left.depth));
+    const Shape product = join(left.kept, right.kept);
+    io.set_output(0, product.empty() && !gives_scalars ? Shape{1} : product);
+  }
+
+  Value expand(const Call& c) const {
+    const Value a = reshape(c.in[0], Factor(c.in[0].shape(), transpose_a).matrix);
+    const Value b = reshape(c.in[1], Factor(c.in[1].shape(), !transpose_b).matrix);
+    return reshape(matmul(a, b, transpose_a, transpose_b), c.out_types[0].shape);
+  }
+};
+
+/// `alpha * A * B`, and with `has_addend` also `+ beta * C`.
+struct Gemm {
+  bool has_addend = false;
+  bool transpose_a = false;
+  bool transpose_b = false;
+  double alpha = 1;
+  double beta = 1;
+  int axis = -2;
+
+  void fields(Fields& f) {
+    f("transpose_a", transpose_a, "Transpose the matrices of `A` first.");
+    f("transpose_b", transpose_b, "Transpose the matrices of `B` first.");
+    f("alpha", alpha, "Factor of the product.");
+    if (has_addend) f("beta", beta, "Factor of `C`.");
+    f("axis", axis, "Axis of the matrices' rows. Their columns are on the last axis.");
+  }
+
+  void ports(Ports& p) const {
+    p.input("A");
+    p.input("B");
+    if (has_addend) p.input("C");
+  }
+
+  void infer(Inference& io) const {
+    const Shape& a = io.shape(0);
+    require(a.rank() >= 2, "A has shape ", a, ", but must have at least 2 axes");
+    const int rows = a.axis(axis);
+    const int columns = a.rank() - 1;
+    require(rows != columns, "axis ", axis, " is the last one of ", a, ", which holds the columns");
+    const int free_in_b = transpose_b ? rows : columns;
+    const int64_t depth = a[transpose_a ? rows : columns];
+    io.expect_input(1, a.with(rows, depth).with(columns, depth).with(free_in_b, unknown_size));
+    const Shape product = a.with(rows, a[transpose_a ? columns : rows]).with(columns, io.shape(1)[free_in_b]);
+    if (has_addend) io.expect_input(2, product);
+    io.set_output(0, product);
+  }
+
+  Value expand(const Call& c) const {
+    const int rank = c.in[0].rank();
+    const int rows = normalize_axis(axis, rank);
+    Dims order;
+    for (int other = 0; other < rank; ++other) {
+      if (other != rows) order.push_back(other);
+    }
+    order.insert_at(rank - 2, rows);
+    const Value product =
+        matmul(transpose(c.in[0], order), transpose(c.in[1], order), transpose_a, transpose_b);
+    const Value scaled = alpha * transpose(product, inverse_order(order));
+    return has_addend && beta != 0 ? scaled + (beta * c.in[2]) : scaled;
+  }
+};
+
+struct KhatriRao {
+  int num_args = 1;
+
+  void fields(Fields& f) { f("num_args", num_args, "Number of inputs.").at_least(1).unlisted(); }
+  void ports(Ports& p) const { p.variadic("args", num_args, "Matrices with equally many columns."); }
+
+  void infer(Inference& io) const {
+    const int64_t columns = io.shape(0, 2, "(row, column)")[1];
+    int64_t rows = 1;
+    for (int input = 0; input < num_args; ++input) {
+      io.expect_input(input, {unknown_size, columns});
+      rows = checked_product(rows, io.shape(input)[0]);
+    }
+    io.set_output(0, {rows, columns});
+  }
+
+  Value expand(const Call& c) const {
+    Value product = c.in[0];
+    for (const Value& factor : std::span(c.in).subspan(1)) {
+      const Value pairs = reshape(product, product.shape().with_inserted(1, 1)) * factor;
+      product = reshape(pairs, {pairs.shape().product(0, 2), factor.shape()[1]});
+    }
+    return product;
+  }
+};
+
+void declare_products() {
+  declare<Dot>("dot", "Sums products over the last axis of `lhs` and the first axis of `rhs`.")
+      .inputs({"lhs", "rhs"})
+      .aliases({"_sparse_dot"});
+  declare("_linalg_gemm", "`alpha * A * B + beta * C` for each matrix of a batch.", Gemm{.has_addend = true})
+      .aliases({"linalg_gemm"});
+  declare<Gemm>("_linalg_gemm2", "`alpha * A * B` for each matrix of a batch.").aliases({"linalg_gemm2"});
+  declare<KhatriRao>("khatri_rao", "Each column is the Kronecker product of that column of all inputs.")
+      .counted_by("num_args");
+}
+
+const Family family(declare_products);
+
+}  // namespace
+}  // namespace mx
