@@ -3,14 +3,10 @@
 from typing import Any
 
 from .._operand import BINARY
-<<<<<<< Updated upstream
+from . import random
 from .conveniences import concatenate, histogram, moveaxis, split_v2
 from .creation import arange, array, empty, eye, full, linspace, ones, zeros
 from .dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
-=======
-from . import random
-from .creation import arange, array, empty, full, ones, zeros
->>>>>>> Stashed changes
 from .files import load, load_frombuffer, save
 from .ndarray import NDArray, op, waitall
 

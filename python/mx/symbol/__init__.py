@@ -3,13 +3,9 @@
 from typing import Any
 
 from .._operand import BINARY
-<<<<<<< Updated upstream
+from . import random
 from .conveniences import histogram, split_v2
 from .creation import Group, Variable, arange, eye, full, linspace, load, load_json, ones, var, zeros
-=======
-from . import random
-from .creation import Group, Variable, arange, full, load, load_json, ones, var, zeros
->>>>>>> Stashed changes
 from .symbol import Symbol, op
 
 contrib = op.within("_contrib_")
