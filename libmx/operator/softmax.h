@@ -9,4 +9,8 @@ namespace mx {
 template <class T>
 void softmax(const T* input, T* output, AxisSplit split, T scale = 1);
 
+/// Its logarithm.
+template <class T>
+void log_softmax(const T* input, T* output, AxisSplit split, T scale = 1);
+
 }  // namespace mx

@@ -44,8 +44,9 @@ struct CastToCommon {
     f("cast_narrow", cast_narrow, "Convert to the narrowest of the dtypes, not to the widest.");
   }
   void ports(Ports& p) const {
-    p.variadic("data", num_outputs, "Arrays of any shapes.");
     p.numbered_outputs(num_outputs);
+    p.variadic("data", 0, "Arrays of any shapes.");
+    for (int index = 0; index < num_outputs; ++index) p.input(text("data_", index)).unlisted();
   }
 
   void infer(Inference& io) const {

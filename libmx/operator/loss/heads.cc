@@ -47,6 +47,40 @@ struct Regression {
   }
 };
 
+struct SupportVectors {
+  float margin = 1;
+  float coefficient = 1;
+  bool use_linear = false;
+
+  void fields(Fields& f) {
+    f("margin", margin, "The label's score should be above this, and all others below its negative.");
+    f("regularization_coefficient", coefficient, "Multiplies the gradient.");
+    f("use_linear", use_linear, "Penalise each shortfall itself, not its square.");
+  }
+  void ports(Ports& p) const {
+    p.input("data", "Scores, with the classes on the last axis.");
+    p.input("label", "Class numbers.").usually_same_dtype();
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    const Shape& data = io.shape(0);
+    require(data.rank() >= 2, "data has shape ", data,
+            ", but must have at least 2 axes: (batch, ..., class)");
+    io.expect_input(1, data.without(data.rank() - 1));
+  }
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+  void run(const KernelCall& call) const { copy(call.in[0], call.out[0]); }
+
+  Value gradient(const Grad& g) const {
+    const Value side =
+        call("one_hot", {g.in[1]},
+             {{"depth", g.x.shape().back()}, {"on_value", -1}, {"off_value", 1}, {"dtype", g.x.dtype()}});
+    const Value shortfall = margin + (side * g.x);
+    return coefficient * side * (use_linear ? shortfall > 0 : 2 * call("relu", {shortfall}));
+  }
+};
+
 struct MakeLoss {
   enum class Normalization : uint8_t { null, batch, valid };
 
@@ -98,6 +132,10 @@ void declare_heads() {
   declare("MAERegressionOutput", "The data, unchanged. Its gradient is that of the absolute error.",
           Regression{Kind::absolute})
       .aliases({"_sparse_MAERegressionOutput"})
+      .loss_head()
+      .in_place();
+  declare<SupportVectors>("SVMOutput",
+                          "The data, unchanged. Its gradient is that of a one-against-all hinge loss.")
       .loss_head()
       .in_place();
   declare<MakeLoss>("MakeLoss", "The data, unchanged, as a loss: its gradient is a constant.")

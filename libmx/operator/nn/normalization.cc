@@ -62,6 +62,9 @@ struct InstanceNorm {
     p.input("data");
     p.input("gamma", "The scale for each channel.").parameter();
     p.input("beta", "The shift for each channel.").parameter();
+    p.output("output");
+    p.output("mean").hidden();
+    p.output("var").hidden();
   }
 
   void infer(Inference& io) const {
@@ -70,9 +73,13 @@ struct InstanceNorm {
     if (!data.has_rank()) return;
     require_channels(data);
     for (const int parameter : {1, 2}) io.expect_input(parameter, {data[1]});
+    for (const int statistic : {1, 2}) io.set_output(statistic, data.part(0, 2));
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
-  Value expand(const Call& c) const { return normalize_groups(c, eps)[0]; }
+  Values expand(const Call& c) const {
+    const Values results = normalize_groups(c, eps);
+    return {results[0], results[1], square(results[2]) - eps};
+  }
 };
 
 struct L2Normalization {
@@ -86,21 +93,30 @@ struct L2Normalization {
     f.choice("mode", mode, {"instance", "channel", "spatial"},
              "Sum over all axes but the first, over axis 1, or over the axes after axis 1.");
   }
+  void ports(Ports& p) const {
+    p.input("data");
+    p.output("output");
+    p.output("norm").hidden();
+  }
+
+  int first_axis() const { return mode == Mode::spatial ? 2 : 1; }
+  int end_axis(int rank) const { return mode == Mode::channel ? 2 : rank; }
 
   void infer(Inference& io) const {
     io.same_shape();
     const Shape& data = io.shape(0);
-    const int least = mode == Mode::spatial ? 3 : 2;
-    require(data.rank() >= least, "data has shape ", data, ", but this mode needs at least ", least, " axes");
+    require(data.rank() > first_axis(), "data has shape ", data, ", but this mode needs at least ",
+            first_axis() + 1, " axes");
+    io.set_output(1, join(data.part(0, first_axis()), data.part(end_axis(data.rank()), data.rank())));
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
-  Value expand(const Call& c) const {
+  Values expand(const Call& c) const {
     const Value x = as_floating(c.in[0]);
-    const int end = mode == Mode::channel ? 2 : x.rank();
     Dims axes;
-    for (int axis = mode == Mode::spatial ? 2 : 1; axis < end; ++axis) axes.push_back(axis);
-    return cast(x * rsqrt(sum_over(square(x), axes) + eps), c.in[0].dtype());
+    for (int axis = first_axis(); axis < end_axis(x.rank()); ++axis) axes.push_back(axis);
+    const Value norm = sqrt(sum_over(square(x), axes) + eps);
+    return {cast(x / norm, c.in[0].dtype()), cast(reshape(norm, c.out_types[1].shape), c.in[0].dtype())};
   }
 };
 

@@ -18,18 +18,6 @@ auto peaks_of(const Lines& lines, const T* x, T scale) {
   return peaks;
 }
 
-template <class T>
-void log_softmax(const T* x, T* y, AxisSplit split, T scale) {
-  for_lines<T>(split, [=](const auto& lines) {
-    const auto peaks = peaks_of(lines, x, scale);
-    auto totals = sum_lines<T>(
-        lines, [&](int64_t at, int64_t, int64_t line) { return math::exp((x[at] - peaks[line]) * scale); });
-    for (int64_t line = 0; line < lines.count; ++line) totals[line] = math::log(totals[line]);
-    lines.each(
-        [&](int64_t at, int64_t, int64_t line) { y[at] = ((x[at] - peaks[line]) * scale) - totals[line]; });
-  });
-}
-
 // Copies each line up to its length, and fills the rest.
 template <class T>
 void fill_past_lengths(const T* x, const T* lengths, T* y, AxisSplit split, T filler) {
@@ -195,6 +183,22 @@ void softmax(const T* input, T* output, AxisSplit split, T scale) {
   });
 }
 
+template <class T>
+void log_softmax(const T* input, T* output, AxisSplit split, T scale) {
+  for_lines<T>(split, [=](const auto& lines) {
+    const auto peaks = peaks_of(lines, input, scale);
+    auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
+      return math::exp((input[at] - peaks[line]) * scale);
+    });
+    for (int64_t line = 0; line < lines.count; ++line) totals[line] = math::log(totals[line]);
+    lines.each([&](int64_t at, int64_t, int64_t line) {
+      output[at] = ((input[at] - peaks[line]) * scale) - totals[line];
+    });
+  });
+}
+
+template void log_softmax(const float*, float*, AxisSplit, float);
+template void log_softmax(const double*, double*, AxisSplit, double);
 template void softmax(const float*, float*, AxisSplit, float);
 template void softmax(const double*, double*, AxisSplit, double);
 
