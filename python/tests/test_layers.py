@@ -82,3 +82,35 @@ def test_dropout_draws_anew_and_its_gradient_follows():
         executor.backward(mx.nd.ones(200))
         np.testing.assert_array_equal(executor.grad_dict["data"].asnumpy(), masks[-1])
     assert np.any(masks[0] != masks[1])
+
+
+def test_dropout_treats_elements_independently():
+    mx.random.seed(1)
+    signs = mx.nd.Dropout(mx.nd.ones(2**20), mode="always").asnumpy().astype("float64") - 1
+    # The correlation at every distance; each has a standard deviation of 1 / 1024.
+    correlations = np.fft.irfft(np.abs(np.fft.rfft(signs)) ** 2)[1 : 2**19] / signs.size
+    assert np.abs(correlations).max() < 6 / 1024
+
+
+@pytest.mark.parametrize(
+    ("op", "attributes"),
+    [
+        ("LeakyReLU", {"slope": 0.1}),
+        ("LeakyReLU", {"act_type": "prelu"}),
+        ("clip", {"a_min": -0.5, "a_max": 1}),
+        ("LRN", {"nsize": 3, "alpha": 1}),
+        ("LayerNorm", {"axis": 1}),
+        ("LayerNorm", {"axis": 2}),
+        ("softmax", {"axis": 1}),
+        ("log_softmax", {}),
+    ],
+)
+def test_layers_after_a_convolution_survive_its_layout_and_fusion(op, attributes):
+    convolution = mx.sym.Convolution(mx.sym.var("data"), kernel=(1, 1), num_filter=6)
+    executor = getattr(mx.sym, op)(convolution, **attributes).simple_bind(mx.cpu(), "null", data=(2, 3, 4, 5))
+    random = np.random.default_rng(0)
+    for array in executor.arg_arrays:
+        array[:] = random.uniform(-1, 1, array.shape)
+    features = mx.nd.Convolution(*executor.arg_arrays[:3], kernel=(1, 1), num_filter=6)
+    expected = getattr(mx.nd, op)(features, *executor.arg_arrays[3:], **attributes)
+    np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected.asnumpy(), atol=1e-5)

@@ -3,6 +3,13 @@
 namespace mx {
 namespace {
 
+// Squares and their derivatives are most of what is asked for, and need no call.
+template <class T>
+T power(T base, T exponent) {
+  if (exponent == 2) return base * base;
+  return exponent == 1 ? base : math::power(base, exponent);
+}
+
 Values power_gradient(const Grad& g) {
   const Value& base = g.in[0];
   const Value& exponent = g.in[1];
@@ -69,7 +76,7 @@ void declare_powers() {
        .broadcast = {"broadcast_power"},
        .scalar = {"_power_scalar", "_PowerScalar"},
        .reversed_scalar = {"_rpower_scalar", "_RPowerScalar"}},
-      "The first argument to the power of the second.", [](auto a, auto b) { return math::power(a, b); },
+      "The first argument to the power of the second.", [](auto a, auto b) { return power(a, b); },
       power_gradient);
   broadcasting<2>(
       "_internal_positive_power", "A faster power, for positive bases and modest exponents.",

@@ -5,6 +5,13 @@
 namespace mx {
 namespace {
 
+// A permutation in which each input bit flips about half of the output bits. The factors are MurmurHash3's.
+uint32_t scrambled(uint32_t bits) {
+  bits = (bits ^ (bits >> 16)) * 0x85EBCA6BU;
+  bits = (bits ^ (bits >> 13)) * 0xC2B2AE35U;
+  return bits ^ (bits >> 16);
+}
+
 /// Its one input value, or 0 with probability `p`, for each element.
 struct RandomMask {
   Dims shape;
@@ -21,24 +28,18 @@ struct RandomMask {
 
   template <class T>
   void compute(const KernelCall& call) const {
-    constexpr int64_t lanes = 64;
-    constexpr int64_t block = 4 * lanes;
+    constexpr int64_t block = 1024;
     const int64_t count = call.out[0].elements();
     const auto threshold = static_cast<uint32_t>(p * 0x1p31);
     const T kept = *call.input<T>(0);
-    parallel_for(ceil_div(count, block), 4 * block, [&](int64_t begin, int64_t end) {
-      vectorized_for<T>([=, key = call.random, mask = call.output<T>(0)] {
-        for (int64_t index = begin; index < end; ++index) {
-          std::array<uint32_t, block> bits;
-          for (int64_t lane = 0; lane < lanes; ++lane) {
-            const std::array<uint32_t, 4> words = philox(key, index, lane);
-            for (int64_t word = 0; word < 4; ++word) bits[(word * lanes) + lane] = words[word];
-          }
-          const int64_t size = std::min(block, count - (index * block));
+    // A draw for each element would cost more than the layers around it. Each block draws the keys of a hash.
+    parallel_each(ceil_div(count, block), block, [&](int64_t index) {
+      const std::array<uint32_t, 4> keys = philox(call.random, index, 0);
+      const auto size = static_cast<int32_t>(std::min(block, count - (index * block)));
+      vectorized_for<T>([=, mask = call.output<T>(0) + (index * block)] {
 #pragma omp simd
-          for (int64_t at = 0; at < size; ++at)
-            mask[(index * block) + at] = bits[at] >> 1 < threshold ? 0 : kept;
-        }
+        for (int32_t at = 0; at < size; ++at)
+          mask[at] = scrambled(scrambled(keys[0] + at) ^ keys[1]) >> 1 < threshold ? 0 : kept;
       });
     });
   }

@@ -6,6 +6,7 @@
 #include "mx/kernels/reduce.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/operator/graph.h"
+#include "repeated_product.h"
 
 namespace mx {
 namespace {
@@ -121,12 +122,16 @@ struct Recurrence : Settings {
     copy(call.in[state], call.out[1]);
     copy(call.in[memory], call.out[2]);
     T* states = call.output<T>(1);
+    const RepeatedProduct<T> times_weight({size.batch, size.gates, size.width},
+                                          {call.input<T>(weight), size.width, true}, false, size.steps);
+    const RepeatedProduct<T> project({size.batch, size.width, size.units},
+                                     {call.input<T>(projection), size.units, true}, false,
+                                     projects ? size.steps : 0);
     for (int64_t step = 0; step < size.steps; ++step) {
       const int64_t time = time_of(step, size.steps);
       T* outputs = call.output<T>(0) + (time * size.batch * size.width);
       T* results = projects ? unprojected.data() : outputs;
-      gemm<T>({size.batch, size.gates, size.width}, {states, size.width},
-              {call.input<T>(weight), size.width, true}, from_state.data(), size.gates);
+      times_weight.apply(states, from_state.data());
       parallel_each(size.batch, gate_cost * size.gates, [&](int64_t sample) {
         const int64_t row = (time * size.batch) + sample;
         const ForwardStep<T> parts{.from_input = call.input<T>(from_input) + (row * size.gates),
@@ -144,10 +149,7 @@ struct Recurrence : Settings {
         std::copy_n(parts.state, size.width, parts.kept + size.kept);
         vectorized_for<T>([parts, cell = cell_of<T>(size)] { step_forward(cell, parts); });
       });
-      if (projects) {
-        gemm<T>({size.batch, size.width, size.units}, {results, size.units},
-                {call.input<T>(projection), size.units, true}, outputs, size.width);
-      }
+      if (projects) project.apply(results, outputs);
       for (int64_t sample = 0; sample < size.batch; ++sample) {
         if (!has_ended<T>(call, sample, time))
           std::copy_n(outputs + (sample * size.width), size.width, states + (sample * size.width));
@@ -210,13 +212,15 @@ struct RecurrenceBackward : Settings {
     copy(call.in[d_state], call.out[state]);
     copy(call.in[d_memory], call.out[memory]);
     fill(call.out[projection], 0);
+    const RepeatedProduct<T> add_times_weight({size.batch, size.width, size.gates},
+                                              {call.input<T>(weight), size.width}, true, size.steps);
+    const RepeatedProduct<T> unproject({size.batch, size.units, size.width},
+                                       {call.input<T>(projection), size.units}, false,
+                                       projects ? size.steps : 0);
     for (int64_t step = size.steps - 1; step >= 0; --step) {
       const int64_t time = time_of(step, size.steps);
       gather_gradient(call, size, time, projects ? d_projected.data() : d_results.data());
-      if (projects) {
-        gemm<T>({size.batch, size.units, size.width}, {d_projected.data(), size.width},
-                {call.input<T>(projection), size.units}, d_results.data(), size.units);
-      }
+      if (projects) unproject.apply(d_projected.data(), d_results.data());
       parallel_each(size.batch, gate_cost * size.gates / 2, [&](int64_t sample) {
         const int64_t row = (time * size.batch) + sample;
         const T* record = call.input<T>(kept) + (row * size.record);
@@ -238,9 +242,7 @@ struct RecurrenceBackward : Settings {
         gemm<T>({size.width, size.units, size.batch}, {d_projected.data(), size.width, true},
                 {results.data(), size.units}, call.output<T>(projection), size.units, 1, 1);
       }
-      gemm<T>({size.batch, size.width, size.gates},
-              {d_from_state + (time * size.batch * size.gates), size.gates},
-              {call.input<T>(weight), size.width}, call.output<T>(state), size.width, 1, 1);
+      add_times_weight.apply(d_from_state + (time * size.batch * size.gates), call.output<T>(state));
     }
     gemm<T>({size.gates, size.width, rows}, {d_from_state, size.gates, true},
             {call.input<T>(kept) + size.kept, size.record}, call.output<T>(weight), size.width);

@@ -100,6 +100,9 @@ def check_dropout_between_layers(output, states, *inputs):
 
 CASES += [
     against_mxnet(Layers("lstm", 4, 2, projection_size=2)),
+    # Long enough for the weights to be packed.
+    against_numpy(Layers("lstm", 19, projection_size=5, use_sequence_length=True), given([9, 3, 10]), steps=10),
+    against_mxnet(Layers("gru", 33, bidirectional=True), steps=9, batch=1),
     against_numpy(Layers("lstm", 4, 2, projection_size=3, bidirectional=True, use_sequence_length=True), given([4, 1, 3], dtype="int32")),
     against_numpy(Layers("lstm", 3, 2, **CLIPPING)),
     Case("RNN", [*CLIPPING_NAN.inputs(batch=1)[:3], given([[[np.nan, 0]]])], CLIPPING_NAN.attributes, CLIPPING_NAN, None),
