@@ -86,9 +86,12 @@ struct LeakyActivation {
         return {call("_internal_prelu", {x, reshape(c.in[1], aligned(c.in[1].shape(), x.shape()))})};
       case Kind::rrelu: break;
     }
-    const Value slopes =
-        c.is_training ? call("_random_uniform_like", {x}, {{"low", lower_bound}, {"high", upper_bound}})
-                      : scalar_like(x, (lower_bound + upper_bound) / 2);
+    Value slopes = scalar_like(x, (lower_bound + upper_bound) / 2);
+    if (c.is_training) {
+      // In float32, so that a seed gives the same slopes for every dtype.
+      const Attributes bounds = {{"low", lower_bound}, {"high", upper_bound}};
+      slopes = cast(call("_random_uniform_like", {cast(x, DType::float32)}, bounds), x.dtype());
+    }
     return {call("_internal_prelu", {x, slopes}), select(x > 0, scalar_like(x, 1), slopes)};
   }
 };
