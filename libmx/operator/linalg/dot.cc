@@ -19,13 +19,14 @@ struct Factor {
 struct Dot {
   bool transpose_a = false;
   bool transpose_b = false;
-  bool gives_scalars = is_numpy_shape();
+  bool gives_scalars = false;
 
   void fields(Fields& f) {
     f("transpose_a", transpose_a, "Sum over the first axis of `lhs` instead of its last.");
     f("transpose_b", transpose_b, "Sum over the last axis of `rhs` instead of its first.");
     f.ignored("forward_stype", "{None, 'csr', 'default', 'row_sparse'},optional, default='None'");
   }
+  void validate() { gives_scalars = is_numpy_shape(); }
 
   void infer(Inference& io) const {
     const Shape& a = io.shape(0);

@@ -1,0 +1,69 @@
+"""What a row in the table of operator cases cannot say about linear algebra."""
+
+import numpy as np
+import pytest
+
+import mx
+
+
+def loss_through(function, root):
+    """A number that depends on every output of `function`, at a symmetric matrix made from `root`."""
+    outputs = function(mx.nd.linalg.syrk(root))
+    random = np.random.default_rng(1)
+    parts = outputs if isinstance(outputs, list) else [outputs]
+    return sum((part * mx.nd.array(random.normal(size=part.shape), dtype="float64")).sum() for part in parts)
+
+
+@pytest.mark.parametrize("name", ["potrf", "syevd"])
+def test_derivatives_at_symmetric_matrices(name):
+    point, direction = np.random.default_rng(0).normal(size=(2, 2, 3, 5))
+
+    def derivatives(step):
+        """The loss and its first two derivatives along the direction."""
+        distance = mx.nd.array([step], dtype="float64")
+        distance.attach_grad()
+        with mx.autograd.record():
+            root = mx.nd.array(point, dtype="float64") + distance * mx.nd.array(direction, dtype="float64")
+            loss = loss_through(getattr(mx.nd.linalg, name), root)
+            (slope,) = mx.autograd.grad(loss, [distance], create_graph=True)
+        slope.backward()
+        return np.array([array.asscalar() for array in (loss, slope, distance.grad)])
+
+    differences = (derivatives(1e-6) - derivatives(-1e-6)) / 2e-6
+    np.testing.assert_allclose(derivatives(0)[1:], differences[:2], rtol=1e-6)
+
+
+def test_equal_eigenvalues_have_a_gradient():
+    matrix = mx.nd.array(2 * np.eye(3))
+    matrix.attach_grad()
+    with mx.autograd.record():
+        trace = mx.nd.linalg.syevd(matrix)[1].sum()
+    trace.backward()
+    np.testing.assert_allclose(matrix.grad.asnumpy(), np.eye(3), atol=1e-6)
+
+
+def test_large_batches_and_matrices():
+    root = np.random.default_rng(2).normal(size=(6, 90, 200))
+    matrices = root @ root.swapaxes(1, 2) / 200
+    array = mx.nd.array(matrices)
+    vectors, values = (part.asnumpy() for part in mx.nd.linalg.syevd(array))
+    np.testing.assert_allclose(vectors.swapaxes(1, 2) @ (values[..., None] * vectors), matrices, atol=1e-4)
+    q, lower = (part.asnumpy() for part in mx.nd.linalg.gelqf(array))
+    np.testing.assert_allclose(lower @ q, matrices, atol=1e-4)
+    for inverse in (mx.nd.linalg.inverse(array), mx.nd.linalg.potri(mx.nd.linalg.potrf(array))):
+        np.testing.assert_allclose(inverse.asnumpy(), np.linalg.inv(matrices), atol=1e-4)
+
+
+def test_a_determinant_survives_extreme_factors():
+    matrix = mx.nd.array(np.diag([1e200, -1e200, 1e-200, 2e-200]), dtype="float64")
+    assert mx.nd.linalg.det(matrix).asscalar() == pytest.approx(-2)
+
+
+def test_empty_matrices_and_scalars():
+    with mx.np_shape():
+        empty = mx.nd.zeros((2, 0, 0))
+        assert mx.nd.linalg.det(empty).asnumpy().tolist() == [1, 1]
+        for name in ("potrf", "potri", "inverse"):
+            assert getattr(mx.nd.linalg, name)(empty).asnumpy().shape == (2, 0, 0)
+        assert mx.nd.dot(mx.nd.zeros((2, 0)), mx.nd.zeros((0, 1))).asnumpy().tolist() == [[0], [0]]
+        assert mx.nd.dot(mx.nd.ones((3,)), mx.nd.ones((3,))).shape == ()
