@@ -15,6 +15,12 @@ NEAREST = {"scale": 2, "sample_type": "nearest"}
 
 CASES = [
     *random_sizes(),
+    Case(
+        "UpSampling", [(2, 3, 2, 4), (3, 1, 4, 4)], {"scale": 2, "sample_type": "bilinear", "num_filter": 3}
+    ),
+    Case(
+        "UpSampling", [(1, 2, 3, 2), (2, 1, 5, 5)], {"scale": 3, "sample_type": "bilinear", "num_filter": 2}
+    ),
     Case("_contrib_AdaptiveAvgPooling2D", [(2, 3, 5, 4)], {}, lambda x: x.mean((2, 3), keepdims=True)),
     Case("_contrib_AdaptiveAvgPooling2D", [(1, 2, 7, 9)], {"output_size": 3}),
     Case("_contrib_BilinearResize2D", [(1, 2, 4, 5)], {"align_corners": False}),
