@@ -1,6 +1,6 @@
 import numpy as np
 
-from . import Bad, Case, Input, given, seeded
+from . import Bad, Case, Input, distinct, given, seeded, uniform
 
 
 def rois(count, batch, extent):
@@ -40,10 +40,66 @@ def align_cases():
         yield Case("_contrib_ROIAlign", [(2, channels, 7, 9), rois(5, 2, 8 / scale)], attributes)
 
 
+def pooling_cases():
+    random = seeded("ROIPooling")
+    for scale, size, groups in [(1, 2, 0), (0.5, 3, 2), (0.0625, 3, 3), (0.3, 1, 1)]:
+        regions = rois(6, 2, 8 / scale)
+        attributes = {"pooled_size": (size, random.integers(1, 5)), "spatial_scale": scale}
+        yield Case("ROIPooling", [distinct((2, 3, 7, 9)), regions], attributes, dtypes=("float16",))
+
+        attributes = {"spatial_scale": scale, "output_dim": 4, "pooled_size": size, "group_size": groups}
+        features = (2, 4 * (groups or size) ** 2, 7, 9)
+        yield Case("_contrib_PSROIPooling", [features, regions], attributes)
+
+        parts = random.choice([0, 2])
+        attributes = attributes | {
+            "group_size": groups or size,
+            "part_size": parts,
+            "sample_per_part": random.integers(1, 4),
+            "trans_std": 0.2,
+        }
+        shifts = (6, 2 + 2 * (size % 2), parts or size, parts or size)
+        yield Case("_contrib_DeformablePSROIPooling", [features, regions, shifts], attributes)
+    yield Case("_contrib_DeformablePSROIPooling", [features, regions], {**attributes, "no_trans": True})
+
+
+def proposal_cases():
+    for op, images, changes in [
+        ("_contrib_Proposal", [[60, 80, 1]], {"output_score": True}),
+        ("_contrib_Proposal", [[50, 70, 1.5]], {"threshold": 0.2, "rpn_min_size": 12}),
+        ("_contrib_Proposal", [[64, 80, 1]], {"iou_loss": True, "rpn_pre_nms_top_n": -1}),
+        ("_contrib_MultiProposal", [[64, 80, 1], [40, 66, 0.5]], {"output_score": True, "threshold": 0.4}),
+    ]:
+        attributes = {
+            "rpn_pre_nms_top_n": 40,
+            "rpn_post_nms_top_n": 15,
+            "rpn_min_size": 4,
+            "scales": (1, 2.5),
+            "ratios": (0.5, 1, 2),
+            **changes,
+        }
+        inputs = [
+            uniform((len(images), 12, 4, 5), 0, 1),
+            uniform((len(images), 24, 4, 5), -0.5, 0.5),
+            given(images),
+        ]
+        yield Case(op, inputs, attributes, gradient=None, dtypes=())
+
+
+SENSITIVE = {"spatial_scale": 1, "output_dim": 2, "pooled_size": 2, "group_size": 2}
 ALIGN = {"pooled_size": (2, 2), "spatial_scale": 1}
 
 CASES = [
     *align_cases(),
+    *pooling_cases(),
+    *proposal_cases(),
+    Case(
+        "ROIPooling",
+        [(1, 1, 3, 3), given([[0, -1e30, -1e30, 1e30, 1e30], [-1, 0, 0, 2, 2]])],
+        {"pooled_size": (1, 1), "spatial_scale": 1},
+        lambda x, _: np.reshape([x.max(), 0], (2, 1, 1, 1)),
+        dtypes=(),
+    ),
     Case("_contrib_ROIAlign", [(1, 2, 4, 4), given([[0, 50, 50, 60, 60], [0, 1, 1, 1, 1]])], ALIGN),
     # MXNet leaves the result of a padding row unwritten.
     Case(
@@ -61,6 +117,18 @@ CASES = [
 ]
 
 BAD = [
+    Bad("ROIPooling", [(1, 2, 4, 4), (3, 4)], ALIGN, r"rois has shape \(3, 4\)"),
+    Bad("ROIPooling", [(1, 2, 4, 4), (3, 5)], {**ALIGN, "pooled_size": (0, 1)}, "at least 1"),
+    Bad("_contrib_PSROIPooling", [(1, 7, 4, 4), (3, 5)], SENSITIVE, "needs 8 channels"),
+    Bad("_contrib_PSROIPooling", [(1, 8, 4, 4), given([[0, np.nan, 0, 2, 2]])], SENSITIVE, "not finite"),
+    Bad(
+        "_contrib_DeformablePSROIPooling",
+        [(1, 8, 4, 4), (3, 5), (3, 3, 2, 2)],
+        SENSITIVE,
+        "2 channels for each",
+    ),
+    Bad("_contrib_Proposal", [(1, 6, 2, 2), (1, 12, 2, 2), (1, 3)], {}, "need 24 channels"),
+    Bad("_contrib_MultiProposal", [(2, 24, 2, 2), (2, 48, 2, 2), (1, 3)], {}, "im_info has shape"),
     Bad("_contrib_ROIAlign", [(1, 2, 4, 4), (3, 4)], ALIGN, r"rois has shape \(3, 4\)"),
     Bad("_contrib_ROIAlign", [(1, 2, 4, 4), given([[1, 0, 0, 2, 2]])], ALIGN, "only 1 images"),
     Bad("_contrib_ROIAlign", [(1, 2, 4, 4), given([[np.nan, 0, 0, 2, 2]])], ALIGN, "in image nan"),
