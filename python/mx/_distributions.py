@@ -17,7 +17,7 @@ DTypeOrNone = DTypeLike | None
 
 
 class Distributions(Generic[Result]):
-    """Numbers as parameters give one distribution. Arrays give one for each element, and `shape` follows theirs."""
+    """Numbers give one distribution. Arrays give one for each element, and `shape` follows their axes."""
 
     def __init__(self, op: Namespace, usual_shape: ShapeLike) -> None:
         self._op, self._usual_shape = op, usual_shape
@@ -137,7 +137,7 @@ class Distributions(Generic[Result]):
         out: Result | None = None,
         **keywords: Any,
     ) -> Result:
-        """Draw the number of failures before success number `k`, where `p` is the probability of a success."""
+        """Draw the number of failures before success number `k`, if a success has probability `p`."""
         return self._draw("negative_binomial", {"k": k, "p": p}, shape, dtype, ctx, out, keywords)
 
     def generalized_negative_binomial(
@@ -164,7 +164,7 @@ class Distributions(Generic[Result]):
         dtype: DTypeOrNone = "int32",
         **keywords: Any,
     ) -> Any:
-        """Draw classes by the probabilities along the last axis; with `get_prob`, also return their logarithms."""
+        """Draw classes by the probabilities along the last axis; `get_prob` adds their logarithms."""
         return self._op._sample_multinomial(
             data, shape=shape, get_prob=get_prob, out=out, dtype=dtype, **keywords
         )

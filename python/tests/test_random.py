@@ -1,4 +1,4 @@
-"""`mx.nd.random` and `mx.sym.random`. The distributions themselves are tested in operator_cases/random_draws.py."""
+"""`mx.nd.random` and `mx.sym.random`. The table of operator cases tests the distributions themselves."""
 
 import inspect
 import os
@@ -94,7 +94,7 @@ def test_signatures_match_mxnet(mxnet):
 def test_the_modules_list_their_functions():
     for module in (mx.nd.random, mx.sym.random):
         assert inspect.ismodule(module)
-        assert {"randn", "uniform", "uniform_like"} <= set(dir(module))
+        assert {"randn", "uniform", "uniform_like", "pdf_normal"} <= set(dir(module))
 
 
 def test_out_gives_the_shape_and_dtype():
