@@ -43,7 +43,9 @@ def whole_numbers(shapes, dtype, seed):
 def test_broadcasting_matches_numpy(name, shapes, dtype, seed):
     a, b = whole_numbers(shapes.input_shapes, dtype, seed)
     with mx.util.np_shape():
-        np.testing.assert_array_equal(apply(name, a, b), np.asarray(BROADCASTING[name](a, b)).astype(dtype), strict=True)
+        np.testing.assert_array_equal(
+            apply(name, a, b), np.asarray(BROADCASTING[name](a, b)).astype(dtype), strict=True
+        )
 
 
 @given(st.lists(st.tuples(st.integers(2, 40), st.sampled_from("ab=")), min_size=2, max_size=3))
@@ -79,8 +81,9 @@ def with_scalars(mx, names, dtype):
 
 @pytest.mark.parametrize("dtype", [*DTYPES, "bool"])
 def test_scalar_forms_match_mxnet(dtype, mxnet):
-    functions = """plus minus rminus mul div rdiv mod power rpower maximum minimum hypot equal not_equal greater
-        greater_equal lesser lesser_equal logical_and logical_or logical_xor""".split()
+    functions = ["plus", "minus", "rminus", "mul", "div", "rdiv", "mod", "rmod", "power", "rpower", "hypot"]
+    functions += ["maximum", "minimum", "logical_and", "logical_or", "logical_xor"]
+    functions += ["equal", "not_equal", "greater", "greater_equal", "lesser", "lesser_equal"]
     names = [f"_{name}_scalar" for name in functions]
     expected = mxnet(with_scalars, names, dtype)
     for key, result in with_scalars(mx, names, dtype).items():
@@ -92,6 +95,18 @@ def test_scalar_forms_match_mxnet(dtype, mxnet):
 def test_comparisons_round_the_scalar_and_arithmetic_does_not(dtype):
     assert (mx.nd.array([0.1]).astype(dtype) == 0.1).astype("float32").asscalar() == 1
     assert (mx.nd.array([2**-10]).astype(dtype) * 2**20).astype("float32").asscalar() == 1024
+
+
+@pytest.mark.parametrize(("name", "result"), [("sum", 0), ("prod", 1), ("norm", 0), ("mean", np.nan)])
+def test_reducing_no_elements(name, result):
+    with mx.util.np_shape():
+        np.testing.assert_array_equal(apply(name, np.zeros((2, 0)), axis=1), [result, result])
+
+
+@pytest.mark.parametrize("name", ["max", "min", "argmax", "argmin"])
+def test_picking_from_no_elements_is_refused(name):
+    with mx.util.np_shape(), pytest.raises(mx.MXNetError, match="axis 1 must not be empty"):
+        apply(name, np.zeros((2, 0)), axis=1)
 
 
 def test_integer_arithmetic_is_exact_and_never_traps():
@@ -111,7 +126,7 @@ def test_multicast_converts_only_floats():
 
 
 def spread_over_float32():
-    """A million floats from every binade, subnormals too, and as many where the approximations change over."""
+    """A million floats from every binade, subnormals too, and as many where the formulas change over."""
     patterns = np.arange(0, 2**32, 4093, dtype="uint64").astype("uint32").view("float32")
     dense = [np.linspace(-limit, limit, 500_001, dtype="float32") for limit in (2, 110)]
     return np.concatenate([patterns[np.isfinite(patterns)], *dense])
@@ -169,7 +184,11 @@ def test_derivatives_of_gammaln():
     x = array(np.array([1, -0.5]))
     x.attach_grad()
     euler, apery = 0.5772156649015329, 1.2020569031595942
-    expected = [[-euler, 2 - euler - np.log(4)], [np.pi**2 / 6, np.pi**2 / 2 + 4], [-2 * apery, 16 - 14 * apery]]
+    expected = [
+        [-euler, 2 - euler - np.log(4)],
+        [np.pi**2 / 6, np.pi**2 / 2 + 4],
+        [-2 * apery, 16 - 14 * apery],
+    ]
     with mx.autograd.record():
         derivative = mx.nd.gammaln(x)
         for values in expected:
@@ -180,7 +199,11 @@ def test_derivatives_of_gammaln():
 def values_of(dtype):
     """All 65536 values of a 16-bit float, as float32 in the order of their bits."""
     bits = np.arange(2**16, dtype="uint32")
-    return bits.astype("uint16").view("float16").astype("float32") if dtype == "float16" else (bits << 16).view("float32")
+    return (
+        bits.astype("uint16").view("float16").astype("float32")
+        if dtype == "float16"
+        else (bits << 16).view("float32")
+    )
 
 
 def rounded_to(values, dtype):
@@ -211,5 +234,9 @@ def test_narrowing_rounds_to_nearest_and_ties_to_even(dtype, sign):
     gaps[-1] = gaps[-2]  # infinity takes the place of the next power of two
     ties = lower + gaps / 2
     even = np.where(np.arange(len(ties)) % 2 == 0, lower, upper)
-    for values, expected in ((ties, even), (np.nextafter(ties, lower), lower), (np.nextafter(ties, upper), upper)):
+    for values, expected in (
+        (ties, even),
+        (np.nextafter(ties, lower), lower),
+        (np.nextafter(ties, upper), upper),
+    ):
         np.testing.assert_array_equal(rounded_to(sign * values, dtype), sign * expected)

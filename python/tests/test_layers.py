@@ -62,7 +62,9 @@ def test_empty_data_runs_both_ways(op, shape, attributes, axis):
 def test_joined_parameters_get_their_sizes_from_the_rnn():
     parts = [mx.sym.var("left"), mx.sym.var("right"), mx.sym.var("rest", shape=(48,))]
     parameters = mx.sym.op._rnn_param_concat(*parts, dim=0)
-    layer = mx.sym.RNN(mx.sym.var("data"), parameters, mode="rnn_tanh", state_size=4, num_layers=1, bidirectional=True)
+    layer = mx.sym.RNN(
+        mx.sym.var("data"), parameters, mode="rnn_tanh", state_size=4, num_layers=1, bidirectional=True
+    )
     assert layer.infer_shape(data=(5, 2, 3))[0][1:3] == [(12,), (12,)]
 
 

@@ -20,19 +20,16 @@ struct CopyTo {
 };
 
 struct Cast {
+  bool keeps_integers = false;
   DType dtype = DType::float32;
 
   void fields(Fields& f) { f("dtype", dtype, "The dtype of the result.").required(); }
   void infer(Inference& io) const { io.same_shape(); }
-  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
+  void infer_dtypes(Inference& io) const {
+    io.set_output_dtype(0, keeps_integers && !is_floating(io.dtype(0)) ? io.dtype(0) : dtype);
+  }
   void run(const KernelCall& call) const { copy(call.in[0], call.out[0]); }
   Value gradient(const Grad& g) const { return g.dy; }
-};
-
-struct FloatCast : Cast {
-  void infer_dtypes(Inference& io) const {
-    if (io.dtype(0) != DType::unknown) io.set_output_dtype(0, is_floating(io.dtype(0)) ? dtype : io.dtype(0));
-  }
 };
 
 struct CastToCommon {
@@ -110,7 +107,8 @@ void declare_identities() {
   declare<Cast>("Cast", "Converts to another dtype. Floats round towards zero when they become integers.")
       .aliases({"cast", "_npi_cast", "_npx_cast"})
       .elementwise();
-  declare<FloatCast>("amp_cast", "Converts floats to another dtype, and leaves integers as they are.")
+  declare("amp_cast", "Converts floats to another dtype, and leaves integers as they are.",
+          Cast{.keeps_integers = true})
       .elementwise();
   declare<CastToCommon>("amp_multicast", "Converts the floats among several arrays to one of their dtypes.");
   declare<ScaleGradient>("_contrib_gradientmultiplier",

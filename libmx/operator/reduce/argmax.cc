@@ -18,9 +18,7 @@ struct PositionOfExtreme {
   }
 
   void infer(Inference& io) const {
-    const ReducedAxes reduced{axis ? Dims{*axis} : Dims(), keepdims};
-    reduced.infer(io);
-    reduced.require_elements(io.shape(0));
+    ReducedAxes{.axis = axis ? Dims{*axis} : Dims(), .keepdims = keepdims, .needs_elements = true}.infer(io);
   }
 
   template <class T>
@@ -54,10 +52,11 @@ struct PositionOfExtreme {
   }
 };
 
-struct LargestChannel : PositionOfExtreme {
-  LargestChannel() { axis = 1; }
+struct LargestChannel {
+  PositionOfExtreme search{.axis = 1};
 
-  void fields(Fields& /*f*/) {}
+  void infer(Inference& io) const { search.infer(io); }
+  void run(const KernelCall& call) const { search.run(call); }
 };
 
 void declare_positions() {

@@ -8,7 +8,15 @@
 namespace mx {
 namespace {
 
-struct Reduce : ReducedAxes {
+struct AxisSettings : ReducedAxes {
+  void fields(Fields& f) {
+    f("axis", axis, "Axes to reduce. None or () means all of them.");
+    f("keepdims", keepdims, "Keep the reduced axes, with size one.");
+    f("exclude", exclude, "Reduce the axes that `axis` does not name.");
+  }
+};
+
+struct Reduce : AxisSettings {
   explicit Reduce(Reduction reduction) : kind(reduction) {}
 
   Reduction kind;
@@ -33,12 +41,8 @@ struct Sum : Reduce {
 };
 
 struct Extreme : Reduce {
-  using Reduce::Reduce;
+  explicit Extreme(Reduction reduction) : Reduce(reduction) { needs_elements = true; }
 
-  void infer(Inference& io) const {
-    Reduce::infer(io);
-    require_elements(io.shape(0));
-  }
   Value gradient(const Grad& g) const {
     const Shape shape = kept(g.x.shape());
     return masked(reshape(g.dy, shape), equal(g.x, reshape(g.y, shape)));
@@ -64,7 +68,7 @@ struct Product : Reduce {
   }
 };
 
-struct SkippingNan : ReducedAxes {
+struct SkippingNan : AxisSettings {
   const char* reduction;
   double neutral;
 
@@ -120,10 +124,6 @@ struct Moments : ReducedAxes {
   void ports(Ports& p) const {
     p.input("data");
     p.numbered_outputs(2);
-  }
-  void infer(Inference& io) const {
-    ReducedAxes::infer(io);
-    io.set_output(1, io.partial_output(0));
   }
 
   Values expand(const Call& c) const {

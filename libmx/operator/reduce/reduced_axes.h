@@ -4,17 +4,12 @@
 
 namespace mx {
 
-/// The settings and the shape rule that reductions share.
+/// The axes that a reduction removes, and its shape rule.
 struct ReducedAxes {
   std::optional<Dims> axis;
   bool keepdims = false;
   bool exclude = false;
-
-  void fields(Fields& f) {
-    f("axis", axis, "Axes to reduce. None or () means all of them.");
-    f("keepdims", keepdims, "Keep the reduced axes, with size one.");
-    f("exclude", exclude, "Reduce the axes that `axis` does not name.");
-  }
+  bool needs_elements = false;  ///< It picks an element, and so has no result for none.
 
   /// The axes of `input` that are reduced, in ascending order.
   Dims axes_of(const Shape& input) const {
@@ -47,11 +42,10 @@ struct ReducedAxes {
   }
 
   void infer(Inference& io) const {
-    if (io.partial_input(0).has_rank()) io.set_output(0, result(io.partial_input(0)));
-  }
-
-  /// For reductions that pick an element, and so have no result for none.
-  void require_elements(const Shape& input) const {
+    const Shape& input = io.partial_input(0);
+    if (!input.has_rank()) return;
+    for (int output = 0; output < io.output_count(); ++output) io.set_output(output, result(input));
+    if (!needs_elements) return;
     for (const int64_t reduced : axes_of(input))
       require(input[reduced] != 0, "data has shape ", input, ", but axis ", reduced, " must not be empty");
   }

@@ -52,7 +52,7 @@ template <class T>
 void step_forward(const Cell<T> cell, const ForwardStep<T> step) {
   const int64_t size = cell.size;
   switch (cell.kind) {
-    case CellKind::rnn_relu:
+    case CellKind::rnn_relu:  // NOLINT(bugprone-branch-clone): the check cannot see into OpenMP loops
 #pragma omp simd
       for (int64_t unit = 0; unit < size; ++unit)
         step.result[unit] = step.kept[unit] = math::maximum<T>(step.gate(unit), 0);
@@ -105,7 +105,7 @@ void step_backward(const Cell<T> cell, const BackwardStep<T> step) {
   const int64_t size = cell.size;
   T* d_gates = step.d_from_input;
   switch (cell.kind) {
-    case CellKind::rnn_relu:
+    case CellKind::rnn_relu:  // NOLINT(bugprone-branch-clone): the check cannot see into OpenMP loops
 #pragma omp simd
       for (int64_t unit = 0; unit < size; ++unit) {
         const T d_result = step.d_result[unit];

@@ -159,9 +159,8 @@ struct Recurrence : Settings {
 
   Values gradient(const Grad& g) const {
     Values operands = g.in;
-    // The gradient's own expansion starts from the inputs, so nothing is lost by cutting off what was kept.
-    operands.insert(operands.end(),
-                    {stop_gradient(g.out[3]), g.dy, g.out_grad_or_zeros(1), g.out_grad_or_zeros(2)});
+    // Nothing flows back into what was kept: the gradient's own expansion starts from the inputs.
+    operands.insert(operands.end(), {g.out[3], g.dy, g.out_grad_or_zeros(1), g.out_grad_or_zeros(2)});
     return call_all("_backward_recurrence", operands, g.attributes);
   }
 };

@@ -12,7 +12,13 @@ CASES += [
 ]
 CASES += [
     Case("LeakyReLU", [distinct(data), gamma], {"act_type": "prelu"})
-    for data, gamma in [((2, 3, 4), (3,)), ((2, 3, 4), (1,)), ((5,), (5,)), ((2, 3, 4), (2, 3)), ((2, 3), (2, 3))]
+    for data, gamma in [
+        ((2, 3, 4), (3,)),
+        ((2, 3, 4), (1,)),
+        ((5,), (5,)),
+        ((2, 3, 4), (2, 3)),
+        ((2, 3), (2, 3)),
+    ]
 ]
 CASES += [
     Case("LeakyReLU", [given([-1, 0, 2], varies=True)], {"act_type": kind}, gradient=MXNET)
@@ -44,14 +50,33 @@ def check_dropout(p, axes=()):
 
 
 CASES += [
-    Case("Activation", [given([-200, -20, 20, 200], varies=True)], {"act_type": "softrelu"}, lambda x: np.logaddexp(0, x)),
-    Case("LeakyReLU", [distinct((3, 4))], {"act_type": "rrelu", "lower_bound": 0.2, "upper_bound": 0.4}, mean_rrelu),
-    Case("LeakyReLU", [distinct((20, 30))], {"act_type": "rrelu"}, check_rrelu, is_training=True, is_random=True),
+    Case(
+        "Activation",
+        [given([-200, -20, 20, 200], varies=True)],
+        {"act_type": "softrelu"},
+        lambda x: np.logaddexp(0, x),
+    ),
+    Case(
+        "LeakyReLU",
+        [distinct((3, 4))],
+        {"act_type": "rrelu", "lower_bound": 0.2, "upper_bound": 0.4},
+        mean_rrelu,
+    ),
+    Case(
+        "LeakyReLU",
+        [distinct((20, 30))],
+        {"act_type": "rrelu"},
+        check_rrelu,
+        is_training=True,
+        is_random=True,
+    ),
     Case("Dropout", [(3, 4)], {}, lambda x: x),
     Case("Dropout", [(3, 4)], {"p": 0}, lambda x: x, is_training=True),
     Case("Dropout", [(3, 4)], {"p": 1}, lambda x: 0 * x, is_training=True),
     Case("Dropout", [(90, 111)], {"p": 0.3}, check_dropout(0.3), is_training=True, is_random=True),
-    Case("Dropout", [(20, 3, 30)], {"mode": "always", "axes": (1,)}, check_dropout(0.5, (1,)), is_random=True),
+    Case(
+        "Dropout", [(20, 3, 30)], {"mode": "always", "axes": (1,)}, check_dropout(0.5, (1,)), is_random=True
+    ),
 ]
 
 
@@ -69,19 +94,39 @@ for name, function in {
         Case(name, [uniform(shape, -4, 4)], {"axis": axis}, lambda x, f=function, axis=axis: f(x, axis))
         for shape, axis in [((5,), 0), ((3, 37), -1), ((2, 3, 150), 1), ((2, 9000), 1)]
     ]
-    CASES.append(Case(name, [given([[1e30, -1e30, 0], [900, 901, 902]])], {"temperature": 3}, lambda x, f=function: f(x / 3, 1), dtypes=()))
+    CASES.append(
+        Case(
+            name,
+            [given([[1e30, -1e30, 0], [900, 901, 902]])],
+            {"temperature": 3},
+            lambda x, f=function: f(x / 3, 1),
+            dtypes=(),
+        )
+    )
     random = seeded(name)
     for _ in range(3):
         shape = tuple(random.integers(1, 6, random.integers(1, 5)).tolist())
-        attributes = {"axis": int(random.integers(-len(shape), len(shape))), "temperature": random.uniform(0.3, 3)}
+        attributes = {
+            "axis": int(random.integers(-len(shape), len(shape))),
+            "temperature": random.uniform(0.3, 3),
+        }
         CASES.append(Case(name, [shape], attributes))
 
 CASES += [
     Case("softmax", [(3, 4)], {"dtype": "float64"}),
     Case("softmax", [given([0, -np.inf, 1])]),
     Case("softmax", [(4, 5), given([5, 2, 0, 1], dtype="int32")], {"use_length": True}),
-    Case("softmax", [(2, 5, 3), integers((2, 3), 1, 6, "int32")], {"use_length": True, "axis": 1, "temperature": 2}),
-    Case("softmax", [given([[0, 0]] * 3), given([9, -4, np.nan])], {"use_length": True}, lambda *_: np.array([[0.5, 0.5], [0, 0], [0, 0]])),
+    Case(
+        "softmax",
+        [(2, 5, 3), integers((2, 3), 1, 6, "int32")],
+        {"use_length": True, "axis": 1, "temperature": 2},
+    ),
+    Case(
+        "softmax",
+        [given([[0, 0]] * 3), given([9, -4, np.nan])],
+        {"use_length": True},
+        lambda *_: np.array([[0.5, 0.5], [0, 0], [0, 0]]),
+    ),
     Case("SoftmaxActivation", [(3, 4)]),
     Case("SoftmaxActivation", [(2, 3, 4)]),
     Case("SoftmaxActivation", [(2, 3, 4, 2)], {"mode": "channel"}),

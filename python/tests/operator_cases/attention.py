@@ -7,9 +7,15 @@ CASES = [
     for heads, size, batch in [(1, 4, 1), (3, 2, 2)]
     for row in (
         Case(PREFIX + "selfatt_qk", [(5, batch, heads * 3 * size)], {"heads": heads}),
-        Case(PREFIX + "selfatt_valatt", [(5, batch, heads * 3 * size), (batch * heads, 5, 5)], {"heads": heads}),
-        Case(PREFIX + "encdec_qk", [(4, batch, heads * size), (5, batch, heads * 2 * size)], {"heads": heads}),
-        Case(PREFIX + "encdec_valatt", [(5, batch, heads * 2 * size), (batch * heads, 4, 5)], {"heads": heads}),
+        Case(
+            PREFIX + "selfatt_valatt", [(5, batch, heads * 3 * size), (batch * heads, 5, 5)], {"heads": heads}
+        ),
+        Case(
+            PREFIX + "encdec_qk", [(4, batch, heads * size), (5, batch, heads * 2 * size)], {"heads": heads}
+        ),
+        Case(
+            PREFIX + "encdec_valatt", [(5, batch, heads * 2 * size), (batch * heads, 4, 5)], {"heads": heads}
+        ),
     )
 ]
 

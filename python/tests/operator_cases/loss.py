@@ -81,7 +81,11 @@ for name in ("LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressio
 
 CASES += [
     head("SVMOutput", [uniform((5, 4), -3, 3), integers((5,), 0, 4)], attributes)
-    for attributes in ({}, {"margin": 2, "regularization_coefficient": 3}, {"use_linear": True, "margin": 0.5})
+    for attributes in (
+        {},
+        {"margin": 2, "regularization_coefficient": 3},
+        {"use_linear": True, "margin": 0.5},
+    )
 ]
 CASES += [
     Case("smooth_l1", [uniform((3, 7), -2, 2)]),
@@ -94,7 +98,9 @@ CASES += [
         [uniform((5, 3), 0, 1), uniform((3,), 0.2, 0.8, varies=False)],
         {"penalty": 0.5, "momentum": 0.75, "sparseness_target": 0.2},
         lambda x, _: x,
-        lambda dy, x, old: dy + 0.5 * (0.8 / (1 - (average := 0.75 * old + 0.25 * x.mean(0))) - 0.2 / average),
+        lambda dy, x, old: (
+            dy + 0.5 * (0.8 / (1 - (average := 0.75 * old + 0.25 * x.mean(0))) - 0.2 / average)
+        ),
     ),
 ]
 
@@ -133,7 +139,13 @@ CASES += [
 def hawkes(marks, lengths):
     batch, events = np.shape(marks)
     rates = [positive((batch, 3)), uniform((3,), 0.1, 0.9), positive((3,)), positive((batch, 3))]
-    return [*rates, uniform((batch, events), 0.1, 1), given(marks, dtype="int32"), given(lengths), uniform((batch,), 4, 5)]
+    return [
+        *rates,
+        uniform((batch, events), 0.1, 1),
+        given(marks, dtype="int32"),
+        given(lengths),
+        uniform((batch,), 4, 5),
+    ]
 
 
 CASES += [
@@ -146,10 +158,18 @@ BAD = [
     Bad("softmax_cross_entropy", [(2, 3, 4), (2,)], {}, "must have 2 axes"),
     Bad("IdentityAttachKLSparseReg", [(2, 3), (2,)], {}, r"moving_avg has shape \(2,\)"),
     Bad("CTCLoss", [(4, 2, 3), (3, 2)], {}, r"label has shape \(3, 2\)"),
-    *(Bad("CTCLoss", [(4, 1, 3), given([[label]])], {}, "labels must be 1 to 2") for label in (3, -1, 1e30, np.nan)),
+    *(
+        Bad("CTCLoss", [(4, 1, 3), given([[label]])], {}, "labels must be 1 to 2")
+        for label in (3, -1, 1e30, np.nan)
+    ),
     Bad("CTCLoss", [(4, 1, 3), given([[2]])], {"blank_label": "last"}, "labels must be 0 to 1"),
     Bad("CTCLoss", [(4, 1, 3), given([[1]]), given([5])], {"use_data_lengths": True}, "data_lengths holds 5"),
-    Bad("CTCLoss", [(4, 1, 3), given([[1]]), given([-1])], {"use_label_lengths": True}, "label_lengths holds -1"),
+    Bad(
+        "CTCLoss",
+        [(4, 1, 3), given([[1]]), given([-1])],
+        {"use_label_lengths": True},
+        "label_lengths holds -1",
+    ),
     Bad("_contrib_hawkesll", hawkes([[1]], [1, 1]), {}, r"valid_length has shape \(2,\)"),
     Bad("SoftmaxOutput", [(2, 3), (3,)], {}, r"label has shape \(3,\), but data \(2, 3\) needs \(2,\)"),
     Bad("SoftmaxOutput", [(2, 3, 4), (2,)], {"multi_output": True}, r"needs \(2, 4\)"),

@@ -13,7 +13,13 @@ class Layers:
     """The layout of RNN's arrays, and its definition in NumPy: one sample and one step at a time."""
 
     def __init__(self, mode, state_size=3, num_layers=1, features=2, **options):
-        self.attributes = {"mode": mode, "state_size": state_size, "num_layers": num_layers, "state_outputs": True, **options}
+        self.attributes = {
+            "mode": mode,
+            "state_size": state_size,
+            "num_layers": num_layers,
+            "state_outputs": True,
+            **options,
+        }
         self.mode, self.units, self.features = mode, state_size, features
         self.directions = 2 if options.get("bidirectional") else 1
         self.passes = num_layers * self.directions
@@ -29,7 +35,11 @@ class Layers:
 
     def inputs(self, steps=4, batch=3):
         limit = self.units**-0.5
-        arrays = [(steps, batch, self.features), uniform((sum(self.sizes),), -limit, limit), (self.passes, batch, self.width)]
+        arrays = [
+            (steps, batch, self.features),
+            uniform((sum(self.sizes),), -limit, limit),
+            (self.passes, batch, self.width),
+        ]
         return [*arrays, (self.passes, batch, self.units)] if self.mode == "lstm" else arrays
 
     def step(self, from_input, from_state, state, cell):
@@ -60,7 +70,9 @@ class Layers:
                 state, cell = states[index, sample], cells[index, sample]
                 for time in range(int(lengths[sample]))[:: -1 if side else 1]:
                     from_input = for_input @ x[time, sample] + biases[2 * index]
-                    result, cell[:] = self.step(from_input, for_state @ state + biases[2 * index + 1], state, cell)
+                    result, cell[:] = self.step(
+                        from_input, for_state @ state + biases[2 * index + 1], state, cell
+                    )
                     state[:] = y[time, sample, side] = projection @ result if self.projected else result
             x = y.reshape(steps, batch, -1)
         return [x, states, cells] if self.mode == "lstm" else [x, states]
@@ -79,7 +91,9 @@ for mode in GATES:
     random = seeded(mode)
     units, layer_count, features, steps, batch = random.integers(1, [6, 4, 6, 5, 4]).tolist()
     CASES += [
-        against_mxnet(Layers(mode, units, layer_count, features, state_outputs=False), steps=steps, batch=batch),
+        against_mxnet(
+            Layers(mode, units, layer_count, features, state_outputs=False), steps=steps, batch=batch
+        ),
         against_mxnet(Layers(mode, 3, 2, bidirectional=True, p=0.5)),
         against_numpy(Layers(mode, 37), steps=2),
         # On a CPU, MXNet ignores lengths and clipping.
@@ -101,19 +115,42 @@ def check_dropout_between_layers(output, states, *inputs):
 CASES += [
     against_mxnet(Layers("lstm", 4, 2, projection_size=2)),
     # Long enough for the weights to be packed.
-    against_numpy(Layers("lstm", 19, projection_size=5, use_sequence_length=True), given([9, 3, 10]), steps=10),
+    against_numpy(
+        Layers("lstm", 19, projection_size=5, use_sequence_length=True), given([9, 3, 10]), steps=10
+    ),
     against_mxnet(Layers("gru", 33, bidirectional=True), steps=9, batch=1),
-    against_numpy(Layers("lstm", 4, 2, projection_size=3, bidirectional=True, use_sequence_length=True), given([4, 1, 3], dtype="int32")),
+    against_numpy(
+        Layers("lstm", 4, 2, projection_size=3, bidirectional=True, use_sequence_length=True),
+        given([4, 1, 3], dtype="int32"),
+    ),
     against_numpy(Layers("lstm", 3, 2, **CLIPPING)),
-    Case("RNN", [*CLIPPING_NAN.inputs(batch=1)[:3], given([[[np.nan, 0]]])], CLIPPING_NAN.attributes, CLIPPING_NAN, None),
-    Case("RNN", DROPPING.inputs(), DROPPING.attributes, check_dropout_between_layers, is_training=True, is_random=True),
+    Case(
+        "RNN",
+        [*CLIPPING_NAN.inputs(batch=1)[:3], given([[[np.nan, 0]]])],
+        CLIPPING_NAN.attributes,
+        CLIPPING_NAN,
+        None,
+    ),
+    Case(
+        "RNN",
+        DROPPING.inputs(),
+        DROPPING.attributes,
+        check_dropout_between_layers,
+        is_training=True,
+        is_random=True,
+    ),
 ]
 
 PLAIN = Layers("gru")
 LSTM = Layers("lstm")
 
 BAD = [
-    Bad("RNN", [(4, 3, 2), (5,), (1, 3, 3)], PLAIN.attributes, r"parameters has shape \(5,\), but data \(4, 3, 2\) needs \(63,\)"),
+    Bad(
+        "RNN",
+        [(4, 3, 2), (5,), (1, 3, 3)],
+        PLAIN.attributes,
+        r"parameters has shape \(5,\), but data \(4, 3, 2\) needs \(63,\)",
+    ),
     Bad("RNN", [(4, 3, 2), (63,), (1, 4, 3)], PLAIN.attributes, r"state has shape \(1, 4, 3\)"),
     Bad("RNN", [(4, 2), (63,), (1, 4, 3)], PLAIN.attributes, "must have 3 axes"),
     Bad("RNN", LSTM.inputs()[:3], LSTM.attributes, "takes 4 inputs"),
