@@ -137,6 +137,12 @@ def test_extreme_parameters_finish():
     assert mx.nd.random.gamma(1e-300, 1, 200).asnumpy().max() == 0
 
 
+def test_the_normal_distribution_is_right_far_into_its_tails():
+    edges = [-np.inf, *np.linspace(-4.2, 4.2, 85), np.inf]
+    counts, _ = np.histogram(mx.nd.random.normal(shape=4_000_000).asnumpy(), edges)
+    assert stats.chisquare(counts, np.diff(stats.norm.cdf(edges)) * 4_000_000).pvalue > 1e-4
+
+
 def test_all_orders_are_equally_likely():
     values = mx.nd.arange(3)
     counts = Counter(tuple(mx.nd.random.shuffle(values).asnumpy()) for _ in range(1200))
