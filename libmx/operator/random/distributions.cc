@@ -82,7 +82,11 @@ double draw_poisson(RandomStream& stream, double mean) {
   if (mean >= 10) return draw_large_poisson(stream, mean);
   const double limit = std::exp(-mean);
   int count = 0;
-  for (double product = stream.uniform(); product > limit; product *= stream.uniform()) ++count;
+  double product = stream.uniform();
+  while (product > limit) {
+    product *= stream.uniform();
+    ++count;
+  }
   return count;
 }
 

@@ -1,0 +1,54 @@
+"""Resizing and pooling of regions, where the layout or the number of threads could change a result."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+
+import mx
+
+
+def test_resizing_between_convolutions_matches_eager():
+    def network(library, data, weight):
+        def convolve(x):
+            return library.Convolution(x, weight, kernel=(3, 3), num_filter=8, no_bias=True)
+
+        x = convolve(library.UpSampling(convolve(data), scale=2, sample_type="nearest"))
+        x = convolve(library.contrib.BilinearResize2D(x, height=13, width=9))
+        return convolve(library.contrib.AdaptiveAvgPooling2D(x, output_size=(4, 5)))
+
+    random = np.random.default_rng(0)
+    arrays = {
+        "data": mx.nd.array(random.normal(size=(2, 8, 6, 7))),
+        "weight": mx.nd.array(random.normal(0, 0.1, (8, 8, 3, 3))),
+    }
+    compiled = mx.bind(network(mx.sym, *map(mx.sym.var, arrays)), args=arrays).forward()[0]
+    np.testing.assert_allclose(compiled.asnumpy(), network(mx.nd, *arrays.values()).asnumpy(), atol=1e-5)
+
+
+DIGEST_OF_GRADIENTS = """
+import hashlib
+import mx
+
+mx.random.seed(3)
+data = mx.nd.random.normal(shape=(2, 75, 20, 30))
+grid = mx.nd.random.uniform(-1, 1, (2, 2, 25, 25))
+rois = mx.nd.random.uniform(0, 2, (60, 5)) * mx.nd.array([1, 5, 5, 15, 10])
+data.attach_grad()
+with mx.autograd.record():
+    results = [
+        mx.nd.contrib.ROIAlign(data, rois, (7, 7), 1),
+        mx.nd.contrib.BilinearResize2D(data, height=33, width=47),
+        mx.nd.BilinearSampler(data, grid),
+    ]
+mx.autograd.backward(results, results)
+print(hashlib.sha256(b"".join(array.asnumpy().tobytes() for array in [*results, data.grad])).hexdigest())
+"""
+
+
+def test_results_do_not_depend_on_threads():
+    command = [sys.executable, "-c", DIGEST_OF_GRADIENTS]
+    digests = [subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": n}) for n in "123"]
+    assert len(digests[0].strip()) == 64
+    assert digests == digests[:1] * 3
