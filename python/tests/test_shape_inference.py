@@ -1,5 +1,6 @@
 """Operators that move data infer shapes in both directions, and name their ports as MXNet does."""
 
+import numpy as np
 import pytest
 
 import mx
@@ -41,6 +42,14 @@ def test_rnn_parameters_share_what_is_left():
 def test_a_range_takes_its_length_and_zeros_their_dtype_from_their_use():
     total = mx.sym.var("x") + mx.sym.arange(2, infer_range=True) + mx.sym.op._zeros_without_dtype()
     assert mx.bind(total, args={"x": mx.nd.ones(3)}).forward()[0].asnumpy().tolist() == [3, 4, 5]
+
+
+def test_indices_do_not_take_the_narrow_dtype_of_a_table():
+    lookup = mx.sym.Embedding(mx.sym.var("data"), input_dim=5000, output_dim=2, dtype="float16")
+    assert [array.dtype for array in lookup.simple_bind(mx.cpu(), data=(3,)).arg_arrays] == [
+        np.float32,
+        np.float16,
+    ]
 
 
 def port_names(mx, op, count, attributes):

@@ -61,7 +61,7 @@ constexpr const char* indices_doc =
 struct GatherPoints {
   void ports(Ports& p) const {
     p.input("data");
-    p.input("indices", indices_doc).usually_same_dtype();
+    p.input("indices", indices_doc).any_dtype();
   }
   void infer(Inference& io) const { io.set_output(0, Points(io.shape(0), io.shape(1)).chosen); }
   void run(const KernelCall& call) const {
@@ -82,7 +82,7 @@ struct ScatterPoints {
   void ports(Ports& p) const {
     if (has_base) p.input("lhs");
     p.input(has_base ? "rhs" : "data", "The values, shaped as `gather_nd` would give them.");
-    p.input("indices", indices_doc).usually_same_dtype();
+    p.input("indices", indices_doc).any_dtype();
   }
   int values_input() const { return has_base ? 1 : 0; }
 

@@ -167,7 +167,7 @@ Value iota(Graph& graph, int64_t count) {
 namespace {
 
 struct GatherOperator : Gather {
-  void fields(Fields& f) {
+  void gather_fields(Fields& f) {
     f("whole", whole_sizes, "The larger array as (outer, size, inner).").required().at_least(0);
     f("layout", layout_sizes, "The indices as (1, count, 1) or (outer, count, inner).")
         .required()
@@ -194,6 +194,7 @@ struct GatherOperator : Gather {
 };
 
 struct TakeEntries : GatherOperator {
+  void fields(Fields& f) { gather_fields(f); }
   void ports(Ports& p) const {
     p.input("data");
     p.input("indices").any_dtype();
@@ -211,7 +212,7 @@ struct AddEntries : GatherOperator {
   Dims shape;
 
   void fields(Fields& f) {
-    GatherOperator::fields(f);
+    gather_fields(f);
     f("shape", shape, "Shape of the result.").at_least(0);
   }
   void ports(Ports& p) const {
@@ -241,6 +242,7 @@ struct AddEntries : GatherOperator {
 };
 
 struct PutEntries : GatherOperator {
+  void fields(Fields& f) { gather_fields(f); }
   void ports(Ports& p) const {
     p.input("data");
     p.input("values");

@@ -17,10 +17,6 @@ struct Sequences {
   void axis_field(Fields& f) {
     f("axis", axis, "The axis of the steps, 0 or 1. The other is the batch.").at_least(0).at_most(1);
   }
-  void fields(Fields& f) {
-    length_field(f);
-    axis_field(f);
-  }
   void ports(Ports& p) const {
     p.input("data");
     p.input("sequence_length", "The length of each sequence.")
@@ -88,6 +84,10 @@ struct SequenceMask : Sequences {
 };
 
 struct SequenceLast : Sequences {
+  void fields(Fields& f) {
+    length_field(f);
+    axis_field(f);
+  }
   void infer(Inference& io) const {
     infer_lengths(io);
     if (io.partial_input(0).has_rank()) io.set_output(0, io.partial_input(0).without(axis));
@@ -110,6 +110,10 @@ struct SequenceLast : Sequences {
 };
 
 struct SequenceReverse : Sequences {
+  void fields(Fields& f) {
+    length_field(f);
+    axis_field(f);
+  }
   void infer(Inference& io) const {
     io.same_shape(1);
     infer_lengths(io);

@@ -16,7 +16,7 @@ struct Take {
   }
   void ports(Ports& p) const {
     p.input("a");
-    p.input("indices", "Their axes take the place of `axis` in the result.").usually_same_dtype();
+    p.input("indices", "Their axes take the place of `axis` in the result.").any_dtype();
   }
 
   void infer(Inference& io) const {
@@ -50,7 +50,7 @@ struct Embedding {
     f.ignored("sparse_grad", "boolean, optional, default=0");
   }
   void ports(Ports& p) const {
-    p.input("data", "Row numbers. Those out of range give the first or the last row.").usually_same_dtype();
+    p.input("data", "Row numbers. Those out of range give the first or the last row.").any_dtype();
     p.input("weight", "The table, of shape (input_dim, output_dim).").parameter();
   }
 
@@ -101,7 +101,7 @@ struct Pick : Picking {
   }
   void ports(Ports& p) const {
     p.input("data");
-    p.input("index", "Shaped like data, with `axis` left out or of size one.").usually_same_dtype();
+    p.input("index", "Shaped like data, with `axis` left out or of size one.").any_dtype();
   }
 
   void infer(Inference& io) const {
@@ -148,7 +148,7 @@ struct Replacing {
 
   void ports(Ports& p) const {
     for (const char* name : input_names) p.input(name);
-    p.inputs[indices_input].usually_same_dtype();
+    p.inputs[indices_input].any_dtype();
   }
 
   void infer(Inference& io) const {

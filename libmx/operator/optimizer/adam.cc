@@ -80,11 +80,6 @@ struct AdamWUpdate : WeightList {
     check_length("etas", etas.size());
   }
 
-  void infer(Inference& io) const {
-    WeightList::infer(io);
-    if (io.partial_input(first_extra()) != Shape()) io.expect_input(first_extra(), {1});
-  }
-
   void run(const KernelCall& call) const {
     AdamW own = rule;
     own.rescale_grad = ReadAs<float>(call.in.back())[0];

@@ -24,7 +24,7 @@ struct WithMomentum : CommonSettings {
   float momentum = 0;
 
   void own_fields(Fields& f) { f("momentum", momentum, "The part of `mom` that is kept in each step."); }
-  void fields(Fields& f) {
+  void momentum_fields(Fields& f) {
     rate_field(f);
     own_fields(f);
     gradient_fields(f);
@@ -33,7 +33,7 @@ struct WithMomentum : CommonSettings {
 
 struct SgdMomentum : WithMomentum {
   void fields(Fields& f) {
-    WithMomentum::fields(f);
+    momentum_fields(f);
     lazy_field(f);
   }
   template <class T>
@@ -44,6 +44,7 @@ struct SgdMomentum : WithMomentum {
 };
 
 struct Nesterov : WithMomentum {
+  void fields(Fields& f) { momentum_fields(f); }
   template <class T>
   T step(T weight, T gradient, T& velocity) const {
     const T descent = lr * (scaled(gradient) + (wd * weight));
@@ -69,7 +70,7 @@ struct Signum : WithMomentum {
   float wd_lh = 0;
 
   void fields(Fields& f) {
-    WithMomentum::fields(f);
+    momentum_fields(f);
     f("wd_lh", wd_lh, "Weight decay that bypasses `mom`.");
   }
   template <class T>
@@ -84,6 +85,7 @@ template <class Rule>
 struct MultiUpdate : WeightList {
   MultiUpdate(bool with_master, bool is_preloaded) : WeightList{Rule::state_names, with_master, true} {
     if (is_preloaded) extras = {"lrs", "wds"};
+    has_extras_per_weight = true;
   }
 
   void fields(Fields& f) {
@@ -101,11 +103,6 @@ struct MultiUpdate : WeightList {
     if (!extras.empty()) return;
     check_length("lrs", rates.size());
     check_length("wds", decays.size());
-  }
-
-  void infer(Inference& io) const {
-    WeightList::infer(io);
-    for (int input = first_extra(); input < io.input_count(); ++input) io.expect_input(input, {weight_count});
   }
 
   void run(const KernelCall& call) const {

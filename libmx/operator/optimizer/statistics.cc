@@ -16,14 +16,12 @@ struct ArrayList {
   Field& count_field(Fields& f) {
     return f("num_arrays", num_arrays, "Number of inputs.").at_least(1).at_most(1 << 20);
   }
-  void fields(Fields& f) { count_field(f).required(); }
 
   void add_inputs(Ports& p, Mutation mutation = Mutation::never) const {
     p.variadic("data", 0);
     for (int input = 0; input < num_arrays; ++input)
       p.input(text("array_", input)).usually_same_dtype().mutated(mutation).unlisted();
   }
-  void ports(Ports& p) const { add_inputs(p); }
   void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::float32); }
 };
 
@@ -58,6 +56,8 @@ struct AllFinite : ArrayList {
 };
 
 struct SumsOfSquares : ArrayList {
+  void fields(Fields& f) { count_field(f).required(); }
+  void ports(Ports& p) const { add_inputs(p); }
   void infer(Inference& io) const { io.set_output(0, {num_arrays}); }
   void run(const KernelCall& call) const {
     for (int input = 0; input < num_arrays; ++input)
@@ -74,6 +74,7 @@ struct SumsOfSquares : ArrayList {
 };
 
 struct ResetArrays : ArrayList {
+  void fields(Fields& f) { count_field(f).required(); }
   void ports(Ports& p) const {
     add_inputs(p, Mutation::always);
     p.output("output").hidden();

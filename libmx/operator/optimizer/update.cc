@@ -140,6 +140,11 @@ void WeightList::infer(Inference& io) const {
     io.set_output(weight, shape);
     for (int input = first; input < end; ++input) io.expect_input(input, io.partial_output(weight));
   }
+  for (int input = first_extra(); input < io.input_count(); ++input) {
+    const int length = has_extras_per_weight ? weight_count : 1;
+    const Shape& given = io.partial_input(input);
+    if (!given.is_known() || given.elements() != length) io.expect_input(input, {length});
+  }
 }
 
 void WeightList::infer_dtypes(Inference& io) const {

@@ -123,6 +123,7 @@ struct WeightList {
   bool is_variadic = false;
   SmallVector<const char*, 2> extras;
   int weight_count = 1;
+  bool has_extras_per_weight = false;   ///< Otherwise each extra is one number.
   DType output_dtype = DType::unknown;  ///< If it is not that of the weight.
 
   int inputs_per_weight() const { return 2 + static_cast<int>(states.size()) + (has_master ? 1 : 0); }

@@ -12,7 +12,7 @@ struct Slicing {
   Bounds end;
   Bounds step;
 
-  void fields(Fields& f) {
+  void slice_fields(Fields& f) {
     f("begin", begin, "First entry on each leading axis, as in a Python slice.").required();
     f("end", end, "The entry to stop before on each leading axis, as in a Python slice.").required();
     f("step", step, "Distance between entries on each leading axis; negative values run backwards.");
@@ -38,6 +38,7 @@ struct Slicing {
 };
 
 struct Slice : Slicing {
+  void fields(Fields& f) { slice_fields(f); }
   void infer(Inference& io) const {
     if (io.partial_input(0).has_rank()) io.set_output(0, window(io.partial_input(0)).count);
   }
@@ -45,6 +46,7 @@ struct Slice : Slicing {
 };
 
 struct SliceAssign : Slicing {
+  void fields(Fields& f) { slice_fields(f); }
   void infer(Inference& io) const {
     io.same_shape(1);
     io.expect_input(1, window(io.shape(0)).count);
@@ -57,7 +59,7 @@ struct SliceAssignScalar : Slicing {
 
   void fields(Fields& f) {
     f("scalar", scalar, "The value to assign.");
-    Slicing::fields(f);
+    slice_fields(f);
   }
   void infer(Inference& io) const { io.same_shape(); }
   Value expand(const Call& c) const {

@@ -81,7 +81,7 @@ def from_dlpack(dlpack: Any) -> NDArray:
     capsule = dlpack.__dlpack__() if hasattr(dlpack, "__dlpack__") else dlpack
     if not _is_named(id(capsule), _FRESH):
         raise ArgumentError(
-            f"from_dlpack takes an object with __dlpack__, or a DLPack capsule that was not used yet, not {dlpack!r}"
+            f"expected an array with __dlpack__, or a capsule that was not used yet, not {dlpack!r}"
         )
     result = NDArray(new_handle(lib.MXNDArrayFromDLPack, _pointer_in(id(capsule), _FRESH)))
     _rename(capsule, _USED)
