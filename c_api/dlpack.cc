@@ -1,5 +1,7 @@
 #include "dlpack.h"
 
+#include <dlfcn.h>
+
 #include <atomic>
 
 #include "handles.h"
@@ -191,6 +193,16 @@ int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack) {
   return guard([&] { call_deleter<ManagedTensor>(dlpack); });
 }
 
-int MXNDArrayCallDLPackVersionedDeleter(DLManagedTensorVersionedHandle dlpack) {
-  return guard([&] { call_deleter<VersionedTensor>(dlpack); });
+void MXDLPackDestroyCapsule(void* capsule) {
+  // Looked up in the running interpreter, since libmx does not link to Python.
+  static const auto is_named =
+      reinterpret_cast<int (*)(void*, const char*)>(dlsym(RTLD_DEFAULT, "PyCapsule_IsValid"));
+  static const auto pointer_in =
+      reinterpret_cast<void* (*)(void*, const char*)>(dlsym(RTLD_DEFAULT, "PyCapsule_GetPointer"));
+  if (is_named == nullptr || pointer_in == nullptr) return;
+  const auto tensor_named = [&](const char* name) {
+    return is_named(capsule, name) != 0 ? pointer_in(capsule, name) : nullptr;
+  };
+  call_deleter<ManagedTensor>(tensor_named("dltensor"));
+  call_deleter<VersionedTensor>(tensor_named("dltensor_versioned"));
 }

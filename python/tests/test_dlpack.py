@@ -93,6 +93,11 @@ def test_what_cannot_be_shared_is_refused_and_released(make, message):
     assert watcher() is None
 
 
+def test_a_consumer_that_refuses_raises_its_own_error():
+    with pytest.raises((RuntimeError, BufferError), match="dtype"):
+        np.from_dlpack(mx.nd.ones(2, dtype="bfloat16"))
+
+
 def test_other_devices_are_refused():
     with pytest.raises(BufferError, match="CPU"):
         mx.nd.ones(1).__dlpack__(dl_device=(2, 0))

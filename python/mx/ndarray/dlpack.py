@@ -1,6 +1,5 @@
 """Sharing memory with other libraries, through the capsules of DLPack."""
 
-from collections.abc import Callable
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object, pythonapi
 from typing import Any
 
@@ -14,48 +13,34 @@ from .ndarray import NDArray
 CPU_DEVICE = (1, 0)
 
 # Prototypes of our own, since the attributes of `pythonapi` are shared with other packages.
-_Destructor = PYFUNCTYPE(None, c_void_p)
-_new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, _Destructor)(("PyCapsule_New", pythonapi))
-_is_named = PYFUNCTYPE(c_int, c_void_p, c_char_p)(("PyCapsule_IsValid", pythonapi))
-_pointer_in = PYFUNCTYPE(c_void_p, c_void_p, c_char_p)(("PyCapsule_GetPointer", pythonapi))
+_new_capsule = PYFUNCTYPE(py_object, c_void_p, c_char_p, c_void_p)(("PyCapsule_New", pythonapi))
+_is_named = PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_IsValid", pythonapi))
+_pointer_in = PYFUNCTYPE(c_void_p, py_object, c_char_p)(("PyCapsule_GetPointer", pythonapi))
 _rename = PYFUNCTYPE(c_int, py_object, c_char_p)(("PyCapsule_SetName", pythonapi))
 _keep_forever = PYFUNCTYPE(None, py_object)(("Py_IncRef", pythonapi))
 
-
-def _exporter(
-    name: bytes, export: Callable[..., Any], delete: Callable[..., Any]
-) -> Callable[[NDArray], Any]:
-    # A capsule may outlive this module's globals, and holds no reference to its name or its destructor.
-    is_named, pointer_in = _is_named, _pointer_in
-
-    def destroy(capsule: int) -> None:
-        # Whoever takes the tensor renames the capsule.
-        if is_named(capsule, name):
-            delete(pointer_in(capsule, name))
-
-    destructor = _Destructor(destroy)
-    _keep_forever((name, destructor))
-    return lambda array: _new_capsule(new_handle(export, array.handle), name, destructor)
+_PLAIN, _VERSIONED, _USED = b"dltensor", b"dltensor_versioned", b"used_dltensor"
+# A capsule only points at its name, and may outlive this module.
+_keep_forever((_PLAIN, _VERSIONED, _USED))
 
 
-_FRESH, _USED = b"dltensor", b"used_dltensor"
-_keep_forever(_USED)
-_plain_capsule = _exporter(_FRESH, lib.MXNDArrayToDLPack, lib.MXNDArrayCallDLPackDeleter)
-_versioned_capsule = _exporter(
-    b"dltensor_versioned", lib.MXNDArrayToDLPackVersioned, lib.MXNDArrayCallDLPackVersionedDeleter
-)
+def _capsule(data: NDArray, is_versioned: bool = False) -> Any:
+    tensor = new_handle(
+        lib.MXNDArrayToDLPackVersioned if is_versioned else lib.MXNDArrayToDLPack, data.handle
+    )
+    return _new_capsule(tensor, _VERSIONED if is_versioned else _PLAIN, lib.MXDLPackDestroyCapsule)
 
 
 def to_dlpack_for_read(data: NDArray) -> Any:
     """Wait for queued writes, and return a capsule over the array's memory."""
     data.wait_to_read()
-    return _plain_capsule(data)
+    return _capsule(data)
 
 
 def to_dlpack_for_write(data: NDArray) -> Any:
     """Wait for queued reads too, and return a capsule over the array's memory."""
     lib.MXNDArrayWaitToWrite(data.handle)
-    return _plain_capsule(data)
+    return _capsule(data)
 
 
 def export(
@@ -70,7 +55,7 @@ def export(
         raise BufferError("an NDArray is in the CPU's memory, and has no stream")
     source = data.detach().copy() if copy else data
     lib.MXNDArrayWaitToWrite(source.handle)
-    return (_versioned_capsule if max_version and max_version[0] >= 1 else _plain_capsule)(source)
+    return _capsule(source, max_version is not None and max_version[0] >= 1)
 
 
 def from_dlpack(dlpack: Any) -> NDArray:
@@ -79,11 +64,11 @@ def from_dlpack(dlpack: Any) -> NDArray:
     Operators run in the background: wait for the result before its owner touches the memory.
     """
     capsule = dlpack.__dlpack__() if hasattr(dlpack, "__dlpack__") else dlpack
-    if not _is_named(id(capsule), _FRESH):
+    if not _is_named(capsule, _PLAIN):
         raise ArgumentError(
             f"expected an array with __dlpack__, or a capsule that was not used yet, not {dlpack!r}"
         )
-    result = NDArray(new_handle(lib.MXNDArrayFromDLPack, _pointer_in(id(capsule), _FRESH)))
+    result = NDArray(new_handle(lib.MXNDArrayFromDLPack, _pointer_in(capsule, _PLAIN)))
     _rename(capsule, _USED)
     return result
 

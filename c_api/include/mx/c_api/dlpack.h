@@ -31,8 +31,10 @@ MX_API int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_ha
 /** Calls the deleter of a tensor that nobody took. NULL does nothing. */
 MX_API int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack);
 
-/** libmx only. The same for the form of DLPack 1.0. */
-MX_API int MXNDArrayCallDLPackVersionedDeleter(DLManagedTensorVersionedHandle dlpack);
+/** libmx only. The destructor for a Python capsule named "dltensor" or "dltensor_versioned": calls the
+ * tensor's deleter unless a consumer has renamed the capsule. A destructor written in Python would lose
+ * the exception of a consumer that refuses the tensor. Outside Python it does nothing. */
+MX_API void MXDLPackDestroyCapsule(void* capsule);
 
 #ifdef __cplusplus
 }
