@@ -75,6 +75,12 @@ int* give_storage_types(std::span<const NDArrayHandle> handles) {
   return types.data();
 }
 
+int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, const int** out_stypes,
+                       FunctionRef<int()> call) {
+  if (guard([&] { deref(out_stypes, "out_stypes"); }) != 0 || call() != 0) return -1;
+  return guard([&] { *out_stypes = give_storage_types({*outputs, static_cast<size_t>(*num_outputs)}); });
+}
+
 const Definition& unwrap_operator(const void* handle, const char* name) {
   require(Registry::get().contains(handle), "argument ", name, " must be an operator, as from NNGetOpHandle");
   return *static_cast<const Definition*>(handle);

@@ -11,6 +11,7 @@ namespace mx {
 class Symbol;
 class Executor;
 class Predictor;
+class CachedOp;
 struct FloatArrayList;
 
 /// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
@@ -36,6 +37,9 @@ template <>
 inline constexpr HandleKind kind_of<Predictor> = HandleKind::predictor;
 template <>
 inline constexpr HandleKind kind_of<FloatArrayList> = HandleKind::array_list;
+
+template <>
+inline constexpr HandleKind kind_of<CachedOp> = HandleKind::cached_op;
 
 template <class T>
 struct Box {
@@ -99,6 +103,10 @@ void with_outputs(int* num_outputs, NDArrayHandle** outputs, FunctionRef<void(Ar
 
 /// The storage type of each array, valid until this thread's next call.
 int* give_storage_types(std::span<const NDArrayHandle> handles);
+
+/// The "Ex" form of a call that follows that convention: it also reports the results' storage types.
+int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, const int** out_stypes,
+                       FunctionRef<int()> call);
 
 const Definition& unwrap_operator(const void* handle, const char* name);
 

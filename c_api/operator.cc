@@ -131,9 +131,8 @@ int MXImperativeInvoke(AtomicSymbolCreator creator, int num_inputs, NDArrayHandl
 int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
                          NDArrayHandle** outputs, int num_params, const char** param_keys,
                          const char** param_vals, const int** out_stypes) {
-  if (guard([&] { deref(out_stypes, "out_stypes"); }) != 0) return -1;
-  if (MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
-                         param_vals) != 0)
-    return -1;
-  return guard([&] { *out_stypes = give_storage_types({*outputs, static_cast<size_t>(*num_outputs)}); });
+  return with_storage_types(num_outputs, outputs, out_stypes, [&] {
+    return MXImperativeInvoke(creator, num_inputs, inputs, num_outputs, outputs, num_params, param_keys,
+                              param_vals);
+  });
 }

@@ -3,6 +3,7 @@
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
 #include "mx/engine/engine.h"
+#include "mx/executor/program.h"
 #include "mx/kernels/onednn.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/random.h"
@@ -98,6 +99,13 @@ int MXRandomSeedContext(int seed, int dev_type, int dev_id) {
 
 int MXSetNumOMPThreads(int thread_num) {
   return guard([&] { set_team_size(thread_num); });
+}
+
+int MXEngineSetBulkSize(int bulk_size, int* prev_bulk_size) {
+  return guard([&] {
+    int& previous = deref(prev_bulk_size, "prev_bulk_size");
+    previous = set_bulk_size(bulk_size);
+  });
 }
 
 int MXNDArrayWaitAll() {

@@ -19,9 +19,9 @@ InputKind input_kind(int option) {
   return static_cast<InputKind>(option);
 }
 
-SymbolHandle* give_variables(const std::vector<NodeRef>& variables, std::vector<SymbolHandle>& storage) {
+SymbolHandle* give_each(const std::vector<Entry>& entries, std::vector<SymbolHandle>& storage) {
   storage.clear();
-  for (const NodeRef& variable : variables) storage.push_back(make_handle<Symbol>(outputs_of(variable)));
+  for (const Entry& entry : entries) storage.push_back(make_handle<Symbol>(std::vector{entry}));
   return storage.data();
 }
 
@@ -174,16 +174,29 @@ int NNSymbolListInputVariables(SymbolHandle symbol, int option, nn_uint* out_siz
                                SymbolHandle** out_sym_array) {
   return guard([&] {
     thread_local std::vector<SymbolHandle> storage;
-    const std::vector<NodeRef> variables = symbol_of(symbol).variables(input_kind(option));
+    std::vector<Entry> variables;
+    for (const NodeRef& node : symbol_of(symbol).variables(input_kind(option)))
+      variables.push_back({node, 0});
     deref(out_size, "out_size") = variables.size();
     SymbolHandle*& target = deref(out_sym_array, "out_sym_array");
-    target = give_variables(variables, storage);
+    target = give_each(variables, storage);
   });
 }
 
 int MXSymbolGetInputSymbols(SymbolHandle sym, SymbolHandle** inputs, int* input_size) {
   return NNSymbolListInputVariables(sym, static_cast<int>(InputKind::all),
                                     reinterpret_cast<nn_uint*>(input_size), inputs);
+}
+
+int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle** inputs, int* input_size) {
+  return guard([&] {
+    thread_local std::vector<SymbolHandle> storage;
+    SymbolHandle*& target = deref(inputs, "inputs");
+    int& count = deref(input_size, "input_size");
+    const std::vector<Entry> cut = cut_subgraph(symbol_of(sym));
+    count = static_cast<int>(cut.size());
+    target = give_each(cut, storage);
+  });
 }
 
 int MXSymbolGetNumOutputs(SymbolHandle symbol, uint32_t* output_count) {

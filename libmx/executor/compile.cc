@@ -1,10 +1,13 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
+#include "mx/executor/lower.h"
 #include "mx/operator/expression.h"
 #include "passes.h"
 
 namespace mx {
 namespace {
+
+thread_local int bulk_size = 0;
 
 // A variable is a parameter if every operator that reads it says so.
 std::vector<bool> find_parameters(const Topology& topology) {
@@ -57,26 +60,15 @@ std::vector<bool> find_needed_head_gradients(const Program& program, size_t head
 
 }  // namespace
 
-Graph lower(const Symbol& symbol, const TypeInference& types, bool is_training) {
-  const Topology& topology = types.topology();
-  Graph graph(is_training);
-  Values values;
-  for (const NodeRef& node : topology.nodes()) {
-    if (node->is_variable()) {
-      values.push_back(graph.add_input(types.type(*node)));
-      continue;
-    }
-    Values operands;
-    for (const Entry& input : node->inputs) operands.push_back(values[topology.entry(input)]);
-    std::vector<TensorType> known;
-    for (int output = 0; output < node->output_count(); ++output) known.push_back(types.type(*node, output));
-    graph.current_place = node->place();
-    const Values results =
-        at_place([&] { return node->place(); }, [&] { return graph.apply(node->op, operands, known); });
-    values.insert(values.end(), results.begin(), results.end());
-  }
-  for (const Entry& output : symbol.outputs) graph.outputs.push_back(values[topology.entry(output)].id());
-  return graph;
+size_t steps_per_task(bool is_training) {
+  if (bulk_size > 0 || !is_training) return bulk_size;
+  if (environment_integer("MXNET_EXEC_BULK_EXEC_TRAIN", 1) == 0) return 1;
+  return std::max<int64_t>(0, environment_integer("MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN", 0));
+}
+
+int set_bulk_size(int steps) {
+  require(steps >= 0, "the bulk size must not be negative");
+  return std::exchange(bulk_size, steps);
 }
 
 std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference& types,
@@ -87,7 +79,13 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
   const bool is_inference = !has_gradients && !options.is_training;
 
   Graph& graph = program->graph;
-  graph = lower(Symbol::group(std::array{symbol, Symbol(options.extra_outputs)}), types, options.is_training);
+  graph.is_training = options.is_training;
+  Values variables;
+  for (const NodeRef& variable : types.topology().variables(InputKind::all))
+    variables.push_back(graph.add_input(types.type(*variable)));
+  const Symbol all_outputs = Symbol::group(std::array{symbol, Symbol(options.extra_outputs)});
+  for (const Value& output : lower(graph, all_outputs, types, variables))
+    graph.outputs.push_back(output.id());
   program->variable_count = graph.inputs.size();
   program->forward_output_count = graph.outputs.size();
   graph.remove_dead_steps();

@@ -1,6 +1,6 @@
 #include "mx/executor/executor.h"
 
-#include "mx/common/environment.h"
+#include "interpretation.h"
 #include "mx/common/error.h"
 #include "mx/ndarray/invoke.h"
 
@@ -13,15 +13,14 @@ void check_count(const Symbol& symbol, InputKind kind, const char* what, size_t 
     fail("the symbol has ", names.size(), " ", what, " (", name_list(names), "), but got ", given);
 }
 
-size_t steps_per_task_in_training() {
-  if (environment_integer("MXNET_EXEC_BULK_EXEC_TRAIN", 1) == 0) return 1;
-  return std::max<int64_t>(0, environment_integer("MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN", 0));
-}
-
 }  // namespace
 
 Executor::Executor(const Symbol& symbol, Context context, Binding binding)
-    : symbol_(symbol.deep_copy()), context_(context), binding_(std::move(binding)), types_(symbol_) {
+    : symbol_(symbol.deep_copy()),
+      context_(context),
+      binding_(std::move(binding)),
+      types_(symbol_),
+      can_be_compiled_(!depends_on_values(symbol_)) {
   check_count(symbol_, InputKind::arguments, "arguments", binding_.arguments.size());
   check_count(symbol_, InputKind::auxiliary, "auxiliary states", binding_.auxiliary.size());
   size_t argument = 0;
@@ -44,19 +43,27 @@ Executor::Executor(const Symbol& symbol, Context context, Binding binding)
     gradients_.push_back(gradient);
   }
   types_.complete();
-  for (const Entry& output : symbol_.outputs) outputs_.push_back(zeros(types_.type(output), context_));
-  // Compiling the likely program now reports its errors at the bind.
-  program({!gradients_.empty(), false, false});
+  for (const Entry& output : symbol_.outputs) {
+    const TensorType& type = types_.type(output);
+    outputs_.push_back(zeros(type.is_known() ? type : TensorType{{0}, DType::float32}, context_));
+  }
+  // Compiling now reports errors at the bind.
+  if (can_be_compiled_) program(likely_variant());
+}
+
+Executor::Variant Executor::likely_variant() const {
+  return {!gradients_.empty(), false, steps_per_task(!gradients_.empty())};
+}
+
+CompileOptions Executor::options_for(Variant variant) const {
+  return {variant.is_training, requests_, variant.is_monitored ? monitored_entries() : std::vector<Entry>(),
+          variant.steps_per_task};
 }
 
 const std::shared_ptr<const Program>& Executor::program(Variant variant) {
   std::shared_ptr<const Program>& compiled = programs_[variant];
-  if (compiled) return compiled;
-  CompileOptions options{variant.is_training, requests_};
-  if (variant.is_monitored) options.extra_outputs = monitored_entries();
-  if (variant.is_training) options.steps_per_task = steps_per_task_in_training();
-  if (variant.is_stepped) options.steps_per_task = 1;
-  return compiled = compile(symbol_, types_, options);
+  if (!compiled) compiled = compile(symbol_, types_, options_for(variant));
+  return compiled;
 }
 
 // Only one arena is kept, since only the last forward pass can have a backward pass.
@@ -66,19 +73,44 @@ Instance& Executor::instance_for(Variant variant) {
   return *instance_;
 }
 
-void Executor::forward(bool is_training) {
-  Instance& instance = instance_for({is_training, static_cast<bool>(monitor_), false});
+std::vector<NDArray> Executor::run_compiled(Variant variant) {
+  Instance& instance = instance_for(variant);
   std::vector<NDArray> results = outputs_;
-  if (monitor_) {
+  if (variant.is_monitored) {
     for (const Entry& entry : monitored_entries()) results.emplace_back(types_.type(entry), context_);
   }
   instance.attach(variables_, results);
   instance.forward();
-  if (monitor_) report_to_monitor(std::span(results).subspan(outputs_.size()));
+  return results;
+}
+
+std::vector<NDArray> Executor::interpret(Variant variant) {
+  const CompileOptions options = options_for(variant);
+  const auto has_fixed_shape = [&](size_t output) { return types_.type(symbol_.outputs[output]).is_known(); };
+  Arrays results(outputs_.size() + options.extra_outputs.size());
+  for (size_t output = 0; output < outputs_.size(); ++output) {
+    if (has_fixed_shape(output)) results[output] = outputs_[output];
+  }
+  interpretation_.reset();
+  interpretation_ = std::make_shared<Interpretation>(symbol_, types_, options, variables_, results);
+  for (size_t output = 0; output < outputs_.size(); ++output) {
+    if (!has_fixed_shape(output)) outputs_[output].become(results[output]);
+  }
+  return {results.begin(), results.end()};
+}
+
+void Executor::forward(bool is_training) {
+  const Variant variant{is_training, static_cast<bool>(monitor_), steps_per_task(is_training)};
+  const std::vector<NDArray> results = can_be_compiled_ ? run_compiled(variant) : interpret(variant);
+  if (variant.is_monitored) report_to_monitor(std::span(results).subspan(outputs_.size()));
 }
 
 size_t Executor::forward_step(size_t step) {
-  Instance& instance = instance_for({false, false, true});
+  if (!can_be_compiled_) {
+    if (step == 0) forward(false);
+    return 0;
+  }
+  Instance& instance = instance_for({false, false, 1});
   const size_t steps = instance.program().forward.size();
   if (step >= steps) return 0;
   instance.attach(variables_, outputs_);
@@ -88,13 +120,18 @@ size_t Executor::forward_step(size_t step) {
 
 void Executor::backward(std::span<const NDArray> head_gradients) {
   if (gradients_.empty()) return;
-  require(instance_.has_value(), "backward needs a forward pass first");
+  require(instance_ || interpretation_, "backward needs a forward pass first");
   require(head_gradients.size() <= outputs_.size(), "the symbol has ", outputs_.size(), " outputs, but got ",
           head_gradients.size(), " head gradients");
   std::vector<NDArray> heads(head_gradients.begin(), head_gradients.end());
   heads.resize(outputs_.size());
+  const std::vector<bool> is_needed =
+      instance_ ? instance_->program().needs_head_gradient : interpretation_->needs_head_gradient();
   for (size_t index = 0; index < heads.size(); ++index) {
-    if (!instance_->program().needs_head_gradient[index]) continue;
+    if (!is_needed[index]) {
+      heads[index] = {};
+      continue;
+    }
     const std::string name = symbol_.outputs[index].name();
     require(!heads[index].is_none(), "backward needs a head gradient for ", name,
             ", which is not the output of a loss layer");
@@ -108,7 +145,7 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
       heads[index] = invoke("_copyto", {&heads[index], 1});
     }
   }
-  instance_->backward(heads, gradients_);
+  instance_ ? instance_->backward(heads, gradients_) : interpretation_->backward(heads, gradients_);
 }
 
 void Executor::set_monitor(Monitor monitor, bool sees_inputs) {
@@ -123,6 +160,7 @@ std::vector<Entry> Executor::monitored_entries() const {
 }
 
 void Executor::report_to_monitor(std::span<const NDArray> values) const {
+  const Monitor monitor = monitor_;  // it may replace itself
   const Topology& topology = types_.topology();
   std::vector<NDArray> by_entry(topology.entry_count());
   auto next_variable = variables_.begin();
@@ -130,18 +168,20 @@ void Executor::report_to_monitor(std::span<const NDArray> values) const {
   for (const NodeRef& node : topology.nodes()) {
     for (size_t input = 0; monitor_sees_inputs_ && input < node->inputs.size(); ++input) {
       const NDArray& value = by_entry[topology.entry(node->inputs[input])];
-      if (!value.is_none()) monitor_(text(node->name, "_", node->op->inputs()[input].name), value);
+      if (!value.is_none()) monitor(text(node->name, "_", node->op->inputs()[input].name), value);
     }
     for (const Entry& output : outputs_of(node).outputs) {
       const NDArray& value = by_entry[topology.entry(output)] =
           node->is_variable() ? *next_variable++ : *next_value++;
-      if (monitor_sees_inputs_ || !node->is_variable()) monitor_(output.name(), value);
+      if (monitor_sees_inputs_ || !node->is_variable()) monitor(output.name(), value);
     }
   }
 }
 
 std::string Executor::describe() {
-  return symbol_.describe() + program({!gradients_.empty(), false, false})->describe();
+  if (!can_be_compiled_)
+    return symbol_.describe() + "No plan: the steps depend on the data\nTotal 0 MB allocated\n";
+  return symbol_.describe() + program(likely_variant())->describe();
 }
 
 }  // namespace mx

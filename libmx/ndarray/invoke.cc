@@ -1,27 +1,24 @@
 #include "mx/ndarray/invoke.h"
 
 #include "mx/common/error.h"
+#include "mx/ndarray/live_graph.h"
 #include "mx/operator/registry.h"
 #include "output_types.h"
 
 namespace mx {
 namespace {
 
-constexpr auto plain_runner = [](const Invocation& call, Arrays& outputs) { run_kernel(call, outputs); };
-
 void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner) {
   const SmallVector<TensorType> types = output_types(call, outputs);
-  Graph graph(call.is_training);
+  LiveGraph live(call.is_training, runner);
   Values inputs;
-  for (const NDArray& input : call.inputs) inputs.push_back(graph.add_input(input.type()));
-  const Values results = expand_in(graph, *call.op, inputs, {types.begin(), types.end()});
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    graph.outputs.push_back(results[index].id());
-    if (call.inputs.empty() && outputs[index].is_none())
-      outputs[index] = NDArray(types[index], output_context(call));
+  for (const NDArray& input : call.inputs) inputs.push_back(live.add(input));
+  Values results = expand_in(live.graph(), *call.op, inputs, {types.begin(), types.end()});
+  results.resize(outputs.size());
+  for (size_t index = 0; call.inputs.empty() && index < outputs.size(); ++index) {
+    if (outputs[index].is_none()) outputs[index] = NDArray(results[index].type(), output_context(call));
   }
-  graph.remove_dead_steps();
-  evaluate(graph, Arrays(call.inputs.begin(), call.inputs.end()), outputs, runner);
+  live.compute(results, outputs);
 }
 
 }  // namespace

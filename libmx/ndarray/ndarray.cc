@@ -117,6 +117,11 @@ NDArray NDArray::reshaped(const Shape& target) const {
   return view_at(0, target);
 }
 
+void NDArray::become(const NDArray& other) const {
+  engine::run_here([] {}, {{}, {variable()}});
+  *state_ = other.state();
+}
+
 void NDArray::copy_from_host(const void* data, size_t count) const {
   check_count(shape(), count);
   engine::run_here([&] { device_for(context()).copy_from_host(view().data, data, type().bytes()); },

@@ -66,6 +66,8 @@ bool Operator::mutates_any(bool is_training) const {
 }
 
 void Operator::check_input_count(size_t count) const {
+  require(subgraphs_.size() == definition_->subgraph_names.size(), "it needs ",
+          definition_->subgraph_names.size(), " subgraphs, which only a symbol can give it");
   if (count == inputs().size()) return;
   std::vector<std::string> names;
   for (const InputPort& port : inputs()) names.push_back(port.name);

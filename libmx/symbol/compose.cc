@@ -61,10 +61,17 @@ Symbol finish_atomic(const Node& atomic, const std::string& name, std::span<cons
   const auto node = std::make_shared<Node>(atomic);
   node->name = name;
   const Definition& definition = node->op->definition();
-  if (!definition.count_attribute.empty() &&
-      node->attributes.emplace(definition.count_attribute, text(inputs.size())).second) {
-    parse_operator(*node, definition, inputs.size());
+  const bool lacked_count = !definition.count_attribute.empty() &&
+                            node->attributes.emplace(definition.count_attribute, text(inputs.size())).second;
+  Subgraphs subgraphs;
+  for (const std::string& subgraph : definition.subgraph_names) {
+    require(keys.empty() && !inputs.empty(), node->place(), ": subgraph ", subgraph,
+            " must be given, in order, before the inputs");
+    subgraphs.push_back(std::make_shared<const Symbol>(inputs.front().deep_copy()));
+    inputs = inputs.subspan(1);
   }
+  if (lacked_count || !subgraphs.empty())
+    parse_operator(*node, definition, inputs.size(), std::move(subgraphs));
   std::vector<std::string> names;
   for (const InputPort& port : node->op->inputs()) names.push_back(port.name);
   node->inputs = at_place([&] { return node->place(); }, [&] { return match_inputs(names, keys, inputs); });
@@ -109,6 +116,34 @@ void Symbol::compose(const std::optional<std::string>& name, std::span<const std
 
 Symbol Symbol::deep_copy() const {
   return rebuild(*this, [](const Node& /*original*/, const Node& /*copy*/) { return std::vector<Entry>(); });
+}
+
+std::vector<Entry> cut_subgraph(Symbol& body) {
+  const auto tag_of = [](const Node& node) {
+    const auto tag = node.attributes.find("__subgraph_name__");
+    return tag == node.attributes.end() ? std::string() : tag->second;
+  };
+  require(!body.outputs.empty(), "the subgraph has no outputs");
+  const std::string tag = tag_of(*body.outputs[0].node);
+  const Topology whole(body);
+  std::map<const Node*, Entry> original_of;
+  body = rebuild(body, [&](const Node& original, const Node& /*copy*/) {
+    const NodeRef& shared = whole.nodes()[whole.index(original)];
+    // Variables stay the very nodes that the graph around the body uses.
+    if (original.is_variable()) return outputs_of(shared).outputs;
+    std::vector<Entry> variables;
+    for (int output = 0; tag_of(original) != tag && output < original.output_count(); ++output) {
+      variables.push_back(Symbol::variable(Entry{shared, output}.name()).outputs[0]);
+      original_of[variables.back().node.get()] = {shared, output};
+    }
+    return variables;
+  });
+  std::vector<Entry> cut;
+  for (const NodeRef& variable : body.variables(InputKind::all)) {
+    if (const auto found = original_of.find(variable.get()); found != original_of.end())
+      cut.push_back(found->second);
+  }
+  return cut;
 }
 
 Symbol bypass(const Symbol& symbol, FunctionRef<bool(const Node&)> is_dropped) {

@@ -11,6 +11,8 @@ namespace {
 
 using Json = nlohmann::json;
 
+constexpr int deepest_subgraph = 16;
+
 const Json& member(const Json& object, const char* key, Json::value_t type) {
   require(object.is_object() && object.contains(key), "\"", key, "\" is missing");
   const Json& value = object[key];
@@ -39,7 +41,9 @@ std::string attribute_text(const Json& value) {
 
 class GraphReader {
  public:
-  explicit GraphReader(const FileOrigin& origin) : origin_(origin) {}
+  explicit GraphReader(const FileOrigin& origin, int depth = 0) : origin_(origin), depth_(depth) {
+    require(depth <= deepest_subgraph, "subgraphs are nested more than ", deepest_subgraph, " deep");
+  }
 
   Symbol read(const Json& graph) {
     for (const Json& node : list(graph, "nodes")) nodes_.push_back(read_node(node));
@@ -70,6 +74,7 @@ class GraphReader {
   NodeRef read_node(const Json& json) const {
     auto node = std::make_shared<Node>();
     const Definition* definition = nullptr;
+    Subgraphs subgraphs;
     at_place([&] { return node->name.empty() ? text("node ", nodes_.size()) : node->name; },
              [&] {
                node->name = word(json, "name");
@@ -82,16 +87,24 @@ class GraphReader {
                    node->attributes[name] = attribute_text(value);
                }
                for (const Json& input : list(json, "inputs")) node->inputs.push_back(read_entry(input));
+               if (json.contains("subgraphs")) {
+                 for (const Json& body : list(json, "subgraphs"))
+                   subgraphs.push_back(
+                       std::make_shared<const Symbol>(GraphReader(origin_, depth_ + 1).read(body)));
+               }
+               require(definition == nullptr || subgraphs.size() == definition->subgraph_names.size(),
+                       "it has the wrong number of subgraphs");
                if (json.contains("control_deps")) {
                  for (const Json& index : list(json, "control_deps"))
                    node->control_dependencies.push_back(earlier_node(index));
                }
              });
-    finish_loaded_node(*node, definition, origin_);
+    finish_loaded_node(*node, definition, std::move(subgraphs), origin_);
     return node;
   }
 
   FileOrigin origin_;
+  int depth_;
   std::vector<NodeRef> nodes_;
 };
 

@@ -37,6 +37,8 @@ std::string entry_json(const Topology& topology, const Entry& entry, bool is_mut
   return text("[", topology.index(*entry.node), ", ", entry.output, ", ", is_mutated, "]");
 }
 
+std::string graph_json(const Symbol& symbol);
+
 std::string node_json(const Topology& topology, const Node& node) {
   std::vector<std::string> members = {"\"op\": " + quoted(node.is_variable() ? "null" : node.op->name()),
                                       "\"name\": " + quoted(node.name)};
@@ -55,6 +57,11 @@ std::string node_json(const Topology& topology, const Node& node) {
   for (const NodeRef& dependency : node.control_dependencies)
     dependencies.push_back(text(topology.index(*dependency)));
   if (!dependencies.empty()) members.push_back(text("\"control_deps\": [", joined(dependencies), "]"));
+  if (!node.is_variable() && !node.op->subgraphs().empty()) {
+    std::vector<std::string> bodies;
+    for (const auto& body : node.op->subgraphs()) bodies.push_back(text("{\n", graph_json(*body), "\n}"));
+    members.push_back(text("\"subgraphs\": [", joined(bodies), "]"));
+  }
   return text("    {\n      ", joined(members, ",\n      "), "\n    }");
 }
 

@@ -31,15 +31,16 @@ std::string stored_key(const std::string& key) {
   return std::ranges::find(short_tags, key) == short_tags.end() ? key : text("__", key, "__");
 }
 
-void parse_operator(Node& node, const Definition& definition, size_t input_count) {
+void parse_operator(Node& node, const Definition& definition, size_t input_count, Subgraphs subgraphs) {
   Attributes settings;
   for (const auto& [key, value] : node.attributes) {
     if (!is_tag_key(key)) settings.emplace_back(key, value);
   }
   const std::string& counter = definition.count_attribute;
-  if (!counter.empty() && !node.attributes.contains(counter)) settings.emplace_back(counter, input_count);
+  if (!counter.empty() && !node.attributes.contains(counter))
+    settings.emplace_back(counter, input_count + subgraphs.size());
   node.op = at_place([&] { return place_of(node.name, definition.name); },
-                     [&] { return definition.create(std::move(settings)); });
+                     [&] { return definition.create(std::move(settings), std::move(subgraphs)); });
 }
 
 Entry make_missing_input(const Node& node, size_t input) {

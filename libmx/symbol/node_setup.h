@@ -14,7 +14,7 @@ inline constexpr std::array<std::string_view, 5> short_tags = {"ctx_group", "lr_
 std::string stored_key(const std::string& key);
 
 /// Parses the node's attributes into `node.op`. `input_count` stands in for a missing "num_args".
-void parse_operator(Node& node, const Definition& definition, size_t input_count);
+void parse_operator(Node& node, const Definition& definition, size_t input_count, Subgraphs subgraphs = {});
 
 /// The variable that stands in for a missing input: "NODE_INPUT", with the node's attributes.
 Entry make_missing_input(const Node& node, size_t input);

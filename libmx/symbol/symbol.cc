@@ -40,6 +40,15 @@ Symbol outputs_of(const NodeRef& node) {
   return symbol;
 }
 
+bool depends_on_values(const Symbol& symbol) {
+  return std::ranges::any_of(Topology(symbol).nodes(), [](const NodeRef& node) {
+    if (node->is_variable()) return false;
+    return node->op->traits().reads_values ||
+           std::ranges::any_of(node->op->subgraphs(),
+                               [](const auto& body) { return depends_on_values(*body); });
+  });
+}
+
 Symbol Symbol::variable(std::string name) {
   auto node = std::make_shared<Node>();
   node->name = std::move(name);
@@ -119,7 +128,7 @@ void Symbol::set_attribute(const std::string& key, const std::string& value) con
   if (!node->is_variable() && !is_tag_key(stored)) {
     Node changed = *node;
     changed.attributes[stored] = value;
-    parse_operator(changed, node->op->definition(), node->op->inputs().size());
+    parse_operator(changed, node->op->definition(), node->op->inputs().size(), node->op->subgraphs());
     require(changed.op->inputs().size() == node->op->inputs().size() &&
                 changed.output_count() == node->output_count(),
             node->place(), ": setting ", key, " would change the number of inputs or outputs");

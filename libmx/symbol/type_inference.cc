@@ -129,6 +129,9 @@ void TypeInference::complete() {
   }
   if (!unknown.empty())
     fail("cannot infer the shapes of ", name_list(unknown), "; give the shape of every input");
+  if (has_all_shapes() && has_all_dtypes()) return;
+  // What depends on the data is found when it runs.
+  if (depends_on_values(symbol_)) return;
   for (const NodeRef& node : topology_.nodes()) {
     for (int output = 0; output < node->output_count(); ++output) {
       const TensorType& found = types_[topology_.entry(*node, output)];

@@ -54,7 +54,8 @@ void respell_unknown_sizes(Node& variable) {
 
 }  // namespace
 
-void finish_loaded_node(Node& node, const Definition* definition, const FileOrigin& origin) {
+void finish_loaded_node(Node& node, const Definition* definition, Subgraphs subgraphs,
+                        const FileOrigin& origin) {
   spell_out_short_tags(node);
   if (definition == nullptr) {
     require(node.inputs.empty(), "variable ", node.name, " has inputs");
@@ -69,7 +70,7 @@ void finish_loaded_node(Node& node, const Definition* definition, const FileOrig
       return attribute.first == "axis" && attribute.second == "-1";
     });
   }
-  parse_operator(node, *definition, node.inputs.size());
+  parse_operator(node, *definition, node.inputs.size(), std::move(subgraphs));
   at_place([&] { return node.place(); },
            [&] {
              // Auxiliary states were not always inputs.

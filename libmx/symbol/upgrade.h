@@ -12,6 +12,7 @@ struct FileOrigin {
 
 /// Brings a node that was just read up to today's conventions, and parses its operator.
 /// `definition` is null for a variable.
-void finish_loaded_node(Node& node, const Definition* definition, const FileOrigin& origin);
+void finish_loaded_node(Node& node, const Definition* definition, Subgraphs subgraphs,
+                        const FileOrigin& origin);
 
 }  // namespace mx

@@ -48,6 +48,24 @@ MX_API int MXNDArrayGetGrad(NDArrayHandle handle, NDArrayHandle* out);
 MX_API int MXNDArrayGetGradState(NDArrayHandle handle, int* out);
 MX_API int MXNDArraySetGradState(NDArrayHandle handle, int state);
 
+/** A symbol as a function, compiled for each kind of input. Any number of threads may call it at once. The
+ * flags are MXNet's hints for tuning, and change nothing. */
+MX_API int MXCreateCachedOp(SymbolHandle handle, CachedOpHandle* out);
+MX_API int MXCreateCachedOpEx(SymbolHandle handle, int num_flags, const char** keys, const char** vals,
+                              CachedOpHandle* out);
+MX_API int MXCreateCachedOpEX(SymbolHandle handle, int num_flags, const char** keys, const char** vals,
+                              CachedOpHandle* out, bool thread_safe);
+
+/** Calls it, recorded and in training mode as this thread is. Inputs are in the order of
+ * NNSymbolListInputNames with option 0; outputs are as for MXImperativeInvoke. */
+MX_API int MXInvokeCachedOp(CachedOpHandle handle, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
+                            NDArrayHandle** outputs);
+MX_API int MXInvokeCachedOpEx(CachedOpHandle handle, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
+                              NDArrayHandle** outputs, const int** out_stypes);
+
+/** Frees it. */
+MX_API int MXFreeCachedOp(CachedOpHandle handle);
+
 #ifdef __cplusplus
 }
 #endif

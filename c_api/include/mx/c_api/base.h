@@ -17,6 +17,7 @@ typedef int64_t dim_t;
 typedef void* NDArrayHandle;
 typedef void* SymbolHandle;
 typedef void* ExecutorHandle;
+typedef void* CachedOpHandle;
 typedef void* PredictorHandle;
 typedef void* NDListHandle;
 /** Two names for an entry of the operator registry, which is never freed. */

@@ -50,6 +50,10 @@ MX_API int MXStorageEmptyCache(int dev_type, int dev_id);
 MX_API int MXStorageGetStatistics(int dev_type, int dev_id, uint64_t* used_bytes, uint64_t* peak_bytes,
                                   uint64_t* cached_bytes);
 
+/** Bounds the steps in one engine task, for the executors and CachedOps that this thread runs. 0 is no bound.
+ */
+MX_API int MXEngineSetBulkSize(int bulk_size, int* prev_bulk_size);
+
 #ifdef __cplusplus
 }
 #endif

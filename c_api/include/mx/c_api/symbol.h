@@ -161,6 +161,10 @@ MX_API int MXSymbolInferTypePartial(SymbolHandle sym, uint32_t num_args, const c
                                     const int** out_type_data, uint32_t* aux_type_size,
                                     const int** aux_type_data, int* complete);
 
+/** For the body of a loop or branch, whose nodes carry the attribute `__subgraph_name__`: replaces the
+ * results of other nodes with variables of their names, and returns those results. */
+MX_API int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle** inputs, int* input_size);
+
 #ifdef __cplusplus
 }
 #endif

@@ -6,6 +6,8 @@
 
 namespace mx {
 
+class Interpretation;
+
 /// The arrays that an executor works on, in the order of the symbol's lists.
 struct Binding {
   std::vector<NDArray> arguments;
@@ -24,7 +26,7 @@ class Executor {
   const Symbol& symbol() const { return symbol_; }
   Context context() const { return context_; }
   const Binding& binding() const { return binding_; }
-  /// Every forward pass writes to these same arrays.
+  /// Every forward pass writes to these same arrays. One whose shape depends on the data is empty at first.
   const std::vector<NDArray>& outputs() const { return outputs_; }
 
   void forward(bool is_training);
@@ -44,12 +46,16 @@ class Executor {
   struct Variant {
     bool is_training;
     bool is_monitored;
-    bool is_stepped;
+    size_t steps_per_task;
 
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
+  CompileOptions options_for(Variant variant) const;
+  Variant likely_variant() const;
   const std::shared_ptr<const Program>& program(Variant variant);
+  std::vector<NDArray> interpret(Variant variant);
+  std::vector<NDArray> run_compiled(Variant variant);
   Instance& instance_for(Variant variant);
   std::vector<Entry> monitored_entries() const;
   void report_to_monitor(std::span<const NDArray> values) const;
@@ -63,7 +69,10 @@ class Executor {
   std::vector<NDArray> gradients_;     // those that are computed
   std::vector<NDArray> outputs_;
   std::map<Variant, std::shared_ptr<const Program>> programs_;
+  bool can_be_compiled_;
+  // The last forward pass: one of these two.
   std::optional<Instance> instance_;
+  std::shared_ptr<Interpretation> interpretation_;
   Monitor monitor_;
   bool monitor_sees_inputs_ = false;
 };

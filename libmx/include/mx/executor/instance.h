@@ -14,6 +14,8 @@ class Instance {
 
   /// Chooses the arrays of the next pass, and brings cached constants up to date.
   void attach(std::span<const NDArray> variables, std::span<const NDArray> outputs);
+  /// Lets go of those arrays.
+  void detach() { std::ranges::fill(slots_, NDArray()); }
   /// Queues the forward pass, or one of its ranges.
   void forward();
   void forward_range(size_t index);

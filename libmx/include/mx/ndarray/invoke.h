@@ -22,6 +22,9 @@ using KernelRunner = FunctionRef<void(const Invocation&, Arrays& outputs)>;
 
 /// The plain KernelRunner: checks types at once, and queues the arithmetic.
 void run_kernel(const Invocation& call, Arrays& outputs);
+inline constexpr auto plain_runner = [](const Invocation& call, Arrays& outputs) {
+  run_kernel(call, outputs);
+};
 
 /// Applies any operator. `outputs` is empty, or has an entry for each visible output, or for each
 /// output. Results go into those that are not none, which may be inputs too.

@@ -39,6 +39,9 @@ class NDArray {
   /// The same values, off the tape.
   NDArray alias() const { return reshaped(shape()); }
 
+  /// Waits, then makes every copy of this object the array `other`: for results whose shape was not known.
+  void become(const NDArray& other) const;
+
   /// These wait for the array. `count` is in elements and must be all of them.
   void copy_from_host(const void* data, size_t count) const;
   void copy_to_host(void* data, size_t count) const;

@@ -91,6 +91,13 @@ class Symbol {
 /// The visible outputs of `node`.
 Symbol outputs_of(const NodeRef& node);
 
+/// Whether the steps that compute `symbol` depend on the values of its inputs, so that it cannot be compiled.
+bool depends_on_values(const Symbol& symbol);
+
+/// For the body of a loop or branch, whose nodes carry the tag "__subgraph_name__" of its first
+/// output: replaces the results of other nodes with variables of their names, and returns them.
+std::vector<Entry> cut_subgraph(Symbol& body);
+
 /// `symbol` without the operators for which `is_dropped` holds: their output `i` becomes their input `i`.
 Symbol bypass(const Symbol& symbol, FunctionRef<bool(const Node&)> is_dropped);
 

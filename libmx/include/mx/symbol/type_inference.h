@@ -7,7 +7,11 @@ namespace mx {
 /// The types of all values in a symbol. Set what is known of the variables, then infer the rest.
 class TypeInference {
  public:
-  explicit TypeInference(const Symbol& symbol) : topology_(symbol), types_(topology_.entry_count()) {}
+  explicit TypeInference(const Symbol& symbol)
+      : symbol_(symbol), topology_(symbol), types_(topology_.entry_count()) {}
+
+  TypeInference(TypeInference&&) = default;
+  TypeInference(const TypeInference&) = delete;
 
   const Topology& topology() const { return topology_; }
   TensorType& type(const Node& variable) { return types_[topology_.entry(variable)]; }
@@ -34,6 +38,7 @@ class TypeInference {
  private:
   void apply_until_stable(void (Inference::*rule)());
 
+  Symbol symbol_;
   Topology topology_;
   std::vector<TensorType> types_;
   std::multimap<std::string_view, TensorType*> by_name_;  // filled on first use
