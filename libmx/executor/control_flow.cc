@@ -328,7 +328,17 @@ struct CallSymbol : WithBodies {
   Values expand(const Call& c) const { return call_body(c, 0, c.in); }
 };
 
+struct First {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("unused").any_dtype();
+  }
+  void infer(Inference& io) const { io.same_shape(1); }
+  Value expand(const Call& c) const { return c.in[0]; }
+};
+
 void declare_control_flow() {
+  declare<First>("_internal_first", "Its first input. The second only becomes part of the graph.");
   declare<Cond>("_cond", "The outputs of one of two subgraphs, as a third one decides.")
       .subgraphs({"cond", "then_branch", "else_branch"})
       .counted_by("num_args")

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import autograd, model, name, ndarray, random, runtime, symbol, util
+from . import autograd, engine, model, name, ndarray, random, runtime, symbol, util
 from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
@@ -25,6 +25,7 @@ __all__ = [
     "cpu",
     "cpu_pinned",
     "current_context",
+    "engine",
     "gpu",
     "is_np_shape",
     "model",

@@ -31,7 +31,9 @@ class Operator:
         #: The name, type and doc of each input, then of each attribute.
         self.arguments = [[decode(column[index]) for column in columns] for index in range(count.value)]
         self.inputs = [name for name, kind, _ in self.arguments if kind.startswith("NDArray")]
-        self.attributes = [name for name, kind, _ in self.arguments if not kind.startswith("NDArray")]
+        self.attributes = [
+            name for name, kind, _ in self.arguments if not kind.startswith(("NDArray", "Symbol"))
+        ]
         self.is_variadic = any(kind.endswith("-Symbol[]") for _, kind, _ in self.arguments)
 
     def split_positional(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:

@@ -17,12 +17,11 @@ class Context(Scoped):
     devstr2type: ClassVar[dict[str, int]] = {name: code for code, name in devtype2str.items()}
 
     def __init__(self, device_type: str | Context, device_id: int = 0) -> None:
-        if isinstance(device_type, Context):
-            device_type, device_id = device_type.device_type, device_type.device_id
-        if device_type not in self.devstr2type:
-            raise ArgumentError(f"device type {device_type!r} is not one of {', '.join(self.devstr2type)}")
-        self.device_typeid: int = self.devstr2type[device_type]
-        self.device_id: int = device_id
+        name = device_type if isinstance(device_type, str) else device_type.device_type
+        if name not in self.devstr2type:
+            raise ArgumentError(f"device type {name!r} is not one of {', '.join(self.devstr2type)}")
+        self.device_typeid: int = self.devstr2type[name]
+        self.device_id: int = device_id if isinstance(device_type, str) else device_type.device_id
 
     @property
     def device_type(self) -> str:

@@ -3,18 +3,19 @@
 from typing import Any
 
 from .._operand import BINARY
-from . import random
+from . import contrib, random
+from .cached_op import CachedOp
 from .conveniences import concatenate, histogram, moveaxis, split_v2
 from .creation import arange, array, empty, eye, full, linspace, ones, zeros
 from .dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from .files import load, load_frombuffer, save
 from .ndarray import NDArray, op, waitall
 
-contrib = op.within("_contrib_")
 linalg = op.within("_linalg_")
 _internal = op
 
 __all__ = [
+    "CachedOp",
     "NDArray",
     "arange",
     "array",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p, string_at
 from typing import Any
 
@@ -41,19 +41,22 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     if not inputs and "ctx" in function.attributes and keywords.get("ctx") is None:
         keywords["ctx"] = current_context()
     attributes = attribute_texts(keywords)
+    settings = (
+        (len(attributes), texts(attributes), texts(attributes.values())) if attributes else (0, None, None)
+    )
+    return call_for_results(
+        lib.MXImperativeInvoke, (function.handle, len(inputs), handles(inputs)), out, settings
+    )
+
+
+def call_for_results(
+    function: Callable[..., Any], before: tuple[Any, ...], out: Any, after: tuple[Any, ...]
+) -> Any:
+    """Call a C function that writes to `out` or makes new arrays, with its other arguments around those."""
     targets = checked_arrays(as_list(out), "out")
     count = c_int(len(targets))
     results = POINTER(c_void_p)(handles(targets)) if targets else POINTER(c_void_p)()
-    lib.MXImperativeInvoke(
-        function.handle,
-        len(inputs),
-        handles(inputs),
-        byref(count),
-        byref(results),
-        len(attributes),
-        texts(attributes) if attributes else None,
-        texts(attributes.values()) if attributes else None,
-    )
+    function(*before, byref(count), byref(results), *after)
     if targets:
         return out
     arrays = wrap_all(results[: count.value])

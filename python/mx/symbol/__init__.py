@@ -3,12 +3,11 @@
 from typing import Any
 
 from .._operand import BINARY
-from . import random
+from . import contrib, random
 from .conveniences import histogram, split_v2
 from .creation import Group, Variable, arange, eye, full, linspace, load, load_json, ones, var, zeros
 from .symbol import Symbol, op
 
-contrib = op.within("_contrib_")
 linalg = op.within("_linalg_")
 _internal = op
 

@@ -23,6 +23,8 @@ def random_convolutions(op, count):
         weight = (filters, channels // groups)
         if op == "Deconvolution":
             weight = (channels, filters // groups)
+            if len(image) == 3:
+                del attributes["dilate"]  # MXNet has none there
             attributes["adj"] = tuple(int(random.integers(stride)) for stride in window["stride"])
         inputs = [(2, channels, *image), (*weight, *window["kernel"]), *[(filters,)] * has_bias]
         yield Case(op, inputs, attributes)

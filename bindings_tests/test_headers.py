@@ -1,0 +1,49 @@
+"""The ABI only grows: the library, the headers and the committed list of exports agree."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mx._abi import LIBRARY_PATH, PREFIX
+
+C_API = Path(__file__).parents[1] / "c_api"
+LISTED = (C_API / "exports.txt").read_text().splitlines()
+
+
+def output_of(*command):
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_headers_declare_the_listed_signatures():
+    """If this fails for a new function, run `python c_api/list_exports.py > c_api/exports.txt`."""
+    assert output_of(sys.executable, C_API / "list_exports.py").splitlines() == LISTED
+
+
+def test_the_library_exports_the_listed_functions_and_nothing_else():
+    symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY_PATH).split()
+    assert sorted(symbols) == [line.partition("(")[0].split()[-1] for line in LISTED]
+    assert all(symbol.startswith(("MX", "NN")) for symbol in symbols)
+
+
+def test_no_signature_that_was_ever_committed_has_changed_or_gone():
+    if shutil.which("git") is None or not (C_API.parent / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    history = output_of("git", "-C", C_API, "log", "--patch", "--format=", "--", "exports.txt").splitlines()
+    ever_listed = {line[1:] for line in history if line.startswith("+") and line.endswith(")")}
+    assert ever_listed
+    assert ever_listed <= set(LISTED)
+
+
+@pytest.mark.parametrize(
+    "compiler", [("cc", "-std=c99", "-xc"), ("c++", "-std=c++11", "-xc++")], ids=["C99", "C++"]
+)
+def test_each_header_compiles_alone(compiler):
+    headers = sorted((PREFIX / "include").rglob("*.h"))
+    assert PREFIX / "include" / "mx" / "c_api.h" in headers
+    for header in headers:
+        output_of(
+            *compiler, "-pedantic", "-Wall", "-Werror", "-fsyntax-only", f"-I{PREFIX / 'include'}", header
+        )
