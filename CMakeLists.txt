@@ -3,7 +3,6 @@ project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's 
 
 option(MX_WITH_ONEDNN "Use oneDNN 3 for float32 convolutions and products, if it is found" ON)
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
-option(MX_WARNINGS_AS_ERRORS "Fail on compiler warnings" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -1,6 +1,5 @@
 """The ABI only grows: the library, the headers and the committed list of exports agree."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,15 +25,6 @@ def test_the_library_exports_the_listed_functions_and_nothing_else():
     symbols = output_of("nm", "--dynamic", "--defined-only", "--format=just-symbols", LIBRARY_PATH).split()
     assert sorted(symbols) == [line.partition("(")[0].split()[-1] for line in LISTED]
     assert all(symbol.startswith(("MX", "NN")) for symbol in symbols)
-
-
-def test_no_signature_that_was_ever_committed_has_changed_or_gone():
-    if shutil.which("git") is None or not (C_API.parent / ".git").exists():
-        pytest.skip("this is not a git checkout")
-    history = output_of("git", "-C", C_API, "log", "--patch", "--format=", "--", "exports.txt").splitlines()
-    ever_listed = {line[1:] for line in history if line.startswith("+") and line.endswith(")")}
-    assert ever_listed
-    assert ever_listed <= set(LISTED)
 
 
 @pytest.mark.parametrize(

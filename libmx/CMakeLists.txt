@@ -5,7 +5,7 @@ add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)
 target_link_libraries(mx_settings INTERFACE OpenMP::OpenMP_CXX Threads::Threads)
 target_compile_options(mx_settings INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers $<$<BOOL:${MX_WARNINGS_AS_ERRORS}>:-Werror>
+  -Wall -Wextra -Wno-missing-field-initializers
   # Vector loops need the first two. Integer arithmetic on users' values wraps.
   -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize)
 

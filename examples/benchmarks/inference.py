@@ -83,9 +83,8 @@ def compare(pythons: dict[str, str], options: argparse.Namespace) -> None:
     print(f"ResNet-{options.depth}, batch {options.batch}, {options.threads} threads, float32")
     print(f"  libmx        {1e3 * statistics.median(turns['mx']):8.1f} ms")
     print(f"  MXNet 1.9.1  {1e3 * statistics.median(turns['mxnet']):8.1f} ms")
-    print(
-        f"  libmx runs at {statistics.median(ratios):.2f} times MXNet's speed (turns: {min(ratios):.2f} to {max(ratios):.2f})"
-    )
+    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
+    print(f"  libmx runs at {statistics.median(ratios):.2f} times MXNet's speed (turns: {spread})")
     print(f"  The outputs differ by {difference:.1e} of their largest value")
 
 

@@ -8,7 +8,7 @@ from .base import ArgumentError
 
 
 class GradReq(IntEnum):
-    """Leave a gradient out, overwrite its array, or add to it. The words "null", "write" and "add" serve too."""
+    """Leave a gradient out, overwrite its array, or add to it. "null", "write" and "add" serve too."""
 
     NULL = 0
     WRITE = 1

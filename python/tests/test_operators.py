@@ -147,7 +147,7 @@ def test_other_dtypes(case, dtype):
 
 
 def assert_is_derivative(case, function, values, gradients, purpose):
-    """Along a random direction for each input, central differences of the scalar `function` match `gradients`."""
+    """Along a random direction for each input, central differences of `function` match `gradients`."""
     step = 1e-6
     for index, gradient, direction in zip(
         varying(case), gradients, draw_like(case, purpose, gradients), strict=True

@@ -61,7 +61,7 @@ def theirs(mxnet):
 
 
 def meaning(type_info):
-    """The kind of an argument, the words that it accepts, and its default, without MXNet's variety of spellings."""
+    """The kind of an argument, the words that it accepts, and its default, in one spelling."""
     kind, _, default = type_info.partition("default=")
     words = set(re.findall(r"\w+", kind.partition("}")[0])) if kind.startswith("{") else set()
     kind = "choice" if words else re.sub(r"-or-Symbol|Symbol or |,.*| \(non-negative\)", "", kind)

@@ -1,4 +1,4 @@
-"""The table of operator cases. Each module here lists `CASES` and `BAD`; test_operators.py checks them all."""
+"""The table of operator cases. Each module lists `CASES` and `BAD`; test_operators.py checks them."""
 
 import importlib
 import pkgutil
@@ -61,14 +61,14 @@ class Case:
     #: A NumPy function of the inputs, giving the visible outputs; or MXNET, which also checks mutated inputs.
     #: For a random operator, a function that takes the outputs and then the inputs, and asserts.
     reference: Callable | str = MXNET
-    #: FINITE_DIFFERENCES; MXNET where the gradient is not the derivative; a NumPy function of the head gradients
-    #: and then the inputs, giving the gradients of those that vary; or None if there is no gradient.
+    #: FINITE_DIFFERENCES; MXNET where the gradient is not the derivative; a NumPy function of the head
+    #: gradients and then the inputs, giving the gradients of those that vary; or None if there is none.
     gradient: Callable | str | None = FINITE_DIFFERENCES
     #: False if differentiating twice is an error.
     has_second_derivative: bool = True
     is_training: bool = False
     is_random: bool = False
-    #: Checked beside float32 and float64. Integer inputs are drawn values times 5, so they need a NumPy reference.
+    #: Checked beside float32 and float64. Integers are drawn values times 5, and need a NumPy reference.
     dtypes: tuple = FLOATS
     #: For float32 results, as a part of the largest one.
     tolerance: float = 1e-5

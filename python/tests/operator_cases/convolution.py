@@ -53,6 +53,16 @@ def channels_last_convolution(x, weight):
     return np.einsum("nyxcij,oijc->nyxo", windows, weight)
 
 
+def spread_by_two(x, weight):
+    """Deconvolution of 4x4 images with a 3x3 kernel and stride 2, before any cropping."""
+    result = np.zeros((len(x), weight.shape[1], 9, 9))
+    for row, column in np.ndindex(3, 3):
+        result[:, :, row : row + 8 : 2, column : column + 8 : 2] += np.einsum(
+            "ncyx,co->noyx", x, weight[:, :, row, column]
+        )
+    return result
+
+
 def batch_norm_inputs(shape, axis=1):
     channels = (shape[axis],)
     return [shape, channels, channels, positive(channels, varies=False), positive(channels, varies=False)]
@@ -90,6 +100,7 @@ CASES = [
         "Deconvolution",
         [(1, 2, 4, 4), (2, 3, 3, 3)],
         {"kernel": (3, 3), "stride": (2, 2), "num_filter": 3, "target_shape": (8, 7)},
+        lambda x, weight: spread_by_two(x, weight)[:, :, 1:, 1:-1],
     ),
     Case(
         "FullyConnected",
@@ -119,7 +130,12 @@ CASES = [
         {"global_pool": True, "pool_type": "avg", "layout": "NHWC"},
         lambda x: x.mean((1, 2), keepdims=True),
     ),
-    Case("Pooling", [distinct((2, 3, 10))], {"kernel": 3, "stride": 3, "pooling_convention": "same"}),
+    Case(
+        "Pooling",
+        [distinct((2, 3, 10))],
+        {"kernel": 3, "stride": 3, "pooling_convention": "same"},
+        lambda x: np.maximum.reduceat(x, [0, 3, 6, 9], axis=2),
+    ),
     Case(
         "Pooling",
         [(1, 2, 6, 6)],
