@@ -2,6 +2,7 @@
 
 #include <cctype>
 #include <charconv>
+#include <memory>
 
 #include "mx/common/error.h"
 
@@ -14,8 +15,8 @@ Number parse_number(std::string_view source, std::string_view suffix, std::strin
   std::string_view digits = trim(source);
   if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
   Number number{};
-  const char* end = digits.data() + digits.size();
-  const auto [stop, status] = std::from_chars(digits.data(), end, number);
+  const char* end = std::to_address(digits.end());
+  const auto [stop, status] = std::from_chars(std::to_address(digits.begin()), end, number);
   require(status != std::errc::result_out_of_range, "'", source, "' is out of range");
   const std::string_view rest(stop, end);
   require(status == std::errc() && (rest.empty() || rest == suffix), "expected ", expected, ", not '", source,

@@ -150,8 +150,8 @@ class Plan {
     const dnnl::primitive_attr attributes = attributes_for(use);
     const auto kind = direction_ == Direction::inference ? dnnl::prop_kind::forward_inference
                                                          : dnnl::prop_kind::forward_training;
-    const dnnl::convolution_forward::primitive_desc forward(cpu_engine(), kind, direct, data, best, bias,
-                                                            output, strides, gaps, before, after, attributes);
+    dnnl::convolution_forward::primitive_desc forward(cpu_engine(), kind, direct, data, best, bias, output,
+                                                      strides, gaps, before, after, attributes);
     if (direction_ == Direction::inference) return forward;
     if (direction_ == Direction::to_data) {
       return dnnl::convolution_backward_data::primitive_desc(

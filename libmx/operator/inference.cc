@@ -6,7 +6,8 @@
 namespace mx {
 namespace {
 
-// Ends a rule that needs a shape which is not known yet.
+// Ends a rule that needs a shape which is not known yet. Not a std::exception, so that no handler
+// for errors catches it on the way.
 struct NotYetKnown {};
 
 void check_shape(const Shape& shape, const std::string& name) {
@@ -30,7 +31,7 @@ void Inference::infer_dtypes() { op_.infer_dtypes(*this); }
 const std::string& Inference::input_name(int input) const { return op_.inputs()[input].name; }
 
 const Shape& Inference::shape(int input) const {
-  if (!partial_input(input).is_known()) throw NotYetKnown();  // NOLINT(hicpp-exception-baseclass)
+  if (!partial_input(input).is_known()) throw NotYetKnown();  // NOLINT(bugprone-std-exception-baseclass)
   return partial_input(input);
 }
 

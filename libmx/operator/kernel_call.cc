@@ -13,7 +13,7 @@ void run_converted(const Operator& op, const KernelCall& call, DType dtype,
   std::vector<ScratchView> temporaries;
   const auto stand_in = [&](const View& view) -> View {
     if (matches(view)) return view;
-    return temporaries.emplace_back(view.shape, dtype);  // NOLINT(cppcoreguidelines-slicing)
+    return temporaries.emplace_back(view.shape, dtype);
   };
   std::vector<View> inputs;
   std::vector<View> outputs;

@@ -138,7 +138,7 @@ struct Deconvolution : Filtering {
   Value expand(const Call& c) const {
     const Shape& data = c.in[0].shape();
     const Shape positions = layout.spatial(data);
-    WindowSettings window = *this;  // NOLINT(cppcoreguidelines-slicing)
+    WindowSettings window = *this;
     for (int axis = 0; axis < spatial_rank(); ++axis)
       window.pad[axis] = size_and_pad(axis, positions[axis]).second;
     const Attributes settings =
