@@ -13,12 +13,8 @@ constexpr const char* freed_message =
 Entry head_entry(const NDArray& head) {
   const std::shared_ptr<TapeEntry>& entry = head.tape_entry();
   require(entry != nullptr, "cannot differentiate an array that was not computed inside autograd.record()");
-  const TapeNode& node = tape_node(entry->node);
-  require(!node.is_freed, freed_message);
-  require(node.requires_gradient,
-          "cannot differentiate an array that depends on no variable; call attach_grad on the "
-          "inputs, then compute inside autograd.record()");
-  return {entry->node, entry->output};
+  require(!tape_node(entry->node).is_freed, freed_message);
+  return entry_of(head);
 }
 
 class BackwardPass {
@@ -73,6 +69,13 @@ class BackwardPass {
       }
       variable.is_fresh = true;
     }
+  }
+
+  bool stores_into(const NDArray& array) const {
+    return std::ranges::any_of(topology_.nodes(), [&](const NodeRef& node) {
+      const NDArray& stored = tape_node(node).gradient;
+      return !stored.is_none() && stored.overlaps(array);
+    });
   }
 
   NDArray result_for(const NDArray& variable, const Entry& entry) const {
@@ -134,6 +137,11 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
                 std::span<const NDArray> variables, const BackwardOptions& options) {
   Symbol head_entries;
   for (const NDArray& head : heads) head_entries.outputs.push_back(head_entry(head));
+  // Some heads may be constants, such as the counter among a loop's results.
+  require(std::ranges::any_of(head_entries.outputs,
+                              [](const Entry& head) { return tape_node(head.node).requires_gradient; }),
+          "cannot differentiate an array that depends on no variable; call attach_grad on the "
+          "inputs, then compute inside autograd.record()");
   BackwardPass pass(head_entries, variables);
   std::vector<Entry> variable_entries;
   for (const NDArray& variable : variables) variable_entries.push_back(entry_of(variable));
@@ -146,6 +154,8 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
       gradient = invoke("_set_value", {}, {{"src", 1}}, NDArray(head.type(), head.context()));
     require(gradient.shape() == head.shape(), "head gradient ", index, " has shape ", gradient.shape(),
             ", but the head has shape ", head.shape());
+    // It may reach one variable unchanged after it has been overwritten as the gradient of another.
+    if (variables.empty() && pass.stores_into(gradient)) gradient = apply("_copyto", {&gradient, 1});
     pass.add(head_entries.outputs[index], BackwardPass::with_dtype(gradient, head.dtype()));
   }
   // The recorded backward pass leads into the old tape, which must then stay.

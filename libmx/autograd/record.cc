@@ -71,6 +71,13 @@ class KernelBackward final : public Backward {
   std::vector<SavedArray> saved_;  // the inputs, then the outputs
 };
 
+// Whether `output` is on the tape already, and a gradient flows into its old value or its new one.
+bool changes_gradient(const TapeNode& writer, const NDArray& output) {
+  if (output.is_none() || output.tape_entry() == nullptr) return false;
+  const TapeNode& old = tape_node(output.tape_entry()->node);
+  return writer.requires_gradient || (old.requires_gradient && !old.is_freed);
+}
+
 // Records `call` around `compute`, which fills in `outputs`.
 void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute) {
   const std::shared_ptr<TapeNode> node = make_tape_node(call.op, call.inputs);
@@ -80,14 +87,16 @@ void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute
   }
   for (const NDArray& output : outputs) {
     check_writable(output);
-    const bool is_view = !output.is_none() && output.tape_entry() != nullptr && output.tape_entry()->is_view;
-    require(!is_view || !node->requires_gradient,
+    require(!changes_gradient(*node, output) || output.tape_entry()->base == nullptr,
             "cannot write through a view while recording, because the array "
             "behind it would miss the gradient; assign to that array, as in x[i] = x[i] + y");
   }
   compute();
   if (backward) backward->save(outputs);
   node->backward = std::move(backward);
+  for (const NDArray& output : outputs) {
+    if (changes_gradient(*node, output)) output.tape_entry()->is_overwritten = true;
+  }
   attach_outputs(node, outputs);
 }
 
@@ -101,7 +110,8 @@ NDArray record_view(const NDArray& view, const NDArray& array, std::string_view 
   Arrays outputs(1);
   record({Registry::get().at(name).create(std::move(attributes)), {&array, 1}}, outputs,
          [&] { outputs[0] = view; });
-  view.tape_entry()->is_view = true;
+  const std::shared_ptr<TapeEntry>& source = array.tape_entry();
+  view.tape_entry()->base = source->base ? source->base : source;
   return view;
 }
 

@@ -44,6 +44,8 @@ Entry entry_of(const NDArray& array) {
   std::shared_ptr<TapeEntry>& entry = array.tape_entry();
   if (entry == nullptr || tape_node(entry->node).is_freed)
     entry = std::make_shared<TapeEntry>(TapeEntry{{std::make_shared<TapeNode>(), 0}});
+  require(entry->base == nullptr || !entry->base->is_overwritten, "the array behind a view ", array.shape(),
+          " was written while recording, so its gradient would be wrong; take the view after the write");
   return {entry->node, entry->output};
 }
 

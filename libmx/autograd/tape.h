@@ -6,7 +6,10 @@ namespace mx {
 
 /// The node that made an array, or that stands for it if it is a variable or a constant.
 struct TapeEntry : Entry {
-  bool is_view = false;  ///< The user made it as a view of another array.
+  /// If the user made the array as a view, the entry that the array behind it had then.
+  std::shared_ptr<TapeEntry> base = nullptr;
+  /// A recorded write has replaced this value, so the tape no longer describes its views.
+  bool is_overwritten = false;
 };
 
 namespace autograd {
