@@ -91,9 +91,10 @@ class CompiledBackward final : public autograd::Backward {
     Values variables;
     for (size_t index = 0; index < inputs_.size(); ++index) {
       const NDArray& input = inputs_[index];
-      require(input.version() == versions_[index], "input ", index, " was overwritten after it was recorded");
-      // Running statistics must not be updated twice.
+      // Running statistics must not be updated twice, and later calls may have moved them on.
       const bool is_mutated = node->op->mutates(index, graph.is_training);
+      require(is_mutated || input.version() == versions_[index], "input ", index,
+              " was overwritten after it was recorded");
       operands.push_back(is_mutated
                              ? invoke("_copyto", {&input, 1})
                              : autograd::restore_at(SavedArray(input), node->inputs[index], "an input"));

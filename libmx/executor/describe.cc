@@ -30,6 +30,7 @@ std::string Program::describe() const {
   for (const Constant& constant : constants) {
     for (const ValueId output : constant.graph.outputs) cached_bytes += constant.graph.types[output].bytes();
   }
+  out += text("Engine tasks: ", forward.size(), " forward, ", backward.size(), " backward\n");
   out += text("Arena: ", arena_bytes, " bytes; cached from parameters: ", cached_bytes, " bytes\n");
   // Programs look for these two lines, and the second is a constant in MXNet.
   return text(out, "Total ", arena_bytes >> 20, " MB allocated\nTotal 11 TempSpace resource requested\n");

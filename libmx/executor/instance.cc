@@ -12,7 +12,7 @@ struct RangeTask {
   const Program::Range* range;
   NDArray arena;
   std::vector<NDArray> slots;
-  RandomKey random;
+  std::vector<RandomKey> random_keys;  // one for each random step, however steps are cut into tasks
 
   void operator()() const {
     char* const base = arena.view().as<char>();
@@ -28,6 +28,7 @@ struct RangeTask {
     };
     SmallVector<View, 8> in;
     SmallVector<View, 8> out;
+    auto next_key = random_keys.begin();
     for (size_t index = range->begin; index < range->end; ++index) {
       const Step& step = program->graph.steps[index];
       at_place([&] { return step.place; },
@@ -35,7 +36,7 @@ struct RangeTask {
                  fill(in, step.inputs);
                  fill(out, step.outputs);
                  step.op->run({in, out, program->graph.is_training,
-                               step.op->traits().is_random ? random.derive(index) : RandomKey()});
+                               step.op->traits().is_random ? *next_key++ : RandomKey()});
                });
     }
   }
@@ -85,7 +86,10 @@ void Instance::push(const Program::Range& range, bool continues) {
     if (!is_result || continues) access.reads.push_back(slots_[slot].variable());
   }
   for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].variable());
-  RangeTask task{program_, &range, arena_, slots_, range.is_random ? next_random_key() : RandomKey()};
+  RangeTask task{program_, &range, arena_, slots_, {}};
+  for (size_t index = range.begin; range.is_random && index < range.end; ++index) {
+    if (program_->graph.steps[index].op->traits().is_random) task.random_keys.push_back(next_random_key());
+  }
   const WorkSize size{range.bytes_touched, range.is_heavy};
   if (size.is_tiny() && engine::try_run_here(task, access)) return;
   engine::push(std::move(task), access, size.lane());

@@ -8,7 +8,7 @@ from ._abi import lib, result_of
 
 
 def set_bulk_size(size: int) -> int:
-    """Bound the steps in one task of the graphs that this thread runs, and return the old bound; 0 is none."""
+    """Bound the steps in one task of the graphs that this thread runs; return the old bound. 0 is none."""
     return int(result_of(c_int, lib.MXEngineSetBulkSize, size))
 
 
