@@ -208,7 +208,7 @@ struct ForEach : Loop {
   Dims state_variables;
   Dims data_variables;
   Dims other_variables;
-  bool keeps_vectors = !is_numpy_shape();
+  bool keeps_vectors = true;
 
   void fields(Fields& f) {
     loop_fields(f);
@@ -219,6 +219,7 @@ struct ForEach : Loop {
   }
 
   void validate() {
+    keeps_vectors = !is_numpy_shape();
     const Dims variable_of = join(join(data_variables, state_variables), other_variables);
     Dims all(variable_of.size());
     std::iota(all.begin(), all.end(), 0);

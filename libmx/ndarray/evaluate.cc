@@ -41,6 +41,17 @@ void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner r
   if (last_step_writes_result) return;
 
   static const auto* const copy = new OperatorRef(Registry::get().at("_copyto").create({}));
+  // A result that is an input passed on must not be overwritten by the copy of an earlier result.
+  for (size_t index = 1; index < outputs.size(); ++index) {
+    NDArray& result = arrays[graph.outputs[index]];
+    const auto overwrites = [&](const NDArray& target) {
+      return !target.is_none() && target.overlaps(result);
+    };
+    if (std::none_of(outputs.begin(), outputs.begin() + index, overwrites)) continue;
+    Arrays spare(1);
+    runner({*copy, {&result, 1}, graph.is_training}, spare);
+    result = spare[0];
+  }
   for (size_t index = 0; index < outputs.size(); ++index) {
     const NDArray& result = arrays[graph.outputs[index]];
     if (outputs[index].is_none() && (may_alias || taken_storage.insert(result.location().first).second)) {

@@ -5,7 +5,8 @@ from typing import Any
 
 from .._nesting import check_same_count, flatten, regroup
 from ..base import ArgumentError
-from .ndarray import op
+from ..util import is_np_shape
+from .ndarray import NDArray, op
 
 _operators = op.within("_contrib_")
 
@@ -19,7 +20,7 @@ def foreach(body: Callable[[Any, Any], tuple[Any, Any]], data: Any, init_states:
     if len(lengths) != 1:
         raise ArgumentError(f"foreach needs arrays of one length, not of lengths {sorted(lengths)}")
     steps, states = [], init_states
-    for rows in zip(*flatten(data), strict=True):
+    for rows in zip(*map(_rows, flatten(data)), strict=True):
         outputs, states = body(regroup(rows, data), states)
         check_same_count(init_states, states, "states")
         steps.append(outputs)
@@ -44,8 +45,17 @@ def while_loop(
 
 
 def cond(pred: Any, then_func: Callable[[], Any], else_func: Callable[[], Any]) -> Any:
-    """What `then_func` returns if the one element of `pred` is not zero, and otherwise what `else_func` does."""
+    """The result of `then_func` if the one element of `pred` is not zero, and otherwise of `else_func`."""
     return then_func() if pred else else_func()
+
+
+def _rows(array: NDArray) -> list[NDArray]:
+    # One split, whose gradient is one concatenation: a view for each step would cost steps^2.
+    if len(array) == 0:
+        return []
+    return flatten(
+        op.split(array, num_outputs=len(array), axis=0, squeeze_axis=array.ndim > 1 or is_np_shape())
+    )
 
 
 def _stacked(steps: list[Any], length: int) -> Any:

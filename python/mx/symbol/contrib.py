@@ -112,7 +112,7 @@ def while_loop(
 
     Returns the outputs, stacked and padded with zeros to `max_iterations` rows, and the last states.
     """
-    # Objects of their own, so that a symbol that starts two states, or is also used as it is, gets separate inputs.
+    # New objects, so that a symbol that starts two states, or is also used as it is, gets separate inputs.
     inputs = [state[0] for state in flatten(loop_vars)]
     with _Body(f"{name}_cond") as test:
         holds = cond(*test.placeholders(inputs))
@@ -137,7 +137,7 @@ def while_loop(
 
 
 def cond(pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond") -> Any:
-    """What `then_func` returns if the one element of `pred` is not zero, and otherwise what `else_func` does."""
+    """The result of `then_func` if the one element of `pred` is not zero, and otherwise of `else_func`."""
     bodies, results = [], []
     for part, function in (("pred", lambda: pred), ("then", then_func), ("else", else_func)):
         with _Body(f"{name}_{part}") as body:
