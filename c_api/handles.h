@@ -10,8 +10,8 @@ namespace mx {
 
 class Symbol;
 class Executor;
-class Predictor;
 class CachedOp;
+struct PredictorState;
 struct FloatArrayList;
 
 /// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
@@ -34,7 +34,7 @@ inline constexpr HandleKind kind_of<Symbol> = HandleKind::symbol;
 template <>
 inline constexpr HandleKind kind_of<Executor> = HandleKind::executor;
 template <>
-inline constexpr HandleKind kind_of<Predictor> = HandleKind::predictor;
+inline constexpr HandleKind kind_of<PredictorState> = HandleKind::predictor;
 template <>
 inline constexpr HandleKind kind_of<FloatArrayList> = HandleKind::array_list;
 

@@ -6,6 +6,12 @@
 
 namespace mx {
 
+struct PredictorState {
+  Predictor predictor;
+  /// By output. Callers ask for the shapes of several outputs and predictors before they use them.
+  std::map<uint32_t, std::vector<uint32_t>> reported_shapes;
+};
+
 /// The content of an array file as float32, in memory that lasts as long as the handle.
 struct FloatArrayList {
   struct Item {
@@ -22,7 +28,11 @@ using namespace mx;
 
 namespace {
 
-Predictor& predictor_of(PredictorHandle handle) { return unwrap<Predictor>(handle, "handle"); }
+Predictor& predictor_of(PredictorHandle handle) { return unwrap<PredictorState>(handle, "handle").predictor; }
+
+void give_predictor(Predictor predictor, PredictorHandle* out) {
+  give(PredictorState{std::move(predictor), {}}, out);
+}
 
 ArrayList parse_arrays(const void* bytes, int size, const char* name) {
   const std::span<const char> data = read_list(static_cast<const char*>(bytes), size, name);
@@ -68,7 +78,7 @@ int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int par
   return guard([&] {
     const ModelSpec model{symbol_json_str, param_bytes, param_size,         dev_type,        dev_id,
                           num_input_nodes, input_keys,  input_shape_indptr, input_shape_data};
-    give(
+    give_predictor(
         model.make(read_named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes)),
         out);
   });
@@ -81,7 +91,7 @@ int MXPredCreatePartialOut(const char* symbol_json_str, const void* param_bytes,
   return guard([&] {
     const ModelSpec model{symbol_json_str, param_bytes, param_size,         dev_type,        dev_id,
                           num_input_nodes, input_keys,  input_shape_indptr, input_shape_data};
-    give(model.make({}, read_texts(output_keys, num_output_nodes, "output_keys")), out);
+    give_predictor(model.make({}, read_texts(output_keys, num_output_nodes, "output_keys")), out);
   });
 }
 
@@ -98,20 +108,20 @@ int MXPredCreateMultiThread(const char* symbol_json_str, const void* param_bytes
     predictors.push_back(model.make());
     while (predictors.size() < handles.size()) predictors.push_back(predictors[0].reshaped({}));
     for (size_t index = 0; index < handles.size(); ++index)
-      give(std::move(predictors[index]), &handles[index]);
+      give_predictor(std::move(predictors[index]), &handles[index]);
   });
 }
 
 int MXPredReshape(uint32_t num_input_nodes, const char** input_keys, const uint32_t* input_shape_indptr,
                   const uint32_t* input_shape_data, PredictorHandle handle, PredictorHandle* out) {
   return guard([&] {
-    give(predictor_of(handle).reshaped(
-             read_named_shapes(num_input_nodes, input_keys, input_shape_indptr, input_shape_data)),
-         out);
+    give_predictor(predictor_of(handle).reshaped(
+                       read_named_shapes(num_input_nodes, input_keys, input_shape_indptr, input_shape_data)),
+                   out);
   });
 }
 
-int MXPredFree(PredictorHandle handle) { return free_handle<Predictor>(handle); }
+int MXPredFree(PredictorHandle handle) { return free_handle<PredictorState>(handle); }
 
 int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, uint32_t size) {
   return guard([&] {
@@ -134,9 +144,8 @@ int MXPredPartialForward(PredictorHandle handle, int step, int* step_left) {
 int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shape_data,
                          uint32_t* shape_ndim) {
   return guard([&] {
-    // Callers ask for the shapes of several outputs before they use them.
-    thread_local std::map<uint32_t, std::vector<uint32_t>> storage;
-    const Shape& shape = predictor_of(handle).output(index).shape();
+    auto& [predictor, storage] = unwrap<PredictorState>(handle, "handle");
+    const Shape& shape = predictor.output(index).shape();
     deref(shape_data, "shape_data") = give_dims(shape, storage[index]);
     deref(shape_ndim, "shape_ndim") = shape.rank();
   });

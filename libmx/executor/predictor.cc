@@ -16,6 +16,14 @@ std::map<std::string, NDArray> parameters_in(const ArrayList& saved) {
   return parameters;
 }
 
+Dims squeezed(const Shape& shape) {
+  Dims sizes;
+  for (const int64_t size : shape) {
+    if (size != 1) sizes.push_back(size);
+  }
+  return sizes;
+}
+
 }  // namespace
 
 Predictor::Predictor(const Symbol& symbol, const ArrayList& saved, Context context, BindRequest inputs)
@@ -63,7 +71,7 @@ Predictor::Predictor(const Symbol& symbol, std::map<std::string, NDArray> parame
     NDArray array;
     if (saved == parameters_.end()) {
       array = zeros(type, context);
-    } else if (saved->second.shape().elements() != type.shape.elements()) {
+    } else if (squeezed(saved->second.shape()) != squeezed(type.shape)) {
       require(variable->name.ends_with("label"), "parameter ", variable->name, " has shape ",
               saved->second.shape(), ", but the inputs need ", type.shape);
       array = zeros(type, context);
