@@ -19,7 +19,9 @@ struct Directory {
 
 Directory find_directory(std::string_view archive) {
   const size_t end_record = archive.rfind("PK\x05\x06");
-  require(end_record != std::string_view::npos, "the zip archive is cut off: it has no directory");
+  constexpr size_t end_record_size = 22;
+  require(end_record != std::string_view::npos && end_record + end_record_size <= archive.size(),
+          "the zip archive is cut off: it has no directory");
   constexpr size_t locator_size = 20;
   if (end_record >= locator_size && archive.substr(end_record - locator_size).starts_with("PK\x06\x07")) {
     ByteReader record(archive, ByteReader(archive, end_record - 12).read<uint64_t>());
