@@ -87,6 +87,11 @@ class Operand(Owner):
     @classmethod
     def _binary(cls, function: str, lhs: Any, rhs: Any, **keywords: Any) -> Any:
         names = BINARY[function]
+        # Left to NumPy, `x += values` would turn x into a NumPy array.
+        if isinstance(rhs, np.ndarray) and isinstance(lhs, cls):
+            rhs = lhs._operand_from(rhs)
+        elif isinstance(lhs, np.ndarray) and isinstance(rhs, cls):
+            lhs = rhs._operand_from(lhs)
         if isinstance(lhs, cls) and isinstance(rhs, cls):
             name = names.of_arrays if cls._broadcasts else names.of_symbols
             return getattr(cls._operators, name)(lhs, rhs, **keywords)
@@ -94,6 +99,9 @@ class Operand(Owner):
             if isinstance(operand, cls) and isinstance(scalar, (numbers.Real, np.bool_)):
                 return getattr(cls._operators, name)(operand, scalar=float(scalar), **keywords)
         return NotImplemented
+
+    def _operand_from(self, values: np.ndarray[Any, Any]) -> Operand:
+        raise TypeError(f"a {type(self).__name__} cannot be combined with a NumPy array")
 
     @classmethod
     def _binary_function(cls, function: str) -> Callable[[Any, Any], Any]:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from ..base import ArgumentError
 from ..context import Context
-from .ndarray import NDArray, allocate, op
+from .ndarray import NDArray, allocate, as_shape, op
 
 ShapeLike = int | Sequence[int]
 
@@ -39,7 +40,11 @@ def full(
     out: NDArray | None = None,
 ) -> NDArray:
     """An array with `val` throughout."""
-    result: NDArray = op._set_value(src=float(val), out=empty(shape, ctx, dtype) if out is None else out)
+    if out is not None and out.shape != as_shape(shape):
+        raise ArgumentError(f"out has shape {out.shape}, but shape is {as_shape(shape)}")
+    result = empty(shape, ctx, dtype) if out is None else out
+    # A float cannot hold every int64.
+    result[...] = int(val) if isinstance(val, (int, np.integer)) else float(val)
     return result
 
 

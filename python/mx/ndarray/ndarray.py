@@ -245,6 +245,9 @@ class NDArray(Operand):
     def __imod__(self, other: Any) -> Any:
         return self._binary("modulo", self, other, out=self)
 
+    def __ipow__(self, other: Any) -> Any:
+        return self._binary("power", self, other, out=self)
+
     def __len__(self) -> int:
         if not self.shape:
             raise TypeError("an array with no axes has no length")
@@ -278,14 +281,25 @@ class NDArray(Operand):
         lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))
         return _from_bytes, (string_at(data, size.value),)
 
+    def _operand_from(self, values: NumpyArray[Any]) -> NDArray:
+        """`values` in this array's dtype and context."""
+        if not np.can_cast(values.dtype, np.float32 if self.dtype is bfloat16 else self.dtype, "same_kind"):
+            raise TypeError(
+                f"a NumPy array of {values.dtype} does not fit an NDArray of {dtype_name(self.dtype)}; "
+                "convert one with astype"
+            )
+        operand = allocate(values.shape, self.context, self.dtype)
+        operand._copy_from(values)
+        return operand
+
     def _readable(self) -> NumpyArray[Any]:
         """The values in a dtype that NumPy can compute with."""
         return (self.astype(np.float32) if self.dtype is bfloat16 else self).asnumpy()
 
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
-        if self.dtype is bfloat16 and values.dtype != bfloat16:
-            staged = allocate(self.shape, self.context, np.float32)
+        if (self.dtype is bfloat16) != (values.dtype == bfloat16):
+            staged = allocate(self.shape, self.context, np.float32 if self.dtype is bfloat16 else bfloat16)
             staged._copy_from(values)
             staged.copyto(self)
             return
