@@ -23,7 +23,7 @@ from .._abi import (
 )
 from .._operand import Operand
 from .._registry import Namespace, Operator, attribute_texts
-from ..attribute import with_scope_attributes
+from ..attribute import checked_attributes, with_scope_attributes
 from ..base import ArgumentError
 from ..context import Context
 from ..ndarray import NDArray
@@ -255,9 +255,7 @@ class Symbol(Operand):
         )
 
     def _set_attr(self, **attributes: str) -> None:
-        for key, value in attributes.items():
-            if not isinstance(value, str):
-                raise ArgumentError(f"attribute {key} must be a string, not {type(value).__name__}")
+        for key, value in checked_attributes(attributes).items():
             lib.MXSymbolSetAttr(self.handle, encode(key), encode(value))
 
     def _for_saving(self, remove_amp_cast: bool) -> Symbol:
