@@ -168,12 +168,13 @@ void Executor::report_to_monitor(std::span<const NDArray> values) const {
   for (const NodeRef& node : topology.nodes()) {
     for (size_t input = 0; monitor_sees_inputs_ && input < node->inputs.size(); ++input) {
       const NDArray& value = by_entry[topology.entry(node->inputs[input])];
+      if (node->inputs[input].node->is_variable()) monitor(node->inputs[input].name(), value);
       if (!value.is_none()) monitor(text(node->name, "_", node->op->inputs()[input].name), value);
     }
     for (const Entry& output : outputs_of(node).outputs) {
       const NDArray& value = by_entry[topology.entry(output)] =
           node->is_variable() ? *next_variable++ : *next_value++;
-      if (monitor_sees_inputs_ || !node->is_variable()) monitor(output.name(), value);
+      if (!node->is_variable()) monitor(output.name(), value);
     }
   }
 }

@@ -36,8 +36,28 @@ __all__ = ["Executor", "GradReq", "bind", "simple_bind"]
 ArraysByArgument = Sequence[NDArray | None] | Mapping[str, NDArray | None]
 Requests = GradReqLike | Sequence[GradReqLike] | Mapping[str, GradReqLike]
 
-_MonitorCallback = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, c_void_p)
 _NO_DEVICE_MAP = (0, None, None, None)
+
+
+class _Monitor:
+    def __init__(self) -> None:
+        self.callback: Callable[[str, NDArray], object] | None = None
+        #: They cannot cross the library, so `forward` raises them.
+        self.errors: list[BaseException] = []
+
+    def see(self, name: bytes, address: int) -> None:
+        array = NDArray(c_void_p(address))
+        try:
+            if self.callback is not None and not self.errors:
+                self.callback(decode(name), array)
+        except BaseException as error:
+            self.errors.append(error)
+
+
+# One C function serves all executors and is never freed, since a callback may replace itself during a pass.
+_relay = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, ctypes.py_object)(
+    lambda name, address, monitor: monitor.see(name, address)
+)
 
 
 class Executor(Owner):
@@ -67,8 +87,7 @@ class Executor(Owner):
         self.grad_dict = dict(zip(arguments, grad_arrays, strict=True))
         self.aux_dict = dict(zip(states, aux_arrays, strict=True))
         self._device = device_codes(ctx)
-        self._monitor: Any = None
-        self._monitor_errors: list[BaseException] = []
+        self._monitor = _Monitor()
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
@@ -78,8 +97,8 @@ class Executor(Owner):
         """Copy `inputs` into the arguments of those names, queue a forward pass, and return `outputs`."""
         _copy_all(_matched(inputs, self.arg_dict, "argument", allows_extra=False))
         lib.MXExecutorForward(self.handle, bool(is_train))
-        if self._monitor_errors:
-            raise self._monitor_errors.pop()
+        if self._monitor.errors:
+            raise self._monitor.errors.pop()
         return self.outputs
 
     def backward(
@@ -134,18 +153,9 @@ class Executor(Owner):
 
         With `monitor_all` it sees their inputs too.
         """
-        errors = self._monitor_errors
-
-        def relay(name: bytes, address: int, _user: object) -> None:
-            array = NDArray(c_void_p(address))
-            try:
-                if callback is not None and not errors:
-                    callback(decode(name), array)
-            except BaseException as error:  # it cannot cross the library, so `forward` raises it
-                errors.append(error)
-
-        self._monitor = None if callback is None else _MonitorCallback(relay)
-        lib.MXExecutorSetMonitorCallbackEX(self.handle, self._monitor, None, monitor_all)
+        self._monitor.callback = callback
+        relay = None if callback is None else _relay
+        lib.MXExecutorSetMonitorCallbackEX(self.handle, relay, id(self._monitor), monitor_all)
 
     def debug_str(self) -> str:
         """The graph, the steps that it was compiled to, and their memory."""
@@ -337,6 +347,9 @@ def _matched(
 
 
 def _copy_all(pairs: list[tuple[NDArray, Any]]) -> None:
+    # A source that is also another pair's target must be read before that is written.
+    targets = {id(target) for target, source in pairs if source is not target}
+    pairs = [(target, source.copy() if id(source) in targets else source) for target, source in pairs]
     for target, source in pairs:
         if isinstance(source, NDArray):
             source.copyto(target)
