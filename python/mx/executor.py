@@ -179,7 +179,7 @@ def bind(
     aux_states: ArraysByArgument | None = None,
     grad_req: Requests = GradReq.WRITE,
 ) -> Executor:
-    """Bind `sym` to arrays, which are used in place. Each collection is a list in the symbol's order, or a dict.
+    """Bind `sym` to arrays, which are used in place. Each collection is a dict, or a list in order.
 
     Only arguments that have an array in `args_grad` get a gradient. `grad_req` is one request
     for all, a list, or a dict in which absent names mean null.

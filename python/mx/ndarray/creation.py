@@ -21,7 +21,7 @@ def empty(shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None 
 def array(
     source_array: NDArray | ArrayLike, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
-    """A copy of any array or nested list. It is float32 unless `dtype` is given or the source is an NDArray."""
+    """A copy of an array or nested list: float32, unless `dtype` is given or the source is an NDArray."""
     if isinstance(source_array, NDArray):
         return source_array.copyto(
             empty(source_array.shape, ctx, source_array.dtype if dtype is None else dtype)
