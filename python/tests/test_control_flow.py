@@ -227,7 +227,10 @@ def run_saved(mx, text, values):
 # MXNet cannot build or run these from its own Python package either.
 @each_program_but(unused_and_passed_on, both_branches, branch_in_a_loop_in_a_loop)
 def test_our_graphs_run_in_mxnet(program, mxnet):
-    assert_all_close(mxnet(run_saved, symbol_of(program).tojson(), VALUES), unrolled(program)[:-3])
+    outputs = mxnet(run_saved, symbol_of(program).tojson(), VALUES)
+    if program is counted_loop:
+        outputs[0][3:] = 0  # MXNet leaves the rows after the last step uninitialised
+    assert_all_close(outputs, unrolled(program)[:-3])
 
 
 def save(mx, source, name):
