@@ -1,6 +1,7 @@
 #include "mx/engine/engine.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <array>
 #include <condition_variable>
@@ -256,6 +257,28 @@ class Scheduler {
   bool is_stopping_ = false;
 };
 
+std::atomic<Scheduler*> started_scheduler = nullptr;
+
+void shut_down_if_started() {
+  if (Scheduler* started = started_scheduler) started->shut_down();
+}
+
+// An exit handler runs only after the globals made since it was registered are destroyed, and queued
+// work may use those of oneDNN. The exiting thread's thread_local objects go before all of them.
+struct ExitWatch {
+  ~ExitWatch() {
+    if (gettid() == getpid()) shut_down_if_started();
+  }
+};
+
+bool watch_for_exit() {
+  thread_local const ExitWatch watch;
+  return true;
+}
+
+// The thread that loads the library is usually the main one, even if others do all the pushing.
+[[maybe_unused]] const bool loading_thread_watches = watch_for_exit();
+
 // Never destroyed: finalizers use arrays while the process exits.
 Scheduler& scheduler() {
   static Scheduler* const instance = [] {
@@ -264,7 +287,8 @@ Scheduler& scheduler() {
     auto* created = new Scheduler;
     pthread_atfork([] { scheduler().pause(); }, [] { scheduler().resume(); },
                    [] { scheduler().resume_in_child(); });
-    std::atexit([] { scheduler().shut_down(); });
+    started_scheduler = created;
+    std::atexit(shut_down_if_started);
     return created;
   }();
   return *instance;
@@ -273,6 +297,7 @@ Scheduler& scheduler() {
 }  // namespace
 
 void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
+  watch_for_exit();
   scheduler().push(std::move(work), access, lane, bytes);
 }
 

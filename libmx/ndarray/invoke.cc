@@ -10,7 +10,11 @@ namespace {
 
 void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner) {
   const SmallVector<TensorType> types = output_types(call, outputs);
-  LiveGraph live(call.is_training, runner);
+  const auto run_as_part = [&](Invocation part, Arrays& results) {
+    part.origin = &call.op->definition();
+    runner(part, results);
+  };
+  LiveGraph live(call.is_training, run_as_part);
   Values inputs;
   for (const NDArray& input : call.inputs) inputs.push_back(live.add(input));
   Values results = expand_in(live.graph(), *call.op, inputs, {types.begin(), types.end()});

@@ -23,6 +23,7 @@ bool is_safe_target(const Invocation& call, const Arrays& outputs, size_t index)
 
 struct KernelTask {
   OperatorRef op;
+  const Definition* origin;
   Arrays inputs;
   Arrays outputs;
   bool is_training;
@@ -30,7 +31,7 @@ struct KernelTask {
   RandomKey random;
 
   void operator()() const {
-    at_place([&] { return op->name(); },
+    at_place([&] { return origin->name; },
              [&] {
                SmallVector<View> in;
                SmallVector<View> out;
@@ -77,9 +78,13 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
   size.bytes += new_bytes;
 
   const RandomKey random = op.traits().is_random ? next_random_key() : RandomKey();
-  KernelTask task{call.op,       Arrays(call.inputs.begin(), call.inputs.end()),
-                  outputs,       call.is_training,
-                  needs_staging, random};
+  KernelTask task{call.op,
+                  call.origin == nullptr ? &op.definition() : call.origin,
+                  Arrays(call.inputs.begin(), call.inputs.end()),
+                  outputs,
+                  call.is_training,
+                  needs_staging,
+                  random};
   if (size.is_tiny() && engine::try_run_here(task, access)) return;
   engine::push(std::move(task), access, size.lane(), new_bytes);
 }

@@ -14,6 +14,8 @@ struct Invocation {
   bool is_training = false;
   /// Lets a view operator return a view. Otherwise every result has storage of its own.
   bool may_alias = false;
+  /// The operator that the user called, if this is part of its expansion. Messages name that one.
+  const Definition* origin = nullptr;
 };
 
 /// Runs one kernel or view; autograd passes one that also records it.
