@@ -71,7 +71,11 @@ void gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_stride,
 #if MX_WITH_ONEDNN
   if constexpr (sizeof(T) == sizeof(float)) {
     if (uses_onednn()) {
-      const OpenMpThreads threads(available_threads());
+      // oneDNN would start the team for any size, and a small product is done sooner than that.
+      constexpr double fewest_threaded_multiplies = 1 << 19;
+      const double multiplies =
+          static_cast<double>(sizes.rows * sizes.columns) * static_cast<double>(sizes.depth);
+      const OpenMpThreads threads(multiplies < fewest_threaded_multiplies ? 1 : available_threads());
       const dnnl_status_t status =
           dnnl_sgemm(a.is_transposed ? 'T' : 'N', b.is_transposed ? 'T' : 'N', sizes.rows, sizes.columns,
                      sizes.depth, alpha, a.data, a.row_stride, b.data, b.row_stride, beta, c, c_row_stride);

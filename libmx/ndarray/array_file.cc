@@ -3,8 +3,8 @@
 #include "byte_reader.h"
 #include "mx/common/file.h"
 #include "mx/common/shape_mode.h"
-#include "mx/kernels/convert.h"
 #include "numpy_file.h"
+#include "sparse_records.h"
 
 namespace mx {
 namespace {
@@ -30,42 +30,6 @@ DType read_dtype(ByteReader& reader) { return dtype_from_code(reader.read<int32_
 // The stored context is only where the array was when it was saved.
 void skip_context(ByteReader& reader) { reader.take(2 * sizeof(int32_t)); }
 
-// Copies piece `from` of `values` to piece `to` of `dense`; a piece is `length` elements.
-void place(const View& values, int64_t from, const View& dense, int64_t to, int64_t length) {
-  const size_t bytes = length * size_of(dense.dtype);
-  std::memcpy(dense.as<char>() + (to * bytes), values.as<char>() + (from * bytes), bytes);
-}
-
-void spread_rows(const View& values, const View& row_ids, const View& dense) {
-  const int64_t length = dense.shape.product(1, dense.shape.rank());
-  require(values.elements() == checked_product(row_ids.elements(), length), "a row_sparse array has ",
-          row_ids.elements(), " rows, but values of shape ", values.shape);
-  const ReadAs<int64_t> rows(row_ids);
-  for (int64_t index = 0; index < row_ids.elements(); ++index) {
-    require(rows[index] >= 0 && rows[index] < dense.shape[0], "row ", rows[index],
-            " is out of range for shape ", dense.shape);
-    place(values, index, dense, rows[index], length);
-  }
-}
-
-void spread_csr(const View& values, const View& row_starts, const View& column_ids, const View& dense) {
-  if (values.elements() == 0) return;
-  require(dense.shape.rank() == 2 && row_starts.elements() == dense.shape[0] + 1 &&
-              column_ids.elements() == values.elements(),
-          "the indices of a csr array do not fit its shape ", dense.shape);
-  const ReadAs<int64_t> starts(row_starts);
-  const ReadAs<int64_t> columns(column_ids);
-  for (int64_t row = 0; row < dense.shape[0]; ++row) {
-    require(0 <= starts[row] && starts[row] <= starts[row + 1] && starts[row + 1] <= values.elements(),
-            "row ", row, " of a csr array has a bad range");
-    for (int64_t index = starts[row]; index < starts[row + 1]; ++index) {
-      require(columns[index] >= 0 && columns[index] < dense.shape[1], "column ", columns[index],
-              " is out of range for shape ", dense.shape);
-      place(values, index, dense, (row * dense.shape[1]) + columns[index], 1);
-    }
-  }
-}
-
 NDArray read_sparse(ByteReader& reader, StorageType storage) {
   const Shape value_shape = read_shape(reader);
   const Shape shape = read_shape(reader);
@@ -80,15 +44,8 @@ NDArray read_sparse(ByteReader& reader, StorageType storage) {
   const NDArray values = reader.read_array({value_shape, dtype});
   Arrays indices;
   for (const TensorType& type : index_types) indices.push_back(reader.read_array(type));
-
-  NDArray dense({shape, dtype});
-  fill(dense.view(), 0);
-  if (storage == StorageType::csr) {
-    spread_csr(values.view(), indices[0].view(), indices[1].view(), dense.view());
-  } else {
-    spread_rows(values.view(), indices[0].view(), dense.view());
-  }
-  return dense;
+  if (storage == StorageType::csr) return dense_from_csr(shape, values, indices[0], indices[1]);
+  return dense_from_rows(shape, values, indices[0]);
 }
 
 NDArray read_record(ByteReader& reader) {

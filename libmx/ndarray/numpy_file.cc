@@ -1,8 +1,12 @@
 #include "numpy_file.h"
 
+#include <map>
+
 #include "byte_reader.h"
 #include "mx/common/parse.h"
+#include "mx/kernels/convert.h"
 #include "mx/ndarray/invoke.h"
+#include "sparse_records.h"
 #include "zip.h"
 
 namespace mx {
@@ -51,18 +55,62 @@ NDArray parse_npy(std::string_view bytes) {
   return invoke("transpose", Arrays{reader.read_array({shape, dtype})});
 }
 
-ArrayList parse_npz(std::string_view bytes) {
-  ArrayList list;
-  bool is_unnamed = true;
-  for (const ZipMember& member : list_zip(bytes)) {
-    std::string_view name = member.name;
-    if (name.ends_with(".npy")) name.remove_suffix(4);
-    is_unnamed = is_unnamed && name == text("arr_", list.arrays.size());
-    list.names.emplace_back(name);
-    list.arrays.push_back(
-        at_place([&] { return text("member ", member.name); }, [&] { return parse_npy(extract(member)); }));
+namespace {
+
+/// The members of an archive by name. A sparse array is a folder of its parts.
+class Archive {
+ public:
+  explicit Archive(std::string_view bytes) {
+    for (ZipMember member : list_zip(bytes)) {
+      if (member.name.ends_with(".npy")) member.name.remove_suffix(4);
+      if (members_.emplace(member.name, member).second) order_.emplace_back(member.name);
+    }
   }
-  if (is_unnamed) list.names.clear();
+
+  ArrayList read() const {
+    ArrayList list;
+    for (const std::string& name : order_) {
+      const std::string folder = name.substr(0, name.rfind('/') + 1);
+      const bool is_part = !folder.empty() && has(folder + "format") && has(folder + "indices");
+      if (is_part && name != folder + "format") continue;
+      list.names.push_back(is_part ? folder.substr(0, folder.size() - 1) : name);
+      list.arrays.push_back(is_part ? sparse(folder) : array(name));
+    }
+    return list;
+  }
+
+ private:
+  bool has(const std::string& name) const { return members_.contains(name); }
+
+  NDArray array(const std::string& name) const {
+    require(has(name), "member ", name, " is missing");
+    return at_place([&] { return text("member ", name, ".npy"); },
+                    [&] { return parse_npy(extract(members_.at(name))); });
+  }
+
+  NDArray sparse(const std::string& folder) const {
+    Shape shape;
+    array(folder + "shape").read([&](const View& stored) {
+      const ReadAs<int64_t> sizes(stored);
+      shape.append(sizes.data(), sizes.data() + stored.elements());
+    });
+    if (!has(folder + "indptr"))
+      return dense_from_rows(shape, array(folder + "data"), array(folder + "indices"));
+    return dense_from_csr(shape, array(folder + "data"), array(folder + "indptr"), array(folder + "indices"));
+  }
+
+  std::map<std::string_view, ZipMember> members_;
+  std::vector<std::string> order_;
+};
+
+}  // namespace
+
+ArrayList parse_npz(std::string_view bytes) {
+  ArrayList list = Archive(bytes).read();
+  for (size_t index = 0; index < list.names.size(); ++index) {
+    if (list.names[index] != text("arr_", index)) return list;
+  }
+  list.names.clear();
   return list;
 }
 

@@ -11,7 +11,7 @@ import mx
 
 @st.composite
 def geometries(draw, dilates=True):
-    """Window settings, and the size of an image that they fit in. Padding and strides may exceed the kernel."""
+    """Window settings, and an image size that they fit in. Padding and strides may exceed the kernel."""
     rank = draw(st.integers(1, 3))
 
     def sizes(low, high):

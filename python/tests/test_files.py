@@ -344,3 +344,16 @@ def test_files_written_by_release_0_1_open(tmp_path):
         executor = mx.simple_bind(model[0], data=(1, 3))
         executor.copy_params_from(*model[1:])
         assert_holds(executor.forward(data=[[1, 2, 3]]), [np.float32([[0.5, 4.5]])])
+
+
+def test_sparse_members_of_an_npz_load_as_dense(tmp_path):
+    csr = {"data": [5.0, 6.0], "indices": [2, 0], "indptr": [0, 1, 2], "shape": [2, 3], "format": b"csr"}
+    rows = {"data": [[7.0, 8.0]], "indices": [1], "shape": [2, 2], "format": b"row_sparse"}
+    members = {
+        f"{name}/{part}": values
+        for name, parts in (("a", csr), ("b", rows))
+        for part, values in parts.items()
+    }
+    np.savez(tmp_path / "sparse.npz", **members, **{"layer/weight": [1.0]})
+    loaded = {name: array.asnumpy().tolist() for name, array in mx.nd.load(tmp_path / "sparse.npz").items()}
+    assert loaded == {"a": [[0, 0, 5], [6, 0, 0]], "b": [[0, 0], [7, 8]], "layer/weight": [1]}

@@ -19,7 +19,7 @@ has_onednn = pytest.mark.skipif(
 
 
 def random_graph(random):
-    """Layers that keep one shape, wired at random, so that values have many readers and weights are shared."""
+    """Layers that keep one shape, wired at random: values have many readers, and weights are shared."""
     shared = mx.sym.var("shared_weight")
 
     def convolution(x, size, **options):

@@ -12,7 +12,8 @@ import os, threading, mx
 
 def convolve(filters):
     weight = mx.nd.ones((filters, 32, 3, 3))
-    return mx.nd.Convolution(mx.nd.ones((4, 32, 40, 40)), weight, kernel=(3, 3), num_filter=filters, no_bias=True)
+    images = mx.nd.ones((4, 32, 40, 40))
+    return mx.nd.Convolution(images, weight, kernel=(3, 3), num_filter=filters, no_bias=True)
 
 def queue_work():
     convolve(1).wait_to_read()
