@@ -287,3 +287,17 @@ def test_an_array_may_have_more_than_2_to_the_31_elements():
     holds(array.reshape(-1, 4)[-1], [2, 2, 6, 2], "uint8")
     holds(mx.nd.slice(array, begin=size - 2, end=size), [6, 2], "uint8")
     holds(mx.nd.take(array, mx.nd.array([size - 2], dtype="int64")), [6], "uint8")
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [((2, 3), (3, 4)), ((2, 3), (3,)), ((3,), (3, 2)), ((4, 2, 3), (3, 2)), ((4, 2, 3), (4, 3, 5))],
+)
+def test_matrix_products_are_numpys(left, right):
+    a, b = (np.arange(np.prod(shape)).reshape(shape) for shape in (left, right))
+    assert (mx.nd.array(a) @ mx.nd.array(b)).tolist() == (a @ b).tolist()
+
+
+def test_item_is_a_python_number():
+    item = mx.nd.array([1, 2], dtype="int32").sum().item()
+    assert (item, type(item)) == (3, int)

@@ -142,6 +142,13 @@ class NDArray(Operand):
             )
         return self._readable().reshape(1)[0]
 
+    def item(self) -> Any:
+        """The value of an array with one element, as a Python number."""
+        return self.asscalar().item()
+
+    def tolist(self) -> Any:
+        return self._readable().tolist()
+
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
         if not copy and dtype_code(dtype) == dtype_code(self.dtype):
             return self
@@ -247,6 +254,11 @@ class NDArray(Operand):
 
     def __ipow__(self, other: Any) -> Any:
         return self._binary("power", self, other, out=self)
+
+    def __matmul__(self, other: Any) -> Any:
+        if not isinstance(other, NDArray):
+            return NotImplemented
+        return (op.dot if other.ndim <= 2 else op.batch_dot)(self, other)
 
     def __len__(self) -> int:
         if not self.shape:
