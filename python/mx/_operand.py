@@ -17,11 +17,12 @@ T = TypeVar("T", bound="Operand")
 #: Operators that can also be called as methods of their first input.
 _METHODS = frozenset(
     """abs arccos arccosh arcsin arcsinh arctan arctanh argmax argmax_channel argmin argsort broadcast_axes
-    broadcast_like broadcast_to cbrt ceil clip cos cosh degrees depth_to_space diag dot exp expand_dims expm1 fix
-    flatten flip floor log log10 log1p log2 log_softmax max mean min nanprod nansum norm one_hot ones_like pad
-    pick prod radians rcbrt reciprocal relu repeat reshape_like rint round rsqrt shape_array sigmoid sign sin
-    sinh size_array slice slice_axis slice_like softmax softmin sort space_to_depth split sqrt square squeeze
-    sum swapaxes take tan tanh tile topk trunc zeros_like""".split()  # noqa: SIM905
+    broadcast_like broadcast_to cbrt ceil clip cos cosh degrees depth_to_space diag dot exp
+    expand_dims expm1 fix flatten flip floor log log10 log1p log2 log_softmax max mean min nanprod
+    nansum norm one_hot ones_like pad pick prod radians rcbrt reciprocal relu repeat reshape_like
+    rint round rsqrt shape_array sigmoid sign sin sinh size_array slice slice_axis slice_like
+    softmax softmin sort space_to_depth split sqrt square squeeze sum swapaxes take tan tanh tile
+    topk trunc zeros_like""".split()  # noqa: SIM905
 )
 
 
