@@ -38,4 +38,4 @@ target_link_libraries(mx_modules INTERFACE mx_settings $<LINK_ONLY:mx_onednn> ZL
 target_link_libraries(mx_kernels PRIVATE mx_onednn)
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
 target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
-set_source_files_properties(symbol/json_reader.cc PROPERTIES COMPILE_OPTIONS "-isystem;${MX_JSON_INCLUDE_DIR}")
+target_include_directories(mx_symbol SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})
