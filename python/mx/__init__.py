@@ -1,6 +1,8 @@
 """libmx: a deep-learning runtime that is binary compatible with MXNet 1.9.1, and spelled like it."""
 
+import importlib
 import sys
+from typing import Any
 
 from . import autograd, engine, model, name, ndarray, random, runtime, symbol, util
 from .attribute import AttrScope
@@ -41,3 +43,19 @@ __all__ = [
     "symbol",
     "util",
 ]
+
+#: Submodules that are loaded on first use, which keeps `import mx` quick.
+_LAZY_MODULES = {
+    "io": "io",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY_MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = importlib.import_module(f".{_LAZY_MODULES[name]}", __name__)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_LAZY_MODULES})
