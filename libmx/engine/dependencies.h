@@ -31,6 +31,7 @@ struct Task {
   std::function<void()> work;  // empty if the caller waits to run it
   Lane lane = Lane::serial;
   size_t bytes = 0;
+  AsyncStart start;  // set instead of `work` if another thread ends the task
 };
 
 /// Who may use which variable: many readers or one writer, first come first served.

@@ -60,19 +60,18 @@ class Scheduler {
       finish(*task);
       return;
     }
-    progress_.wait(lock, [&] {
-      const bool has_room = unfinished_ < most_queued_tasks && queued_bytes_ < most_queued_bytes;
-      return running_tasks > 0 || (has_room && !is_paused_);
-    });
     task->work = std::move(work);
     // With a team of one there is nothing to take turns for.
     task->lane = team_size() == 1 ? Lane::serial : lane;
-    task->bytes = bytes;
-    start_workers(task->lane);
-    ++unfinished_;
-    queued_bytes_ += bytes;
-    Task& queued = *task.release();  // the worker that runs it deletes it
-    if (Dependencies::enqueue(queued)) make_ready(queued);
+    enqueue(lock, std::move(task), bytes);
+  }
+
+  void push_async(AsyncStart start, const Access& access, size_t bytes) {
+    auto task = std::make_unique<Task>(access);
+    Lock lock = admit();
+    if (runs_in_order_) acquire(lock, *task);
+    task->start = std::move(start);
+    runs_in_order_ ? start_async(lock, task.release()) : enqueue(lock, std::move(task), bytes);
   }
 
   bool try_run_here(FunctionRef<void()> work, const Access& access) {
@@ -158,6 +157,19 @@ class Scheduler {
     return lock;
   }
 
+  void enqueue(Lock& lock, std::unique_ptr<Task> task, size_t bytes) {
+    progress_.wait(lock, [&] {
+      const bool has_room = unfinished_ < most_queued_tasks && queued_bytes_ < most_queued_bytes;
+      return running_tasks > 0 || (has_room && !is_paused_);
+    });
+    task->bytes = bytes;
+    start_workers(task->lane);
+    ++unfinished_;
+    queued_bytes_ += bytes;
+    Task& queued = *task.release();  // whoever finishes it deletes it
+    if (Dependencies::enqueue(queued)) make_ready(queued);
+  }
+
   void acquire(Lock& lock, Task& task) {
     ++unfinished_;
     Dependencies::enqueue(task);
@@ -166,7 +178,7 @@ class Scheduler {
 
   // A task without work belongs to a thread in `acquire`, which `finish` wakes.
   void make_ready(Task& task) {
-    if (!task.work) return;
+    if (!task.work && !task.start) return;
     queue_of(task.lane).ready.push_back(&task);
     queue_of(task.lane).has_work.notify_one();
   }
@@ -197,11 +209,28 @@ class Scheduler {
     if (!failure) {
       const std::exception_ptr error = call_unlocked(lock, work);
       if (!error) return;
-      failure = std::make_shared<Failure>(Failure{error});
-      std::erase_if(failures_, [](const auto& kept) { return kept->was_raised; });
-      if (failures_.size() < most_kept_failures) failures_.push_back(failure);
+      failure = keep_failure(error);
     }
     Dependencies::store_failure(access, failure);
+  }
+
+  std::shared_ptr<Failure> keep_failure(const std::exception_ptr& error) {
+    auto failure = std::make_shared<Failure>(Failure{error});
+    std::erase_if(failures_, [](const auto& kept) { return kept->was_raised; });
+    if (failures_.size() < most_kept_failures) failures_.push_back(failure);
+    return failure;
+  }
+
+  void start_async(Lock& lock, Task* task) {
+    const std::shared_ptr<Failure> inherited = Dependencies::inherited_failure(task->access);
+    const Completion complete = [this, task, inherited](const std::exception_ptr& error) {
+      const std::unique_ptr<Task> owned(task);
+      const Lock completing(mutex_);
+      if (inherited || error)
+        Dependencies::store_failure(task->access, inherited ? inherited : keep_failure(error));
+      finish(*task);
+    };
+    call_unlocked(lock, [&] { std::exchange(task->start, nullptr)(complete, inherited != nullptr); });
   }
 
   void start_workers(Lane lane) {
@@ -224,6 +253,10 @@ class Scheduler {
       if (queue.ready.empty()) return;
       std::unique_ptr<Task> task(queue.ready.front());
       queue.ready.pop_front();
+      if (task->start) {
+        start_async(lock, task.release());
+        continue;
+      }
       execute(lock, task->work, task->access);
       // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
       ++unfinished_;
@@ -299,6 +332,11 @@ Scheduler& scheduler() {
 void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
   watch_for_exit();
   scheduler().push(std::move(work), access, lane, bytes);
+}
+
+void push_async(AsyncStart start, const Access& access, size_t bytes) {
+  watch_for_exit();
+  scheduler().push_async(std::move(start), access, bytes);
 }
 
 bool try_run_here(FunctionRef<void()> work, const Access& access) {

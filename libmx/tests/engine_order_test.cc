@@ -1,4 +1,5 @@
 #include <array>
+#include <future>
 #include <random>
 #include <thread>
 
@@ -94,6 +95,31 @@ const Test unobserved_failure("waiting for all raises a failure that nothing rea
   engine::push([] { fail("unseen"); }, {{}, {&variable}});
   check_fails("unseen", [] { engine::wait_all(); });
   engine::wait_all();
+});
+
+const Test asynchronous("an asynchronous task holds its variables, but no lane, until it is completed", [] {
+  std::array<engine::Variable, 64> written;
+  std::array<std::promise<engine::Completion>, 64> started;
+  for (size_t index = 0; index < written.size(); ++index) {
+    engine::push_async([&, index](const engine::Completion& complete,
+                                  bool /*has_failed_input*/) { started[index].set_value(complete); },
+                       {{}, {&written[index]}});
+  }
+  std::vector<engine::Completion> completions;
+  for (auto& start : started) completions.push_back(start.get_future().get());
+  check(!engine::try_run_here([] {}, {{written.data()}, {}}));
+  completions[0](std::make_exception_ptr(Error("lost message")));
+  for (size_t index = 1; index < written.size(); ++index) completions[index](nullptr);
+
+  bool saw_failure = false;
+  const auto pass_on = [&](const engine::Completion& complete, bool has_failed_input) {
+    saw_failure = has_failed_input;
+    complete(nullptr);
+  };
+  engine::push_async(pass_on, {{written.data()}, {&written[1]}});
+  check_fails("lost message", [&] { engine::run_here([] {}, {{&written[1]}, {}}); });
+  engine::wait_all();
+  check(saw_failure);
 });
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <functional>
 #include <memory>
 
@@ -50,6 +51,16 @@ enum class Lane : uint8_t {
 
 /// Queues `work`. Blocks first while the queue holds too many tasks or too many `bytes`.
 void push(std::function<void()> work, const Access& access, Lane lane = Lane::serial, size_t bytes = 0);
+
+/// Ends a task of `push_async`, with its failure or with null. Call it once, from any thread.
+using Completion = std::function<void(std::exception_ptr)>;
+using AsyncStart = std::function<void(Completion complete, bool has_failed_input)>;
+
+/// Queues work that goes on outside the engine, such as a message, and so occupies no lane. The task holds
+/// its variables from `start`, which must be quick and not throw, until `complete`; whoever calls that keeps
+/// them alive. It starts even if an input has failed, and then passes that failure on.
+/// Completing must not depend on pushing or waiting, since a fork or a full queue holds those back.
+void push_async(AsyncStart start, const Access& access, size_t bytes = 0);
 
 /// Runs `work` on this thread if that needs no waiting. A failure is stored, as by `push`.
 bool try_run_here(FunctionRef<void()> work, const Access& access);
