@@ -1,0 +1,118 @@
+"""Time libmx beside MXNet 1.9.1, PyTorch, ONNX Runtime and OpenVINO: `./dev bench`.
+
+Each library runs in a process of its own, with the same graph, weights and threads. They take turns, so that
+all meet the same noise. A network's run goes from NumPy to NumPy. The exit status tells whether the results
+agree; a missed target does not change it.
+"""
+
+import argparse
+import json
+import os
+import platform
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from contest import HERE, PYTHON_VARIABLES, Rules, python_for, run_job
+from jobs import ALL_PEERS, EXTRA_GROUPS, Job, all_jobs, resnet_job
+from report import describe, describe_groups, summarize
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text} is less than 1")
+    return int(text)
+
+
+def make_parser(jobs: list[Job]) -> argparse.ArgumentParser:
+    groups = {"published": ["(published-NAME for each model in the folder MX_TEST_MODELS)"]}
+    for job in jobs:
+        if job.group != "published":
+            groups.setdefault(job.group, []).append(job.name)
+    parser = argparse.ArgumentParser(
+        prog="./dev bench",
+        description=__doc__,
+        epilog="\n".join(
+            ["groups and jobs:", *(f"  {key}: {' '.join(names)}" for key, names in groups.items())]
+        ),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", help=f"jobs or groups; by default all but {' and '.join(EXTRA_GROUPS)}")
+    add("--peers", nargs="*", choices=ALL_PEERS, help="by default all that are installed")
+    add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
+    add("--turns", type=positive, default=7)
+    add("--seconds", type=float, default=0.15, help="the length of a turn, which has at least one run")
+    add("--isa", choices=["avx2"], help="cap the instruction set; leaves out ONNX Runtime, which has no cap")
+    add("--json", type=Path, help="write all measurements to this file")
+    add("--chart", type=Path, help="draw them in this .svg or .png file")
+    add("--depth", type=int, choices=(18, 50), help="time this ResNet's inference")
+    add("--batch", type=positive, help="time a ResNet's inference at this batch size")
+    return parser
+
+
+def chosen_jobs(jobs: list[Job], options: argparse.Namespace) -> list[Job]:
+    for name in options.names:
+        if not any(name in (job.name, job.group) for job in jobs):
+            hint = "set MX_TEST_MODELS to a folder of models" if name == "published" else "--help lists them"
+            sys.exit(f"There is no job or group {name!r}; {hint}")
+    chosen = [job for job in jobs if job.name in options.names or job.group in options.names]
+    if options.depth or options.batch:
+        chosen.append(resnet_job(options.depth or 50, options.batch or 1))
+    return chosen or [job for job in jobs if job.group not in EXTRA_GROUPS]
+
+
+def chosen_peers(options: argparse.Namespace) -> tuple[str, ...]:
+    peers = []
+    for peer in ALL_PEERS if options.peers is None else options.peers:
+        if options.isa and peer == "onnxruntime":
+            print("onnxruntime is left out: its instruction set cannot be capped")
+        elif python_for(peer):
+            peers.append(peer)
+        elif options.peers:
+            sys.exit(f"Set {PYTHON_VARIABLES[peer]} to a Python that has {peer}, or run ./dev bench")
+        else:
+            print(f"{peer} is left out: {PYTHON_VARIABLES[peer]} is not set")
+    return tuple(peers)
+
+
+def describe_machine(rules: Rules) -> str:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cap = f", capped at {rules.isa}" if rules.isa else ""
+    return f"{model[1] if model else platform.machine()}, {rules.threads} threads{cap}"
+
+
+def draw_chart(results: str, path: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        source = Path(folder, "results.json")
+        source.write_text(results)
+        subprocess.run([python_for("pytorch") or sys.executable, HERE / "chart.py", source, path], check=True)
+
+
+def main() -> None:
+    jobs = all_jobs()
+    options = make_parser(jobs).parse_args()
+    jobs = chosen_jobs(jobs, options)
+    for path in filter(None, (options.json, options.chart)):
+        if not path.parent.is_dir():
+            sys.exit(f"There is no folder {path.parent} to write {path.name} in")
+    rules = Rules(chosen_peers(options), options.threads, options.turns, options.seconds, options.isa)
+    machine, records = describe_machine(rules), []
+    print(machine)
+    for job in jobs:
+        records.append(summarize(job, run_job(job, rules)))
+        print(describe(records[-1]), flush=True)
+    print(describe_groups(records))
+    results = json.dumps({"version": 1, "machine": machine, "jobs": records}, indent=1)
+    if options.json:
+        options.json.write_text(results + "\n")
+    if options.chart:
+        draw_chart(results, options.chart)
+    if wrong := [record["job"] for record in records if record["faults"]]:
+        sys.exit(f"Wrong or missing results in: {', '.join(wrong)}")
+
+
+if __name__ == "__main__":
+    main()

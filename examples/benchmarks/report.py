@@ -1,0 +1,73 @@
+"""Turns measurements into ratios, verdicts and text."""
+
+import statistics
+from dataclasses import asdict
+
+from contest import Entry
+from jobs import GROUP_TARGETS, Job
+
+
+def summarize(job: Job, entries: dict[str, Entry]) -> dict:
+    """A job's record in the JSON file. Above 1, `ratio` says that libmx is faster than the fastest peer."""
+    record = {"job": job.name, "group": job.group, "target": job.target}
+    record["contenders"] = {name: asdict(entry) for name, entry in entries.items()}
+    record["faults"] = [
+        f"{name} failed: {entry.failure}" if entry.failure else f"{name} is off by {entry.error:.1e}"
+        for name, entry in entries.items()
+        if name not in job.excused and (entry.failure or not (entry.error or 0) <= job.tolerance)
+    ]
+    ours = entries["libmx"]
+    peers = {name: entry for name, entry in entries.items() if name in job.peers and entry.seconds}
+    if not (ours.seconds and peers):
+        return record
+    fastest = min(peers, key=lambda name: statistics.median(peers[name].seconds))
+    # Neighbours in time meet the same noise, so their ratio is steadier than either time.
+    ratios = [theirs / mine for mine, theirs in zip(ours.seconds, peers[fastest].seconds, strict=True)]
+    record |= {"fastest_peer": fastest, "ratio": statistics.median(ratios), "turn_ratios": ratios}
+    share, rivals = job.memory_target or (None, ())
+    if peaks := [peers[name].peak_bytes for name in rivals if name in peers]:
+        record |= {"memory_ratio": ours.peak_bytes / min(peaks), "memory_target": share}
+    return record
+
+
+def duration(seconds: float) -> str:
+    return f"{1e3 * seconds:.2f} ms" if seconds >= 1e-3 else f"{1e6 * seconds:.2f} us"
+
+
+def verdict(target: float, is_met: bool) -> str:
+    return f"(target {target:g}: {'met' if is_met else 'MISSED'})"
+
+
+def describe(record: dict) -> str:
+    lines = [record["job"]]
+    for name, entry in record["contenders"].items():
+        if entry["failure"]:
+            lines.append(f"  {name:14} failed: {entry['failure']}")
+            continue
+        time, peak = duration(statistics.median(entry["seconds"])), entry["peak_bytes"] / 2**20
+        error = "unchecked" if entry["error"] is None else f"error {entry['error']:.0e}"
+        lines.append(f"  {name:14}{time:>12}{peak:7.0f} MiB   {error}   {entry['variant']}".rstrip())
+    if ratio := record.get("ratio"):
+        spread = f"{min(record['turn_ratios']):.2f} to {max(record['turn_ratios']):.2f}"
+        lines.append(f"  speed {ratio:.2f} of {record['fastest_peer']}'s, turns {spread}")
+        if target := record["target"]:
+            lines[-1] += f" {verdict(target, ratio >= target)}"
+    if ratio := record.get("memory_ratio"):
+        lines[-1] += (
+            f"; memory {ratio:.2f} {verdict(record['memory_target'], ratio <= record['memory_target'])}"
+        )
+    return "\n".join([*lines, *(f"  WRONG: {fault}" for fault in record["faults"])])
+
+
+def describe_groups(records: list[dict]) -> str:
+    groups = {}
+    for record in records:
+        if "ratio" in record:
+            groups.setdefault(record["group"], []).append(record["ratio"])
+    lines = []
+    for group, ratios in groups.items():
+        mean = statistics.geometric_mean(ratios)
+        lines.append(f"{group}: geometric mean {mean:.2f} over {len(ratios)}, lowest {min(ratios):.2f}")
+        if target := GROUP_TARGETS.get(group):
+            lines[-1] += f" {verdict(target, mean >= target)}"
+    return "\n".join(lines)
