@@ -12,7 +12,7 @@ STYLES = {
     "libmx": ("libmx", "#d1495b"),
     "mxnet": ("MXNet 1.9.1", "#00798c"),
     "pytorch": ("PyTorch", "#edae49"),
-    "onnxruntime": ("ONNX Runtime", "#30638e"),
+    "onnxruntime": ("ONNX Runtime", "#6a4c93"),
     "openvino": ("OpenVINO", "#8d96a3"),
 }
 BAR = 0.17
@@ -49,7 +49,7 @@ def main(source: str, target: str) -> None:
         lambda entry, fastest: median_time(fastest) / median_time(entry),
         lambda entry: f"{1e3 * median_time(entry):.4g} ms",
     )
-    speed.axvline(1, color="black", linewidth=0.6, zorder=0)
+    speed.axvline(1, color="#cccccc", linewidth=0.8, zorder=0)
     speed.set_xlabel("Speed relative to the fastest peer (longer is better)")
     speed.set_yticks(range(len(records)), [record["job"] for record in records])
     speed.invert_yaxis()

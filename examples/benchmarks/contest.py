@@ -149,10 +149,10 @@ def fastest_worker(contender: str, job: Job, rules: Rules, folder: Path, stack: 
     return fastest
 
 
-def distance(results: list[np.ndarray], expected: list[np.ndarray]) -> float:
+def distance(results: list[np.ndarray], expected: list[np.ndarray], unstable: tuple[int, ...] = ()) -> float:
     if [array.shape for array in results] != [array.shape for array in expected]:
         return float("inf")
-    pairs = zip(results, expected, strict=True)
+    pairs = [pair for index, pair in enumerate(zip(results, expected, strict=True)) if index not in unstable]
     shares = [np.abs(got - want).max() / max(np.abs(want).max(), 1e-30) for got, want in pairs]
     return float(np.max(shares, initial=0))
 
@@ -176,8 +176,9 @@ def run_job(job: Job, rules: Rules) -> dict[str, Entry]:
                 entry.failure = str(error)
         reference = job.reference or next((peer for peer in job.peers if peer in workers), None)
         if reference in workers:
+            expected = workers[reference].results()
             for contender, worker in workers.items():
-                entries[contender].error = distance(worker.results(), workers[reference].results())
+                entries[contender].error = distance(worker.results(), expected, job.unstable_results)
         for _ in range(rules.turns):
             for contender, worker in workers.items():
                 seconds, entries[contender].peak_bytes = worker.take_turn(rules.seconds_per_turn)

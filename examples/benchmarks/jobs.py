@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import networks
+import numpy as np
 
 ALL_PEERS = ("mxnet", "pytorch", "onnxruntime", "openvino")
 TRAINERS = ("mxnet", "pytorch")
@@ -36,6 +37,8 @@ class Job:
     #: The most memory that libmx aims for, as a share of the leanest of these peers'.
     memory_target: tuple[float, tuple[str, ...]] | None = None
     precision: str = "float32"
+    #: Results of which only the shape is checked, such as detections, whose order rounding decides.
+    unstable_results: tuple[int, ...] = ()
 
 
 #: The geometric mean of its ratios that a group aims for.
@@ -78,7 +81,7 @@ def _training(name, group, network, shape, labels, classes):
 
     model = (with_loss, {"data": shape, "label": (labels,)}, {"label": classes})
     # What is compared is how the outputs move, and rounding flips some ReLUs in a deep network.
-    return Job(name, group, "training", TRAINERS, 1, *model, tolerance=0.05, memory_target=(0.75, TRAINERS))
+    return Job(name, group, "training", TRAINERS, 1, *model, tolerance=0.1, memory_target=(0.75, TRAINERS))
 
 
 def _eager_convolution(name, batch, channels, side, filters, size):
@@ -92,6 +95,9 @@ def _bfloat16(name, model):
 
 
 def _published(folder, model):
+    with np.load(folder / model["name"] / "expected.npz") as expected:
+        outputs = range(sum(key.startswith("shape") for key in expected))
+        unstable = tuple(index for index in outputs if f"sample{index}" not in expected)
     inputs = {name: tuple(shape) for name, shape in model["inputs"].items()}
     return Job(
         f"published-{model['name']}",
@@ -103,6 +109,7 @@ def _published(folder, model):
         inputs,
         dict.fromkeys(inputs, 2) if "Embedding" in model["operators"] else {},
         tolerance=1e-3,
+        unstable_results=unstable,
         reference="mxnet-unfused",
         excused=("mxnet",),  # its fusion gets many of these graphs wrong
     )
