@@ -14,19 +14,20 @@ from pathlib import Path
 
 import mx
 from mx._abi import LIBRARY_PATH, PREFIX, lib, new_handle
+from mx._registry import PreparedOperator
 
 INTEGERS = {"bool": ctypes.c_bool, "int": c_int, "int64_t": c_int64, "dim_t": c_int64, "size_t": c_size_t}
 INTEGERS |= {"uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uint64}
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
-    |provided_arg_dtypes|provided_arg_stypes|arg_type_data)$"""
+    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data)$"""
 OFFSETS = r"\ (\w+_indptr|arg_ind_ptr|provided_arg_shape_idx)$"
-IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$"
+IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
-    | (Compose|Save|Infer\w+)\ keys | Compose\ name"""
+    | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second"""
 
 
 def matches(pattern, place):
@@ -79,6 +80,11 @@ class Samples:
         with mx.autograd.record():
             return self.keep(self.variable * 2)
 
+    def started_event(self):
+        event = mx.profiler.Event("event")
+        event.start()
+        return self.keep(event)
+
     def makers(self):
         shapes = (1, list_of(c_char_p, b"x"), list_of(c_uint32, 0, 1), list_of(c_uint32, 1))
         return {
@@ -88,6 +94,8 @@ class Samples:
             "CachedOpHandle": lambda: new_handle(lib.MXCreateCachedOp, self.keep(self.symbol())),
             "PredictorHandle": lambda: new_handle(lib.MXPredCreate, self.json, None, 0, 1, 0, *shapes),
             "NDListHandle": self.array_list,
+            "PreparedOpHandle": lambda: self.keep(PreparedOperator("add_n", 1)),
+            "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),
             "OpHandle": lambda: new_handle(lib.NNGetOpHandle, b"relu"),
         }
 
@@ -121,6 +129,11 @@ class Samples:
             r"\ provided_grad_req_types": lambda: list_of(c_char_p, b"write"),
             r"CachedOp\w+\ keys": lambda: list_of(c_char_p, b"static_alloc"),
             r"\ (vals|param_vals)": lambda: list_of(c_char_p, b"1"),
+            r"Apply\ handle": lambda: self.keep(PreparedOperator("elemwise_add", 2)),
+            r"ProfilerConfig\ keys": lambda: list_of(c_char_p, b"profile_all"),
+            r"\ duration_handle": self.started_event,
+            r"\ counter_handle": lambda: self.keep(mx.profiler.Domain("domain").new_counter("counter")),
+            r"Marker\ scope": lambda: b"thread",
             r"\ items": lambda: (c_int64 * 5)(),
             r"\ dlpack": lambda: new_handle(lib.MXNDArrayToDLPack, self.keep(mx.nd.ones(1))),
             r"\ callback$": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),

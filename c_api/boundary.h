@@ -8,6 +8,7 @@
 
 #include "mx/c_api.h"
 #include "mx/common/error.h"
+#include "mx/profiler/spans.h"
 
 /// \file
 /// What every entry point needs: exceptions become -1, and pointers are checked by name.
@@ -17,8 +18,9 @@ namespace mx {
 void set_last_error(const char* message, const char* prefix = "MXNetError: ") noexcept;
 
 template <class Body>
-int guard(const Body& body) noexcept {
+int guard(const Body& body, const char* function = __builtin_FUNCTION()) noexcept {
   try {
+    const profiler::ApiSpan span(function);
     body();
     return 0;
   } catch (const std::bad_alloc&) {

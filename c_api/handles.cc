@@ -11,6 +11,8 @@ const char* describe(HandleKind kind) {
     case HandleKind::predictor: return "a Predictor";
     case HandleKind::array_list: return "an NDList";
     case HandleKind::cached_op: return "a CachedOp";
+    case HandleKind::prepared_op: return "a PreparedOp";
+    case HandleKind::probe: return "an object of the profiler";
     default: return "a freed handle, or none at all";
   }
 }

@@ -13,6 +13,10 @@ class Executor;
 class CachedOp;
 struct PredictorState;
 struct FloatArrayList;
+class PreparedOp;
+namespace profiler {
+class Probe;
+}
 
 /// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
 enum class HandleKind : uint64_t {
@@ -23,6 +27,8 @@ enum class HandleKind : uint64_t {
   predictor,
   array_list,
   cached_op,
+  prepared_op,
+  probe,
 };
 
 template <class T>
@@ -40,6 +46,10 @@ inline constexpr HandleKind kind_of<FloatArrayList> = HandleKind::array_list;
 
 template <>
 inline constexpr HandleKind kind_of<CachedOp> = HandleKind::cached_op;
+template <>
+inline constexpr HandleKind kind_of<PreparedOp> = HandleKind::prepared_op;
+template <>
+inline constexpr HandleKind kind_of<profiler::Probe> = HandleKind::probe;
 
 template <class T>
 struct Box {
@@ -77,14 +87,15 @@ void give(T value, void** out, const char* name = "out") {
 }
 
 template <class T>
-int free_handle(void* handle) {
-  return guard([&] {
+int free_handle(void* handle, const char* function = __builtin_FUNCTION()) {
+  const auto destroy = [&] {
     if (handle == nullptr) return;
     unwrap<T>(handle, "handle");
     auto* box = static_cast<Box<T>*>(handle);
     box->kind = HandleKind::freed;
     delete box;
-  });
+  };
+  return guard(destroy, function);
 }
 
 /// Whether a list of array handles may hold NULL, which then stands for a none array.

@@ -1,6 +1,5 @@
 #include "mx/autograd/cached_op.h"
 
-#include "gradient_trace.h"
 #include "instance_pool.h"
 #include "mx/common/error.h"
 #include "mx/executor/lower.h"
@@ -196,8 +195,8 @@ std::shared_ptr<const Program> CachedOp::program_for(std::span<const NDArray> in
                                                      const CompileOptions& options) {
   std::string key = text(options.is_training, " ", options.steps_per_task, " ", team_size());
   for (size_t index = 0; index < inputs.size(); ++index) {
-    autograd::append_type_key(key, inputs[index].type(),
-                              !options.requests.empty() && options.requests[index] != GradRequest::null);
+    append_type_key(key, inputs[index].type(),
+                    !options.requests.empty() && options.requests[index] != GradRequest::null);
   }
   return programs_.get(key, [&] {
     std::vector<TensorType> types;

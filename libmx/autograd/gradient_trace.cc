@@ -2,19 +2,18 @@
 
 #include "mx/common/error.h"
 #include "mx/common/lru_cache.h"
+#include "mx/ndarray/invoke.h"
 
 namespace mx::autograd {
 namespace {
 
 std::string cache_key(const GradientKey& key) {
-  std::string bytes = key.op->name();
-  for (const Attribute& attribute : key.op->attributes())
-    bytes.append(1, '\0').append(attribute.key).append(1, '=').append(attribute.value);
+  std::string bytes = operator_key(*key.op, key.is_training);
   for (size_t index = 0; index < key.in_types.size(); ++index)
     append_type_key(bytes, key.in_types[index], key.is_wanted[index]);
   for (size_t index = 0; index < key.out_types.size(); ++index)
     append_type_key(bytes, key.out_types[index], key.has_out_grad[index]);
-  return bytes + static_cast<char>(key.is_training);
+  return bytes;
 }
 
 std::shared_ptr<const GradientTrace> make_trace(const GradientKey& key) {
@@ -55,11 +54,6 @@ std::shared_ptr<const GradientTrace> make_trace(const GradientKey& key) {
 }
 
 }  // namespace
-
-void append_type_key(std::string& key, const TensorType& type, bool flag) {
-  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.shape.rank())};
-  key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
-}
 
 std::shared_ptr<const GradientTrace> trace_gradient(const GradientKey& key) {
   static auto* const cache = new LruCache<std::string, std::shared_ptr<const GradientTrace>>(2048);

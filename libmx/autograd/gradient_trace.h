@@ -23,9 +23,6 @@ struct GradientTrace {
   std::string error;           ///< If the rule failed. That matters only once the gradient is asked for.
 };
 
-/// Appends a type and a flag to the key of a cache.
-void append_type_key(std::string& key, const TensorType& type, bool flag);
-
 /// Traces are kept in a bounded cache. Fails if the kernel's own inputs are wrong.
 std::shared_ptr<const GradientTrace> trace_gradient(const GradientKey& key);
 

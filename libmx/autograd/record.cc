@@ -1,6 +1,7 @@
 #include "gradient_trace.h"
 #include "mx/common/error.h"
 #include "mx/operator/registry.h"
+#include "mx/profiler/spans.h"
 #include "tape.h"
 
 namespace mx::autograd {
@@ -9,7 +10,8 @@ namespace {
 class KernelBackward final : public Backward {
  public:
   /// Saves the inputs that the gradient needs. Make it before the kernel runs.
-  KernelBackward(const TapeNode& node, const Invocation& call, const Arrays& outputs) {
+  KernelBackward(const TapeNode& node, const Invocation& call, const Arrays& outputs)
+      : origin_(call.called()), forward_call_(profiler::current_call(origin_.name).number) {
     key_.op = call.op;
     key_.is_training = call.is_training;
     for (const NDArray& input : call.inputs) key_.in_types.push_back(input.type());
@@ -32,6 +34,7 @@ class KernelBackward final : public Backward {
     const std::shared_ptr<const GradientTrace> trace = trace_for(out_grads, is_wanted);
     if (!trace->error.empty()) fail(trace->error);
     const Operator& op = *key_.op;
+    const profiler::CallScope profiled(origin_.name, forward_call_, ++runs_);
     const size_t input_count = node->inputs.size();
     Arrays operands(saved_.size());
     Arrays results(trace->inputs.size());
@@ -66,6 +69,9 @@ class KernelBackward final : public Backward {
     return trace_gradient(key);
   }
 
+  const Definition& origin_;  // the operator that the user called
+  uint64_t forward_call_;     // the profiler's number for that call
+  uint64_t runs_ = 0;
   GradientKey key_;
   std::shared_ptr<const GradientTrace> trace_;
   std::vector<SavedArray> saved_;  // the inputs, then the outputs

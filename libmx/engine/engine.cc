@@ -48,6 +48,14 @@ std::thread start_without_signals(const std::function<void()>& body) {
   });
 }
 
+// With a team of one there is nothing to take turns for.
+Lane needed_lane(Lane lane) { return lane == Lane::team && team_size() > 1 ? Lane::team : Lane::serial; }
+
+bool writes_any_of(const Task& task, const Access& access) {
+  return std::ranges::find_first_of(task.access.writes, access.reads) != task.access.writes.end() ||
+         std::ranges::find_first_of(task.access.writes, access.writes) != task.access.writes.end();
+}
+
 class Scheduler {
  public:
   void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
@@ -61,8 +69,7 @@ class Scheduler {
       return;
     }
     task->work = std::move(work);
-    // With a team of one there is nothing to take turns for.
-    task->lane = team_size() == 1 ? Lane::serial : lane;
+    task->lane = needed_lane(lane);
     enqueue(lock, std::move(task), bytes);
   }
 
@@ -74,13 +81,16 @@ class Scheduler {
     runs_in_order_ ? start_async(lock, task.release()) : enqueue(lock, std::move(task), bytes);
   }
 
-  bool try_run_here(FunctionRef<void()> work, const Access& access) {
+  bool try_run_here(FunctionRef<void()> work, const Access& access, Lane wanted_lane) {
+    const Lane lane = needed_lane(wanted_lane);
     Lock lock = admit();
+    if (lane == Lane::team && (is_team_taken_ || !queue_of(lane).ready.empty())) return false;
     if (!Dependencies::try_acquire(access)) return false;
     ++unfinished_;
-    execute(lock, work, access);
+    on_lane(lane, [&] { execute(lock, work, access); });
     Dependencies::release(access, [this](Task& task) { make_ready(task); });
     --unfinished_;
+    if (lane == Lane::team) wake_worker(lane);
     progress_.notify_all();
     return true;
   }
@@ -103,13 +113,18 @@ class Scheduler {
   void wait_all() {
     require(running_tasks == 0, "cannot wait for all tasks from inside one");
     Lock lock(mutex_);
-    progress_.wait(lock, [&] { return unfinished_ == 0; });
+    help_with_all(lock);
     std::exception_ptr first;
     for (const std::shared_ptr<Failure>& failure : std::exchange(failures_, {})) {
       if (!first && !failure->was_raised) first = failure->error;
       failure->was_raised = true;
     }
     if (first) std::rethrow_exception(first);
+  }
+
+  void drain() {
+    Lock lock(mutex_);
+    if (running_tasks == 0) help_with_all(lock);
   }
 
   // Finishes all tasks and ends all threads, since a child inherits none. Returns with the lock held.
@@ -173,14 +188,54 @@ class Scheduler {
   void acquire(Lock& lock, Task& task) {
     ++unfinished_;
     Dependencies::enqueue(task);
-    progress_.wait(lock, [&] { return task.missing_claims == 0; });
+    help_until(
+        lock, [&] { return task.missing_claims == 0; },
+        [&](const Task& next) { return writes_any_of(next, task.access); });
+  }
+
+  void help_with_all(Lock& lock) {
+    help_until(lock, [&] { return unfinished_ == 0; }, [](const Task& /*next*/) { return true; });
+  }
+
+  // A thread that would sleep until a task is done runs it instead, which saves waking two threads.
+  // It takes only tasks that it waits for: another might keep it long after its own result is there.
+  void help_until(Lock& lock, FunctionRef<bool()> is_done, FunctionRef<bool(const Task&)> is_awaited) {
+    const auto can_help = [&](Lane lane) {
+      return running_tasks == 0 && can_start(lane) && is_awaited(*queue_of(lane).ready.front());
+    };
+    while (!is_done()) {
+      if (can_help(Lane::team)) {
+        run_next(lock, Lane::team);
+        continue;
+      }
+      wake_worker(Lane::team);
+      can_help(Lane::serial) ? run_next(lock, Lane::serial) : progress_.wait(lock);
+    }
+    wake_worker(Lane::team);
+  }
+
+  bool can_start(Lane lane) {
+    return !queue_of(lane).ready.empty() && (lane != Lane::team || !is_team_taken_);
+  }
+
+  void wake_worker(Lane lane) {
+    if (can_start(lane)) queue_of(lane).has_work.notify_one();
+  }
+
+  // Whoever has had the team must then start the lane's next task, or wake its worker.
+  void on_lane(Lane lane, FunctionRef<void()> body) {
+    if (lane == Lane::serial) return body();
+    const TeamScope team;
+    is_team_taken_ = true;
+    body();
+    is_team_taken_ = false;
   }
 
   // A task without work belongs to a thread in `acquire`, which `finish` wakes.
   void make_ready(Task& task) {
     if (!task.work && !task.start) return;
     queue_of(task.lane).ready.push_back(&task);
-    queue_of(task.lane).has_work.notify_one();
+    wake_worker(task.lane);
   }
 
   void finish(Task& task) {
@@ -237,34 +292,31 @@ class Scheduler {
     std::vector<std::thread>& workers = queue_of(lane).workers;
     const size_t wanted = lane == Lane::team ? 1 : std::max(2, usable_cores());
     workers.reserve(wanted);
-    while (workers.size() < wanted) {
-      workers.push_back(start_without_signals([this, lane] {
-        if (lane == Lane::serial) return serve(queue_of(lane));
-        const TeamScope team;
-        serve(queue_of(lane));
-      }));
+    while (workers.size() < wanted) workers.push_back(start_without_signals([this, lane] { serve(lane); }));
+  }
+
+  void serve(Lane lane) {
+    Lock lock(mutex_);
+    while (true) {
+      queue_of(lane).has_work.wait(lock, [&] { return is_stopping_ || can_start(lane); });
+      if (!can_start(lane)) return;
+      run_next(lock, lane);
     }
   }
 
-  void serve(Queue& queue) {
-    Lock lock(mutex_);
-    while (true) {
-      queue.has_work.wait(lock, [&] { return is_stopping_ || !queue.ready.empty(); });
-      if (queue.ready.empty()) return;
-      std::unique_ptr<Task> task(queue.ready.front());
-      queue.ready.pop_front();
-      if (task->start) {
-        start_async(lock, task.release());
-        continue;
-      }
+  void run_next(Lock& lock, Lane lane) {
+    std::unique_ptr<Task> task(queue_of(lane).ready.front());
+    queue_of(lane).ready.pop_front();
+    if (task->start) return start_async(lock, task.release());
+    // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
+    ++unfinished_;
+    on_lane(lane, [&] {
       execute(lock, task->work, task->access);
-      // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
-      ++unfinished_;
       finish(*task);
       call_unlocked(lock, [&] { task.reset(); });
-      --unfinished_;
-      progress_.notify_all();
-    }
+    });
+    --unfinished_;
+    progress_.notify_all();
   }
 
   void stop_workers(Lock& lock) {
@@ -286,6 +338,7 @@ class Scheduler {
   size_t unfinished_ = 0;
   size_t queued_bytes_ = 0;
   bool runs_in_order_ = wants_naive_engine();
+  bool is_team_taken_ = false;
   bool is_paused_ = false;
   bool is_stopping_ = false;
 };
@@ -339,12 +392,14 @@ void push_async(AsyncStart start, const Access& access, size_t bytes) {
   scheduler().push_async(std::move(start), access, bytes);
 }
 
-bool try_run_here(FunctionRef<void()> work, const Access& access) {
-  return scheduler().try_run_here(work, access);
+bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane) {
+  return scheduler().try_run_here(work, access, lane);
 }
 
 void run_here(FunctionRef<void()> work, const Access& access) { scheduler().run_here(work, access); }
 
 void wait_all() { scheduler().wait_all(); }
+
+void drain() { scheduler().drain(); }
 
 }  // namespace mx::engine

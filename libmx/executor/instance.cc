@@ -3,6 +3,7 @@
 #include "constant_cache.h"
 #include "mx/common/error.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/profiler/spans.h"
 
 namespace mx {
 namespace {
@@ -13,6 +14,7 @@ struct RangeTask {
   NDArray arena;
   std::vector<NDArray> slots;
   std::vector<RandomKey> random_keys;  // one for each random step, however steps are cut into tasks
+  uint64_t profiled_pass;
 
   void operator()() const {
     char* const base = arena.view().as<char>();
@@ -35,6 +37,8 @@ struct RangeTask {
                [&] {
                  fill(in, step.inputs);
                  fill(out, step.outputs);
+                 const profiler::KernelSpan span(
+                     profiler::layer_call(step.place, step.is_backward, profiled_pass), step.op->name(), out);
                  step.op->run({in, out, program->graph.is_training,
                                step.op->traits().is_random ? *next_key++ : RandomKey()});
                });
@@ -63,7 +67,10 @@ void Instance::forward() {
   for (size_t index = 0; index < program_->forward.size(); ++index) forward_range(index);
 }
 
-void Instance::forward_range(size_t index) { push(program_->forward[index], index > 0); }
+void Instance::forward_range(size_t index) {
+  if (index == 0) profiled_pass_ = profiler::start_pass();
+  push(program_->forward[index], index > 0);
+}
 
 void Instance::backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients) {
   std::ranges::copy(head_gradients, slots_.begin() + static_cast<int64_t>(program_->variable_count));
@@ -73,6 +80,7 @@ void Instance::backward(std::span<const NDArray> head_gradients, std::span<const
     slots_[first_gradient + index] = gradients[index];
     if (program_->requests[index] == GradRequest::add) slots_[next_input++] = gradients[index];
   }
+  profiled_pass_ = profiler::start_pass();
   for (const Program::Range& range : program_->backward) push(range, true);
 }
 
@@ -86,13 +94,11 @@ void Instance::push(const Program::Range& range, bool continues) {
     if (!is_result || continues) access.reads.push_back(slots_[slot].variable());
   }
   for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].variable());
-  RangeTask task{program_, &range, arena_, slots_, {}};
+  RangeTask task{program_, &range, arena_, slots_, {}, profiled_pass_};
   for (size_t index = range.begin; range.is_random && index < range.end; ++index) {
     if (program_->graph.steps[index].op->traits().is_random) task.random_keys.push_back(next_random_key());
   }
-  const WorkSize size{range.bytes_touched, range.is_heavy};
-  if (size.is_tiny() && engine::try_run_here(task, access)) return;
-  engine::push(std::move(task), access, size.lane());
+  submit(std::move(task), access, {range.bytes_touched, range.is_heavy});
 }
 
 }  // namespace mx

@@ -2,18 +2,32 @@
 
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/registry.h"
+#include "run_step.h"
 
 namespace mx {
 
+void run_step(const Graph& graph, const Step& step, std::span<NDArray> arrays, Context context,
+              KernelRunner runner, NDArray target) {
+  Arrays operands;
+  for (const ValueId input : step.inputs) operands.push_back(arrays[input]);
+  Arrays results(step.outputs.size());
+  // A step without inputs may have got its shape from the graph around it.
+  const bool needs_array = target.is_none() && operands.empty();
+  results[0] = needs_array ? NDArray(graph.types[step.outputs[0]], context) : std::move(target);
+  runner({step.op, operands, graph.is_training, true}, results);
+  for (size_t index = 0; index < results.size(); ++index)
+    arrays[step.outputs[index]] = std::move(results[index]);
+}
+
 void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner runner, bool may_alias) {
   std::vector<NDArray> arrays(graph.types.size());
-  std::unordered_set<uint64_t>
-      taken_storage;  // a result must not share storage with an input or another result
-  Context context;
+  // Without `may_alias`, a result must not share storage with an input or another result.
+  std::unordered_set<uint64_t> taken_storage;
+  const NDArray* const first = std::ranges::find(inputs, false, &NDArray::is_none);
+  const Context context = first == inputs.end() ? Context() : first->context();
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (inputs[index].is_none()) continue;
-    if (taken_storage.empty()) context = inputs[index].context();
-    taken_storage.insert(inputs[index].location().first);
+    if (!may_alias) taken_storage.insert(inputs[index].location().first);
     arrays[graph.inputs[index]] = std::move(inputs[index]);
   }
 
@@ -22,20 +36,13 @@ void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner r
                                        graph.steps.back().outputs[0] == graph.outputs[0];
   std::vector<int> readers = graph.count_readers();
   for (const Step& step : graph.steps) {
-    Arrays operands;
+    const bool writes_result = last_step_writes_result && &step == &graph.steps.back();
+    run_step(graph, step, arrays, context, runner, writes_result ? outputs[0] : NDArray());
     for (const ValueId input : step.inputs) {
-      operands.push_back(--readers[input] == 0 ? std::move(arrays[input]) : arrays[input]);
+      if (--readers[input] == 0) arrays[input] = {};
     }
-    Arrays results(step.outputs.size());
-    if (last_step_writes_result && &step == &graph.steps.back()) {
-      results[0] = outputs[0];
-    } else if (operands.empty()) {
-      // Such a step may have got its shape from the graph around it.
-      results[0] = NDArray(graph.types[step.outputs[0]], context);
-    }
-    runner({step.op, operands, graph.is_training, true}, results);
-    for (size_t index = 0; index < results.size(); ++index) {
-      if (readers[step.outputs[index]] > 0) arrays[step.outputs[index]] = std::move(results[index]);
+    for (const ValueId output : step.outputs) {
+      if (readers[output] == 0) arrays[output] = {};
     }
   }
   if (last_step_writes_result) return;

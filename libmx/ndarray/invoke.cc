@@ -1,31 +1,78 @@
 #include "mx/ndarray/invoke.h"
 
 #include "mx/common/error.h"
+#include "mx/common/lru_cache.h"
+#include "mx/common/shape_mode.h"
 #include "mx/ndarray/live_graph.h"
 #include "mx/operator/registry.h"
+#include "mx/profiler/spans.h"
 #include "output_types.h"
 
 namespace mx {
 namespace {
 
-void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner) {
+// An operator without inputs puts its results in the context that it names.
+void place_outputs(const Invocation& call, const Graph& graph, Arrays& outputs) {
+  for (size_t index = 0; call.inputs.empty() && index < outputs.size(); ++index) {
+    if (outputs[index].is_none())
+      outputs[index] = NDArray(graph.types[graph.outputs[index]], output_context(call));
+  }
+}
+
+Values expand_call(const Invocation& call, Graph& graph, const Values& inputs, const Arrays& outputs) {
   const SmallVector<TensorType> types = output_types(call, outputs);
+  Values results = expand_in(graph, *call.op, inputs, {types.begin(), types.end()});
+  results.resize(outputs.size());
+  return results;
+}
+
+// Expanding parses and infers every step, which takes longer than running small ones.
+std::shared_ptr<const Graph> cached_expansion(const Invocation& call, const Arrays& outputs) {
+  static auto* const cache = new LruCache<std::string, std::shared_ptr<const Graph>>(512);
+  std::string key = operator_key(*call.op, call.is_training);
+  for (const NDArray& input : call.inputs) append_type_key(key, input.type(), true);
+  for (const NDArray& output : outputs)
+    append_type_key(key, output.is_none() ? TensorType() : output.type(), false);
+  return cache->get(key, [&] {
+    auto graph = std::make_shared<Graph>(call.is_training);
+    Values inputs;
+    for (const NDArray& input : call.inputs) inputs.push_back(graph->add_input(input.type()));
+    for (const Value& result : expand_call(call, *graph, inputs, outputs))
+      graph->outputs.push_back(result.id());
+    graph->remove_dead_steps();
+    return graph;
+  });
+}
+
+void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner) {
   const auto run_as_part = [&](Invocation part, Arrays& results) {
     part.origin = &call.op->definition();
     runner(part, results);
   };
+  if (!call.op->traits().reads_values && call.op->subgraphs().empty()) {
+    const std::shared_ptr<const Graph> graph = cached_expansion(call, outputs);
+    place_outputs(call, *graph, outputs);
+    return evaluate(*graph, Arrays(call.inputs.begin(), call.inputs.end()), outputs, run_as_part);
+  }
   LiveGraph live(call.is_training, run_as_part);
   Values inputs;
   for (const NDArray& input : call.inputs) inputs.push_back(live.add(input));
-  Values results = expand_in(live.graph(), *call.op, inputs, {types.begin(), types.end()});
-  results.resize(outputs.size());
-  for (size_t index = 0; call.inputs.empty() && index < outputs.size(); ++index) {
-    if (outputs[index].is_none()) outputs[index] = NDArray(results[index].type(), output_context(call));
-  }
-  live.compute(results, outputs);
+  live.compute(expand_call(call, live.graph(), inputs, outputs), outputs);
 }
 
 }  // namespace
+
+std::string operator_key(const Operator& op, bool is_training) {
+  std::string key = op.name();
+  for (const Attribute& attribute : op.attributes())
+    key.append(1, '\0').append(attribute.key).append(1, '=').append(attribute.value);
+  return key += {'\0', static_cast<char>(is_training), static_cast<char>(is_numpy_shape())};
+}
+
+void append_type_key(std::string& key, const TensorType& type, bool flag) {
+  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.shape.rank())};
+  key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
+}
 
 SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outputs) {
   SmallVector<TensorType> in_types;
@@ -46,6 +93,7 @@ Context output_context(const Invocation& call) {
 
 void invoke(const Invocation& call, Arrays& outputs, KernelRunner runner) {
   const Operator& op = *call.op;
+  const profiler::CallScope profiled(op.name());
   at_place([&] { return op.name(); },
            [&] {
              const size_t wanted = outputs.empty() ? op.visible_outputs() : outputs.size();

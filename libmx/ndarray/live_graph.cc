@@ -1,6 +1,7 @@
 #include "mx/ndarray/live_graph.h"
 
 #include "mx/kernels/convert.h"
+#include "run_step.h"
 
 namespace mx {
 
@@ -20,16 +21,8 @@ Value LiveGraph::add(const NDArray& array) {
 
 void LiveGraph::run_all() {
   arrays_.resize(graph_.types.size());
-  for (; steps_run_ < graph_.steps.size(); ++steps_run_) {
-    const Step& step = graph_.steps[steps_run_];
-    Arrays operands;
-    for (const ValueId input : step.inputs) operands.push_back(arrays_[input]);
-    Arrays results(step.outputs.size());
-    if (operands.empty()) results[0] = NDArray(graph_.types[step.outputs[0]], context_);
-    runner_({step.op, operands, graph_.is_training, true}, results);
-    for (size_t index = 0; index < results.size(); ++index)
-      arrays_[step.outputs[index]] = std::move(results[index]);
-  }
+  for (; steps_run_ < graph_.steps.size(); ++steps_run_)
+    run_step(graph_, graph_.steps[steps_run_], arrays_, context_, runner_);
 }
 
 std::vector<double> LiveGraph::read(ValueId id) {

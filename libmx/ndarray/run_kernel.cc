@@ -1,6 +1,7 @@
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/profiler/spans.h"
 #include "output_types.h"
 
 namespace mx {
@@ -29,6 +30,7 @@ struct KernelTask {
   bool is_training;
   bool needs_staging;
   RandomKey random;
+  profiler::Call profiled_call;
 
   void operator()() const {
     at_place([&] { return origin->name; },
@@ -37,6 +39,7 @@ struct KernelTask {
                SmallVector<View> out;
                for (const NDArray& input : inputs) in.push_back(input.view());
                for (const NDArray& output : outputs) out.push_back(output.view());
+               const profiler::KernelSpan span(profiled_call, op->name(), out);
                if (!needs_staging) return op->run({in, out, is_training, random});
                std::vector<ScratchView> staging;
                for (const View& target : out) staging.emplace_back(target.shape, target.dtype);
@@ -79,14 +82,14 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
 
   const RandomKey random = op.traits().is_random ? next_random_key() : RandomKey();
   KernelTask task{call.op,
-                  call.origin == nullptr ? &op.definition() : call.origin,
+                  &call.called(),
                   Arrays(call.inputs.begin(), call.inputs.end()),
                   outputs,
                   call.is_training,
                   needs_staging,
-                  random};
-  if (size.is_tiny() && engine::try_run_here(task, access)) return;
-  engine::push(std::move(task), access, size.lane(), new_bytes);
+                  random,
+                  profiler::current_call(call.called().name)};
+  submit(std::move(task), access, size, new_bytes);
 }
 
 }  // namespace mx

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "mx/common/error.h"
+#include "mx/profiler/spans.h"
 
 namespace mx {
 
@@ -38,6 +39,7 @@ void* MemoryPool::allocate(size_t bytes) {
   ++statistics_.allocations;
   statistics_.used_bytes += sized.block_bytes;
   statistics_.peak_bytes = std::max(statistics_.peak_bytes, statistics_.used_bytes);
+  profiler::note_memory(statistics_.used_bytes, static_cast<int64_t>(sized.block_bytes));
   return memory;
 }
 
@@ -45,6 +47,7 @@ void MemoryPool::release(void* memory, size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
   SizeClass& sized = size_class(bytes);
   statistics_.used_bytes -= sized.block_bytes;
+  profiler::note_memory(statistics_.used_bytes, -static_cast<int64_t>(sized.block_bytes));
   if (sized.block_bytes > cache_limit_) {
     device_.release(memory);
     return;

@@ -42,6 +42,46 @@ const Test held_back("a caller is held back while the queue holds too much memor
   engine::wait_all();
 });
 
+const Test one_team("the team serves one task at a time, whichever thread runs it", [] {
+  const int former_size = team_size();
+  set_team_size(2);
+  std::atomic<int> inside = 0;
+  std::atomic<int> faults = 0;
+  const auto work = [&] {
+    if (++inside != 1 || available_threads() != 2) ++faults;
+    std::this_thread::yield();
+    --inside;
+  };
+  const auto call_often = [&] {
+    engine::Variable variable;
+    for (int round = 0; round < 300; ++round) {
+      if (round % 3 == 0 || !engine::try_run_here(work, {{}, {&variable}}, engine::Lane::team))
+        engine::push(work, {{}, {&variable}}, engine::Lane::team);
+      if (round % 2 == 1) engine::run_here([] {}, {{&variable}, {}});
+    }
+  };
+  {
+    const std::array callers = {std::jthread(call_often), std::jthread(call_often), std::jthread(call_often)};
+  }
+  engine::wait_all();
+  set_team_size(former_size);
+  check(faults == 0);
+});
+
+// The first task ends only after the wait, so this hangs if the waiting thread takes it.
+const Test helping("a waiting thread takes no task that it does not wait for", [] {
+  for (int round = 0; round < 100; ++round) {
+    engine::Variable unrelated;
+    engine::Variable wanted;
+    std::latch has_waited(1);
+    engine::push([&] { has_waited.wait(); }, {{}, {&unrelated}});
+    engine::push([] {}, {{}, {&wanted}});
+    engine::run_here([] {}, {{&wanted}, {}});
+    has_waited.count_down();
+    engine::wait_all();
+  }
+});
+
 int64_t threaded_sum() {
   engine::Variable variable;
   std::atomic<int64_t> total = 0;

@@ -47,6 +47,7 @@ __all__ = [
 #: Submodules that are loaded on first use, which keeps `import mx` quick.
 _LAZY_MODULES = {
     "io": "io",
+    "profiler": "profiler",
 }
 
 

@@ -25,6 +25,7 @@ _VALUE_TYPES: dict[str, Any] = {
     "nn_uint": c_uint32,
     "size_t": ctypes.c_size_t,
     "uint32_t": c_uint32,
+    "uint64_t": ctypes.c_uint64,
     "void": None,
 }
 
@@ -76,12 +77,20 @@ class _Library:
         setattr(self, name, function)
         return function
 
+    def bare(self, name: str) -> Callable[..., int]:
+        """For the hottest paths: the function takes only ctypes values, and returns its status."""
+        return self._shared_object[name]
+
+
+def last_error() -> MXNetError:
+    message = lib.MXGetLastError().decode()
+    kind, _, rest = message.partition(": ")
+    return _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
+
 
 def _raise_on_failure(status: Any, _function: object, _arguments: object) -> Any:
     if status != 0:
-        message = lib.MXGetLastError().decode()
-        kind, _, rest = message.partition(": ")
-        raise _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
+        raise last_error()
     return status
 
 
@@ -97,9 +106,11 @@ class Owner:
     _free: ClassVar[Callable[[c_void_p], object]]
 
     def __del__(self) -> None:
-        # There is no handle if the constructor failed.
-        if hasattr(self, "handle"):
-            type(self)._free(self.handle)
+        try:
+            handle = self.handle
+        except AttributeError:  # the constructor failed
+            return
+        type(self)._free(handle)
 
 
 def result_of(kind: type[Any], function: Callable[..., Any], *arguments: object) -> Any:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import POINTER, byref, c_char_p, c_uint32
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint32
 from typing import Any
 
 import numpy as np
 
-from ._abi import Owner, decode, encode, lib, names_from, new_handle
+from ._abi import Owner, decode, encode, lib, names_from, new_handle, result_of, texts
 from ._dtypes import dtype_name
 
 #: Applies an operator to positional and keyword arguments, as arrays or as symbols.
@@ -81,13 +81,43 @@ class Operator:
 find_operator = functools.cache(Operator)
 
 
+class PreparedOperator(Owner):
+    """An operator for `input_count` inputs, whose attributes the library has parsed."""
+
+    __slots__ = ("is_simple",)
+
+    _free = lib.MXPreparedOpFree
+
+    def __init__(self, name: str, input_count: int, *attributes: tuple[str, str]) -> None:
+        settings = (
+            len(attributes),
+            texts(key for key, _ in attributes),
+            texts(text for _, text in attributes),
+        )
+        self.handle = new_handle(lib.MXPreparedOpCreate, find_operator(name).handle, input_count, *settings)
+        #: Whether MXPreparedOpApply can call it.
+        self.is_simple = (
+            input_count in (1, 2) and result_of(c_int, lib.MXPreparedOpNumOutputs, self.handle) == 1
+        )
+
+
+prepare = functools.lru_cache(maxsize=2048)(PreparedOperator)
+
+
 @functools.cache
 def operator_names() -> frozenset[str]:
     return frozenset(names_from(lib.MXListAllOpNames))
 
 
+_PLAIN_NUMBERS = frozenset({int, float, bool})
+
+
 def attribute_text(value: object) -> str:
     """A value as the library reads it. NumPy 2 prints scalars in tuples as np.int64(3), so `str` won't do."""
+    if type(value) in _PLAIN_NUMBERS or (
+        type(value) is tuple and _PLAIN_NUMBERS.issuperset(map(type, value))
+    ):
+        return str(value)
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if isinstance(value, (tuple, list)):

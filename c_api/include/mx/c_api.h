@@ -18,6 +18,7 @@
 #include "mx/c_api/ndarray.h"
 #include "mx/c_api/operator.h"
 #include "mx/c_api/predict.h"
+#include "mx/c_api/profiler.h"
 #include "mx/c_api/runtime.h"
 #include "mx/c_api/symbol.h"
 

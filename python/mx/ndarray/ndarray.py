@@ -12,13 +12,16 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from numpy.typing import NDArray as NumpyArray
 
-from .._abi import as_list, c_array, handles, lib, new_handle, result_of, texts
+from .._abi import as_list, c_array, handles, last_error, lib, new_handle, result_of
 from .._dtypes import bfloat16, dtype_code, dtype_from_code, dtype_name
-from .._operand import Operand
-from .._registry import Namespace, Operator, attribute_texts
+from .._operand import BINARY, Operand
+from .._registry import Namespace, Operator, PreparedOperator, attribute_texts, prepare
 from .._requests import GradReq, GradReqLike
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
+
+_apply_prepared = lib.bare("MXPreparedOpApply")
+_new_object = object.__new__
 
 
 def _inputs_in_order(
@@ -40,13 +43,36 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     inputs = _inputs_in_order(function, arguments, keywords)
     if not inputs and "ctx" in function.attributes and keywords.get("ctx") is None:
         keywords["ctx"] = current_context()
-    attributes = attribute_texts(keywords)
-    settings = (
-        (len(attributes), texts(attributes), texts(attributes.values())) if attributes else (0, None, None)
-    )
-    return call_for_results(
-        lib.MXImperativeInvoke, (function.handle, len(inputs), handles(inputs)), out, settings
-    )
+    prepared = prepare(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
+    if out is None and prepared.is_simple:
+        return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None)
+    return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
+
+
+def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
+    handle = c_void_p()
+    if _apply_prepared(prepared.handle, first, second, byref(handle)):
+        raise last_error()
+    result = _new_object(NDArray)
+    result.handle = handle
+    return result
+
+
+def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray, Any], NDArray]:
+    """Operand's method, with a short path for the usual operands."""
+    names = BINARY[function]
+    with_scalar = names.with_scalar_first if is_reflected else names.with_scalar
+
+    def apply(self: NDArray, other: Any) -> NDArray:
+        kind = type(other)
+        if kind is NDArray and not is_reflected:
+            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle)
+        if kind is float or kind is int:
+            return _apply(prepare(with_scalar, 1, ("scalar", str(float(other)))), self.handle, None)
+        result: NDArray = self._binary(function, *((other, self) if is_reflected else (self, other)))
+        return result
+
+    return apply
 
 
 def call_for_results(
@@ -75,7 +101,7 @@ class NDArray(Operand):
 
     __slots__ = ()
 
-    _free = lib.MXNDArrayFree
+    _free = lib.bare("MXNDArrayFree")
     _operators = op
     _broadcasts = True
 
@@ -237,6 +263,11 @@ class NDArray(Operand):
 
         return CPU_DEVICE
 
+    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
+
     def __iadd__(self, other: Any) -> Any:
         return self._binary("add", self, other, out=self)
 
@@ -310,12 +341,13 @@ class NDArray(Operand):
 
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
-        if (self.dtype is bfloat16) != (values.dtype == bfloat16):
-            staged = allocate(self.shape, self.context, np.float32 if self.dtype is bfloat16 else bfloat16)
+        dtype = self.dtype
+        if (dtype is bfloat16) != (values.dtype == bfloat16):
+            staged = allocate(self.shape, self.context, np.float32 if dtype is bfloat16 else bfloat16)
             staged._copy_from(values)
             staged.copyto(self)
             return
-        values = np.ascontiguousarray(values, self.dtype)
+        values = np.ascontiguousarray(values, dtype)
         lib.MXNDArraySyncCopyFromCPU(self.handle, values.ctypes.data, values.size)
 
 

@@ -43,6 +43,27 @@ MX_API int MXImperativeInvokeEx(AtomicSymbolCreator creator, int num_inputs, NDA
                                 int* num_outputs, NDArrayHandle** outputs, int num_params,
                                 const char** param_keys, const char** param_vals, const int** out_stypes);
 
+/** libmx only: an operator whose attributes are parsed once, for bindings whose calls cost by the argument.
+ * It is immutable, so threads may share it. */
+typedef void* PreparedOpHandle;
+
+/** libmx only. Prepares an operator for calls with `num_inputs` inputs. Wrong attributes fail here. */
+MX_API int MXPreparedOpCreate(OpHandle op, int num_inputs, int num_params, const char** param_keys,
+                              const char** param_vals, PreparedOpHandle* out);
+MX_API int MXPreparedOpFree(PreparedOpHandle handle);
+
+/** libmx only. The number of results that a call gives. */
+MX_API int MXPreparedOpNumOutputs(PreparedOpHandle handle, int* out);
+
+/** libmx only. Like MXImperativeInvoke. */
+MX_API int MXPreparedOpInvoke(PreparedOpHandle handle, int num_inputs, NDArrayHandle* inputs,
+                              int* num_outputs, NDArrayHandle** outputs);
+
+/** libmx only. The short form, for one result from one input, with `second` NULL, or from two. `*out` gets
+ * a new handle. */
+MX_API int MXPreparedOpApply(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second,
+                             NDArrayHandle* out);
+
 #ifdef __cplusplus
 }
 #endif

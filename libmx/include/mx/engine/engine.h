@@ -15,6 +15,8 @@
 ///
 /// A task that throws leaves its failure on the variables that it writes. Tasks that read those are
 /// skipped and pass it on. The next wait raises it, once.
+///
+/// A thread that waits may itself run the tasks that it waits for.
 
 namespace mx::engine {
 
@@ -62,13 +64,17 @@ using AsyncStart = std::function<void(Completion complete, bool has_failed_input
 /// Completing must not depend on pushing or waiting, since a fork or a full queue holds those back.
 void push_async(AsyncStart start, const Access& access, size_t bytes = 0);
 
-/// Runs `work` on this thread if that needs no waiting. A failure is stored, as by `push`.
-bool try_run_here(FunctionRef<void()> work, const Access& access);
+/// Runs `work` on this thread if neither its variables nor its lane are taken. A failure is stored, as by
+/// `push`.
+bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane = Lane::serial);
 
 /// Waits for the variables, then runs `work` on this thread. Raises a failure of one that it reads.
 void run_here(FunctionRef<void()> work, const Access& access);
 
 /// Waits for every task, and raises the oldest failure that no wait has raised yet.
 void wait_all();
+
+/// Waits for every task, and leaves failures to the next wait. Inside a task it does nothing.
+void drain();
 
 }  // namespace mx::engine

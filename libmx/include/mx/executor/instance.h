@@ -32,6 +32,7 @@ class Instance {
   NDArray arena_;
   std::vector<NDArray> slots_;
   std::vector<std::shared_ptr<const CachedConstant>> constants_;
+  uint64_t profiled_pass_ = 0;
 };
 
 }  // namespace mx

@@ -16,6 +16,8 @@ struct Invocation {
   bool may_alias = false;
   /// The operator that the user called, if this is part of its expansion. Messages name that one.
   const Definition* origin = nullptr;
+
+  const Definition& called() const { return origin == nullptr ? op->definition() : *origin; }
 };
 
 /// Runs one kernel or view; autograd passes one that also records it.
@@ -52,11 +54,22 @@ struct WorkSize {
   size_t bytes = 0;
   bool is_heavy = false;
 
-  /// Waking a worker would take longer than the work.
-  bool is_tiny() const { return !is_heavy && bytes <= (size_t{64} << 10); }
+  /// Handing it to a worker and back would take a good part of its time.
+  bool is_small() const { return bytes <= (size_t{4} << 20); }
   engine::Lane lane() const {
     return is_heavy || bytes > (size_t{256} << 10) ? engine::Lane::team : engine::Lane::serial;
   }
 };
+
+/// Runs `task` at once if it is small and nothing is in its way; otherwise queues it.
+template <class Task>
+void submit(Task task, const engine::Access& access, WorkSize size, size_t new_bytes = 0) {
+  if (size.is_small() && engine::try_run_here(task, access, size.lane())) return;
+  engine::push(std::move(task), access, size.lane(), new_bytes);
+}
+
+/// The start of the key for a cache of what `op` comes to, and a type with a flag to append to it.
+std::string operator_key(const Operator& op, bool is_training);
+void append_type_key(std::string& key, const TensorType& type, bool flag);
 
 }  // namespace mx

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace mx::profiler {
+
+/// Something that happened. The texts belong to whoever holds the event.
+struct Event {
+  enum class Kind : uint8_t {
+    kernel,
+    function,  ///< Of the C ABI.
+    span,      ///< A user's. It may overlap others, and end on another thread.
+    memory,
+    counter,
+    marker,
+  };
+
+  Kind kind = Kind::kernel;
+  std::string_view category;
+  std::string_view name;
+  int64_t start = 0;     ///< In nanoseconds.
+  int64_t duration = 0;  ///< In nanoseconds.
+  int64_t value = 0;     ///< A counter's value, or the bytes that are in use or that a kernel writes.
+  int64_t scratch_bytes = 0;
+  std::string_view detail;  ///< A kernel's own name, or a marker's scope.
+  std::string_view layer;
+  int thread = 0;
+};
+
+/// `source` as a JSON string.
+std::string quoted(std::string_view source);
+
+}  // namespace mx::profiler
