@@ -22,17 +22,20 @@ MODULES = {"libmx": "on_mx", "mxnet": "on_mx", "pytorch": "on_torch"}
 class Import(Work):
     """The import of a package in a new interpreter, whose own start is not counted."""
 
-    def __init__(self, package: str) -> None:
+    def __init__(self, package: str, folder: Path) -> None:
         super().__init__(list)
         self.code = f"from time import perf_counter as now; t = now(); import {package}; print(now() - t)"
+        # An installed package has its bytecode at hand, which a checkout may lack.
+        self.environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(folder)}
+        self.seconds()
 
     def seconds(self) -> float:
-        return float(subprocess.check_output([sys.executable, "-c", self.code]))
+        return float(subprocess.check_output([sys.executable, "-c", self.code], env=self.environment))
 
 
 def set_up(library: str, variant: str, case: Case) -> Work:
     if case.work == "import":
-        return Import("mx" if library == "libmx" else library)
+        return Import("mx" if library == "libmx" else library, case.folder)
     module = importlib.import_module(MODULES.get(library, f"on_{library}"))
     return getattr(module, case.work)(case, variant)
 

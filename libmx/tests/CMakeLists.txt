@@ -10,6 +10,8 @@ add_test(NAME naive_engine COMMAND mx_tests engine_order)
 set_tests_properties(naive_engine PROPERTIES ENVIRONMENT MXNET_ENGINE_TYPE=NaiveEngine)
 set_tests_properties(engine naive_engine PROPERTIES TIMEOUT 300)
 
-# Built with the tests so that the linter knows how to compile it.
+# Built with the tests so that the linter knows how to compile them.
 add_executable(train_and_predict ${PROJECT_SOURCE_DIR}/examples/c/train_and_predict.c)
 target_link_libraries(train_and_predict PRIVATE mx::mx)
+add_library(benchmark_add OBJECT ${PROJECT_SOURCE_DIR}/examples/benchmarks/add.c)
+target_link_libraries(benchmark_add PRIVATE mx::mx)
