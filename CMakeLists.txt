@@ -1,7 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
 project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's C ABI" LANGUAGES C CXX)
 
-option(MX_WITH_ONEDNN "Use oneDNN 3 for float32 convolutions and products, if it is found" ON)
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

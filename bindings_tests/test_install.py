@@ -91,9 +91,8 @@ def test_a_wheel_works_in_an_environment_of_its_own(tmp_path):
     script = """if True:
         import mx
         ones = mx.nd.ones((2, 2), dtype="float64")
-        print(mx.__version__, mx.runtime.Features().is_enabled("MKLDNN"), int(mx.nd.dot(ones, ones).sum()))
+        print(mx.__version__, int(mx.nd.dot(ones, ones).sum()))
     """
-    has_onednn = mx.runtime.Features().is_enabled("MKLDNN")
-    assert run(programs / "python", "-c", script, folder=tmp_path) == f"{mx.__version__} {has_onednn} 8"
+    assert run(programs / "python", "-c", script, folder=tmp_path) == f"{mx.__version__} 8"
     assert next(tmp_path.glob("libmx-*.whl")).name.startswith(f"libmx-{mx.__version__}-")
     assert "Test accuracy" in run(programs / "mx", "demo", "--epochs=1", folder=tmp_path)

@@ -6,5 +6,5 @@ target_link_libraries(mx PRIVATE mx_modules)
 # nodelete: the engine's threads and exit handler outlive a dlclose.
 target_link_options(mx PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--no-undefined,-z,nodelete")
 set_target_properties(mx PROPERTIES
-  INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH "${dnnl_FOUND}"
+  INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -4,7 +4,6 @@
 #include "mx/common/shape_mode.h"
 #include "mx/engine/engine.h"
 #include "mx/executor/program.h"
-#include "mx/kernels/onednn.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/random.h"
 #include "mx/storage/pool.h"
@@ -35,7 +34,7 @@ std::vector<LibFeature> list_features() {
           {"CPU_SSE4A", false},
           {"CPU_AVX", has_avx2},
           {"CPU_AVX2", has_avx2},
-          {"OPENMP", true},
+          {"OPENMP", false},
           {"SSE", false},
           {"F16C", false},
           {"JEMALLOC", false},
@@ -44,7 +43,7 @@ std::vector<LibFeature> list_features() {
           {"BLAS_MKL", false},
           {"BLAS_APPLE", false},
           {"LAPACK", true},
-          {"MKLDNN", uses_onednn()},
+          {"MKLDNN", false},
           {"OPENCV", false},
           {"CAFFE", false},
           {"PROFILER", false},

@@ -3,11 +3,11 @@ set(modules common profiler storage engine resource kernels operator ndarray sym
 
 add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)
-target_link_libraries(mx_settings INTERFACE OpenMP::OpenMP_CXX Threads::Threads)
+target_link_libraries(mx_settings INTERFACE Threads::Threads)
 target_compile_options(mx_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers
   # Vector loops need the first two. Integer arithmetic on users' values wraps.
-  -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize)
+  -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize -fopenmp-simd)
 
 # Fails if one of the files includes a header of a module that is not in `allowed`, or leaves its folder.
 function(mx_check_includes module allowed)
@@ -28,14 +28,31 @@ foreach(module IN LISTS modules)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${module}/*.cc)
   file(GLOB_RECURSE headers ${module}/*.h include/mx/${module}/*.h)
   mx_check_includes(${module} "${allowed}" ${sources} ${headers})
+  list(FILTER sources EXCLUDE REGEX "/kernels/vector/[^/]*$")
   add_library(mx_${module} OBJECT ${sources})
   target_include_directories(mx_${module} PRIVATE ${module})
   target_link_libraries(mx_${module} PRIVATE mx_settings)
   target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${module}>)
 endforeach()
-target_link_libraries(mx_modules INTERFACE mx_settings $<LINK_ONLY:mx_onednn> ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(mx_modules INTERFACE mx_settings ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
-target_link_libraries(mx_kernels PRIVATE mx_onednn)
+# The innermost loops, once for each instruction set. They rely on inlining, whatever the build type.
+function(mx_add_vector_kernels name source)
+  add_library(mx_${name} OBJECT kernels/vector/${source})
+  target_include_directories(mx_${name} PRIVATE kernels)
+  target_link_libraries(mx_${name} PRIVATE mx_settings)
+  target_compile_definitions(mx_${name} PRIVATE MX_KERNEL_TABLE=${name}_kernels)
+  target_compile_options(mx_${name} PRIVATE -O2 -ffp-contract=fast ${ARGN})
+  target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${name}>)
+endfunction()
+
+mx_add_vector_kernels(baseline table.cc)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(avx512 -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+  mx_add_vector_kernels(avx2 table.cc -mfma -mavx2)
+  mx_add_vector_kernels(avx512 table.cc ${avx512})
+endif()
+
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
 target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
 target_include_directories(mx_symbol SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})

@@ -1,18 +1,18 @@
 #include "mx/common/parallel.h"
 
-#include <omp.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <exception>
 #include <fstream>
 #include <thread>
 
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/shape.h"
+#include "team.h"
 
 namespace mx {
 namespace {
@@ -22,6 +22,12 @@ constexpr double elements_per_thread = 16384;
 constexpr int most_threads = 4096;
 
 thread_local bool has_team = false;
+
+// Never destroyed: finalizers use arrays while the process exits.
+Team& team() {
+  static Team* const instance = new Team;
+  return *instance;
+}
 
 int cores_by_affinity() {
   cpu_set_t cores;
@@ -66,36 +72,43 @@ void set_team_size(int threads) {
   configured_team_size() = threads;
 }
 
-int available_threads() { return has_team && omp_in_parallel() == 0 ? team_size() : 1; }
+int available_threads() { return has_team ? team_size() : 1; }
+
+int64_t core_cache_bytes() {
+  static const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  // Some systems do not say, and some name a cache that several cores share.
+  return bytes <= 0 ? 1 << 20 : std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
+}
 
 TeamScope::TeamScope() : had_team_(std::exchange(has_team, true)) {}
 
 TeamScope::~TeamScope() { has_team = had_team_; }
 
-void release_team() { omp_pause_resource_all(omp_pause_hard); }
+void release_team() { team().release(); }
+
+int threads_for(double work) { return work < 2 * elements_per_thread ? 1 : available_threads(); }
+
+void parallel_tasks(int64_t count, int threads, FunctionRef<void(int64_t, int)> body) {
+  if (count <= 1 || threads == 1) {
+    for (int64_t task = 0; task < count; ++task) body(task, 0);
+    return;
+  }
+  // Kernels inside a task work alone.
+  const TeamScope restores;
+  has_team = false;
+  team().run(threads, count, body);
+}
 
 void parallel_for(int64_t count, int64_t item_cost, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
   const double work = static_cast<double>(count) * static_cast<double>(item_cost);
-  if (count == 1 || work < 2 * elements_per_thread || available_threads() == 1) {
-    body(0, count);
-    return;
-  }
-  const auto parts = static_cast<int64_t>(std::min(work / elements_per_thread, static_cast<double>(count)));
-  std::exception_ptr failure;
-  // The whole team always starts: GNU OpenMP would end the threads that a smaller one leaves out.
-#pragma omp parallel num_threads(team_size())
-  {
-    const int64_t share = ceil_div(count, std::min<int64_t>(parts, omp_get_num_threads()));
-    const int64_t begin = share * omp_get_thread_num();
-    try {
-      if (begin < count) body(begin, std::min(count, begin + share));
-    } catch (...) {
-#pragma omp critical(mx_parallel_failure)
-      failure = std::current_exception();
-    }
-  }
-  if (failure) std::rethrow_exception(failure);
+  const int threads = threads_for(work);
+  if (threads == 1) return body(0, count);
+  const auto parts = static_cast<int64_t>(std::min<double>(work / elements_per_thread, threads));
+  const int64_t share = ceil_div(count, parts);
+  parallel_tasks(ceil_div(count, share), threads, [&](int64_t part, int /*member*/) {
+    body(part * share, std::min(count, (part + 1) * share));
+  });
 }
 
 }  // namespace mx

@@ -90,10 +90,16 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
   program->forward_output_count = graph.outputs.size();
   graph.remove_dead_steps();
   if (!is_disabled("layout")) graph = choose_layouts(graph);
-  if (has_gradients) add_backward_pass(graph, symbol.outputs.size(), options.requests);
+  const bool fuses = !is_disabled("fusion");
+  if (has_gradients) {
+    if (fuses) graph = fuse_epilogues(graph, FusionMode::differentiable);
+    add_backward_pass(graph, symbol.outputs.size(), options.requests);
+  }
   if (!is_disabled("duplicates")) merge_duplicate_steps(graph);
   graph.remove_dead_steps();
-  if (is_inference && !is_disabled("fusion")) graph = fuse_epilogues(graph);
+  if (fuses) graph = fuse_epilogues(graph, FusionMode::final);
+  if (!has_gradients && !is_disabled("concat")) graph = join_in_place(graph);
+  if (has_gradients && !is_disabled("recompute")) repeat_cheap_steps(graph);
   if (is_inference && !is_disabled("constants"))
     program->constants = fold_constants(graph, find_parameters(types.topology()));
   plan_memory(*program, !is_disabled("memory_reuse"));

@@ -13,14 +13,11 @@ struct Chain {
   ValueId result = -1;
 };
 
-bool varies_only_on_last_axis(const Shape& factor, const Shape& full) {
-  return !factor.empty() && factor.back() == full.back() && factor.elements() == factor.back();
-}
-
 class Fuser {
  public:
-  explicit Fuser(const Graph& source)
+  Fuser(const Graph& source, FusionMode mode)
       : source_(source),
+        mode_(mode),
         rewrite_(source),
         readers_(source.count_readers()),
         last_reader_(source.types.size()),
@@ -33,10 +30,15 @@ class Fuser {
   Graph run() {
     // From the back, so that a sum goes to the later of its two producers, when the other is done.
     std::vector<Chain> chain_making(source_.types.size());
-    for (size_t index = source_.steps.size(); index-- > 0;) {
-      if (!source_.steps[index].op->abilities().fusion) continue;
-      const Chain chain = find_chain(source_.steps[index]);
-      chain_making[chain.result] = chain;
+    // A step that could itself be an epilogue starts a chain only if no other has taken it.
+    for (const bool takes_leftovers : {false, true}) {
+      for (size_t index = source_.steps.size(); index-- > 0;) {
+        const Operator& op = *source_.steps[index].op;
+        const bool is_leftover = op.traits().epilogue != EpilogueRole::none;
+        if (!op.abilities().fusion || is_absorbed_[index] || is_leftover != takes_leftovers) continue;
+        const Chain chain = find_chain(source_.steps[index]);
+        chain_making[chain.result] = chain;
+      }
     }
     // The plain steps are copied too. If fusing works, nothing reads them and they are dropped.
     for (const Step& step : source_.steps) {
@@ -53,6 +55,7 @@ class Fuser {
     const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
     if (step == nullptr || step->op->traits().epilogue != role || is_absorbed_[step - source_.steps.data()])
       return nullptr;
+    if (step->is_backward != chain.producer->is_backward) return nullptr;
     return source_.types[step->outputs[0]] == source_.types[chain.result] ? step : nullptr;
   }
 
@@ -67,10 +70,10 @@ class Fuser {
     const TensorType& type = source_.types[chain.result];
     if (const Step* step = next_step(chain, EpilogueRole::scale_shift);
         step != nullptr && step->inputs[0] == chain.result) {
-      const bool is_per_channel =
-          varies_only_on_last_axis(source_.types[step->inputs[1]].shape, type.shape) &&
-          varies_only_on_last_axis(source_.types[step->inputs[2]].shape, type.shape);
-      if (is_per_channel) chain.scale_shift = absorb(chain, step);
+      const auto fits = [&](int input) {
+        return is_per_channel(source_.types[step->inputs[input]].shape, type.shape);
+      };
+      if (fits(1) && fits(2)) chain.scale_shift = absorb(chain, step);
     }
     if (const Step* step = next_step(chain, EpilogueRole::sum); step != nullptr && step->inputs.size() == 2) {
       chain.residual = step->inputs[step->inputs[0] == chain.result ? 1 : 0];
@@ -83,7 +86,7 @@ class Fuser {
   }
 
   void fuse(const Chain& chain) {
-    Epilogue epilogue;
+    Epilogue epilogue{.mode = mode_};
     if (chain.scale_shift != nullptr) {
       epilogue.scale = rewrite_[chain.scale_shift->inputs[1]];
       epilogue.shift = rewrite_[chain.scale_shift->inputs[2]];
@@ -93,11 +96,12 @@ class Fuser {
     const Step& producer = *chain.producer;
     rewrite_.enter(producer);
     const Call call{rewrite_.graph(), producer.op->attributes(), rewrite_.operands(producer),
-                    source_.types_of(producer.outputs), false};
+                    source_.types_of(producer.outputs), source_.is_training};
     if (const Value fused = producer.op->fuse(call, epilogue)) rewrite_[chain.result] = fused;
   }
 
   const Graph& source_;
+  FusionMode mode_;
   Rewrite rewrite_;
   std::vector<int> readers_;
   std::vector<const Step*> last_reader_;
@@ -106,6 +110,6 @@ class Fuser {
 
 }  // namespace
 
-Graph fuse_epilogues(const Graph& graph) { return Fuser(graph).run(); }
+Graph fuse_epilogues(const Graph& graph, FusionMode mode) { return Fuser(graph, mode).run(); }
 
 }  // namespace mx

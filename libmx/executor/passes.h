@@ -15,9 +15,16 @@ Graph choose_layouts(const Graph& graph);
 /// Makes steps that repeat an earlier one use its results.
 void merge_duplicate_steps(Graph& graph);
 
-/// Merges scales, residual sums and activations into the convolutions and products before them.
-/// For inference only: the fused operators have no gradients.
-Graph fuse_epilogues(const Graph& graph);
+/// Merges scales, residual sums and activations into the convolutions, products and normalisations before
+/// them. It runs before differentiation for fused steps that have a gradient, and after it for the others.
+Graph fuse_epilogues(const Graph& graph, FusionMode mode);
+
+/// Makes convolutions write their results straight into the concatenation of channels that they are part of.
+Graph join_in_place(const Graph& graph);
+
+/// Makes the backward pass repeat cheap steps whose inputs it keeps anyway, instead of keeping their results
+/// too.
+void repeat_cheap_steps(Graph& graph);
 
 /// Moves the steps that depend on parameters alone out of the graph. Their results become new inputs.
 std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bool>& input_is_parameter);

@@ -82,7 +82,7 @@ class Planner {
   std::optional<ValueId> donor_for(size_t step_index) const {
     const Step& step = graph_.steps[step_index];
     const auto allows = [&](size_t input) {
-      return input < 32 && (step.op->traits().in_place_inputs >> input & 1) != 0 &&
+      return step.op->may_overwrite(0, input) &&
              graph_.types[step.inputs[input]] == graph_.types[step.outputs[0]];
     };
     for (size_t input = 0; input < step.inputs.size(); ++input) {

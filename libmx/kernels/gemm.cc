@@ -3,16 +3,10 @@
 #include <algorithm>
 #include <limits>
 
-#if MX_WITH_ONEDNN
-#include <dnnl.h>
-#endif
-
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape.h"
 #include "mx/kernels/blas.h"
-#include "mx/kernels/onednn.h"
-#include "openmp_threads.h"
 
 namespace mx {
 namespace {
@@ -68,23 +62,11 @@ void gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_stride,
     }
     return;
   }
-#if MX_WITH_ONEDNN
   if constexpr (sizeof(T) == sizeof(float)) {
-    if (uses_onednn()) {
-      // oneDNN would start the team for any size, and a small product is done sooner than that.
-      constexpr double fewest_threaded_multiplies = 1 << 19;
-      const double multiplies =
-          static_cast<double>(sizes.rows * sizes.columns) * static_cast<double>(sizes.depth);
-      const OpenMpThreads threads(multiplies < fewest_threaded_multiplies ? 1 : available_threads());
-      const dnnl_status_t status =
-          dnnl_sgemm(a.is_transposed ? 'T' : 'N', b.is_transposed ? 'T' : 'N', sizes.rows, sizes.columns,
-                     sizes.depth, alpha, a.data, a.row_stride, b.data, b.row_stride, beta, c, c_row_stride);
-      require(status == dnnl_success, "oneDNN could not multiply matrices (status ", static_cast<int>(status),
-              ")");
-      return;
-    }
+    // A single sum would fill one lane of one vector.
+    if (alpha == 1 && (beta == 0 || beta == 1) && (sizes.rows > 1 || sizes.columns > 1))
+      return gemm(sizes, a, b, {c, c_row_stride, nullptr, beta == 0 ? nullptr : c, c_row_stride});
   }
-#endif
   threaded_blas_gemm(sizes, a, b, c, c_row_stride, alpha, beta);
 }
 

@@ -76,6 +76,21 @@ Declaration& Declaration::zero_gradient() {
   return *this;
 }
 
+Declaration& Declaration::concatenation() {
+  definition_->traits.is_concatenation = true;
+  return *this;
+}
+
+Declaration& Declaration::takes_channel_ranges() {
+  definition_->traits.takes_channel_ranges = true;
+  return *this;
+}
+
+Declaration& Declaration::cheap_to_repeat() {
+  definition_->traits.is_cheap_to_repeat = true;
+  return *this;
+}
+
 Declaration& Declaration::epilogue(EpilogueRole role) {
   definition_->traits.epilogue = role;
   return *this;

@@ -65,6 +65,11 @@ bool Operator::mutates_any(bool is_training) const {
   return false;
 }
 
+bool Operator::may_overwrite(size_t output, size_t input) const {
+  if (output == 0 && input < 32 && (traits().in_place_inputs >> input & 1) != 0) return true;
+  return outputs()[output].in_place_input == static_cast<int>(input);
+}
+
 void Operator::check_input_count(size_t count) const {
   require(subgraphs_.size() == definition_->subgraph_names.size(), "it needs ",
           definition_->subgraph_names.size(), " subgraphs, which only a symbol can give it");

@@ -2,9 +2,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(mx_tests ${sources})
 target_link_libraries(mx_tests PRIVATE mx_modules)
+# OpenBLAS is looked for beside the program.
+set_target_properties(mx_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
 foreach(suite common storage engine)
   add_test(NAME ${suite} COMMAND mx_tests ${suite})
+endforeach()
+foreach(level baseline avx2 avx512)
+  add_test(NAME convolution_${level} COMMAND mx_tests convolution)
+  set_tests_properties(convolution_${level} PROPERTIES ENVIRONMENT MX_MAX_ISA=${level})
 endforeach()
 add_test(NAME naive_engine COMMAND mx_tests engine_order)
 set_tests_properties(naive_engine PROPERTIES ENVIRONMENT MXNET_ENGINE_TYPE=NaiveEngine)

@@ -25,7 +25,7 @@ def feature_list() -> list[Feature]:
 
 
 class Features(dict[str, Feature]):
-    """The features by name. "MKLDNN" tells whether oneDNN is in use."""
+    """The features by name."""
 
     def __init__(self) -> None:
         super().__init__((feature.name, feature) for feature in feature_list())

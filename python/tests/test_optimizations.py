@@ -13,9 +13,6 @@ import mx
 
 PASSES = ("layout", "duplicates", "fusion", "constants", "memory_reuse")
 SHAPE = (2, 8, 6, 6)
-has_onednn = pytest.mark.skipif(
-    not mx.runtime.Features().is_enabled("MKLDNN"), reason="only oneDNN packs and fuses"
-)
 
 
 def random_graph(random):
@@ -108,17 +105,15 @@ def plan_of(symbol):
     return symbol.simple_bind(grad_req="null", data=SHAPE).debug_str().partition("Forward plan:")[2]
 
 
-@has_onednn
 def test_a_residual_block_becomes_two_steps_between_two_transposes():
     steps = [
         line.split(": ")[1].partition("(")[0]
         for line in plan_of(residual_block()).splitlines()
         if "->" in line
     ]
-    assert steps == ["transpose", "_internal_packed_convolve", "_internal_packed_convolve_add", "transpose"]
+    assert steps == ["transpose", "_internal_packed_convolve", "_internal_packed_convolve", "transpose"]
 
 
-@has_onednn
 @pytest.mark.parametrize("name", PASSES)
 def test_each_pass_can_be_switched_off(name, monkeypatch):
     block = residual_block()
@@ -167,7 +162,6 @@ def test_cached_weights_never_go_stale(write):
         assert executor.forward()[0].asscalar() == -value
 
 
-@has_onednn
 def test_executors_on_the_same_weights_pack_them_once():
     def used_after_forward(executor):
         executor.forward()
@@ -191,7 +185,7 @@ def test_a_long_chain_needs_the_memory_of_two_values():
 @pytest.mark.parametrize(
     "settings",
     [
-        {"MX_DISABLE": "onednn", "MX_MAX_ISA": "baseline"},
+        {"MX_MAX_ISA": "baseline"},
         {"MXNET_ENGINE_TYPE": "NaiveEngine"},
         {"OMP_NUM_THREADS": "1"},
     ],

@@ -50,8 +50,12 @@ struct Filtering : WindowSettings {
     return true;
   }
 
-  Value channels_first_weight(const Value& weight) const {
-    return layout.is_channels_last() ? transpose(weight, channels_first_order(weight.rank())) : weight;
+  // The kernels take their data channels-last, and their weight channels-first.
+  Values kernel_inputs(const Call& c) const {
+    Values inputs = c.in;
+    inputs[0] = layout.enter(inputs[0]);
+    if (layout.is_channels_last()) inputs[1] = transpose(inputs[1], channels_first_order(inputs[1].rank()));
+    return inputs;
   }
 };
 
@@ -72,16 +76,13 @@ struct Convolution : Filtering {
 
   Value expand(const Call& c) const {
     const Shape& data = c.in[0].shape();
-    Values inputs = c.in;
-    inputs[0] = layout.enter(inputs[0]);
-    inputs[1] = channels_first_weight(inputs[1]);
     const Attributes settings =
         with(exact(data[0], layout.spatial(data), layout.spatial(c.out_types[0].shape)),
              {{"channels", layout.channels(data)},
               {"filters", num_filter},
               {"groups", num_group},
               {"has_bias", !no_bias}});
-    return layout.leave(call("_internal_convolve", inputs, settings));
+    return layout.leave(call("_internal_convolve", kernel_inputs(c), settings));
   }
 };
 
@@ -141,12 +142,12 @@ struct Deconvolution : Filtering {
     WindowSettings window = *this;
     for (int axis = 0; axis < spatial_rank(); ++axis)
       window.pad[axis] = size_and_pad(axis, positions[axis]).second;
-    const Attributes settings =
-        with(window.exact(data[0], layout.spatial(c.out_types[0].shape), positions),
-             {{"channels", num_filter}, {"filters", layout.channels(data)}, {"groups", num_group}});
-    const Value result =
-        call("_internal_convolve_to_data", {layout.enter(c.in[0]), channels_first_weight(c.in[1])}, settings);
-    return layout.leave(no_bias ? result : result + c.in[2]);
+    const Attributes settings = with(window.exact(data[0], layout.spatial(c.out_types[0].shape), positions),
+                                     {{"channels", num_filter},
+                                      {"filters", layout.channels(data)},
+                                      {"groups", num_group},
+                                      {"has_bias", !no_bias}});
+    return layout.leave(call("_internal_convolve_to_data", kernel_inputs(c), settings));
   }
 };
 

@@ -35,8 +35,12 @@ struct ExactConvolution : ExactWindow {
   }
 };
 
-/// The convolution of `inputs` (data, weight, perhaps bias) followed by `epilogue`, as one step with
-/// the scale folded into packed weights. Empty where oneDNN cannot do that.
-Value fuse_convolution(const ExactConvolution& convolution, const Values& inputs, const Epilogue& epilogue);
+/// A convolution with a kernel of one, over the rows of `data` as an image.
+ExactConvolution pointwise_convolution(const Shape& data, int64_t filters, int64_t groups);
+
+/// The convolution of `inputs` (data, weight, perhaps bias), or its adjoint in the data, followed by
+/// `epilogue`: one step, with the scale folded into packed weights. Empty where the kernels cannot do that.
+Value fuse_convolution(const ExactConvolution& convolution, bool is_transposed, const Values& inputs,
+                       const Epilogue& epilogue);
 
 }  // namespace mx

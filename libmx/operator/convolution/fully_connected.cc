@@ -1,3 +1,4 @@
+#include "epilogue.h"
 #include "exact_convolution.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
@@ -44,6 +45,11 @@ struct FullyConnected {
   template <class T>
   void compute(const KernelCall& call) const {
     const Shape matrix = as_matrix(call.in[0].shape);
+    if constexpr (std::is_same_v<T, float>) {
+      return gemm({matrix[0], num_hidden, matrix[1]}, {call.input<T>(0), matrix[1]},
+                  {call.input<T>(1), matrix[1], true},
+                  {call.output<T>(0), num_hidden, no_bias ? nullptr : call.input<T>(2)});
+    }
     if (!no_bias)
       copy_strided(Strided(call.in[2].reshaped({num_hidden})).broadcast_to(call.out[0].shape), call.out[0]);
     gemm<T>({matrix[0], num_hidden, matrix[1]}, {call.input<T>(0), matrix[1]},
@@ -58,19 +64,47 @@ struct FullyConnected {
     return gradients;
   }
 
-  // A dense layer is a convolution with a kernel of one over an image of its rows.
   Value fuse(const Call& c, const Epilogue& epilogue) const {
+    if (c.in[0].dtype() != DType::float32 || epilogue.mode == FusionMode::differentiable) return {};
     const Shape matrix = as_matrix(c.in[0].shape());
-    ExactConvolution convolution;
-    convolution.kernel = {1};
-    convolution.image = convolution.positions = {matrix[0]};
-    convolution.channels = matrix[1];
-    convolution.filters = num_hidden;
-    convolution.validate();
+    const Shape& result = c.out_types[0].shape;
     Values inputs = c.in;
+    inputs[0] = reshape(inputs[0], matrix);
     if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
-    const Value fused = fuse_convolution(convolution, inputs, epilogue);
-    return fused ? reshape(fused, c.out_types[0].shape) : fused;
+    // `gemm` reads the weight where it lies, so only a change of precision calls for a packed copy.
+    if (epilogue.mode == FusionMode::bfloat16) {
+      if (const Value fused =
+              fuse_convolution(pointwise_convolution(matrix, num_hidden, 1), false, inputs, epilogue))
+        return reshape(fused, result);
+    }
+    fold_scale(inputs, epilogue, {num_hidden, 1});
+    const Attributes settings = epilogue_settings(inputs.size() > 2, epilogue);
+    if (epilogue.residual) inputs.push_back(reshape(epilogue.residual, {matrix[0], num_hidden}));
+    return reshape(call("_internal_dense", inputs, settings), result);
+  }
+};
+
+struct Dense : EpilogueSettings {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("weight");
+    epilogue_ports(p);
+    p.output("output").in_place_of(has_residual ? residual_input() : -1);
+  }
+
+  void infer(Inference& io) const {
+    const Shape& data = io.shape(0, 2, "(rows, length)");
+    io.expect_input(1, {unknown_size, data[1]});
+    const Shape result = {data[0], io.shape(1)[0]};
+    infer_epilogue(io, result);
+    io.set_output(0, result);
+  }
+  void infer_dtypes(Inference& io) const { infer_float32(io); }
+
+  void run(const KernelCall& call) const {
+    const GemmSizes sizes = {call.in[0].shape[0], call.in[1].shape[0], call.in[0].shape[1]};
+    gemm(sizes, {call.input<float>(0), sizes.depth}, {call.input<float>(1), sizes.depth, true},
+         destination(call, sizes.columns));
   }
 };
 
@@ -79,6 +113,7 @@ void declare_fully_connected() {
                           "A dense layer: each row of data times the transposed weight, plus the bias.")
       .aliases({"_npx_fully_connected", "_sparse_FullyConnected"})
       .heavy();
+  declare<Dense>("_internal_dense", "A dense layer with a residual and an activation.").heavy();
 }
 
 const Family family(declare_fully_connected);

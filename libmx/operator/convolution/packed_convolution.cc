@@ -1,109 +1,121 @@
+#include "epilogue.h"
 #include "exact_convolution.h"
-#include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
+#include "mx/operator/channel_ranges.h"
 
 namespace mx {
 namespace {
 
+const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd"};
+
 struct PackedSettings : ExactConvolution {
-  PackedConvolution use;
+  PackedConvolution packed;
 
   void fields(Fields& f) {
     ExactConvolution::fields(f);
-    f("has_bias", use.has_bias, "Whether there is a bias.");
-    f("has_residual", use.has_residual, "Whether an array is added before the activation.");
-    f.choice("activation", use.activation.kind, {"none", "relu", "leaky_relu", "clip", "sigmoid", "tanh"},
-             "Applied last.");
-    f("alpha", use.activation.alpha, "First setting of the activation.");
-    f("beta", use.activation.beta, "Second setting of the activation.");
-    f("threads", use.threads, "Threads to run on.").at_least(1).at_most(4096);
+    f("transposed", packed.is_transposed, "Whether it is the adjoint in the data.");
+    f.choice("method", packed.method, method_names, "How to compute it.");
   }
 
   void validate() {
     ExactConvolution::validate();
-    use.geometry = geometry();
-    require(PackedConvolution::is_available(use.geometry), "this convolution cannot be packed");
+    packed.geometry = geometry();
+    require(packed.is_possible(), "this convolution cannot be packed");
   }
 
-  void infer_dtypes(Inference& io) const {
-    io.expect_dtype(0, DType::float32);
-    io.dtypes_by_ports();
-  }
+  void infer_dtypes(Inference& io) const { infer_float32(io); }
 };
 
 struct PackWeight : PackedSettings {
   void infer(Inference& io) const {
     io.expect_input(0, weight_shape());
-    io.set_output(0, {use.packed_elements()});
+    io.set_output(0, {packed.packed_elements()});
   }
-  void run(const KernelCall& call) const { use.pack(call.input<float>(0), call.output<float>(0)); }
+  void run(const KernelCall& call) const { packed.pack(call.input<float>(0), call.output<float>(0)); }
 };
 
-struct RunPacked : PackedSettings {
-  // The residual is first, so that the result can take its place.
+struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
+  void fields(Fields& f) {
+    PackedSettings::fields(f);
+    EpilogueSettings::fields(f);
+    range_fields(f);
+  }
+
   void ports(Ports& p) const {
-    p.input("residual").only_if(use.has_residual);
     p.input("data");
     p.input("weight");
-    p.input("bias").only_if(use.has_bias);
+    epilogue_ports(p);
+    range_ports(p, has_residual ? residual_input() : -1);
   }
-  int data_input() const { return use.has_residual ? 1 : 0; }
 
   void infer(Inference& io) const {
-    if (use.has_residual) io.expect_input(0, result_shape());
-    io.expect_input(data_input(), data_shape());
-    io.expect_input(data_input() + 1, {use.packed_elements()});
-    if (use.has_bias) io.expect_input(data_input() + 2, {filters});
-    io.set_output(0, result_shape());
+    const Shape result = packed.is_transposed ? data_shape() : result_shape();
+    io.expect_input(1, {packed.packed_elements()});
+    infer_epilogue(io, result);
+    infer_ranges(io, packed.is_transposed ? result_shape() : data_shape(), result);
   }
 
   void run(const KernelCall& call) const {
-    if (use.has_residual) copy(call.in[0], call.out[0]);
-    const float* bias = use.has_bias ? call.input<float>(data_input() + 2) : nullptr;
-    use.run(call.input<float>(data_input()), call.input<float>(data_input() + 1), bias,
-            call.output<float>(0));
+    keep_other_channels(call);
+    Destination to = destination(call, packed.target_channels());
+    to.data += target_first.value_or(0);
+    packed.run(call.input<float>(0) + source_first.value_or(0), call.in[0].shape.back(), call.input<float>(1),
+               to);
   }
 };
 
 void declare_packed_convolutions() {
   declare<PackWeight>("_internal_pack_weight", "Rearranges a weight for one packed convolution.").heavy();
-  declare<RunPacked>("_internal_packed_convolve", "Convolution with a packed weight and an activation.")
+  declare<RunPacked>("_internal_packed_convolve",
+                     "Convolution with a packed weight, a residual and an activation.")
+      .takes_channel_ranges()
       .heavy();
-  declare<RunPacked>("_internal_packed_convolve_add", "The same, adding a residual before the activation.")
-      .heavy()
-      .in_place();
 }
 
 const Family family(declare_packed_convolutions);
 
 }  // namespace
 
-Value fuse_convolution(const ExactConvolution& convolution, const Values& inputs, const Epilogue& epilogue) {
-  if (inputs[0].dtype() != DType::float32 || !PackedConvolution::is_available(convolution.geometry()))
-    return {};
-  Value weight = reshape(inputs[1], convolution.weight_shape());
-  Value bias = inputs.size() > 2 ? inputs[2] : Value();
-  if (epilogue.scale) {
-    const Value scale = reshape(epilogue.scale, {convolution.filters});
-    const Value shift = reshape(epilogue.shift, {convolution.filters});
-    weight = weight * along_axis(scale, 0, weight.rank());
-    bias = bias ? bias * scale + shift : shift;
-  }
+ExactConvolution pointwise_convolution(const Shape& data, int64_t filters, int64_t groups) {
+  // An image keeps its axes, so that passes need not look through a reshape.
+  const bool is_image = data.rank() >= 3 && data.rank() <= 5;
+  ExactConvolution convolution;
+  convolution.batch = is_image ? data[0] : 1;
+  convolution.image = is_image ? data.part(1, data.rank() - 1) : Shape{data.product(0, data.rank() - 1)};
+  convolution.positions = convolution.image;
+  convolution.kernel = Dims(convolution.image.size(), 1);
+  convolution.channels = data.back();
+  convolution.filters = filters;
+  convolution.groups = groups;
+  convolution.validate();
+  return convolution;
+}
 
-  constexpr std::array activations = {"none", "relu", "leaky_relu", "clip", "sigmoid", "tanh"};
-  const Attributes settings = with(
-      convolution.settings(), {{"has_bias", static_cast<bool>(bias)},
-                               {"has_residual", static_cast<bool>(epilogue.residual)},
-                               {"activation", activations[static_cast<size_t>(epilogue.activation.kind)]},
-                               {"alpha", epilogue.activation.alpha},
-                               {"beta", epilogue.activation.beta},
-                               {"threads", team_size()}});
-  Values operands = {reshape(inputs[0], convolution.data_shape()),
-                     call("_internal_pack_weight", {weight}, settings)};
-  if (bias) operands.push_back(bias);
-  if (!epilogue.residual) return call("_internal_packed_convolve", operands, settings);
-  operands.insert(operands.begin(), reshape(epilogue.residual, convolution.result_shape()));
-  return call("_internal_packed_convolve_add", operands, settings);
+Value fuse_convolution(const ExactConvolution& convolution, bool is_transposed, const Values& inputs,
+                       const Epilogue& epilogue) {
+  if (inputs[0].dtype() != DType::float32 || epilogue.mode == FusionMode::differentiable) return {};
+  const std::optional<PackedConvolution> packed =
+      PackedConvolution::choose(convolution.geometry(), is_transposed);
+  if (!packed) return {};
+
+  // Seen as (group, filter, channel, tap), the weight has the target's channels on two of its axes.
+  const int64_t groups = convolution.groups;
+  const Shape grouped = {groups, convolution.filters / groups, convolution.channels / groups,
+                         convolution.window.taps()};
+  Values operands = inputs;
+  operands[1] = reshape(operands[1], grouped);
+  fold_scale(operands, epilogue, grouped.with(is_transposed ? 1 : 2, 1).with(3, 1));
+
+  Shape source = convolution.data_shape();
+  Shape result = convolution.result_shape();
+  if (is_transposed) std::swap(source, result);
+  const Attributes packing = with(
+      convolution.settings(),
+      {{"transposed", is_transposed}, {"method", method_names.begin()[static_cast<size_t>(packed->method)]}});
+  const Attributes settings = with(packing, epilogue_settings(operands.size() > 2, epilogue));
+  operands[0] = reshape(operands[0], source);
+  operands[1] = call("_internal_pack_weight", {reshape(operands[1], convolution.weight_shape())}, packing);
+  if (epilogue.residual) operands.push_back(reshape(epilogue.residual, result));
+  return call("_internal_packed_convolve", operands, settings);
 }
 
 }  // namespace mx

@@ -112,7 +112,7 @@ void declare_activations() {
 
   unary(
       "sigmoid", "1 / (1 + exp(-x)) for each element.", [](auto x) { return math::sigmoid(x); },
-      [](const Grad& g) { return call("_backward_sigmoid", {g.dy, g.y}); }, Kind::sigmoid)
+      [](const Grad& g) { return call("_backward_sigmoid", {g.dy, g.y}); })
       .aliases({"_sparse_sigmoid"});
   broadcasting<2>(
       "_backward_sigmoid", "The gradient of sigmoid, from its output.",
@@ -124,7 +124,7 @@ void declare_activations() {
 
   unary(
       "tanh", "Hyperbolic tangent of each element.", [](auto x) { return math::tanh(x); },
-      [](const Grad& g) { return call("_backward_tanh", {g.dy, g.y}); }, Kind::tanh)
+      [](const Grad& g) { return call("_backward_tanh", {g.dy, g.y}); })
       .aliases({"_sparse_tanh"});
   broadcasting<2>(
       "_backward_tanh", "The gradient of tanh, from its output.",

@@ -108,13 +108,6 @@ void declare_arithmetic() {
       [](auto condition, auto a, auto b) { return condition != 0 ? a : b; },
       [](const Grad& g) { return Values{{}, masked(g.dy, g.x), select(g.x, scalar_like(g.dy, 0), g.dy)}; })
       .inputs({"condition", "a", "b"});
-
-  broadcasting<3>(
-      "_internal_scale_shift", "`data * scale + shift`.",
-      [](auto x, auto scale, auto shift) { return (x * scale) + shift; },
-      [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.x, g.dy}; })
-      .inputs({"data", "scale", "shift"})
-      .epilogue(EpilogueRole::scale_shift);
 }
 
 const Family family(declare_arithmetic);

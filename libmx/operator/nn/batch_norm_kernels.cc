@@ -1,60 +1,35 @@
 #include <cmath>
 
-#include "mx/common/parallel.h"
-#include "mx/kernels/vectorize.h"
-#include "mx/operator/declare.h"
-#include "mx/resource/scratch.h"
+#include "channel_rows.h"
+#include "epilogue.h"
 
-// Batch normalisation in training, on arrays whose last axis holds the channels.
+// Batch normalisation in training, on arrays whose last axis holds the channels. Measuring is a step of its
+// own, so that the step that normalises changes nothing, and can be fused and repeated.
 
 namespace mx {
 namespace {
 
-/// An array as rows of channels, in blocks of rows that stay in cache. Blocks do not depend on the
-/// number of threads, so neither do sums.
-struct Rows {
-  explicit Rows(const Shape& shape)
-      : count(shape.product(0, shape.rank() - 1)),
-        channels(shape.back()),
-        per_block(std::clamp<int64_t>(32768 / std::max<int64_t>(1, channels), 16, 512)),
-        blocks(ceil_div(count, per_block)) {}
-
-  int64_t size_of_block(int64_t block) const { return std::min(per_block, count - (block * per_block)); }
-
-  /// Calls `visit(block)` for each block, side by side and compiled for the best instruction set.
-  template <class T, class Visitor>
-  void for_each_block(const Visitor& visit) const {
-    parallel_each(blocks, per_block * channels,
-                  [&](int64_t block) { vectorized_for<T>([=] { visit(block); }); });
-  }
-
-  /// Calls `visit(index, channel)` for each element of a block.
-  template <class Visitor>
-  void for_each_element(int64_t block, const Visitor& visit) const {
-    const int64_t width = channels;
-    const int64_t first = block * per_block;
-    const int64_t end = first + size_of_block(block);
-    for (int64_t row = first; row < end; ++row) {
-#pragma omp simd
-      for (int64_t channel = 0; channel < width; ++channel) visit((row * width) + channel, channel);
-    }
-  }
-
-  int64_t count;
-  int64_t channels;
-  int64_t per_block;
-  int64_t blocks;
-};
-
-Dims row_axes(const Value& x) {
-  Dims axes;
-  for (int axis = 0; axis + 1 < x.rank(); ++axis) axes.push_back(axis);
-  return axes;
-}
-
 Shape channels_of(const Shape& data) { return {data[data.axis(-1)]}; }
 
-struct Normalize {
+/// Calls `body` with an activation's function and with its gradient `(dy, x)`.
+template <class T, class Body>
+void with_activation(const Activation& activation, const Body& body) {
+  const T alpha = activation.alpha;
+  const T beta = activation.beta;
+  switch (activation.kind) {
+    case Activation::Kind::none: return body([](T x) { return x; }, [](T dy, T /*x*/) { return dy; });
+    case Activation::Kind::relu:
+      return body([](T x) { return x < 0 ? 0 : x; }, [](T dy, T x) { return x > 0 ? dy : 0; });
+    case Activation::Kind::leaky_relu:
+      return body([=](T x) { return x > 0 ? x : x * alpha; },
+                  [=](T dy, T x) { return x > 0 ? dy : dy * alpha; });
+    case Activation::Kind::clip:
+      return body([=](T x) { return x > beta ? beta : (x < alpha ? alpha : x); },
+                  [=](T dy, T x) { return x >= alpha ? (x <= beta ? dy : 0) : 0; });
+  }
+}
+
+struct MovingStatistics {
   double eps = 0;
   double momentum = 0;
 
@@ -63,95 +38,168 @@ struct Normalize {
     f("momentum", momentum, "Share of the old value in the moving statistics.");
   }
 
-  void ports(Ports& p) const {
-    for (const char* name : {"data", "gamma", "beta"}) p.input(name);
+  static void statistics_ports(Ports& p) {
     for (const char* name : {"moving_mean", "moving_var"}) p.input(name).any_dtype().mutated();
-    for (const char* name : {"output", "mean", "inverse_deviation"}) p.output(name);
+    for (const char* name : {"mean", "inverse_deviation"}) p.output(name);
+  }
+
+  static void infer_statistics(Inference& io) {
+    for (int input = 1; input < io.input_count(); ++input) io.expect_input(input, channels_of(io.shape(0)));
+    for (const int from_end : {1, 2}) io.set_output(io.output_count() - from_end, io.shape(1));
+  }
+};
+
+struct Measure : MovingStatistics {
+  void ports(Ports& p) const {
+    p.input("data");
+    statistics_ports(p);
+  }
+  void infer(Inference& io) const { infer_statistics(io); }
+
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const ChannelRows<T> rows(call.in[0].shape);
+    const T* x = call.input<T>(0);
+    // Squares around the mean of a few rows lose no digits to a large mean.
+    const int64_t samples = std::min<int64_t>(rows.count, 7);
+    const Scratch<T> guesses = rows.by_column([&](int64_t channel) {
+      double total = 0;
+      for (int64_t sample = 0; sample < samples; ++sample)
+        total += x[((((rows.count - 1) * ((2 * sample) + 1)) / (2 * samples)) * rows.channels) + channel];
+      return total / static_cast<double>(std::max<int64_t>(samples, 1));
+    });
+    const auto [offsets, squares] = rows.sums([x, guess = guesses.data()](int64_t index, int64_t column) {
+      const T offset = x[index] - guess[column];
+      return std::pair(offset, offset * offset);
+    });
+
+    const auto blend = [&](T& moving, double latest) {
+      moving = static_cast<T>((moving * momentum) + (latest * (1 - momentum)));
+    };
+    const auto count = static_cast<double>(std::max<int64_t>(rows.count, 1));
+    for (int64_t channel = 0; channel < rows.channels; ++channel) {
+      const double offset = offsets[channel] / count;
+      const double mean = guesses[channel] + offset;
+      const double variance = std::max((squares[channel] / count) - (offset * offset), 0.0);
+      call.output<T>(0)[channel] = static_cast<T>(mean);
+      call.output<T>(1)[channel] = static_cast<T>(1 / std::sqrt(variance + eps));
+      if (rows.count == 0) continue;
+      blend(call.mutated<T>(1)[channel], mean);
+      blend(call.mutated<T>(2)[channel], variance);
+    }
+  }
+
+  Value gradient(const Grad& g) const {
+    const auto count = static_cast<double>(g.x.shape().product(0, g.x.rank() - 1));
+    const Value& inverse_deviation = g.out[1];
+    const Value slope = g.out_grad_or_zeros(1) * inverse_deviation * square(inverse_deviation) / count;
+    return g.dy / count - (g.x - g.y) * slope;
+  }
+};
+
+/// Inputs from `first` on are data, gamma, mean and inverse deviation; `beta` may be null.
+template <class T>
+struct Normalization {
+  Normalization(const ChannelRows<T>& rows, const KernelCall& call, int first, const T* beta)
+      : centres(rows.by_column([&](int64_t channel) { return call.input<T>(first + 2)[channel]; })),
+        scales(rows.by_column([&](int64_t channel) {
+          return call.input<T>(first + 1)[channel] * call.input<T>(first + 3)[channel];
+        })),
+        shifts(rows.by_column([&](int64_t channel) { return beta == nullptr ? 0 : beta[channel]; })),
+        data(call.input<T>(first)) {}
+
+  auto function() const {
+    return [x = data, centre = centres.data(), scale = scales.data(), shift = shifts.data()](int64_t index,
+                                                                                             int64_t column) {
+      return ((x[index] - centre[column]) * scale[column]) + shift[column];
+    };
+  }
+
+  Scratch<T> centres;
+  Scratch<T> scales;
+  Scratch<T> shifts;
+  const T* data;
+};
+
+struct Normalize {
+  bool has_residual = false;
+  Activation fused;
+
+  void fields(Fields& f) {
+    f("has_residual", has_residual, "Whether an array is added before the activation.");
+    activation_fields(f, fused);
+  }
+
+  void ports(Ports& p) const {
+    for (const char* name : {"data", "gamma", "mean", "inverse_deviation", "beta"}) p.input(name);
+    p.input("residual").only_if(has_residual);
   }
 
   void infer(Inference& io) const {
     io.same_shape(1);
-    for (int input = 1; input < io.input_count(); ++input) io.expect_input(input, channels_of(io.shape(0)));
-    io.set_output(1, io.shape(1));
-    io.set_output(2, io.shape(1));
-  }
-
-  // Each block finds its own mean and its squares around it, which loses no digits to a large mean.
-  template <class T>
-  static void measure(const Rows& rows, const T* x, std::span<double> mean, std::span<double> variance) {
-    const Scratch<T> block_means(rows.blocks * rows.channels);
-    const Scratch<T> block_squares(rows.blocks * rows.channels);
-    rows.for_each_block<T>(
-        [rows, x, means = block_means.data(), all_squares = block_squares.data()](int64_t block) {
-          T* centre = means + (block * rows.channels);
-          T* squares = all_squares + (block * rows.channels);
-          std::fill_n(centre, rows.channels, T{0});
-          std::fill_n(squares, rows.channels, T{0});
-          rows.for_each_element(block, [=](int64_t index, int64_t channel) { centre[channel] += x[index]; });
-          const auto size = static_cast<T>(rows.size_of_block(block));
-          for (int64_t channel = 0; channel < rows.channels; ++channel) centre[channel] /= size;
-          rows.for_each_element(block, [=](int64_t index, int64_t channel) {
-            const T offset = x[index] - centre[channel];
-            squares[channel] += offset * offset;
-          });
-        });
-    double seen = 0;
-    for (int64_t block = 0; block < rows.blocks; ++block) {
-      const auto size = static_cast<double>(rows.size_of_block(block));
-      const double share = size / (seen + size);
-      for (int64_t channel = 0; channel < rows.channels; ++channel) {
-        const double step = block_means[(block * rows.channels) + channel] - mean[channel];
-        mean[channel] += step * share;
-        variance[channel] += block_squares[(block * rows.channels) + channel] + (step * step * seen * share);
-      }
-      seen += size;
-    }
-    for (double& total : variance) total /= std::max(seen, 1.0);
+    for (int input = 1; input < 5; ++input) io.expect_input(input, channels_of(io.shape(0)));
+    if (has_residual) io.expect_input(5, io.shape(0));
   }
 
   template <class T>
   void compute(const KernelCall& call) const {
-    const Rows rows(call.in[0].shape);
-    std::vector<double> mean(rows.channels);
-    std::vector<double> variance(rows.channels);
-    measure(rows, call.input<T>(0), mean, variance);
-
-    const Scratch<T> scales(rows.channels);
-    const auto blend = [&](T& moving, double latest) {
-      moving = static_cast<T>((moving * momentum) + (latest * (1 - momentum)));
-    };
-    for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      call.output<T>(1)[channel] = static_cast<T>(mean[channel]);
-      call.output<T>(2)[channel] = static_cast<T>(1 / std::sqrt(variance[channel] + eps));
-      scales[channel] = call.input<T>(1)[channel] * call.output<T>(2)[channel];
-      if (rows.count == 0) continue;
-      blend(call.mutated<T>(3)[channel], mean[channel]);
-      blend(call.mutated<T>(4)[channel], variance[channel]);
-    }
-    rows.for_each_block<T>([rows, x = call.input<T>(0), y = call.output<T>(0), centre = call.output<T>(1),
-                            scale = scales.data(), shift = call.input<T>(2)](int64_t block) {
-      rows.for_each_element(block, [=](int64_t index, int64_t channel) {
-        y[index] = ((x[index] - centre[channel]) * scale[channel]) + shift[channel];
+    const ChannelRows<T> rows(call.in[0].shape);
+    const Normalization<T> normalization(rows, call, 0, call.input<T>(4));
+    const auto normalized = normalization.function();
+    T* y = call.output<T>(0);
+    with_activation<T>(fused, [&](auto function, auto /*gradient*/) {
+      if (!has_residual)
+        return rows.for_each(
+            [=](int64_t index, int64_t column) { y[index] = function(normalized(index, column)); });
+      rows.for_each([=, residual = call.input<T>(5)](int64_t index, int64_t column) {
+        y[index] = function(normalized(index, column) + residual[index]);
       });
     });
   }
 
+  // The gradient for the data includes what flows through its mean and deviation, so those get none.
   Values gradient(const Grad& g) const {
-    const Value& mean = g.out[1];
-    const Value& inverse_deviation = g.out[2];
-    Values gradients = call_all("_backward_batch_norm", {g.dy, g.x, g.in[1], mean, inverse_deviation});
-    const auto count = static_cast<double>(Rows(g.x.shape()).count);
-    if (g.out_grad[1]) gradients[0] = gradients[0] + g.out_grad[1] / count;
-    if (g.out_grad[2])
-      gradients[0] = gradients[0] -
-                     (g.x - mean) * (g.out_grad[2] * inverse_deviation * square(inverse_deviation) / count);
-    return gradients;
+    const bool repeats_activation = !has_residual && fused.kind != Activation::Kind::none;
+    const Value dy =
+        has_residual && fused.kind == Activation::Kind::relu ? call("_backward_relu", {g.dy, g.y}) : g.dy;
+    Values inputs = {dy, g.x, g.in[1], g.in[2], g.in[3]};
+    if (repeats_activation) inputs.push_back(g.in[4]);
+    const Values gradients = call_all("_backward_batch_norm", inputs,
+                                      repeats_activation ? activation_settings(fused) : Attributes());
+    Values all = {gradients[0], gradients[1], {}, {}, gradients[2]};
+    if (has_residual) all.push_back(dy);
+    return all;
+  }
+
+  Value fuse(const Call& c, const Epilogue& epilogue) const {
+    const bool is_plain = !has_residual && fused.kind == Activation::Kind::none;
+    if (!is_plain || epilogue.scale || c.in[0].dtype() != DType::float32) return {};
+    if (!epilogue.residual)
+      return call("_internal_normalize_channels", c.in, activation_settings(epilogue.activation));
+    // After a residual, only relu's gradient can be told from the output.
+    const bool is_relu = epilogue.activation.kind == Activation::Kind::relu;
+    Values inputs = c.in;
+    inputs.push_back(epilogue.residual);
+    const Value sum = call(
+        "_internal_normalize_channels", inputs,
+        with(activation_settings(is_relu ? epilogue.activation : Activation()), {{"has_residual", true}}));
+    return is_relu ? sum : activate(sum, epilogue.activation);
+  }
+
+  void validate() const {
+    require(!has_residual || fused.kind <= Activation::Kind::relu, "only relu can follow a residual");
   }
 };
 
 struct NormalizeBackward {
+  Activation fused;
+
+  void fields(Fields& f) { activation_fields(f, fused); }
+  bool has_beta() const { return fused.kind != Activation::Kind::none; }
+
   void ports(Ports& p) const {
     for (const char* name : {"gradient", "data", "gamma", "mean", "inverse_deviation"}) p.input(name);
+    p.input("beta").only_if(has_beta());
     for (const char* name : {"data", "gamma", "beta"}) p.output(name);
   }
 
@@ -164,63 +212,82 @@ struct NormalizeBackward {
 
   template <class T>
   void compute(const KernelCall& call) const {
-    const Rows rows(call.in[0].shape);
-    const T* dy = call.input<T>(0);
-    const T* x = call.input<T>(1);
-    const T* mean = call.input<T>(3);
-    const Scratch<T> block_sums(2 * rows.blocks * rows.channels);
-    rows.for_each_block<T>([=, sums = block_sums.data()](int64_t block) {
-      T* plain = sums + (2 * block * rows.channels);
-      T* weighted = plain + rows.channels;
-      std::fill_n(plain, 2 * rows.channels, T{0});
-      rows.for_each_element(block, [=](int64_t index, int64_t channel) {
-        plain[channel] += dy[index];
-        weighted[channel] += dy[index] * (x[index] - mean[channel]);
-      });
+    const ChannelRows<T> rows(call.in[0].shape);
+    const Normalization<T> normalization(rows, call, 1, has_beta() ? call.input<T>(5) : nullptr);
+    with_activation<T>(fused, [&](auto /*function*/, auto gradient) {
+      const auto flow = [gradient, dy = call.input<T>(0), normalized = normalization.function()](
+                            int64_t index, int64_t column) {
+        return gradient(dy[index], normalized(index, column));
+      };
+      propagate(call, rows, normalization, flow);
     });
-    std::vector<double> totals(2 * rows.channels);
-    for (int64_t block = 0; block < rows.blocks; ++block) {
-      for (size_t index = 0; index < totals.size(); ++index)
-        totals[index] += block_sums[(2 * block * rows.channels) + index];
-    }
+  }
 
-    // dx = scale * (dy - offset - (x - mean) * slope)
-    const Scratch<T> factors(3 * rows.channels);
-    T* scale = factors.data();
-    T* offset = scale + rows.channels;
-    T* slope = offset + rows.channels;
+  // dx = scale * (flow - offset - (x - mean) * slope)
+  template <class T, class Flow>
+  static void propagate(const KernelCall& call, const ChannelRows<T>& rows,
+                        const Normalization<T>& normalization, const Flow& flow) {
+    const T* x = normalization.data;
+    const T* centre = normalization.centres.data();
+    const auto sums = rows.sums([=](int64_t index, int64_t column) {
+      const T value = flow(index, column);
+      return std::pair(value, value * (x[index] - centre[column]));
+    });
+    const T* inverse_deviation = call.input<T>(4);
     for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      const double inverse_deviation = call.input<T>(4)[channel];
-      const double gamma_gradient = totals[rows.channels + channel] * inverse_deviation;
-      call.output<T>(1)[channel] = static_cast<T>(gamma_gradient);
-      call.output<T>(2)[channel] = static_cast<T>(totals[channel]);
-      scale[channel] = static_cast<T>(call.input<T>(2)[channel] * inverse_deviation);
-      offset[channel] = static_cast<T>(totals[channel] / static_cast<double>(rows.count));
-      slope[channel] = static_cast<T>(gamma_gradient * inverse_deviation / static_cast<double>(rows.count));
+      call.output<T>(1)[channel] = static_cast<T>(sums[1][channel] * inverse_deviation[channel]);
+      call.output<T>(2)[channel] = static_cast<T>(sums[0][channel]);
     }
-    rows.for_each_block<T>([=, dx = call.output<T>(0)](int64_t block) {
-      rows.for_each_element(block, [=](int64_t index, int64_t channel) {
-        dx[index] =
-            scale[channel] * (dy[index] - offset[channel] - ((x[index] - mean[channel]) * slope[channel]));
-      });
+    const auto count = static_cast<double>(rows.count);
+    const Scratch<T> offsets = rows.by_column([&](int64_t channel) { return sums[0][channel] / count; });
+    const Scratch<T> slopes = rows.by_column([&](int64_t channel) {
+      return sums[1][channel] * inverse_deviation[channel] * inverse_deviation[channel] / count;
+    });
+    rows.for_each([=, dx = call.output<T>(0), scale = normalization.scales.data(), offset = offsets.data(),
+                   slope = slopes.data()](int64_t index, int64_t column) {
+      dx[index] = scale[column] *
+                  (flow(index, column) - offset[column] - ((x[index] - centre[column]) * slope[column]));
     });
   }
 
   Values expand(const Call& c) const {
+    require(!has_beta(), "a fused activation has no second derivative");
     const Value& dy = c.in[0];
     const Value& gamma = c.in[2];
     const Value normalized = (c.in[1] - c.in[3]) * c.in[4];
     const Value weighted = dy * normalized;
-    const Dims axes = row_axes(dy);
+    Dims axes;
+    for (int axis = 0; axis + 1 < dy.rank(); ++axis) axes.push_back(axis);
     return {(dy - mean_over(dy, axes) - normalized * mean_over(weighted, axes)) * (gamma * c.in[4]),
             sum_to(weighted, gamma.shape()), sum_to(dy, gamma.shape())};
   }
 };
 
+struct MeasureAndNormalize : MovingStatistics {
+  void ports(Ports& p) const {
+    for (const char* name : {"data", "gamma", "beta"}) p.input(name);
+    p.output("output");
+    statistics_ports(p);
+  }
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    infer_statistics(io);
+  }
+  Values expand(const Call& c) const {
+    const Values measured = call_all("_internal_measure_channels", {c.in[0], c.in[3], c.in[4]}, c.attributes);
+    return {call("_internal_normalize_channels", {c.in[0], c.in[1], measured[0], measured[1], c.in[2]}),
+            measured[0], measured[1]};
+  }
+};
+
 void declare_batch_norm_kernels() {
-  declare<Normalize>("_internal_batch_norm",
-                     "Normalises the channels on the last axis by the statistics of the batch.")
-      .in_place();
+  declare<MeasureAndNormalize>("_internal_batch_norm",
+                               "Normalises the channels on the last axis by the statistics of the batch.");
+  declare<Measure>("_internal_measure_channels", "Finds those statistics, and updates the moving ones.");
+  declare<Normalize>("_internal_normalize_channels",
+                     "Normalises the channels by the statistics that were found for them.")
+      .in_place({0, 5})
+      .cheap_to_repeat();
   declare<NormalizeBackward>("_backward_batch_norm", "The gradients of that normalisation.").in_place();
 }
 

@@ -1,9 +1,7 @@
 #pragma once
 
-#include "mx/common/parallel.h"
 #include "mx/kernels/convolution.h"
 #include "mx/kernels/gemm.h"
-#include "mx/kernels/strided.h"
 #include "mx/resource/scratch.h"
 
 namespace mx {
@@ -15,8 +13,7 @@ class RepeatedProduct {
  public:
   /// `weight` has no gaps between its rows. With `accumulates`, `apply` adds to its result.
   RepeatedProduct(GemmSizes sizes, Matrix<T> weight, bool accumulates, int64_t uses)
-      : sizes_(sizes), weight_(weight) {
-    convolution_.has_residual = accumulates;
+      : sizes_(sizes), weight_(weight), accumulates_(accumulates) {
     if constexpr (std::is_same_v<T, float>) {
       if (uses >= least_uses && sizes.rows > 0) pack();
     }
@@ -24,10 +21,10 @@ class RepeatedProduct {
 
   void apply(const T* left, T* result) const {
     if constexpr (std::is_same_v<T, float>) {
-      if (packed_) return convolution_.run(left, packed_->data(), nullptr, result);
+      const Destination to{result, sizes_.columns, nullptr, accumulates_ ? result : nullptr, sizes_.columns};
+      if (packed_) return convolution_.run(left, sizes_.depth, packed_->data(), to);
     }
-    gemm<T>(sizes_, {left, sizes_.depth}, weight_, result, sizes_.columns, 1,
-            convolution_.has_residual ? 1 : 0);
+    gemm<T>(sizes_, {left, sizes_.depth}, weight_, result, sizes_.columns, 1, accumulates_ ? 1 : 0);
   }
 
  private:
@@ -37,19 +34,16 @@ class RepeatedProduct {
     ConvolutionGeometry& geometry = convolution_.geometry;
     geometry.window.rank = 1;
     geometry.window.axes.back() = {.input = sizes_.rows, .output = sizes_.rows};
-    geometry.channels = sizes_.depth;
-    geometry.filters = sizes_.columns;
-    convolution_.threads = available_threads();
-    if (!PackedConvolution::is_available(geometry)) return;
-    float* packed = packed_.emplace(convolution_.packed_elements()).data();
-    if (weight_.is_transposed) return convolution_.pack(weight_.data, packed);
-    const ScratchView filters({sizes_.columns, sizes_.depth}, DType::float32);
-    copy_strided(Strided(view_of(weight_.data, {sizes_.depth, sizes_.columns})).permuted({1, 0}), filters);
-    convolution_.pack(filters.as<float>(), packed);
+    convolution_.is_transposed = !weight_.is_transposed;
+    geometry.channels = weight_.is_transposed ? sizes_.depth : sizes_.columns;
+    geometry.filters = weight_.is_transposed ? sizes_.columns : sizes_.depth;
+    if (convolution_.is_possible())
+      convolution_.pack(weight_.data, packed_.emplace(convolution_.packed_elements()).data());
   }
 
   GemmSizes sizes_;
   Matrix<T> weight_;
+  bool accumulates_;
   PackedConvolution convolution_;
   std::optional<Scratch<float>> packed_;
 };

@@ -117,6 +117,7 @@ void declare_concat() {
       .counted_by("num_args");
   declare<Concat>("Concat", "Joins arrays along an axis.")
       .aliases({"concat", "_sparse_concat"})
+      .concatenation()
       .counted_by("num_args");
 }
 

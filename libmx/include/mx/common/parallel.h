@@ -16,6 +16,12 @@ void set_team_size(int threads);
 /// The threads that a kernel may use from here: the team inside a TeamScope, otherwise one.
 int available_threads();
 
+/// `available_threads`, or one if `work`, in elements touched, is too little to share.
+int threads_for(double work);
+
+/// The size of the cache that a core has to itself, which kernels cut their work to fit.
+int64_t core_cache_bytes();
+
 /// Lends the team to the current thread. The engine lets one thread at a time do so.
 class TeamScope {
  public:
@@ -28,8 +34,12 @@ class TeamScope {
   bool had_team_;
 };
 
-/// Ends the OpenMP threads that the current thread started. A forked child would wait for them.
+/// Ends the team's threads, which a forked child would not inherit. They start again when needed.
 void release_team();
+
+/// Calls `body(task, member)` for each task in [0, count). `threads` comes from `threads_for`. Each member
+/// takes a run of tasks in order, then helps the others, so results must not depend on `member`.
+void parallel_tasks(int64_t count, int threads, FunctionRef<void(int64_t, int)> body);
 
 /// Calls `body(begin, end)` on ranges that cover [0, count), side by side where that pays.
 /// `item_cost` is roughly the number of elements that one item touches. `body` may throw.

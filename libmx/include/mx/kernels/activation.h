@@ -5,9 +5,9 @@
 
 namespace mx {
 
-/// A function that a convolution or a dense layer can apply as it stores its result.
+/// A function that is cheap enough to apply as a result is stored.
 struct Activation {
-  enum class Kind : uint8_t { none, relu, leaky_relu, clip, sigmoid, tanh };
+  enum class Kind : uint8_t { none, relu, leaky_relu, clip };
 
   Kind kind = Kind::none;
   float alpha = 0;  ///< The slope of `leaky_relu`; the lower bound of `clip`.

@@ -1,11 +1,13 @@
 #pragma once
 
-#include "mx/kernels/activation.h"
+#include <optional>
+
+#include "mx/kernels/destination.h"
 #include "mx/kernels/window.h"
 
 /// \file
 /// Convolutions of channels-last images with weights of shape (filters, channels / groups, taps...).
-/// float goes through oneDNN where it can; the portable path gathers patches and multiplies them.
+/// float has kernels of its own; double, and windows of extreme sizes, gather patches and multiply them.
 
 namespace mx {
 
@@ -24,27 +26,35 @@ void convolve(const ConvolutionGeometry& geometry, const T* data, const T* weigh
 
 /// The adjoint of `convolve` in its data, also known as transposed convolution.
 template <class T>
-void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, const T* weight, T* data);
+void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, const T* weight, const T* bias,
+                      T* data);
 
 /// The adjoint of `convolve` in its weight.
 template <class T>
 void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output, T* weight);
 
-/// `activation(convolution + bias + residual)`, with weights rearranged beforehand for this very use.
+enum class ConvolutionMethod : uint8_t { direct, depthwise, winograd };
+
+/// A float32 convolution, or its adjoint in the data, with weights that were rearranged beforehand.
+/// Their arrangement does not depend on the batch or on the size of the images.
 struct PackedConvolution {
   ConvolutionGeometry geometry;
-  bool has_bias = false;
-  bool has_residual = false;
-  Activation activation;
-  int threads = 1;  ///< The arrangement may depend on it.
+  bool is_transposed = false;
+  ConvolutionMethod method = ConvolutionMethod::direct;
 
-  /// Whether `pack` and `run` can be used for this geometry.
-  static bool is_available(const ConvolutionGeometry& geometry);
+  /// With the fastest method, if any fits.
+  static std::optional<PackedConvolution> choose(const ConvolutionGeometry& geometry,
+                                                 bool is_transposed = false);
+  /// Whether the method can do this geometry.
+  bool is_possible() const;
+
+  int64_t source_channels() const { return is_transposed ? geometry.filters : geometry.channels; }
+  int64_t target_channels() const { return is_transposed ? geometry.channels : geometry.filters; }
 
   int64_t packed_elements() const;
   void pack(const float* weight, float* packed) const;
-  /// With a residual, `output` holds it on entry.
-  void run(const float* data, const float* packed, const float* bias, float* output) const;
+  /// The source's pixels lie `source_stride` apart.
+  void run(const float* source, int64_t source_stride, const float* packed, const Destination& to) const;
 
   friend auto operator<=>(const PackedConvolution&, const PackedConvolution&) = default;
 };

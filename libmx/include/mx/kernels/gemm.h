@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "mx/kernels/destination.h"
+
 namespace mx {
 
 /// A row-major matrix in memory, possibly to be read transposed.
@@ -22,5 +24,8 @@ struct GemmSizes {
 /// `c = alpha * a * b + beta * c` for float or double. With `beta` zero, `c` is not read. Threaded.
 template <class T>
 void gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_stride, T alpha = 1, T beta = 0);
+
+/// `a * b` with a bias, a residual and an activation. Threaded.
+void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to);
 
 }  // namespace mx

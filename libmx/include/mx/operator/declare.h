@@ -16,15 +16,16 @@
 /// | `void infer(Inference&) const` | Shapes. |
 /// | `void infer_dtypes(Inference&) const` | Dtypes, if the ports cannot say them. |
 /// | `void run(const KernelCall&) const` | A kernel that handles dtypes itself. |
-/// | `template <class T> void compute(const KernelCall&) const` | A kernel that sees all operands as float,
-/// or as double if input 0 is float64 or an integer. | | `Values expand(const Call&) const` | The same result
-/// from other operators. Alone, it is the implementation; beside a kernel, it is what gets differentiated. |
+/// | `template <class T> void compute(const KernelCall&) const` | A kernel on float or on double alone. |
+/// | `Values expand(const Call&) const` | The same result from other operators. |
 /// | `Values gradient(const Grad&) const` | The gradient of a kernel or a view. |
-/// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const` | For the layout
-/// pass. | | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. | | `Activation
-/// activation() const` | With EpilogueRole::activation. |
+/// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType>) const` | For the layout pass. |
+/// | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. |
+/// | `Activation activation() const` | With EpilogueRole::activation. |
 /// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
 ///
+/// `compute` sees all operands as double if input 0 is float64 or an integer, and otherwise as float.
+/// Alone, `expand` is the implementation; beside a kernel, it is what gets differentiated.
 /// `expand` and `gradient` may return a single Value.
 
 namespace mx {
@@ -50,6 +51,9 @@ class Declaration {
   Declaration& heavy();
   Declaration& loss_head();
   Declaration& zero_gradient();
+  Declaration& concatenation();
+  Declaration& takes_channel_ranges();
+  Declaration& cheap_to_repeat();
   Declaration& epilogue(EpilogueRole role);
 
  private:

@@ -31,8 +31,11 @@ struct Traits {
   bool is_heavy = false;      ///< Costs much more than touching its operands once.
   bool is_loss_head = false;  ///< Starts a gradient of its own, even if none flows into it.
   bool has_zero_gradient = false;
-  bool reads_values = false;     ///< Its expansion depends on the values of inputs, so it cannot be compiled.
-  uint32_t in_place_inputs = 0;  ///< Bit `i`: output 0 may be the very memory of input `i`.
+  bool reads_values = false;  ///< Its expansion depends on the values of inputs, so it cannot be compiled.
+  bool is_concatenation = false;
+  bool takes_channel_ranges = false;  ///< See ChannelRanges.
+  bool is_cheap_to_repeat = false;    ///< A backward pass may compute it again instead of keeping its output.
+  uint32_t in_place_inputs = 0;       ///< Bit `i`: output 0 may be the very memory of input `i`.
   EpilogueRole epilogue = EpilogueRole::none;
 };
 
@@ -74,6 +77,13 @@ inline int axis_when_channels_last(int64_t axis, int rank) {
   return before == 1 ? rank - 1 : std::max(0, before - 1);
 }
 
+/// What a fused step is for.
+enum class FusionMode : uint8_t {
+  differentiable,  ///< It must have a gradient.
+  final,
+  bfloat16  ///< Final, and the factors of products may be rounded to bfloat16.
+};
+
 /// `activation(x * scale + shift + residual)`, with one scale and shift for each entry of the last
 /// axis. Any part may be missing.
 struct Epilogue {
@@ -81,7 +91,14 @@ struct Epilogue {
   Value shift;
   Value residual;
   Activation activation;
+  FusionMode mode = FusionMode::final;
 };
+
+/// Whether `factor` has one value for each entry of the last axis of `full`.
+inline bool is_per_channel(const Shape& factor, const Shape& full) {
+  return !factor.empty() && factor.rank() <= full.rank() && factor.back() == full.back() &&
+         factor.elements() == factor.back();
+}
 
 /// A definition with its parsed settings. Immutable, and shared between graphs and threads.
 /// Operators are not written against this class: see declare.h.
@@ -99,6 +116,8 @@ class Operator {
   size_t visible_outputs() const;
   bool mutates(size_t input, bool is_training) const;
   bool mutates_any(bool is_training) const;
+  /// Whether an output may be the very memory of an input of its type.
+  bool may_overwrite(size_t output, size_t input) const;
   /// Fails, naming the inputs, unless there are `count` of them.
   void check_input_count(size_t count) const;
 

@@ -1,17 +1,12 @@
-#include "mx/kernels/convolution.h"
-
+#include "methods.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
 #include "mx/resource/scratch.h"
-#include "onednn_convolution.h"
 
 namespace mx {
 namespace {
 
-template <class T>
-constexpr bool may_use_onednn = MX_WITH_ONEDNN != 0 && std::is_same_v<T, float>;
-
-/// The portable path: for one group, and a band of output pixels at a time, a convolution is the
+/// For one group, and a band of output pixels at a time, a convolution is the
 /// product of a matrix of patches with the weights.
 template <class T>
 class PatchProducts {
@@ -72,35 +67,33 @@ class PatchProducts {
   Scratch<T> weights_;
 };
 
+template <class T>
+void start_with_bias(const T* bias, const Shape& rows, T* result) {
+  const T zero = 0;
+  const View row = bias == nullptr ? view_of(&zero) : view_of(bias, {rows[1]});
+  copy_strided(Strided(row).broadcast_to(rows), view_of(result, rows));
+}
+
 }  // namespace
 
 template <class T>
-void convolve(const ConvolutionGeometry& geometry, const T* data, const T* weight, const T* bias, T* output) {
-  if constexpr (may_use_onednn<T>) {
-    if (PackedConvolution::is_available(geometry))
-      return onednn::convolve(geometry, data, weight, bias, output);
-  }
-  const Shape rows = {geometry.window.output_pixels(), geometry.filters};
-  if (bias != nullptr)
-    copy_strided(Strided(view_of(bias, {geometry.filters})).broadcast_to(rows), view_of(output, rows));
+void patches::convolve(const ConvolutionGeometry& geometry, const T* data, const T* weight, const T* bias,
+                       T* output) {
+  start_with_bias(bias, {geometry.window.output_pixels(), geometry.filters}, output);
   const PatchProducts<T> products(geometry);
   const int64_t length = products.patch_length;
   products.load_weights(weight);
   products.for_each_band([&](const auto& band) {
     gather_patches(geometry.window, band.channels, data, band.begin, band.end, band.patches);
     gemm<T>({band.end - band.begin, products.group_filters, length}, {band.patches, length},
-            {band.weights, length, true}, output + band.output_offset, geometry.filters, 1,
-            bias == nullptr ? 0 : 1);
+            {band.weights, length, true}, output + band.output_offset, geometry.filters, 1, 1);
   });
 }
 
 template <class T>
-void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, const T* weight, T* data) {
-  if constexpr (may_use_onednn<T>) {
-    if (PackedConvolution::is_available(geometry))
-      return onednn::convolve_to_data(geometry, output, weight, data);
-  }
-  std::fill_n(data, geometry.window.input_pixels() * geometry.channels, T{0});
+void patches::convolve_to_data(const ConvolutionGeometry& geometry, const T* output, const T* weight,
+                               const T* bias, T* data) {
+  start_with_bias(bias, {geometry.window.input_pixels(), geometry.channels}, data);
   const PatchProducts<T> products(geometry);
   const int64_t length = products.patch_length;
   products.load_weights(weight);
@@ -112,11 +105,8 @@ void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, cons
 }
 
 template <class T>
-void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output, T* weight) {
-  if constexpr (may_use_onednn<T>) {
-    if (PackedConvolution::is_available(geometry))
-      return onednn::convolve_to_weight(geometry, data, output, weight);
-  }
+void patches::convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output,
+                                 T* weight) {
   const PatchProducts<T> products(geometry);
   const int64_t length = products.patch_length;
   products.clear_weights();
@@ -129,11 +119,14 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
   products.store_weights(weight);
 }
 
-template void convolve(const ConvolutionGeometry&, const float*, const float*, const float*, float*);
-template void convolve(const ConvolutionGeometry&, const double*, const double*, const double*, double*);
-template void convolve_to_data(const ConvolutionGeometry&, const float*, const float*, float*);
-template void convolve_to_data(const ConvolutionGeometry&, const double*, const double*, double*);
-template void convolve_to_weight(const ConvolutionGeometry&, const float*, const float*, float*);
-template void convolve_to_weight(const ConvolutionGeometry&, const double*, const double*, double*);
+template void patches::convolve(const ConvolutionGeometry&, const float*, const float*, const float*, float*);
+template void patches::convolve(const ConvolutionGeometry&, const double*, const double*, const double*,
+                                double*);
+template void patches::convolve_to_data(const ConvolutionGeometry&, const float*, const float*, const float*,
+                                        float*);
+template void patches::convolve_to_data(const ConvolutionGeometry&, const double*, const double*,
+                                        const double*, double*);
+template void patches::convolve_to_weight(const ConvolutionGeometry&, const float*, const float*, float*);
+template void patches::convolve_to_weight(const ConvolutionGeometry&, const double*, const double*, double*);
 
 }  // namespace mx

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <functional>
+#include <thread>
+
+namespace mx {
+
+/// Starts a thread that leaves signals to the host program's threads.
+std::thread start_without_signals(std::function<void()> body);
+
+/// Tells the core that this thread is in a loop that waits for another.
+inline void relax_core() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+}  // namespace mx

@@ -1,0 +1,94 @@
+#include "mx/kernels/convolution.h"
+
+#include "methods.h"
+#include "mx/common/environment.h"
+#include "mx/resource/scratch.h"
+#include "regions.h"
+
+namespace mx {
+namespace {
+
+bool is_depthwise(const ConvolutionGeometry& geometry) {
+  return geometry.groups == geometry.channels && geometry.groups == geometry.filters;
+}
+
+void pack_and_run(const PackedConvolution& convolution, const float* source, const float* weight,
+                  const float* bias, float* target) {
+  const Scratch<float> packed(convolution.packed_elements());
+  convolution.pack(weight, packed.data());
+  convolution.run(source, convolution.source_channels(), packed.data(),
+                  {target, convolution.target_channels(), bias});
+}
+
+}  // namespace
+
+std::optional<PackedConvolution> PackedConvolution::choose(const ConvolutionGeometry& geometry,
+                                                           bool is_transposed) {
+  PackedConvolution convolution{geometry, is_transposed};
+  if (!convolution.is_possible()) return std::nullopt;
+  if (geometry.groups > 1 && is_depthwise(geometry)) {
+    convolution.method = ConvolutionMethod::depthwise;
+  } else if (winograd::is_possible(geometry) && winograd::pays(geometry) && !is_disabled("winograd")) {
+    convolution.method = ConvolutionMethod::winograd;
+  }
+  return convolution;
+}
+
+bool PackedConvolution::is_possible() const {
+  if (method == ConvolutionMethod::depthwise && !is_depthwise(geometry)) return false;
+  if (method == ConvolutionMethod::winograd && !winograd::is_possible(geometry)) return false;
+  return Regions::are_modest(geometry, is_transposed);
+}
+
+void PackedConvolution::run(const float* source, int64_t source_stride, const float* packed,
+                            const Destination& to) const {
+  switch (method) {
+    case ConvolutionMethod::direct: return direct::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::depthwise: return depthwise::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);
+  }
+}
+
+template <class T>
+void convolve(const ConvolutionGeometry& geometry, const T* data, const T* weight, const T* bias, T* output) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (const auto packed = PackedConvolution::choose(geometry))
+      return pack_and_run(*packed, data, weight, bias, output);
+  }
+  patches::convolve(geometry, data, weight, bias, output);
+}
+
+template <class T>
+void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, const T* weight, const T* bias,
+                      T* data) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (const auto packed = PackedConvolution::choose(geometry, true))
+      return pack_and_run(*packed, output, weight, bias, data);
+  }
+  patches::convolve_to_data(geometry, output, weight, bias, data);
+}
+
+template <class T>
+void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output, T* weight) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (const auto packed = PackedConvolution::choose(geometry)) {
+      switch (packed->method) {
+        case ConvolutionMethod::direct: return direct::convolve_to_weight(geometry, data, output, weight);
+        case ConvolutionMethod::depthwise:
+          return depthwise::convolve_to_weight(geometry, data, output, weight);
+        case ConvolutionMethod::winograd: return winograd::convolve_to_weight(geometry, data, output, weight);
+      }
+    }
+  }
+  patches::convolve_to_weight(geometry, data, output, weight);
+}
+
+template void convolve(const ConvolutionGeometry&, const float*, const float*, const float*, float*);
+template void convolve(const ConvolutionGeometry&, const double*, const double*, const double*, double*);
+template void convolve_to_data(const ConvolutionGeometry&, const float*, const float*, const float*, float*);
+template void convolve_to_data(const ConvolutionGeometry&, const double*, const double*, const double*,
+                               double*);
+template void convolve_to_weight(const ConvolutionGeometry&, const float*, const float*, float*);
+template void convolve_to_weight(const ConvolutionGeometry&, const double*, const double*, double*);
+
+}  // namespace mx

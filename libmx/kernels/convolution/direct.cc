@@ -1,0 +1,95 @@
+#include "methods.h"
+#include "mx/common/parallel.h"
+#include "packing.h"
+#include "regions.h"
+
+namespace mx {
+namespace {
+
+constexpr int64_t most_band_pixels = 256;
+
+/// A task is a band of pixels and a panel of columns.
+class DirectRun {
+ public:
+  DirectRun(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+            const float* packed, const Destination& to)
+      : layout_(convolution),
+        tables_(TermTables::of(convolution, source_stride)),
+        source_(source),
+        source_stride_(source_stride),
+        packed_(packed),
+        packed_end_(packed + layout_.elements()),
+        to_(to) {}
+
+  void run() const {
+    const int64_t pixels = tables_->regions.pixels();
+    const int64_t panels = layout_.groups * layout_.panels();
+    const int threads =
+        threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
+    // Threads share out the larger operand, and each reads all of the other.
+    const bool shares_weights = layout_.groups * layout_.columns * layout_.taps > pixels &&
+                                pixels <= 4 * most_band_pixels &&
+                                (panels % threads == 0 || panels >= 4 * int64_t{threads});
+    int64_t bands = ceil_div(pixels, shares_weights ? most_band_pixels : most_band_pixels / 2);
+    if (!shares_weights) bands = std::min(pixels, ceil_div(bands, threads) * threads);
+    const bool weights_stay_cached = layout_.elements() * int64_t{sizeof(float)} < core_cache_bytes() / 2;
+    parallel_tasks(bands * panels, threads, [&](int64_t task, int /*member*/) {
+      const int64_t band = shares_weights ? task % bands : task / panels;
+      const int64_t panel = shares_weights ? task / bands : task % panels;
+      const bool looks_ahead = !weights_stay_cached || shares_weights || band % ceil_div(bands, threads) == 0;
+      run_task(pixels * band / bands, pixels * (band + 1) / bands, panel / layout_.panels(),
+               panel % layout_.panels(), looks_ahead);
+    });
+  }
+
+ private:
+  void run_task(int64_t begin, int64_t end, int64_t group, int64_t panel, bool looks_ahead) const {
+    const Regions& regions = tables_->regions;
+    std::array<Row, most_band_pixels> rows;
+    Row* next = rows.data();
+    regions.for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
+      regions.all()[region].list_rows(first, count, source_stride_, next);
+      next += count;
+    });
+
+    const int64_t columns = layout_.columns_of(panel);
+    const int64_t per_channel = layout_.taps * whole_vectors(columns);
+    const Destination to = to_.from(0, (group * layout_.columns) + (panel * layout_.panel));
+    const float* weights = packed_ + layout_.offset_of(group, panel);
+    for (int64_t channel = 0; channel < layout_.channels; channel += tables_->chunk_channels) {
+      const bool is_last = channel + tables_->chunk_channels >= layout_.channels;
+      const float* const next_weights =
+          weights + (std::min(tables_->chunk_channels, layout_.channels - channel) * per_channel);
+      // The next chunk arrives while this one is used; each region fetches its share.
+      const int64_t ahead =
+          looks_ahead ? std::min(tables_->chunk_channels * per_channel, packed_end_ - next_weights) : 0;
+      int64_t done = 0;
+      regions.for_each_part(begin, end, [&](size_t region, int64_t /*first*/, int64_t count) {
+        const std::vector<Term>& terms = (is_last ? tables_->of_last_chunk : tables_->of_chunk)[region];
+        vector_kernels().multiply(
+            {source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
+             terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
+             next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin)});
+        done += count;
+      });
+      weights = next_weights;
+    }
+  }
+
+  WeightLayout layout_;
+  std::shared_ptr<const TermTables> tables_;
+  const float* source_;
+  int64_t source_stride_;
+  const float* packed_;
+  const float* packed_end_;
+  Destination to_;
+};
+
+}  // namespace
+
+void direct::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+                 const float* packed, const Destination& to) {
+  DirectRun(convolution, source, source_stride, packed, to).run();
+}
+
+}  // namespace mx

@@ -1,0 +1,45 @@
+#include "weight_sums.h"
+
+#include <numeric>
+
+#include "mx/common/parallel.h"
+#include "mx/resource/scratch.h"
+#include "vector_kernels.h"
+
+namespace mx {
+
+void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads, float* weight,
+                         FunctionRef<void(int64_t, int64_t, int64_t, int64_t, float*)> add) {
+  const int64_t panels = layout.groups * layout.panels();
+  const int64_t depth = layout.channels * layout.taps;
+  const bool is_ragged = layout.columns % layout.panel != 0;
+  int64_t slices = is_ragged ? threads : threads / std::gcd<int64_t>(panels, threads);
+  slices = panels >= 4 * int64_t{threads} ? 1 : std::min(slices, items);
+
+  const auto store = [&](int64_t group, int64_t panel, const float* sums, bool accumulates) {
+    float* const filters = weight + (((group * layout.columns) + (panel * layout.panel)) * depth);
+    const int64_t columns = layout.columns_of(panel);
+    vector_kernels().transpose(sums, whole_vectors(columns), depth, columns,
+                               {filters, depth, nullptr, accumulates ? filters : nullptr, depth});
+  };
+  // Without slices, each thread needs room for one panel alone.
+  const int64_t room = depth * whole_vectors(layout.columns_of(0));
+  const Scratch<float> all_sums(room * (slices == 1 ? threads : slices * panels));
+  parallel_tasks(slices * panels, threads, [&](int64_t task, int member) {
+    const int64_t slice = task / panels;
+    const int64_t group = task % panels / layout.panels();
+    const int64_t panel = task % layout.panels();
+    float* const sums = all_sums.data() + (room * (slices == 1 ? member : task));
+    std::fill_n(sums, room, 0.0F);
+    add(group, panel, items * slice / slices, items * (slice + 1) / slices, sums);
+    if (slices == 1) store(group, panel, sums, false);
+  });
+  if (slices == 1) return;
+  parallel_each(panels, room * slices, [&](int64_t index) {
+    for (int64_t slice = 0; slice < slices; ++slice)
+      store(index / layout.panels(), index % layout.panels(),
+            all_sums.data() + (room * ((slice * panels) + index)), slice > 0);
+  });
+}
+
+}  // namespace mx

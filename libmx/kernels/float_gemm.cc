@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "mx/common/parallel.h"
+#include "mx/common/shape.h"
+#include "mx/kernels/gemm.h"
+#include "vector_kernels.h"
+
+namespace mx {
+namespace {
+
+constexpr int64_t most_block_rows = 384;
+constexpr int64_t most_block_columns = 128;
+constexpr int64_t most_chunk_terms = 384;
+// The rows of the left operand that meet every panel of a block before the next ones are read.
+constexpr int64_t band_rows = 48;
+
+Matrix<float> transposed(Matrix<float> matrix) {
+  return {matrix.data, matrix.row_stride, !matrix.is_transposed};
+}
+
+/// The left operand is read where it lies, and the right one is packed into panels piece by piece.
+class BlockedProduct {
+ public:
+  /// With `transposes_result`, it is the transposed product that goes to the destination.
+  BlockedProduct(GemmSizes sizes, Matrix<float> left, Matrix<float> right, bool transposes_result)
+      : sizes_(sizes), left_(left), right_(right), transposes_result_(transposes_result) {}
+
+  /// In multiplications of vectors.
+  double cost() const {
+    const auto [rows, columns, depth] = sizes_;
+    const auto vectors = static_cast<double>(ceil_div(columns, kernels_.lanes));
+    const double packing =
+        static_cast<double>(ceil_div(rows, most_block_rows)) * (right_.is_transposed ? 8 : 4);
+    const double storing = transposes_result_ ? 8.0 * static_cast<double>(rows) : 0;
+    return vectors * ((static_cast<double>(depth) * (static_cast<double>(rows) + packing)) + storing);
+  }
+
+  void run(const Destination& to) const {
+    const int threads = threads_for(cost() / 2);
+    const int64_t panels = ceil_div(sizes_.columns, kernels_.panel);
+    int64_t row_blocks = ceil_div(sizes_.rows, most_block_rows);
+    int64_t column_blocks = ceil_div(sizes_.columns, most_block_columns);
+    // Sharing out columns repeats no packing, but reads the left operand again.
+    if (sizes_.columns >= sizes_.rows && panels >= threads) {
+      column_blocks = ceil_div(column_blocks, threads) * threads;
+    } else if (row_blocks * column_blocks < 4 * int64_t{threads}) {
+      while (row_blocks * column_blocks % threads != 0) ++row_blocks;
+    }
+    const int64_t rows = ceil_div(sizes_.rows, row_blocks);
+    const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
+    column_blocks = ceil_div(sizes_.columns, columns);
+    parallel_tasks(ceil_div(sizes_.rows, rows) * column_blocks, threads, [&](int64_t task, int /*member*/) {
+      const int64_t row = task / column_blocks * rows;
+      const int64_t column = task % column_blocks * columns;
+      run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
+                to);
+    });
+  }
+
+ private:
+  struct Block {
+    int64_t first_row;
+    int64_t first_column;
+    int64_t rows;
+    int64_t columns;
+  };
+
+  void run_block(const Block& block, const Destination& to) const {
+    constexpr int64_t packed_count = most_chunk_terms * most_block_columns;
+    float* const packed = thread_workspace(packed_count + (most_block_rows * most_block_columns));
+    if (!transposes_result_) return multiply(block, packed, to.from(block.first_row, block.first_column));
+    const Destination sums{packed + packed_count, whole_vectors(block.columns)};
+    multiply(block, packed, sums);
+    kernels_.transpose(sums.data, sums.stride, block.rows, block.columns,
+                       to.from(block.first_column, block.first_row));
+  }
+
+  void multiply(const Block& block, float* packed, const Destination& to) const {
+    const int64_t row_step = left_.is_transposed ? 1 : left_.row_stride;
+    const int64_t term_step = left_.is_transposed ? left_.row_stride : 1;
+    // Offsets within a chunk have 32 bits.
+    const int64_t longest = std::clamp<int64_t>(
+        std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step), 1, most_chunk_terms);
+    const int64_t chunks = std::max<int64_t>(1, ceil_div(sizes_.depth, longest));
+    const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
+    std::array<Row, most_block_rows> rows;
+    for (int64_t row = 0; row < block.rows; ++row) rows[row] = {(block.first_row + row) * row_step, row};
+    std::array<Term, most_chunk_terms> terms;
+    for (int64_t term = 0; term < chunk; ++term)
+      terms[term] = {static_cast<int32_t>(term * term_step), static_cast<int32_t>(term)};
+
+    for (int64_t index = 0; index < chunks; ++index) {
+      const int64_t first = index * chunk;
+      const int64_t depth = std::min(chunk, sizes_.depth - first);
+      pack(block, first, depth, packed);
+      const Destination part = to.for_part(index == 0, index + 1 == chunks);
+      for (int64_t row = 0, count = 0; row < block.rows; row += count) {
+        count = block.rows - row < 2 * band_rows ? block.rows - row : band_rows;
+        for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
+          kernels_.multiply({left_.data + (first * term_step), &rows[row], count, packed + (column * depth),
+                             std::min(kernels_.panel, block.columns - column), terms.data(), depth,
+                             part.from(0, column)});
+        }
+      }
+    }
+  }
+
+  void pack(const Block& block, int64_t first_term, int64_t depth, float* packed) const {
+    const int64_t stride = right_.row_stride;
+    std::array<Row, most_chunk_terms> rows;
+    for (int64_t term = 0; term < depth; ++term) rows[term].target = first_term + term;
+    for (int64_t offset = 0; offset < block.columns; offset += kernels_.panel) {
+      const int64_t column = block.first_column + offset;
+      const int64_t columns = std::min(kernels_.panel, block.columns - offset);
+      const int64_t width = whole_vectors(columns);
+      float* const panel = packed + (offset * depth);
+      if (right_.is_transposed) {
+        if (width != columns) std::fill_n(panel, width * depth, 0.0F);
+        kernels_.transpose(right_.data + (column * stride) + first_term, stride, columns, depth,
+                           {panel, width});
+      } else {
+        kernels_.pack_rows(right_.data + column, stride, rows.data(), depth, columns, panel);
+      }
+    }
+  }
+
+  const VectorKernels& kernels_ = vector_kernels();
+  GemmSizes sizes_;
+  Matrix<float> left_;
+  Matrix<float> right_;
+  bool transposes_result_;
+};
+
+}  // namespace
+
+// A dense layer on a modest batch runs as the transposed product, so its weights need no packed copy.
+void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to) {
+  if (sizes.rows == 0 || sizes.columns == 0) return;
+  const BlockedProduct plain(sizes, a, b, false);
+  const BlockedProduct swapped({sizes.columns, sizes.rows, sizes.depth}, transposed(b), transposed(a), true);
+  (plain.cost() <= swapped.cost() ? plain : swapped).run(to);
+}
+
+}  // namespace mx

@@ -1,0 +1,86 @@
+#pragma once
+
+#include "lanes.h"
+
+// Products in which columns do not mix, as in a depthwise convolution.
+
+namespace mx {
+namespace {
+
+inline constexpr int column_block_vectors = registers / 8;
+
+/// Calls `body(first, vectors, last)` for blocks of columns, where `last` is the access to a block's last
+/// vector.
+template <class Body>
+MX_INLINE inline void for_each_column_block(int64_t columns, const Body& body) {
+  constexpr int64_t width = column_block_vectors * lanes;
+  int64_t first = 0;
+  for (; first + width <= columns; first += width)
+    body(first, std::integral_constant<int, column_block_vectors>(), AllLanes());
+  if (first == columns) return;
+  with_constant<column_block_vectors>(padded(columns - first) / lanes, [&](auto vectors) MX_INLINE {
+    body(first, vectors, FirstLanes(columns - first - ((vectors - 1) * lanes)));
+  });
+}
+
+template <int vectors, class Access>
+MX_INLINE inline Vector load_of_block(const float* from, int vector, const Access& last) {
+  return vector + 1 == vectors ? last.load(from + (vector * lanes)) : AllLanes::load(from + (vector * lanes));
+}
+
+template <int rows>
+[[gnu::noinline]] void multiply_rows_by_column(const Product& product, const Row* tile) {
+  const int64_t right_stride = padded(product.columns);
+  for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
+    Block<rows, vectors> sums{};
+    for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
+      const float* const left = product.left + term->left + first;
+      const float* const right = product.right + (term->right * right_stride) + first;
+      sums.for_each([&](auto row, auto vector) MX_INLINE {
+        sums.values[row][vector] += load_of_block<vectors>(left + tile[row].left, vector, last) *
+                                    AllLanes::load(right + (vector * lanes));
+      });
+    }
+    sums.store(product.to, first, [&](int row) MX_INLINE { return tile[row].target; }, last);
+  });
+}
+
+inline void multiply_by_column(const Product& product) {
+  constexpr int rows = 4;
+  int64_t row = 0;
+  for (; row + rows <= product.row_count; row += rows)
+    multiply_rows_by_column<rows>(product, product.rows + row);
+  for (; row < product.row_count; ++row) multiply_rows_by_column<1>(product, product.rows + row);
+}
+
+template <int terms>
+[[gnu::noinline]] void sum_terms_by_column(const Product& product, const Term* group, int64_t right_stride,
+                                           float* sums) {
+  for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
+    Block<terms, vectors> block{};
+    for (const Row* row = product.rows; row != product.rows + product.row_count; ++row) {
+      const float* const left = product.left + row->left + first;
+      const float* const right = product.right + (row->target * right_stride) + first;
+      block.for_each([&](auto term, auto vector) MX_INLINE {
+        block.values[term][vector] += load_of_block<vectors>(left + group[term].left, vector, last) *
+                                      load_of_block<vectors>(right, vector, last);
+      });
+    }
+    const int64_t stride = padded(product.columns);
+    block.store(
+        {sums, stride, nullptr, sums, stride}, first,
+        [&](int term) MX_INLINE { return int64_t{group[term].right}; }, AllLanes());
+  });
+}
+
+inline void sum_by_column(const Product& product, int64_t right_stride, float* sums) {
+  constexpr int terms = 3;
+  int64_t term = 0;
+  for (; term + terms <= product.term_count; term += terms)
+    sum_terms_by_column<terms>(product, product.terms + term, right_stride, sums);
+  for (; term < product.term_count; ++term)
+    sum_terms_by_column<1>(product, product.terms + term, right_stride, sums);
+}
+
+}  // namespace
+}  // namespace mx

@@ -1,0 +1,77 @@
+#pragma once
+
+#include "lanes.h"
+
+namespace mx {
+namespace {
+
+/// Exchanges the odd runs of `run` lanes in `a` with the even ones in `b`.
+template <int run, int... lane>
+MX_INLINE inline void exchange_runs(Vector& a, Vector& b, std::integer_sequence<int, lane...> /*lanes*/) {
+  const Vector evens = __builtin_shufflevector(a, b, ((lane & run) == 0 ? lane : lanes + lane - run)...);
+  b = __builtin_shufflevector(a, b, ((lane & run) == 0 ? lane + run : lanes + lane)...);
+  a = evens;
+}
+
+template <int run = lanes / 2>
+MX_INLINE inline void transpose_square(Block<lanes, 1>& square) {
+  unrolled<lanes>([&](auto row) MX_INLINE {
+    if constexpr ((row & run) == 0)
+      exchange_runs<run>(square.values[row][0], square.values[row + run][0],
+                         std::make_integer_sequence<int, lanes>());
+  });
+  if constexpr (run > 1) transpose_square<run / 2>(square);
+}
+
+[[gnu::noinline]] inline void transpose_edge(const float* from, int64_t stride, int64_t first_row,
+                                             int64_t rows, int64_t first_column, int64_t columns,
+                                             const Destination& to) {
+  Block<lanes, 1> square;
+  const FirstLanes source(columns);
+  unrolled<lanes>([&](auto row) MX_INLINE {
+    square.values[row][0] = row < rows ? source.load(from + (row * stride)) : Vector{};
+  });
+  transpose_square(square);
+  const Destination own = to;
+  unrolled<lanes>([&](auto column) MX_INLINE {
+    Block<1, 1> line{{{square.values[column][0]}}};
+    if (column < columns)
+      line.store(
+          own, first_row, [&](int /*row*/) MX_INLINE { return first_column + column; }, FirstLanes(rows));
+  });
+}
+
+inline void transpose(const float* from, int64_t stride, int64_t rows, int64_t columns,
+                      const Destination& to) {
+  // A few squares' worth of rows at a time: both sides then stay within few enough streams to prefetch.
+  constexpr int64_t band = 64;
+  for (int64_t first = 0; first < rows; first += band) {
+    for (int64_t column = 0; column < columns; column += lanes) {
+      for (int64_t row = first; row < smaller(rows, first + band); row += lanes) {
+        const float* const corner = from + (row * stride) + column;
+        if (row + lanes > rows || column + lanes > columns) {
+          transpose_edge(corner, stride, row, smaller(lanes, rows - row), column,
+                         smaller(lanes, columns - column), to);
+          continue;
+        }
+        Block<lanes, 1> square;
+        unrolled<lanes>([&](auto line)
+                            MX_INLINE { square.values[line][0] = AllLanes::load(corner + (line * stride)); });
+        transpose_square(square);
+        square.store(to, row, [&](int line) MX_INLINE { return column + line; }, AllLanes());
+      }
+    }
+  }
+}
+
+inline void pack_rows(const float* from, int64_t stride, const Row* rows, int64_t count, int64_t columns,
+                      float* packed) {
+  for (const Row* row = rows; row != rows + count; ++row, packed += padded(columns)) {
+    const float* const source = from + (row->target * stride);
+    for_each_vector(columns, [&](int64_t first, const auto& access)
+                                 MX_INLINE { AllLanes::store(packed + first, access.load(source + first)); });
+  }
+}
+
+}  // namespace
+}  // namespace mx

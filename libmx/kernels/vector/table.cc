@@ -1,0 +1,23 @@
+#include "by_column.h"
+#include "product.h"
+#include "rearrange.h"
+#include "winograd.h"
+
+namespace mx {
+
+// The build names the table after the instruction set that it compiles this file for.
+extern const VectorKernels MX_KERNEL_TABLE = {
+    .lanes = lanes,
+    .panel = panel_vectors * lanes,
+    .multiply = multiply<FloatArithmetic>,
+    .multiply_by_column = multiply_by_column,
+    .sum_by_column = sum_by_column,
+    .transpose = transpose,
+    .pack_rows = pack_rows,
+    .winograd = {.patch = winograd::from_pixels<6, winograd::of_patch>,
+                 .weights = winograd::weights,
+                 .tile = winograd::tile,
+                 .tile_adjoint = winograd::from_pixels<4, winograd::of_tile>,
+                 .weights_adjoint = winograd::weights_adjoint}};
+
+}  // namespace mx

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+
+#include "mx/kernels/destination.h"
+
+/// \file
+/// The innermost float32 loops of products and convolutions. The sources in vector/ are compiled once for
+/// each instruction set; all blocking and threading is done by their callers, which are compiled once.
+
+namespace mx {
+
+/// One step of a sum: an offset from the start of each left row, and a row of the right operand.
+struct Term {
+  int32_t left;
+  int32_t right;
+};
+
+/// One row of a result: where its left operand starts, and its row in the destination.
+struct Row {
+  int64_t left;
+  int64_t target;
+};
+
+/// `to[row.target][column] = sum over terms of left[row.left + term.left] * right[term.right][column]`.
+/// The two tables make this a matrix product, a convolution with any window, or the gradient of either.
+struct Product {
+  const float* left;
+  const Row* rows;
+  int64_t row_count;
+  const float* right;  ///< Its rows are `columns` rounded up to whole vectors.
+  int64_t columns;
+  const Term* terms;
+  int64_t term_count;
+  Destination to;
+  const float* ahead = nullptr;  ///< Memory to fetch into the cache meanwhile.
+  int64_t ahead_count = 0;
+};
+
+/// Winograd's F(4x4, 3x3) turns a patch of 6x6 pixels into a tile of 4x4, through as many products as the
+/// patch has pixels. Transformed values lie `stride` apart, one for each of those positions.
+inline constexpr int64_t winograd_tile = 4;
+inline constexpr int64_t winograd_patch = 6;
+inline constexpr int64_t winograd_positions = winograd_patch * winograd_patch;
+
+struct WinogradTransforms {
+  /// Channels [first, first + count) of a patch's 36 pixels.
+  void (*patch)(const float* const* pixels, int64_t first, int64_t count, float* transformed, int64_t stride);
+  /// `count` rows of nine taps, each `width` wide, which is whole vectors.
+  void (*weights)(const float* taps, int64_t count, int64_t width, float* transformed, int64_t stride);
+  /// Back to a tile's 16 rows in the destination; negative ones are left out.
+  void (*tile)(const float* transformed, int64_t stride, int64_t count, const int64_t* rows,
+               const Destination& to);
+  /// The adjoints of `tile` and `weights`. The second adds to `taps`.
+  void (*tile_adjoint)(const float* const* pixels, int64_t first, int64_t count, float* transformed,
+                       int64_t stride);
+  void (*weights_adjoint)(const float* transformed, int64_t stride, int64_t count, int64_t width,
+                          float* taps);
+};
+
+struct VectorKernels {
+  int64_t lanes;
+  int64_t panel;  ///< The most columns that `multiply` takes.
+
+  void (*multiply)(const Product& product);
+  /// The same for any number of columns, where each has a left operand of its own:
+  /// `left[row.left + term.left + column]`.
+  void (*multiply_by_column)(const Product& product);
+  /// The adjoint of that in `right`, which it adds to `sums`. `product.right` holds the destination's rows.
+  void (*sum_by_column)(const Product& product, int64_t right_stride, float* sums);
+  /// `to[column][row] = from[row][column]`.
+  void (*transpose)(const float* from, int64_t stride, int64_t rows, int64_t columns, const Destination& to);
+  /// Copies rows that start at `from + row.target * stride`, filling each up to whole vectors with zeros.
+  void (*pack_rows)(const float* from, int64_t stride, const Row* rows, int64_t count, int64_t columns,
+                    float* packed);
+  WinogradTransforms winograd;
+};
+
+/// Those of the best instruction set.
+const VectorKernels& vector_kernels();
+
+/// `count` rounded up to whole vectors.
+int64_t whole_vectors(int64_t count);
+
+/// Aligned memory of this thread's own, which lasts until its next call and so stays in its core's cache.
+float* thread_workspace(int64_t count);
+
+}  // namespace mx

@@ -1,0 +1,155 @@
+#include "mx/kernels/convolution.h"
+
+#include <cmath>
+#include <random>
+
+#include "check.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/gemm.h"
+
+// The float32 kernels against float64, which takes another path: patches and BLAS.
+
+namespace mx::test {
+namespace {
+
+class Draws {
+ public:
+  explicit Draws(unsigned seed) : engine_(seed) {}
+
+  int64_t between(int64_t low, int64_t high) {
+    return low + static_cast<int64_t>(engine_() % (high - low + 1));
+  }
+  int64_t one_of(std::initializer_list<int64_t> choices) {
+    return choices.begin()[engine_() % choices.size()];
+  }
+
+  std::vector<double> numbers(int64_t count) {
+    std::vector<double> values(count);
+    for (double& value : values) value = static_cast<double>(between(-1000, 1000)) / 1024;
+    return values;
+  }
+
+ private:
+  std::mt19937 engine_;
+};
+
+std::vector<float> narrowed(const std::vector<double>& values) { return {values.begin(), values.end()}; }
+
+void check_close(const std::vector<float>& got, const std::vector<double>& want, const char* what,
+                 unsigned seed) {
+  double largest = 1;
+  for (const double value : want) largest = std::max(largest, std::abs(value));
+  for (size_t index = 0; index < want.size(); ++index) {
+    require(std::abs(got[index] - want[index]) < 2e-5 * largest, what, " with seed ", seed, " has ",
+            got[index], " at ", index, ", not ", want[index]);
+  }
+}
+
+// Unwritten results stay NaN.
+std::vector<float> unwritten(size_t count) { return std::vector(count, std::nanf("")); }
+
+void check_all_directions(const ConvolutionGeometry& geometry, Draws& draws, unsigned seed) {
+  const std::vector<double> data = draws.numbers(geometry.window.input_pixels() * geometry.channels);
+  const std::vector<double> output = draws.numbers(geometry.window.output_pixels() * geometry.filters);
+  const std::vector<double> weight =
+      draws.numbers(geometry.filters * geometry.channels / geometry.groups * geometry.window.taps());
+  const std::vector<double> bias = draws.numbers(std::max(geometry.channels, geometry.filters));
+
+  std::vector<double> want = output;
+  std::vector<float> got = unwritten(want.size());
+  convolve(geometry, data.data(), weight.data(), bias.data(), want.data());
+  convolve(geometry, narrowed(data).data(), narrowed(weight).data(), narrowed(bias).data(), got.data());
+  check_close(got, want, "convolve", seed);
+
+  want = data;
+  got = unwritten(want.size());
+  convolve_to_data(geometry, output.data(), weight.data(), bias.data(), want.data());
+  convolve_to_data(geometry, narrowed(output).data(), narrowed(weight).data(), narrowed(bias).data(),
+                   got.data());
+  check_close(got, want, "convolve_to_data", seed);
+
+  want = weight;
+  got = unwritten(want.size());
+  convolve_to_weight(geometry, data.data(), output.data(), want.data());
+  convolve_to_weight(geometry, narrowed(data).data(), narrowed(output).data(), got.data());
+  check_close(got, want, "convolve_to_weight", seed);
+}
+
+WindowAxis fitted(WindowAxis axis) {
+  axis.input = std::max(axis.input, axis.extent() - (2 * axis.pad));
+  axis.output = ((axis.input + (2 * axis.pad) - axis.extent()) / axis.stride) + 1;
+  return axis;
+}
+
+template <class Body>
+void for_each_seed(unsigned count, const Body& body) {
+  const TeamScope team;
+  const int threads = team_size();
+  for (unsigned seed = 0; seed < count; ++seed) {
+    Draws draws(seed);
+    set_team_size(static_cast<int>(draws.one_of({1, 2, 3, 8})));
+    body(draws, seed);
+  }
+  set_team_size(threads);
+}
+
+const Test any_window("convolutions with any window", [] {
+  for_each_seed(400, [](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry;
+    SlidingWindow& window = geometry.window;
+    window.batch = draws.between(1, 3);
+    window.rank = static_cast<int>(draws.one_of({1, 2, 2, 3}));
+    for (int axis = 3 - window.rank; axis < 3; ++axis) {
+      window.axes[axis] = fitted({.input = draws.between(1, window.rank == 1 ? 400 : 36 / window.rank),
+                                  .kernel = draws.between(1, 6 - window.rank),
+                                  .stride = draws.one_of({1, 1, 2, 3}),
+                                  .dilation = draws.one_of({1, 1, 1, 2, 5}),
+                                  .pad = draws.one_of({0, 1, 1, 2, 4})});
+    }
+    const bool is_depthwise = draws.between(0, 3) == 0;
+    geometry.groups = is_depthwise ? draws.between(2, 150) : draws.one_of({1, 1, 1, 2, 3});
+    geometry.channels = geometry.groups * (is_depthwise ? 1 : draws.one_of({1, 3, 16, 21, 70}));
+    geometry.filters = geometry.groups * (is_depthwise ? 1 : draws.one_of({1, 5, 16, 40, 75}));
+    check_all_directions(geometry, draws, seed);
+  });
+});
+
+const Test winograd("convolutions by Winograd's method", [] {
+  int chosen = 0;
+  for_each_seed(40, [&](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry{.channels = draws.one_of({16, 19, 64, 150}),
+                                 .filters = draws.one_of({16, 27, 64, 140})};
+    geometry.window.batch = draws.between(1, 3);
+    for (int axis = 1; axis < 3; ++axis)
+      geometry.window.axes[axis] =
+          fitted({.input = draws.between(5, 34), .kernel = 3, .pad = draws.one_of({0, 1, 1, 3})});
+    chosen += PackedConvolution::choose(geometry)->method == ConvolutionMethod::winograd ? 1 : 0;
+    check_all_directions(geometry, draws, seed);
+  });
+  check(chosen > 30);
+});
+
+const Test products("products of any shape", [] {
+  for_each_seed(200, [](Draws& draws, unsigned seed) {
+    const auto side = [&] { return draws.between(1, draws.one_of({3, 40, 130, 900})); };
+    const GemmSizes sizes{side(), side(), side()};
+    const bool a_is_transposed = draws.between(0, 1) == 1;
+    const bool b_is_transposed = draws.between(0, 1) == 1;
+    const int64_t a_stride = (a_is_transposed ? sizes.rows : sizes.depth) + draws.between(0, 2);
+    const int64_t b_stride = (b_is_transposed ? sizes.depth : sizes.columns) + draws.between(0, 2);
+    const int64_t c_stride = sizes.columns + draws.between(0, 2);
+    const std::vector<double> a = draws.numbers(a_stride * (a_is_transposed ? sizes.depth : sizes.rows));
+    const std::vector<double> b = draws.numbers(b_stride * (b_is_transposed ? sizes.columns : sizes.depth));
+    std::vector<double> want = draws.numbers(c_stride * sizes.rows);
+    std::vector<float> got = narrowed(want);
+    const auto beta = static_cast<float>(draws.between(0, 1));
+    gemm<double>(sizes, {a.data(), a_stride, a_is_transposed}, {b.data(), b_stride, b_is_transposed},
+                 want.data(), c_stride, 1, beta);
+    gemm<float>(sizes, {narrowed(a).data(), a_stride, a_is_transposed},
+                {narrowed(b).data(), b_stride, b_is_transposed}, got.data(), c_stride, 1, beta);
+    check_close(got, want, "gemm", seed);
+  });
+});
+
+}  // namespace
+}  // namespace mx::test
