@@ -13,6 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from contest import HERE, PYTHON_VARIABLES, Rules, python_for, run_job
@@ -84,6 +85,21 @@ def describe_machine(rules: Rules) -> str:
     return f"{model[1] if model else platform.machine()}, {rules.threads} threads{cap}"
 
 
+def seconds_of_others() -> float:
+    """The processor time that other programs, and the host of a virtual machine, have taken on our cores."""
+    cores = {f"cpu{core}" for core in os.sched_getaffinity(0)}
+    rows = [row for row in map(str.split, Path("/proc/stat").read_text().splitlines()) if row[0] in cores]
+    user, nice, system, steal = 1, 2, 3, 8
+    ticks = sum(int(row[column]) for row in rows for column in (user, nice, system, steal))
+    return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
+
+
+def measure(job: Job, rules: Rules) -> dict:
+    start, taken = time.perf_counter(), seconds_of_others()
+    record = summarize(job, run_job(job, rules))
+    return record | {"cores_taken_by_others": (seconds_of_others() - taken) / (time.perf_counter() - start)}
+
+
 def draw_chart(results: str, path: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         source = Path(folder, "results.json")
@@ -102,7 +118,7 @@ def main() -> None:
     machine, records = describe_machine(rules), []
     print(machine)
     for job in jobs:
-        records.append(summarize(job, run_job(job, rules)))
+        records.append(measure(job, rules))
         print(describe(records[-1]), flush=True)
     print(describe_groups(records))
     results = json.dumps({"version": 1, "machine": machine, "jobs": records}, indent=1)

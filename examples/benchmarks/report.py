@@ -56,6 +56,9 @@ def describe(record: dict) -> str:
         lines[-1] += (
             f"; memory {ratio:.2f} {verdict(record['memory_target'], ratio <= record['memory_target'])}"
         )
+    # Threads that spin for each other slow down many times over when one of them loses its core.
+    if (cores := record.get("cores_taken_by_others", 0)) > 0.1:
+        lines.append(f"  NOISY: other programs took {cores:.1f} cores meanwhile")
     return "\n".join([*lines, *(f"  WRONG: {fault}" for fault in record["faults"])])
 
 
