@@ -14,6 +14,7 @@ from pathlib import Path
 
 import mx
 from mx._abi import LIBRARY_PATH, PREFIX, lib, new_handle
+from mx._abi import list_of as list_from
 from mx._registry import PreparedOperator
 
 INTEGERS = {"bool": ctypes.c_bool, "int": c_int, "int64_t": c_int64, "dim_t": c_int64, "size_t": c_size_t}
@@ -57,6 +58,9 @@ class Samples:
         self.params = Path("arrays").read_bytes()
         self.record = mx.nd.ones(1).__reduce__()[1][0]
         Path("graph").write_bytes(self.json)
+        Path("table").write_text("1\n")
+        Path("list").write_text("0\t1\ta.png\n")
+        mx.recordio.MXRecordIO("records", "w").write(b"x")
 
     def keep(self, owner):
         self.kept.append(owner)
@@ -94,6 +98,9 @@ class Samples:
             "CachedOpHandle": lambda: new_handle(lib.MXCreateCachedOp, self.keep(self.symbol())),
             "PredictorHandle": lambda: new_handle(lib.MXPredCreate, self.json, None, 0, 1, 0, *shapes),
             "NDListHandle": self.array_list,
+            "DataIterCreator": lambda: c_void_p(list_from(c_void_p, lib.MXListDataIters)[0]),
+            "DataIterHandle": lambda: self.keep(mx.io.CSVIter(data_csv="table", data_shape=1, batch_size=1)),
+            "RecordIOHandle": lambda: new_handle(lib.MXRecordIOReaderCreate, b"records"),
             "PreparedOpHandle": lambda: self.keep(PreparedOperator("add_n", 1)),
             "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),
             "OpHandle": lambda: new_handle(lib.NNGetOpHandle, b"relu"),
@@ -118,6 +125,14 @@ class Samples:
     def special(self, place):
         """The argument for a parameter whose type does not say enough, or None."""
         values = {
+            r"CreateIter\ num_param": lambda: c_uint32(3),
+            r"CreateIter\ keys": lambda: list_of(c_char_p, b"data_csv", b"data_shape", b"batch_size"),
+            r"CreateIter\ vals": lambda: list_of(c_char_p, b"table", b"1", b"1"),
+            r"ReaderCreate\ uri": lambda: b"records",
+            r"RecordIOWriter\w+\ handle": lambda: new_handle(lib.MXRecordIOWriterCreate, b"x"),
+            r"ImageEncode\ image": lambda: self.keep(mx.nd.ones((1, 1), dtype="uint8")),
+            r"ImageEncode\ format": lambda: b"png",
+            r"ImageListLoad\ fname": lambda: b"list",
             r"\ (json|symbol_json_str)": lambda: self.json,
             r"\ (param_bytes|nd_file_bytes|ndarray_buffer)": lambda: self.params,
             r"\ (param_size|nd_file_size) | FromBuffer\ size": lambda: c_size_t(len(self.params)),

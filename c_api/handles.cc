@@ -13,6 +13,9 @@ const char* describe(HandleKind kind) {
     case HandleKind::cached_op: return "a CachedOp";
     case HandleKind::prepared_op: return "a PreparedOp";
     case HandleKind::probe: return "an object of the profiler";
+    case HandleKind::data_iterator: return "a DataIter";
+    case HandleKind::record_reader: return "a RecordIO reader";
+    case HandleKind::record_writer: return "a RecordIO writer";
     default: return "a freed handle, or none at all";
   }
 }

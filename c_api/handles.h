@@ -18,6 +18,12 @@ namespace profiler {
 class Probe;
 }
 
+namespace io {
+class DataIterator;
+class RecordReader;
+class RecordWriter;
+}  // namespace io
+
 /// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
 enum class HandleKind : uint64_t {
   freed = 0x6D78'4861'6E64'6C00,
@@ -29,6 +35,9 @@ enum class HandleKind : uint64_t {
   cached_op,
   prepared_op,
   probe,
+  data_iterator,
+  record_reader,
+  record_writer,
 };
 
 template <class T>
@@ -50,6 +59,12 @@ template <>
 inline constexpr HandleKind kind_of<PreparedOp> = HandleKind::prepared_op;
 template <>
 inline constexpr HandleKind kind_of<profiler::Probe> = HandleKind::probe;
+template <>
+inline constexpr HandleKind kind_of<io::DataIterator> = HandleKind::data_iterator;
+template <>
+inline constexpr HandleKind kind_of<io::RecordReader> = HandleKind::record_reader;
+template <>
+inline constexpr HandleKind kind_of<io::RecordWriter> = HandleKind::record_writer;
 
 template <class T>
 struct Box {

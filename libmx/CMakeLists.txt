@@ -1,5 +1,5 @@
 # Each module may use only those before it.
-set(modules common profiler storage engine resource kernels operator ndarray symbol executor autograd)
+set(modules common profiler storage engine resource kernels operator ndarray symbol executor autograd io)
 
 add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)
@@ -34,7 +34,7 @@ foreach(module IN LISTS modules)
   target_link_libraries(mx_${module} PRIVATE mx_settings)
   target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${module}>)
 endforeach()
-target_link_libraries(mx_modules INTERFACE mx_settings ZLIB::ZLIB ${CMAKE_DL_LIBS})
+target_link_libraries(mx_modules INTERFACE mx_settings $<LINK_ONLY:mx_codecs> ZLIB::ZLIB ${CMAKE_DL_LIBS})
 
 # The innermost loops, once for each instruction set. They rely on inlining, whatever the build type.
 function(mx_add_vector_kernels name source)
@@ -55,4 +55,5 @@ endif()
 
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
 target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
+target_link_libraries(mx_io PRIVATE mx_codecs ZLIB::ZLIB)
 target_include_directories(mx_symbol SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})

@@ -46,8 +46,11 @@ __all__ = [
 
 #: Submodules that are loaded on first use, which keeps `import mx` quick.
 _LAZY_MODULES = {
+    "image": "image",
+    "img": "image",
     "io": "io",
     "profiler": "profiler",
+    "recordio": "recordio",
 }
 
 

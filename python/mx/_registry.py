@@ -17,6 +17,17 @@ from ._dtypes import dtype_name
 Applier = Callable[["Operator", tuple[Any, ...], dict[str, Any]], Any]
 
 
+def docstring(summary: str, arguments: Sequence[Sequence[str]]) -> str:
+    """From the name, type and doc of each argument."""
+    lines = [textwrap.fill(summary, 90), "", "Parameters", "----------"]
+    for name, kind, doc in arguments:
+        lines += [
+            f"{name} : {kind}",
+            *textwrap.wrap(doc, 90, initial_indent="    ", subsequent_indent="    "),
+        ]
+    return "\n".join(lines)
+
+
 class Operator:
     """What the registry says of one operator."""
 
@@ -53,15 +64,6 @@ class Operator:
                 raise TypeError(f"{self.name} got {name} twice")
             keywords[name] = value
         return arguments[:count]
-
-    def docstring(self) -> str:
-        lines = [textwrap.fill(self.doc, 90), "", "Parameters", "----------"]
-        for name, kind, doc in self.arguments:
-            lines += [
-                f"{name} : {kind}",
-                *textwrap.wrap(doc, 90, initial_indent="    ", subsequent_indent="    "),
-            ]
-        return "\n".join(lines)
 
     def signature(self, extra_keywords: Sequence[str]) -> Any:
         from inspect import Parameter, Signature  # slow to import, and only help() needs it
@@ -143,7 +145,7 @@ class OperatorFunction:
     def __init__(self, operator: Operator, apply: Applier, extra_keywords: Sequence[str]) -> None:
         self._operator, self._apply, self._extra_keywords = operator, apply, extra_keywords
         self.__name__ = operator.name
-        self.__doc__ = operator.docstring()
+        self.__doc__ = docstring(operator.doc, operator.arguments)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self._apply(self._operator, arguments, keywords)

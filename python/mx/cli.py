@@ -22,6 +22,36 @@ def _positive(text: str) -> int:
     return int(text)
 
 
+def _add_im2rec_options(parser: argparse.ArgumentParser) -> None:
+    parser.description = (
+        "Write PREFIX.rec and PREFIX.idx from the images that PREFIX.lst names. If there is no such list, "
+        "it is made from the JPEG and PNG files under ROOT, with a label for each folder."
+    )
+    add = parser.add_argument
+    add("prefix", help="the start of the files' names, or a .lst file")
+    add("root", type=Path, help="the folder that the images' paths start from")
+    add("--list", action="store_true", help="only make the list, replacing an old one")
+    add("--exts", nargs="+", default=[".jpeg", ".jpg", ".png"], metavar="EXT", help="the endings of images")
+    add(
+        "--train-ratio",
+        type=float,
+        default=1.0,
+        metavar="PART",
+        help="split into PREFIX_train and PREFIX_val",
+    )
+    add("--test-ratio", type=float, default=0.0, metavar="PART", help="also split off PREFIX_test")
+    add("--no-shuffle", action="store_true", help="list the images in the order of their paths")
+    add("--resize", type=_positive, metavar="SIDE", help="scale the shorter side to this")
+    add("--center-crop", action="store_true", help="cut each image to a square")
+    add("--color", type=int, choices=(-1, 0, 1), help="convert to grey (0) or colour (1)")
+    add("--encoding", choices=(".jpg", ".png"), help="default: .jpg for images that are changed")
+    add("--quality", type=int, help="of JPEG, up to 100 (default: 95); for PNG, a compression up to 9")
+    add("--pass-through", action="store_true", help="copy the files without decoding them as a check")
+    add("--num-thread", type=_positive, default=1, metavar="COUNT", help="images to work on at a time")
+    for always_on in ("--recursive", "--pack-label"):
+        add(always_on, action="store_true", help="always on; accepted as in MXNet's tool")
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="mx", description="A deep-learning runtime for CPUs.")
     parser.add_argument("--version", action="version", version=f"libmx {__version__}")
@@ -36,6 +66,8 @@ def _parser() -> argparse.ArgumentParser:
     )
     demo.add_argument("--epochs", type=_positive, default=5, help="passes over the data (default: 5)")
     demo.add_argument("--prefix", default="fashion-mnist", help="start of the checkpoint's file names")
+
+    _add_im2rec_options(commands.add_parser("im2rec", help="pack a folder or a list of images into RecordIO"))
 
     config = commands.add_parser("config", help="print how to use the library from other languages")
     for name, (description, _) in _CONFIG.items():
@@ -56,6 +88,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         if options.command == "config":
             _print_config(options.items)
+        elif options.command == "im2rec":
+            from . import _im2rec
+
+            _im2rec.run(options)
         else:
             from . import demo
 

@@ -52,3 +52,29 @@ def test_a_description_is_a_pair_that_keeps_its_dtype():
     description = pickle.loads(pickle.dumps(mx.io.DataDesc("x", (2, 3), np.int32, "TN")))
     assert dict([description]) == {"x": (2, 3)}
     assert (description.dtype, description.get_batch_axis(description.layout)) == (np.int32, 1)
+
+
+def test_resized_epochs_restart_the_inner_iterator():
+    batches = mx.io.ResizeIter(mx.io.NDArrayIter(np.arange(3)), 4, reset_internal=False)
+    assert [batch.data[0].item() for batch in batches] == [0, 1, 2, 0]
+    batches.reset()
+    assert [batch.data[0].item() for batch in batches] == [1, 2, 0, 1]
+
+
+def test_prefetching_joins_and_renames():
+    sources = [mx.io.NDArrayIter(sign * np.arange(5), np.zeros(5), 2) for sign in (1, -1)]
+    batches = mx.io.PrefetchingIter(sources, [{"data": "left"}, {"data": "right"}])
+    assert dict(batches.provide_data) == {"left": (2,), "right": (2,)}
+    for _ in range(2):
+        seen = [([array[0].item() for array in batch.data], batch.pad) for batch in batches]
+        assert seen == [([0, 0], 0), ([2, -2], 0), ([4, -4], 1)]
+        batches.reset()
+
+
+def test_prefetching_passes_failures_on():
+    class Failing(mx.io.NDArrayIter):
+        def next(self):
+            raise OSError("the disk is gone")
+
+    with pytest.raises(OSError, match="the disk is gone"):
+        next(mx.io.PrefetchingIter(Failing(np.arange(5))))

@@ -11,6 +11,8 @@ from operator_cases import collect
 #: Operators that a row of the table cannot describe, and the file that tests each.
 TESTED_ELSEWHERE = {
     "_cond": "test_control_flow.py",
+    "_cvimdecode": "test_images.py",
+    "_cvimread": "test_images.py",
     "_foreach": "test_control_flow.py",
     "_while_loop": "test_control_flow.py",
     "_set_value": "test_ndarray.py",

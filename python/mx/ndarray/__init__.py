@@ -11,6 +11,7 @@ from .dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_w
 from .files import load, load_frombuffer, save
 from .ndarray import NDArray, op, waitall
 
+image = op.within("_image_")
 linalg = op.within("_linalg_")
 _internal = op
 
@@ -27,6 +28,7 @@ __all__ = [
     "from_numpy",
     "full",
     "histogram",
+    "image",
     "linalg",
     "linspace",
     "load",

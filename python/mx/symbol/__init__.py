@@ -8,6 +8,7 @@ from .conveniences import histogram, split_v2
 from .creation import Group, Variable, arange, eye, full, linspace, load, load_json, ones, var, zeros
 from .symbol import Symbol, op
 
+image = op.within("_image_")
 linalg = op.within("_linalg_")
 _internal = op
 
@@ -20,6 +21,7 @@ __all__ = [
     "eye",
     "full",
     "histogram",
+    "image",
     "linalg",
     "linspace",
     "load",

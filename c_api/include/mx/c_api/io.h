@@ -1,0 +1,75 @@
+/** \file
+ * Data iterators, RecordIO files, and image files. */
+#ifndef MX_C_API_IO_H
+#define MX_C_API_IO_H
+
+#include "mx/c_api/base.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/** An entry of the registry of iterators, which is never freed. */
+typedef void* DataIterCreator;
+typedef void* DataIterHandle;
+/** A reader or a writer. */
+typedef void* RecordIOHandle;
+
+/** The kinds of iterator, and the docs and arguments of one. All of it stays valid for ever. */
+MX_API int MXListDataIters(uint32_t* out_size, DataIterCreator** out_array);
+MX_API int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char** description,
+                                 uint32_t* num_args, const char*** arg_names, const char*** arg_type_infos,
+                                 const char*** arg_descriptions);
+
+/** Opens an iterator, which is then before its first batch. An unknown key gives a warning on stderr, or a
+ * failure if there is a key "__strict__" (libmx only). */
+MX_API int MXDataIterCreateIter(DataIterCreator handle, uint32_t num_param, const char** keys,
+                                const char** vals, DataIterHandle* out);
+MX_API int MXDataIterFree(DataIterHandle handle);
+
+/** Starts the next epoch. */
+MX_API int MXDataIterBeforeFirst(DataIterHandle handle);
+/** Moves to the next batch, and writes 1; or 0 at the end of the epoch. After a failure in one image, the
+ * next call gives the batch after it. */
+MX_API int MXDataIterNext(DataIterHandle handle, int* out);
+
+/** New handles for the arrays of the current batch. Later batches do not overwrite them. */
+MX_API int MXDataIterGetData(DataIterHandle handle, NDArrayHandle* out);
+MX_API int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle* out);
+/** The ids of its records, or the numbers of its rows. */
+MX_API int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* out_size);
+/** How many examples at its end only fill it up. */
+MX_API int MXDataIterGetPadNum(DataIterHandle handle, int* pad);
+
+/** Creates or empties a file. Records are not buffered, and one that cannot be written whole is taken back.
+ * Only the process that made a writer may write with it. */
+MX_API int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out);
+MX_API int MXRecordIOWriterFree(RecordIOHandle handle);
+MX_API int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size);
+/** Where the next record will start. */
+MX_API int MXRecordIOWriterTell(RecordIOHandle handle, size_t* pos);
+
+/** Threads and forked processes may share a reader. */
+MX_API int MXRecordIOReaderCreate(const char* uri, RecordIOHandle* out);
+MX_API int MXRecordIOReaderFree(RecordIOHandle handle);
+/** The next record, valid until this thread reads another from any reader; NULL at the end of the file. */
+MX_API int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char** buf, size_t* size);
+/** This thread's next read gives the record at `pos`, whatever other threads do in between. */
+MX_API int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
+MX_API int MXRecordIOReaderTell(RecordIOHandle handle, size_t* pos);
+
+/** libmx only. The bytes of a file that holds a uint8 image of grey, RGB or RGBA with the channels last.
+ * `format` is "jpg", with a quality from 0 to 100, or "png", with a compression from 0 to 9. */
+MX_API int MXImageEncode(NDArrayHandle image, const char* format, int quality, size_t* out_size,
+                         const char** out_buf);
+
+/** libmx only. The rows of a `.lst` file. The labels of row i are those from `out_label_starts[i]` up to
+ * `out_label_starts[i + 1]`. */
+MX_API int MXImageListLoad(const char* fname, uint32_t* out_size, const uint64_t** out_ids,
+                           const uint64_t** out_label_starts, const float** out_labels,
+                           const char*** out_paths);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

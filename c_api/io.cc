@@ -1,0 +1,201 @@
+#include "handles.h"
+#include "mx/io/images.h"
+#include "mx/io/iterator.h"
+#include "mx/io/recordio.h"
+
+using namespace mx;
+using namespace mx::io;
+
+namespace {
+
+struct IteratorInfo {
+  uint32_t count = 0;
+  std::array<ReturnedTexts, 3> storage;
+  std::array<const char**, 3> columns{};
+};
+
+// Bindings keep these pointers while they make other calls, so all of this lives for ever.
+struct Listing {
+  Listing() : infos(iterator_kinds().size()) {
+    for (const IteratorKind& kind : iterator_kinds()) {
+      std::array<std::vector<std::string>, 3> columns;
+      for (const Definition::Argument& argument : kind.describe()) {
+        columns[0].push_back(argument.name);
+        columns[1].push_back(argument.type_info);
+        columns[2].push_back(argument.doc);
+      }
+      IteratorInfo& info = infos[creators.size()];
+      info.count = columns[0].size();
+      for (int column = 0; column < 3; ++column)
+        info.columns[column] = info.storage[column].set(columns[column]);
+      creators.push_back(const_cast<IteratorKind*>(&kind));
+    }
+  }
+
+  std::vector<DataIterCreator> creators;
+  std::vector<IteratorInfo> infos;
+};
+
+Listing& listing() {
+  static auto* const all = new Listing;
+  return *all;
+}
+
+size_t index_of(DataIterCreator creator, const char* name) {
+  const std::vector<DataIterCreator>& creators = listing().creators;
+  const auto found = std::ranges::find(creators, creator);
+  require(found != creators.end(), "argument ", name, " must be a kind of iterator, as from MXListDataIters");
+  return found - creators.begin();
+}
+
+std::shared_ptr<const Batch> batch_of(DataIterHandle handle) {
+  return unwrap<DataIterator>(handle, "handle").current();
+}
+
+}  // namespace
+
+int MXListDataIters(uint32_t* out_size, DataIterCreator** out_array) {
+  return guard([&] {
+    deref(out_size, "out_size") = listing().creators.size();
+    deref(out_array, "out_array") = listing().creators.data();
+  });
+}
+
+int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char** description,
+                          uint32_t* num_args, const char*** arg_names, const char*** arg_type_infos,
+                          const char*** arg_descriptions) {
+  return guard([&] {
+    const size_t index = index_of(creator, "creator");
+    const IteratorInfo& info = listing().infos[index];
+    deref(name, "name") = iterator_kinds()[index].name;
+    deref(description, "description") = iterator_kinds()[index].doc;
+    deref(num_args, "num_args") = info.count;
+    deref(arg_names, "arg_names") = info.columns[0];
+    deref(arg_type_infos, "arg_type_infos") = info.columns[1];
+    deref(arg_descriptions, "arg_descriptions") = info.columns[2];
+  });
+}
+
+int MXDataIterCreateIter(DataIterCreator handle, uint32_t num_param, const char** keys, const char** vals,
+                         DataIterHandle* out) {
+  return guard([&] {
+    DataIterHandle& target = deref(out, "out");
+    target = make_handle<DataIterator>(iterator_kinds()[index_of(handle, "handle")],
+                                       read_attributes(keys, vals, num_param));
+  });
+}
+
+int MXDataIterFree(DataIterHandle handle) { return free_handle<DataIterator>(handle); }
+
+int MXDataIterBeforeFirst(DataIterHandle handle) {
+  return guard([&] { unwrap<DataIterator>(handle, "handle").reset(); });
+}
+
+int MXDataIterNext(DataIterHandle handle, int* out) {
+  return guard([&] {
+    int& has_batch = deref(out, "out");
+    has_batch = unwrap<DataIterator>(handle, "handle").next() ? 1 : 0;
+  });
+}
+
+int MXDataIterGetData(DataIterHandle handle, NDArrayHandle* out) {
+  return guard([&] { give(batch_of(handle)->data, out); });
+}
+
+int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle* out) {
+  return guard([&] { give(batch_of(handle)->label, out); });
+}
+
+int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* out_size) {
+  return guard([&] {
+    thread_local std::vector<uint64_t> ids;
+    ids = batch_of(handle)->ids;
+    deref(out_index, "out_index") = ids.data();
+    deref(out_size, "out_size") = ids.size();
+  });
+}
+
+int MXDataIterGetPadNum(DataIterHandle handle, int* pad) {
+  return guard([&] { deref(pad, "pad") = batch_of(handle)->pad; });
+}
+
+int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out) {
+  return guard([&] {
+    RecordIOHandle& target = deref(out, "out");
+    target = make_handle<RecordWriter>(read_text(uri, "uri"));
+  });
+}
+
+int MXRecordIOWriterFree(RecordIOHandle handle) { return free_handle<RecordWriter>(handle); }
+
+int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size) {
+  return guard([&] {
+    const std::span bytes = read_list(buf, static_cast<int64_t>(size), "buf");
+    unwrap<RecordWriter>(handle, "handle").write({bytes.data(), bytes.size()});
+  });
+}
+
+int MXRecordIOWriterTell(RecordIOHandle handle, size_t* pos) {
+  return guard([&] { deref(pos, "pos") = unwrap<RecordWriter>(handle, "handle").tell(); });
+}
+
+int MXRecordIOReaderCreate(const char* uri, RecordIOHandle* out) {
+  return guard([&] {
+    RecordIOHandle& target = deref(out, "out");
+    target = make_handle<RecordReader>(read_text(uri, "uri"));
+  });
+}
+
+int MXRecordIOReaderFree(RecordIOHandle handle) { return free_handle<RecordReader>(handle); }
+
+int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char** buf, size_t* size) {
+  return guard([&] {
+    thread_local std::string record;
+    const char*& bytes = deref(buf, "buf");
+    size_t& count = deref(size, "size");
+    bytes = unwrap<RecordReader>(handle, "handle").read(record) ? record.data() : nullptr;
+    count = record.size();
+  });
+}
+
+int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos) {
+  return guard([&] { unwrap<RecordReader>(handle, "handle").seek(pos); });
+}
+
+int MXRecordIOReaderTell(RecordIOHandle handle, size_t* pos) {
+  return guard([&] { deref(pos, "pos") = unwrap<RecordReader>(handle, "handle").tell(); });
+}
+
+int MXImageEncode(NDArrayHandle image, const char* format, int quality, size_t* out_size,
+                  const char** out_buf) {
+  return guard([&] {
+    thread_local std::string bytes;
+    bytes = encode_image(unwrap<NDArray>(image, "image"), read_text(format, "format"), quality);
+    deref(out_size, "out_size") = bytes.size();
+    deref(out_buf, "out_buf") = bytes.data();
+  });
+}
+
+int MXImageListLoad(const char* fname, uint32_t* out_size, const uint64_t** out_ids,
+                    const uint64_t** out_label_starts, const float** out_labels, const char*** out_paths) {
+  return guard([&] {
+    thread_local struct {
+      std::vector<uint64_t> ids;
+      std::vector<uint64_t> label_starts = {0};
+      std::vector<float> labels;
+      ReturnedTexts paths;
+    } list;
+    list = {};
+    std::vector<std::string> paths;
+    for (ListedImage& image : read_image_list(read_text(fname, "fname"))) {
+      list.ids.push_back(image.id);
+      list.labels.insert(list.labels.end(), image.labels.begin(), image.labels.end());
+      list.label_starts.push_back(list.labels.size());
+      paths.push_back(std::move(image.path));
+    }
+    deref(out_ids, "out_ids") = list.ids.data();
+    deref(out_label_starts, "out_label_starts") = list.label_starts.data();
+    deref(out_labels, "out_labels") = list.labels.data();
+    list.paths.give(std::move(paths), out_size, out_paths);
+  });
+}

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+#include <string_view>
+
+#include "mx/io/input_file.h"
+
+/// \file
+/// RecordIO: a run of chunks, each a magic word, a word of flag and length, and padded bytes. A record
+/// is split into several chunks wherever it holds the magic word at an aligned offset.
+
+namespace mx::io {
+
+/// Reads the record at `position` into `record`, or passes over it if that is null. Returns where the
+/// next one starts, or nothing at the end of the file. Damage is reported with file and position.
+std::optional<uint64_t> read_record(const InputFile& file, uint64_t position, std::string* record);
+
+/// A RecordIO file with a cursor. Threads may share it: each read takes one whole record, and a read
+/// that follows a seek on the same thread takes the record that this thread sought.
+class RecordReader {
+ public:
+  explicit RecordReader(const std::string& path) : file_(path) {}
+
+  /// False at the end of the file.
+  bool read(std::string& record);
+  void seek(uint64_t position);
+  uint64_t tell() const { return cursor_; }
+
+ private:
+  static inline std::atomic<uint64_t> next_id = 1;
+
+  InputFile file_;
+  std::atomic<uint64_t> cursor_ = 0;
+  const uint64_t id_ = next_id++;
+};
+
+/// Writes records to a new file, without a buffer that a crash could lose or a fork could write twice.
+class RecordWriter {
+ public:
+  explicit RecordWriter(std::string path);
+  RecordWriter(const RecordWriter&) = delete;
+  RecordWriter& operator=(const RecordWriter&) = delete;
+  ~RecordWriter();
+
+  /// If this fails, the file ends with the record before.
+  void write(std::string_view record);
+  uint64_t tell() const { return size_; }
+
+ private:
+  std::string path_;
+  int descriptor_;
+  pid_t process_;
+  std::mutex mutex_;
+  std::atomic<uint64_t> size_ = 0;
+};
+
+}  // namespace mx::io

@@ -1,0 +1,75 @@
+#include "batch_reader.h"
+
+#include <cstring>
+#include <utility>
+
+namespace mx::io {
+
+void BatchReader::start_epoch(uint64_t borrowed) {
+  ++epoch_;
+  skipped_ = borrowed;
+  has_started_ = has_ended_ = false;
+}
+
+void BatchReader::rewind(uint64_t pass) {
+  dataset_.rewind(pass);
+  pass_ = pass;
+  serial_ = 0;
+}
+
+void BatchReader::read_examples(std::vector<Example>& examples, size_t count) {
+  while (examples.size() < count) {
+    Example example;
+    if (!dataset_.read(example)) return;
+    example.pass = pass_;
+    example.serial = serial_++;
+    examples.push_back(std::move(example));
+  }
+}
+
+void BatchReader::pad(RawBatch& raw) {
+  const size_t size = dataset_.batching.size;
+  raw.batch.pad = static_cast<int>(size - raw.examples.size());
+  if (!dataset_.batching.wraps) return;
+  // Data that does not fill one batch is repeated, and each epoch still begins at its start.
+  if (serial_ >= size) raw.borrowed = raw.batch.pad;
+  while (raw.examples.size() < size) {
+    rewind(epoch_ + 1);
+    read_examples(raw.examples, size);
+    require(serial_ > 0, "the files were emptied while they were read");
+  }
+}
+
+NDArray BatchReader::make_array(const TensorType& row_type, size_t examples) const {
+  if (!row_type.is_known()) return {};
+  const int64_t size = dataset_.batching.size;
+  NDArray array({row_type.shape.with_inserted(0, size), row_type.dtype});
+  if (std::cmp_less(examples, size))
+    std::memset(row_of(array, static_cast<int64_t>(examples)).data, 0, (size - examples) * row_type.bytes());
+  return array;
+}
+
+bool BatchReader::read(RawBatch& raw) {
+  if (has_ended_) return false;
+  const Batching& batching = dataset_.batching;
+  const bool is_first = !std::exchange(has_started_, true);
+  if (is_first) {
+    rewind(epoch_);
+    read_examples(raw.examples, skipped_);
+    raw.examples.clear();
+  }
+  read_examples(raw.examples, batching.size);
+  has_ended_ = std::cmp_less(raw.examples.size(), batching.size);
+  if (raw.examples.empty() || (has_ended_ && batching.drops_last)) {
+    require(!is_first || serial_ > 0, "there are no examples to read, or fewer than num_parts");
+    require(!is_first, "there are only ", serial_, " examples, but batch_size is ", batching.size);
+    return false;
+  }
+  if (has_ended_) pad(raw);
+  raw.batch.data = make_array(dataset_.dense_types.data, raw.examples.size());
+  raw.batch.label = make_array(dataset_.dense_types.label, raw.examples.size());
+  raw.batch.ids.resize(batching.size);
+  return true;
+}
+
+}  // namespace mx::io

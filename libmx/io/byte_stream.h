@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "mx/common/error.h"
+#include "mx/io/input_file.h"
+
+namespace mx::io {
+
+/// Fails with the parts, and the system's reason for the last failure.
+template <class... Parts>
+[[noreturn]] void fail_on_errno(const Parts&... parts) {
+  const int code = errno;
+  fail(parts..., ": ", std::generic_category().message(code));
+}
+
+/// False, with errno set, if not all could be written.
+bool write_all(int descriptor, std::string_view bytes);
+
+/// The content of a file from start to end, unpacked if it is gzipped. zlib's own gzFile would share
+/// its place in the file with a forked child.
+class ByteStream {
+ public:
+  explicit ByteStream(const std::string& path);
+  ~ByteStream();
+
+  const std::string& path() const { return file_.path(); }
+  bool is_gzipped() const { return inflater_ != nullptr; }
+  /// Appends the next block; false at the end.
+  bool append_to(std::string& out);
+
+ private:
+  struct Inflater;
+
+  std::string next_block();
+
+  InputFile file_;
+  uint64_t position_ = 0;
+  std::unique_ptr<Inflater> inflater_;
+};
+
+}  // namespace mx::io

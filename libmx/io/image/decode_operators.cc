@@ -1,0 +1,104 @@
+#include <algorithm>
+
+#include "image/codec.h"
+#include "mx/common/file.h"
+#include "mx/operator/declare.h"
+#include "mx/operator/graph.h"
+
+namespace mx::io {
+namespace {
+
+struct Decoding {
+  int flag = 1;
+  bool to_rgb = true;
+  bool is_upright = false;
+
+  void fields(Fields& f) {
+    f("flag", flag, "0 for grey, 1 for colour, or -1 for the channels that the file has.").at_least(-1);
+    f("to_rgb", to_rgb, "Give colours as RGB, and not as BGR.");
+    f("upright", is_upright, "Turn the image as its EXIF data says.").unlisted();
+  }
+
+  Shape shape_of(std::string_view bytes) const {
+    const auto [size, channels, orientation] = read_image_header(bytes);
+    const int64_t wanted = flag < 0 ? channels : (flag == 0 ? 1 : 3);
+    if (is_upright && orientation >= 5) return {size.width, size.height, wanted};
+    return {size.height, size.width, wanted};
+  }
+
+  void decode(std::string_view bytes, const View& out) const {
+    require(shape_of(bytes) == out.shape, "the image no longer has shape ", out.shape);
+    const auto channels = static_cast<int>(out.shape[2]);
+    const Image image = is_upright ? decode_upright_image(bytes, channels) : decode_image(bytes, channels);
+    const Pixels<uint8_t> target{out.as<uint8_t>(), image.size, channels};
+    for (int64_t y = 0; y < image.size.height; ++y)
+      std::copy_n(image.row(y), image.row_length(), target.row(y));
+    if (to_rgb || channels == 1) return;
+    const int64_t count = out.elements();
+    for (int64_t at = 0; at < count; at += channels) std::swap(target.data[at], target.data[at + 2]);
+  }
+};
+
+struct Decode : Decoding {
+  void infer(Inference& io) const { io.set_output(0, Shape::of_rank(3)); }
+  void infer_dtypes(Inference& io) const {
+    io.expect_dtype(0, DType::uint8);
+    io.set_output_dtype(0, DType::uint8);
+  }
+
+  Value expand(const Call& c) const {
+    const std::vector<double> values = c.graph.read(c.in[0]);
+    std::string bytes(values.size(), '\0');
+    std::ranges::transform(values, bytes.begin(), [](double value) { return static_cast<uint8_t>(value); });
+    return call("_internal_decode_image", c.in, with(c.attributes, {{"shape", shape_of(bytes)}}));
+  }
+};
+
+struct DecodeToShape : Decoding {
+  Dims shape;
+
+  void fields(Fields& f) {
+    Decoding::fields(f);
+    f("shape", shape, "The shape that the image has.").required().at_least(1);
+  }
+  void infer(Inference& io) const { io.set_output(0, shape); }
+  void infer_dtypes(Inference& io) const { Decode().infer_dtypes(io); }
+  void run(const KernelCall& call) const { decode({call.input<char>(0), call.in[0].bytes()}, call.out[0]); }
+};
+
+struct Read : Decoding {
+  std::string path;
+  // Read when the operator is called: the file may be gone by the time that its task runs.
+  std::string bytes;
+  Shape shape;
+
+  void fields(Fields& f) {
+    f("filename", path, "A JPEG or PNG file.").required();
+    Decoding::fields(f);
+  }
+  void validate() {
+    bytes = read_file(path);
+    shape = at_place([&] { return path; }, [&] { return shape_of(bytes); });
+  }
+  void infer(Inference& io) const { io.set_output(0, shape); }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::uint8); }
+  void run(const KernelCall& call) const {
+    at_place([&] { return path; }, [&] { decode(bytes, call.out[0]); });
+  }
+};
+
+void declare_decode_operators() {
+  declare<Decode>("_cvimdecode", "Decodes the bytes of a JPEG or PNG file to (height, width, channel).")
+      .aliases({"_npi_cvimdecode"})
+      .inputs({"buf"})
+      .reads_values();
+  declare<DecodeToShape>("_internal_decode_image", "`_cvimdecode`, once the shape is known.");
+  declare<Read>("_cvimread", "Reads a JPEG or PNG file as (height, width, channel).")
+      .aliases({"_npi_cvimread"})
+      .inputs({});
+}
+
+const Family family(declare_decode_operators);
+
+}  // namespace
+}  // namespace mx::io

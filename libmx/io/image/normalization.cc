@@ -1,0 +1,122 @@
+#include "image/normalization.h"
+
+#include <algorithm>
+#include <cmath>
+#include <filesystem>
+
+#include "image/color.h"
+#include "mx/kernels/convert.h"
+#include "mx/kernels/vectorize.h"
+#include "mx/ndarray/array_file.h"
+
+namespace mx::io {
+namespace {
+
+template <int channels>
+void split_channels(const uint8_t* pixels, int64_t width, uint8_t* planes) {
+  vectorized([=] {
+    const uint8_t* __restrict source = pixels;
+    uint8_t* __restrict target = planes;
+#pragma GCC ivdep
+    for (int64_t x = 0; x < width; ++x) {
+#pragma GCC unroll 4
+      for (int channel = 0; channel < channels; ++channel)
+        target[(channel * width) + x] = source[(x * channels) + channel];
+    }
+  });
+}
+
+}  // namespace
+
+void Normalization::fields(Fields& f, bool is_listed) {
+  const auto add = [&](const char* name, auto& member, const char* doc) {
+    Field& field = f(name, member, doc);
+    if (!is_listed) field.unlisted();
+  };
+  add("mean_img", mean_path,
+      "An array file with a mean image to subtract. It is computed and saved if it is missing.");
+  constexpr std::array mean_names = {"mean_r", "mean_g", "mean_b", "mean_a"};
+  constexpr std::array deviation_names = {"std_r", "std_g", "std_b", "std_a"};
+  for (int channel = 0; channel < 4; ++channel)
+    add(mean_names[channel], means[channel], "What to subtract from this channel.");
+  for (int channel = 0; channel < 4; ++channel)
+    add(deviation_names[channel], deviations[channel], "What to divide this channel by.");
+  add("scale", scale, "What to multiply the result by.");
+}
+
+void Normalization::open(const TensorType& type, Images images) {
+  const bool has_means = means != Normalization().means;
+  require(std::ranges::all_of(deviations, [](float value) { return value > 0; }),
+          "std_r, std_g, std_b and std_a must be positive");
+  require(is_floating(type.dtype) || (scale == 1 && deviations == Normalization().deviations),
+          "scale and std_r to std_a need a floating dtype, not ", type.dtype);
+  require(type.dtype != DType::boolean, "dtype cannot be bool");
+  require(type.dtype != DType::uint8 || (!has_means && mean_path.empty()),
+          "a mean cannot be subtracted in uint8");
+  if (mean_path.empty()) return;
+  require(!has_means, "give either mean_img or mean_r to mean_a, not both");
+  if (!std::filesystem::exists(mean_path)) save_mean_image(type.shape, images);
+  const std::vector<NDArray> arrays = load_array_list(mean_path).arrays;
+  require(arrays.size() == 1, mean_path, " must hold one array, not ", arrays.size());
+  require(arrays[0].shape() == type.shape, mean_path, " has shape ", arrays[0].shape(),
+          ", but data_shape is ", type.shape);
+  mean_image_.resize(type.shape.elements());
+  arrays[0].read([&](const View& view) { copy(view, view_of(mean_image_.data(), view.shape)); });
+}
+
+void Normalization::save_mean_image(const Shape& shape, Images images) const {
+  std::vector<double> sums(shape.elements());
+  std::vector<float> values(sums.size());
+  double count = 0;
+  images([&](const Image& image) {
+    Normalization().write(image, {}, view_of(values.data(), shape));
+    std::ranges::transform(sums, values, sums.begin(), std::plus<>());
+    ++count;
+  });
+  require(count > 0, "there are no images to make ", mean_path, " from");
+  const NDArray mean({shape, DType::float32});
+  std::ranges::transform(sums, mean.view().as<float>(),
+                         [&](double sum) { return static_cast<float>(sum / count); });
+  save_array_list(mean_path, {{mean}, {"mean_img"}});
+}
+
+void Normalization::write(const Image& image, const Variation& variation, const View& target) const {
+  const auto [width, height] = image.size;
+  const bool is_float32 = target.dtype == DType::float32;
+  std::vector<uint8_t> planes(image.row_length());
+  std::vector<float> staged(width);
+  for (int64_t y = 0; y < height; ++y) {
+    const auto split = image.channels == 3 ? split_channels<3>
+                                           : (image.channels == 4 ? split_channels<4> : split_channels<1>);
+    split(image.row(y), width, planes.data());
+    for (int64_t channel = 0; channel < image.channels; ++channel) {
+      const int64_t offset = ((channel * height) + y) * width;
+      float* out = is_float32 ? target.as<float>() + offset : staged.data();
+      const float gain = scale / deviations[channel];
+      vectorized([out, count = width, in = &planes[channel * width], mean = means[channel],
+                  mean_row = mean_image_.empty() ? nullptr : &mean_image_[offset],
+                  factor = variation.contrast * gain, shift = variation.illumination * gain,
+                  is_mirrored = variation.is_mirrored] {
+        const auto write_row = [&](auto mean_at) {
+          const auto value = [&](int64_t x) { return ((in[x] - mean_at(x)) * factor) + shift; };
+          if (is_mirrored) {
+            for (int64_t x = 0; x < count; ++x) out[count - 1 - x] = value(x);
+          } else {
+            for (int64_t x = 0; x < count; ++x) out[x] = value(x);
+          }
+        };
+        mean_row == nullptr ? write_row([&](int64_t) { return mean; })
+                            : write_row([&](int64_t x) { return mean_row[x]; });
+      });
+      if (is_float32) continue;
+      if (!is_floating(target.dtype) && target.dtype != DType::uint8) {
+        const auto [low, high] = saturation_range(target.dtype);
+        for (float& value : staged) value = std::clamp(std::ceil(value - 0.5F), low, high);
+      }
+      convert_elements(out, DType::float32, target.as<char>() + (offset * size_of(target.dtype)),
+                       target.dtype, width);
+    }
+  }
+}
+
+}  // namespace mx::io

@@ -1,0 +1,204 @@
+#include "prefetcher.h"
+
+#include <pthread.h>
+
+#include <set>
+#include <utility>
+
+#include "mx/storage/device.h"
+
+namespace mx::io {
+namespace {
+
+struct Living {
+  std::mutex mutex;
+  std::set<Prefetcher*> all;
+};
+
+Living& living() {
+  static auto* const instance = new Living;
+  return *instance;
+}
+
+}  // namespace
+
+// Leaves every mutex locked, for `release_all`.
+void Prefetcher::hold_all() {
+  living().mutex.lock();
+  for (Prefetcher* each : living().all) {
+    Lock lock(each->mutex_);
+    each->wait_for_rest(lock);
+    lock.release();
+  }
+}
+
+void Prefetcher::release_all(void (*change)(Prefetcher&)) {
+  for (Prefetcher* each : living().all) {
+    change(*each);
+    each->mutex_.unlock();
+    each->has_work_.notify_all();
+    each->has_progressed_.notify_all();
+  }
+  living().mutex.unlock();
+}
+
+void Prefetcher::install_process_handlers() {
+  // Handlers run last to first, and the threads need the memory pool until they rest.
+  device_for(Context{});
+  const auto in_child = [] {
+    release_all([](Prefetcher& each) {
+      // These know of threads that the child lacks, so destroying them would hang or abort.
+      std::construct_at(&each.threads_);
+      std::construct_at(&each.has_work_);
+      std::construct_at(&each.has_progressed_);
+      each.holds_ = 0;
+    });
+  };
+  pthread_atfork(hold_all, [] { release_all([](Prefetcher&) {}); }, in_child);
+  std::atexit([] {
+    hold_all();
+    release_all([](Prefetcher& each) { each.has_no_threads_ = true; });
+  });
+}
+
+Prefetcher::Prefetcher(std::unique_ptr<Dataset> dataset) : dataset_(std::move(dataset)), reader_(*dataset_) {
+  static std::once_flag once;
+  std::call_once(once, install_process_handlers);
+  const std::lock_guard lock(living().mutex);
+  living().all.insert(this);
+}
+
+Prefetcher::~Prefetcher() {
+  const std::lock_guard no_fork(living().mutex);
+  living().all.erase(this);
+  {
+    const std::lock_guard lock(mutex_);
+    has_no_threads_ = true;
+  }
+  has_work_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void Prefetcher::start_threads() {
+  while (!has_no_threads_ && std::ssize(threads_) < dataset_->batching.threads)
+    threads_.emplace_back([this] { work(); });
+}
+
+void Prefetcher::work() {
+  pthread_setname_np(pthread_self(), "mx-data");
+  Lock lock(mutex_);
+  while (!has_no_threads_) {
+    if (!step(lock)) has_work_.wait(lock);
+  }
+}
+
+void Prefetcher::wait_for_rest(Lock& lock) {
+  ++holds_;
+  has_progressed_.wait(lock, [&] { return busy_ == 0; });
+  --holds_;
+}
+
+bool Prefetcher::step(Lock& lock) {
+  if (holds_ > 0) return false;
+  const auto open =
+      std::ranges::find_if(queue_, [](const Slot& slot) { return slot.claimed_rows < slot.examples.size(); });
+  const bool can_read = !is_reading_ && !has_read_all_ &&
+                        std::ssize(queue_) < std::max<int64_t>(dataset_->batching.prefetch, 1);
+  if (!can_read && open == queue_.end()) return false;
+  ++busy_;
+  // The batch that is wanted next comes before reading further ahead.
+  if (can_read && (open == queue_.end() || open != queue_.begin())) {
+    read_batch(lock);
+  } else {
+    fill_rows(lock, *open);
+  }
+  if (--busy_ == 0 && holds_ > 0) has_progressed_.notify_all();
+  return true;
+}
+
+void Prefetcher::read_batch(Lock& lock) {
+  is_reading_ = true;
+  lock.unlock();
+  Slot slot;
+  bool has_batch = false;
+  std::exception_ptr failure;
+  try {
+    has_batch = reader_.read(slot);
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  is_reading_ = false;
+  has_read_all_ = !has_batch;
+  read_failure_ = failure;
+  if (has_batch) queue_.push_back(std::move(slot));
+  (has_batch ? has_work_ : has_progressed_).notify_all();
+}
+
+void Prefetcher::fill_rows(Lock& lock, Slot& slot) {
+  // Few enough for threads to share a batch evenly, and to come to rest soon.
+  const size_t rows = std::clamp<size_t>(slot.examples.size() / 16, 1, 64);
+  const size_t begin = slot.claimed_rows;
+  const size_t end = slot.claimed_rows = std::min(begin + rows, slot.examples.size());
+  lock.unlock();
+  size_t row = begin;
+  std::exception_ptr failure;
+  try {
+    for (; row < end; ++row) {
+      dataset_->fill(slot.examples[row], slot.batch, static_cast<int64_t>(row));
+      slot.batch.ids[row] = slot.examples[row].id;
+    }
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  lock.lock();
+  if (failure && (!slot.failure || row < slot.failed_row)) {
+    slot.failure = failure;
+    slot.failed_row = row;
+  }
+  slot.filled_rows += end - begin;
+  if (slot.filled_rows == slot.examples.size()) has_progressed_.notify_all();
+}
+
+void Prefetcher::reset() {
+  Lock lock(mutex_);
+  wait_for_rest(lock);
+  queue_.clear();
+  current_.reset();
+  read_failure_ = nullptr;
+  has_read_all_ = false;
+  reader_.start_epoch(std::exchange(borrowed_, 0));
+  start_threads();
+  has_work_.notify_all();
+}
+
+bool Prefetcher::next() {
+  Lock lock(mutex_);
+  current_.reset();
+  start_threads();
+  while (queue_.empty() ? !has_read_all_ : queue_.front().filled_rows < queue_.front().examples.size()) {
+    if (!has_no_threads_ || !step(lock)) has_progressed_.wait(lock);
+  }
+  if (queue_.empty()) {
+    if (read_failure_) std::rethrow_exception(read_failure_);
+    return false;
+  }
+  Slot slot = std::move(queue_.front());
+  queue_.pop_front();
+  borrowed_ = slot.borrowed;
+  lock.unlock();
+  has_work_.notify_one();
+  if (slot.failure) std::rethrow_exception(slot.failure);
+  dataset_->finish(slot.examples, slot.batch);
+  auto batch = std::make_shared<const Batch>(std::move(slot.batch));
+  lock.lock();
+  current_ = std::move(batch);
+  return true;
+}
+
+std::shared_ptr<const Batch> Prefetcher::current() {
+  const std::lock_guard lock(mutex_);
+  return current_;
+}
+
+}  // namespace mx::io

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+#include "batch_reader.h"
+
+namespace mx::io {
+
+/// Threads that keep a queue of batches full. One at a time reads examples, and all fill rows with them.
+/// Before a fork and at exit they are brought to rest between two such steps, so a child finds a
+/// consistent queue, and only has to start threads again.
+class Prefetcher {
+ public:
+  explicit Prefetcher(std::unique_ptr<Dataset> dataset);
+  ~Prefetcher();
+
+  void reset();
+  /// Raises the failure of the batch whose turn it is. One in reading is raised until the next reset.
+  bool next();
+  std::shared_ptr<const Batch> current();
+
+ private:
+  using Lock = std::unique_lock<std::mutex>;
+
+  struct Slot : RawBatch {
+    size_t claimed_rows = 0;
+    size_t filled_rows = 0;
+    std::exception_ptr failure;
+    size_t failed_row = 0;
+  };
+
+  static void install_process_handlers();
+  static void hold_all();
+  static void release_all(void (*change)(Prefetcher&));
+
+  void start_threads();
+  void work();
+  void wait_for_rest(Lock& lock);
+  /// Does one piece of work, without the lock meanwhile. False if there is none.
+  bool step(Lock& lock);
+  void read_batch(Lock& lock);
+  void fill_rows(Lock& lock, Slot& slot);
+
+  std::unique_ptr<Dataset> dataset_;
+  BatchReader reader_;
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::condition_variable has_progressed_;
+  std::vector<std::thread> threads_;
+  std::deque<Slot> queue_;
+  std::exception_ptr read_failure_;
+  std::shared_ptr<const Batch> current_;
+  uint64_t borrowed_ = 0;
+  int busy_ = 0;
+  int holds_ = 0;
+  bool is_reading_ = false;
+  bool has_read_all_ = false;
+  bool has_no_threads_ = false;  // for good: the object or the process is ending
+};
+
+}  // namespace mx::io

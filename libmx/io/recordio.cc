@@ -1,0 +1,135 @@
+#include "mx/io/recordio.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "byte_stream.h"
+#include "mx/common/file.h"
+
+namespace mx::io {
+namespace {
+
+constexpr uint32_t magic = 0xCED7230A;
+constexpr std::string_view magic_bytes = "\x0A\x23\xD7\xCE";
+constexpr int length_bits = 29;
+
+enum class Part : uint8_t { whole, first, middle, last };
+
+struct ChunkHeader {
+  uint32_t marker = magic;
+  uint32_t part_and_length = 0;
+
+  Part part() const { return static_cast<Part>(part_and_length >> length_bits); }
+  uint32_t length() const { return part_and_length & ((1U << length_bits) - 1); }
+};
+
+uint64_t padded(uint64_t length) { return (length + 3) / 4 * 4; }
+
+void append_chunk(std::string& out, Part part, std::string_view bytes) {
+  const ChunkHeader header{
+      magic, (static_cast<uint32_t>(part) << length_bits) | static_cast<uint32_t>(bytes.size())};
+  out.append(reinterpret_cast<const char*>(&header), sizeof(header)).append(bytes);
+  out.resize(padded(out.size()));
+}
+
+std::string chunks_of(std::string_view record) {
+  std::string out;
+  out.reserve(padded(record.size()) + sizeof(ChunkHeader));
+  size_t start = 0;
+  for (size_t at = 0; (at = record.find(magic_bytes, at)) != std::string_view::npos; at += 4) {
+    if (at % 4 != 0) continue;
+    append_chunk(out, start == 0 ? Part::first : Part::middle, record.substr(start, at - start));
+    start = at + 4;
+  }
+  append_chunk(out, start == 0 ? Part::whole : Part::last, record.substr(start));
+  return out;
+}
+
+[[noreturn]] void fail_on_marker(const InputFile& file, uint64_t position) {
+  require(position == 0, file.path(), ", byte ", position,
+          ": no record starts here; the file is damaged, or the index belongs to another");
+  const std::string_view guess = guess_content(file.read(0, 64));
+  fail(file.path(), ", byte 0: this is not a RecordIO file", guess.empty() ? "" : "; it seems to be ", guess);
+}
+
+/// The last seek of this thread that no read has followed yet.
+struct Seek {
+  uint64_t reader = 0;
+  uint64_t position = 0;
+};
+thread_local Seek last_seek;
+
+}  // namespace
+
+std::optional<uint64_t> read_record(const InputFile& file, uint64_t position, std::string* record) {
+  if (record != nullptr) record->clear();
+  const auto check = [&](bool condition, const char* problem) {
+    require(condition, file.path(), ", byte ", position, ": the record ", problem);
+  };
+  for (uint64_t at = position;;) {
+    ChunkHeader header;
+    const size_t header_bytes = file.read(at, &header, sizeof(header));
+    const bool is_start = at == position;
+    if (header_bytes == 0 && is_start) return std::nullopt;
+    if (header.marker != magic) fail_on_marker(file, at);
+    const Part part = header.part();
+    const uint64_t end = at + sizeof(header) + header.length();
+    // A writer may have added to the file since it was opened.
+    check(end <= file.size() || end <= file.current_size(), "is cut short by the end of the file");
+    check(is_start ? part <= Part::first : part == Part::middle || part == Part::last,
+          "is damaged: its parts are out of order");
+    if (record != nullptr) {
+      if (!is_start) record->append(magic_bytes);
+      const size_t before = record->size();
+      record->resize(before + header.length());
+      check(file.read(at + sizeof(header), record->data() + before, header.length()) == header.length(),
+            "is cut short by the end of the file");
+    }
+    at += sizeof(header) + padded(header.length());
+    if (part == Part::whole || part == Part::last) return at;
+  }
+}
+
+bool RecordReader::read(std::string& record) {
+  const bool follows_seek = last_seek.reader == id_;
+  uint64_t position = follows_seek ? std::exchange(last_seek, {}).position : cursor_.load();
+  while (const std::optional<uint64_t> next = read_record(file_, position, &record)) {
+    if (follows_seek) cursor_ = *next;
+    // The exchange fails if another thread has taken this record meanwhile.
+    if (follows_seek || cursor_.compare_exchange_strong(position, *next)) return true;
+  }
+  return false;
+}
+
+void RecordReader::seek(uint64_t position) {
+  require(position <= file_.size() || position <= padded(file_.current_size()), file_.path(), ", byte ",
+          position, ": the file has only ", file_.size(),
+          " bytes; it is cut short, or the index belongs to another");
+  last_seek = {id_, position};
+  cursor_ = position;
+}
+
+RecordWriter::RecordWriter(std::string path) : path_(std::move(path)), process_(getpid()) {
+  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
+  if (descriptor_ < 0) fail_on_errno("cannot write ", path_);
+}
+
+RecordWriter::~RecordWriter() { close(descriptor_); }
+
+void RecordWriter::write(std::string_view record) {
+  require(getpid() == process_, "cannot write ", path_, ": it was opened by another process");
+  require(record.size() < (1U << length_bits), "cannot write ", path_, ": a record must be shorter than 2^",
+          length_bits, " bytes, but this has ", record.size());
+  const std::string chunks = chunks_of(record);
+  const std::lock_guard lock(mutex_);
+  if (!write_all(descriptor_, chunks)) {
+    const std::string reason = std::generic_category().message(errno);
+    const bool is_whole = ftruncate(descriptor_, static_cast<off_t>(size_.load())) == 0;
+    fail("cannot write ", path_, ": ", reason, is_whole ? "" : "; it may end in part of a record");
+  }
+  size_ += chunks.size();
+}
+
+}  // namespace mx::io

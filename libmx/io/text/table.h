@@ -1,0 +1,75 @@
+#pragma once
+
+#include "mx/common/dtype.h"
+#include "text/cells.h"
+#include "text/line_reader.h"
+
+namespace mx::io {
+
+/// The rows of data in text files, as people save them. Each file may have its own delimiter, decimal
+/// mark, title and header. Blank rows and lines that start with "# " are passed over.
+class Table {
+ public:
+  enum class Layout : uint8_t {
+    numbers,  ///< Each row is `width` numbers.
+    pairs,    ///< A label, then INDEX:VALUE pairs.
+    list,     ///< An id, labels and a path.
+  };
+  enum class Decimal : uint8_t { point, comma };
+
+  struct Format {
+    Layout layout;
+    int64_t width = 0;
+    std::optional<Decimal> decimal;  ///< Found from each file if unset.
+  };
+
+  Table(std::vector<std::string> paths, const Format& format) : paths_(std::move(paths)), format_(format) {}
+
+  /// Where this table's commas are in doubt, decimal commas in `other` settle it.
+  void follow(const Table& other) { companion_ = &other; }
+
+  void rewind();
+  /// Moves to the next row; false after the last.
+  bool next();
+  const Cells& cells() const { return cells_; }
+  char delimiter() const { return *delimiter_; }
+  /// The file and line of the row.
+  std::string place() const;
+
+  /// The number that `cell`, which is in `column` from 0, holds. It must fit `dtype`.
+  double real(std::string_view cell, size_t column, DType dtype);
+  int64_t integer(std::string_view cell, size_t column, DType dtype = DType::int64);
+
+  template <class... Parts>
+  [[noreturn]] void fail_at(size_t column, const Parts&... parts) const {
+    fail(place(), ", column ", column + 1, ": ", parts...);
+  }
+
+ private:
+  bool next_in_file();
+  bool find_delimiter(std::string_view line);
+  bool fits(const Cells& cells) const;
+  bool is_heading(const Cells& cells) const;
+  void check_decimal_mark(std::string_view cell, size_t column);
+  bool is_plainly_decimal(std::string_view number, size_t column) const;
+  bool shows_decimal_commas() const;
+
+  std::vector<std::string> paths_;
+  Format format_;
+  const Table* companion_ = nullptr;
+  size_t next_path_ = 0;
+
+  // Of the current file.
+  std::optional<LineReader> lines_;
+  std::optional<char> delimiter_;
+  std::optional<Decimal> decimal_;
+  int headings_ = 0;
+  std::string first_heading_;
+  std::string_view line_;
+  Cells cells_;
+};
+
+/// `cell` in quotes, cut short and made fit for a message.
+std::string quoted(std::string_view cell);
+
+}  // namespace mx::io

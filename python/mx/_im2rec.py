@@ -1,0 +1,150 @@
+"""`mx im2rec`: packs images into RecordIO."""
+
+import contextlib
+import os
+import random
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from . import image, recordio
+from ._image_files import ListedImage, encode_image, read_image_list
+from .base import ArgumentError, MXNetError
+
+
+@contextlib.contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """A name to write to. It becomes `path` only if all goes well."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _raise(error: OSError) -> None:
+    raise error
+
+
+def _find_images(root: Path, endings: Sequence[str]) -> list[ListedImage]:
+    """Each folder that holds images is a class. They are numbered in sorted order."""
+    images: list[ListedImage] = []
+    seen, label = set(), 0
+    for folder, folders, files in os.walk(root, onerror=_raise, followlinks=True):
+        is_new = os.path.realpath(folder) not in seen  # links may form a loop
+        seen.add(os.path.realpath(folder))
+        folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
+        names = sorted(name for name in files if name.lower().endswith(tuple(endings)) and name[0] != ".")
+        if not names or not is_new:
+            continue
+        relative = Path(folder).relative_to(root)
+        print(f"label {label}: {relative} ({len(names)} images)")
+        for name in names:
+            images.append(ListedImage(len(images), [label], str(relative / name)))
+        label += 1
+    if not images:
+        raise ArgumentError(f"there are no files that end in {', '.join(endings)} under {root}")
+    return images
+
+
+def _list_line(listed: ListedImage) -> str:
+    path = listed.path
+    if set(path) & set("\t\r\n"):
+        raise ArgumentError(f"a list cannot hold the name {path!r}; rename that file")
+    if path[0] in " '\"":  # a reader would take these for padding or quotes
+        path = f"./{path}"
+    return f"{listed.id}\t{listed.labels[0]:f}\t{path}\n"
+
+
+def _write_lists(prefix: str, options: Namespace) -> list[Path]:
+    train, test = options.train_ratio, options.test_ratio
+    if train == 1:
+        train -= test
+    if not (train >= 0 and test >= 0 and train + test <= 1 + 1e-9):
+        raise ArgumentError("--train-ratio and --test-ratio must not be negative, nor add up to more than 1")
+    images = _find_images(options.root, [ending.lower() for ending in options.exts])
+    if not options.no_shuffle:
+        random.Random(0).shuffle(images)
+    first, second = round(len(images) * train), round(len(images) * (train + test))
+    splits = {"_train": images[:first], "_test": images[first:second], "_val": images[second:]}
+    paths = []
+    for suffix, part in ({"": images} if train == 1 else splits).items():
+        if part:
+            paths.append(Path(f"{prefix}{suffix}.lst"))
+            with _replacing(paths[-1]) as temporary:
+                temporary.write_text("".join(map(_list_line, part)), "utf-8", "surrogateescape")
+    return paths
+
+
+def _changes_images(options: Namespace) -> bool:
+    settings = (options.resize, options.color, options.encoding, options.quality)
+    return options.center_crop or any(setting is not None for setting in settings)
+
+
+def _prepare(encoded: bytes, options: Namespace) -> bytes:
+    """The bytes to store. They stay as they are unless they must change, as encoding again loses detail."""
+    if options.pass_through:
+        return encoded
+    flag = -1 if options.color is None else options.color
+    pixels = image.imdecode(encoded, flag, upright=True)
+    pixels.wait_to_read()
+    if not _changes_images(options) and (
+        b"Exif" not in encoded or np.array_equal(pixels, image.imdecode(encoded, flag))
+    ):
+        return encoded
+    if options.center_crop:
+        pixels, _ = image.center_crop(pixels, [min(pixels.shape[:2])] * 2)
+    if options.resize:
+        pixels = image.resize_short(pixels, options.resize, interp=9)
+    return encode_image(
+        pixels, options.encoding or ".jpg", 95 if options.quality is None else options.quality
+    )
+
+
+def _pack(list_path: Path, options: Namespace) -> None:
+    def record_of(listed: ListedImage) -> bytes:
+        path = options.root / listed.path
+        try:
+            encoded = _prepare(path.read_bytes(), options)
+        except MXNetError as error:
+            raise MXNetError(f"{path}: {error}") from None
+        label = listed.labels if len(listed.labels) > 1 else listed.labels[0]
+        return recordio.pack((0, label, listed.id, 0), encoded)
+
+    images, target = read_image_list(list_path), list_path.with_suffix(".rec")
+    if not images or len({listed.id for listed in images}) < len(images):
+        raise ArgumentError(f"{list_path} must have at least one row, and another id in each")
+    step = 16 * options.num_thread  # bounds the records in memory
+    with (
+        _replacing(list_path.with_suffix(".idx")) as index,
+        _replacing(target) as records,
+        recordio.MXIndexedRecordIO(index, records, "w") as writer,
+        ThreadPoolExecutor(options.num_thread) as threads,
+        tqdm(total=len(images), unit=" images", disable=None, leave=False) as progress,
+    ):
+        for start in range(0, len(images), step):
+            part = images[start : start + step]
+            for listed, record in zip(part, threads.map(record_of, part), strict=True):
+                writer.write_idx(listed.id, record)
+                progress.update()
+    print(f"Wrote {len(images)} images to {target}")
+
+
+def run(options: Namespace) -> None:
+    if options.pass_through and _changes_images(options):
+        raise ArgumentError("--pass-through does not go with options that change the images")
+    prefix = options.prefix.removesuffix(".lst")
+    if options.list:
+        print("Wrote", *_write_lists(prefix, options))
+        return
+    candidates = [Path(f"{prefix}{suffix}.lst") for suffix in ("", "_train", "_val", "_test")]
+    lists = [path for path in candidates if path.exists()] if prefix == options.prefix else candidates[:1]
+    if lists and (options.train_ratio != 1 or options.test_ratio != 0):
+        raise ArgumentError(f"{lists[0]} exists, so nothing would be split; use --list to make new lists")
+    for path in lists or _write_lists(prefix, options):
+        _pack(path, options)

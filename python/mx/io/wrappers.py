@@ -1,0 +1,158 @@
+"""Iterators that change how others are run."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._abi import as_list
+from ..base import ArgumentError
+from .base import DataBatch, DataDesc, DataIter
+
+
+class _Wrapper(DataIter):
+    current_batch: Any = None
+
+    def next(self) -> DataBatch:
+        if not self.iter_next():
+            raise StopIteration
+        batch: DataBatch = self.current_batch
+        return batch
+
+    def getdata(self) -> Any:
+        return self.current_batch.data
+
+    def getlabel(self) -> Any:
+        return self.current_batch.label
+
+    def getindex(self) -> Any:
+        return self.current_batch.index
+
+    def getpad(self) -> Any:
+        return self.current_batch.pad
+
+
+class ResizeIter(_Wrapper):
+    """Epochs of `size` batches. `data_iter` restarts when it ends and, with `reset_internal`, at `reset`."""
+
+    def __init__(self, data_iter: DataIter, size: int, reset_internal: bool = True) -> None:
+        super().__init__(data_iter.batch_size)
+        self.data_iter, self.size, self.reset_internal = data_iter, size, reset_internal
+        self.provide_data, self.provide_label = data_iter.provide_data, data_iter.provide_label
+        if hasattr(data_iter, "default_bucket_key"):
+            self.default_bucket_key = data_iter.default_bucket_key
+        self._count = 0
+
+    def reset(self) -> None:
+        self._count = 0
+        if self.reset_internal:
+            self.data_iter.reset()
+
+    def iter_next(self) -> bool:
+        if self._count >= self.size:
+            return False
+        try:
+            self.current_batch = self.data_iter.next()
+        except StopIteration:
+            self.data_iter.reset()
+            self.current_batch = self.data_iter.next()
+        self._count += 1
+        return True
+
+
+class _Fetch(threading.Thread):
+    """Gets one batch. No thread outlasts its batch, so none is left waiting at exit."""
+
+    def __init__(self, source: DataIter) -> None:
+        super().__init__()
+        self._source = source
+        self._outcome: DataBatch | BaseException | None = None
+        with _fetches_lock:
+            _fetches.add(self)
+            self.start()
+
+    def run(self) -> None:
+        try:
+            self._outcome = self._source.next()
+        except StopIteration:
+            pass
+        except BaseException as error:
+            self._outcome = error
+
+    def result(self) -> DataBatch | None:
+        self.join()
+        if isinstance(self._outcome, BaseException):
+            raise self._outcome
+        return self._outcome
+
+
+_fetches: weakref.WeakSet[_Fetch] = weakref.WeakSet()
+_fetches_lock = threading.Lock()
+
+
+def _finish_fetches() -> None:
+    """A forked child would find their iterators halfway through a batch."""
+    if isinstance(threading.current_thread(), _Fetch):
+        return
+    with _fetches_lock:
+        running = list(_fetches)
+    for fetch in running:
+        fetch.join()
+
+
+os.register_at_fork(before=_finish_fetches)
+
+Renames = Sequence[Mapping[str, str]] | None
+
+
+class PrefetchingIter(_Wrapper):
+    """Runs one iterator, or several side by side, a batch ahead on threads, and joins their arrays.
+
+    `rename_data` and `rename_label` hold a dict from old to new names for each iterator.
+    """
+
+    def __init__(
+        self, iters: DataIter | Sequence[DataIter], rename_data: Renames = None, rename_label: Renames = None
+    ) -> None:
+        self.iters: list[DataIter] = as_list(iters)
+        if not self.iters:
+            raise ArgumentError("iters must hold at least one iterator")
+        self.provide_data = _renamed([source.provide_data for source in self.iters], rename_data)
+        self.provide_label = _renamed([source.provide_label for source in self.iters], rename_label)
+        super().__init__(self.provide_data[0][1][0])
+        self._pending = list(map(_Fetch, self.iters))
+
+    def reset(self) -> None:
+        for fetch, source in zip(self._pending, self.iters, strict=True):
+            fetch.join()
+            source.reset()
+        self._pending = list(map(_Fetch, self.iters))
+
+    def iter_next(self) -> bool:
+        batches = [batch for fetch in self._pending if (batch := fetch.result()) is not None]
+        if not batches:
+            return False
+        if len(batches) < len(self.iters) or len({batch.pad or 0 for batch in batches}) > 1:
+            raise ArgumentError("the iterators do not have the same number of examples")
+        self._pending = list(map(_Fetch, self.iters))
+        self.current_batch = DataBatch(
+            [array for batch in batches for array in batch.data],
+            [array for batch in batches for array in batch.label or ()],
+            batches[0].pad,
+            batches[0].index,
+            provide_data=self.provide_data,
+            provide_label=self.provide_label,
+        )
+        return True
+
+
+def _renamed(descriptions: Sequence[Any], renames: Renames) -> list[DataDesc]:
+    result = []
+    for own, names in zip(descriptions, renames or [{}] * len(descriptions), strict=True):
+        for item in own or ():
+            old = item if isinstance(item, DataDesc) else DataDesc(*item)
+            result.append(DataDesc(names.get(old.name, old.name), old.shape, old.dtype, old.layout))
+    return result

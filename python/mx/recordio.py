@@ -1,0 +1,250 @@
+"""RecordIO files: sequences of byte strings, and the header that image records start with."""
+
+from __future__ import annotations
+
+import contextlib
+import struct
+import threading
+from collections.abc import Callable
+from ctypes import byref, c_size_t, c_void_p, string_at
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from numpy.typing import NDArray as NumpyArray
+
+from ._abi import FilePath, Owner, encode_path, lib, new_handle, result_of
+from ._image_files import encode_image
+from .base import ArgumentError, MXNetError
+from .ndarray import array, op
+
+Bytes = bytes | bytearray | memoryview
+_File = TypeVar("_File", bound="MXRecordIO")
+
+
+class _Reader(Owner):
+    _free = lib.MXRecordIOReaderFree
+
+    def __init__(self, path: FilePath) -> None:
+        self.handle = new_handle(lib.MXRecordIOReaderCreate, encode_path(path))
+
+
+class _Writer(Owner):
+    _free = lib.MXRecordIOWriterFree
+
+    def __init__(self, path: FilePath) -> None:
+        self.handle = new_handle(lib.MXRecordIOWriterCreate, encode_path(path))
+
+
+class MXRecordIO:
+    """A file of records, opened for reading ("r") or writing ("w").
+
+    Threads and forked processes may share a reader. A pickled one starts again at the first record.
+    """
+
+    def __init__(self, uri: FilePath, flag: str) -> None:
+        if flag not in ("r", "w"):
+            raise ArgumentError(f"flag must be 'r' or 'w', not {flag!r}")
+        self.uri, self.flag, self.writable = uri, flag, flag == "w"
+        # Each call holds on to this, so closing on another thread cannot free it meanwhile.
+        self._file: _Reader | _Writer | None = None
+        self.open()
+
+    @property
+    def is_open(self) -> bool:
+        return self._file is not None
+
+    def open(self) -> None:
+        self._file = (_Writer if self.writable else _Reader)(self.uri)
+
+    def close(self) -> None:
+        self._file = None
+
+    def reset(self) -> None:
+        """Go back to the first record. For a writer, this empties the file."""
+        self.close()
+        self.open()
+
+    def _opened(self, for_writing: bool) -> Owner:
+        file = self._file
+        if file is None or for_writing != self.writable:
+            raise ArgumentError(f"{self.uri} is not open for {'writing' if for_writing else 'reading'}")
+        return file
+
+    def write(self, buf: Bytes) -> None:
+        """Append one record."""
+        file, record = self._opened(for_writing=True), bytes(memoryview(buf))
+        lib.MXRecordIOWriterWriteRecord(file.handle, record, len(record))
+
+    def read(self) -> bytes | None:
+        """The next record, or None at the end of the file."""
+        file, address, size = self._opened(for_writing=False), c_void_p(), c_size_t()
+        lib.MXRecordIOReaderReadRecord(file.handle, byref(address), byref(size))
+        return string_at(address, size.value) if address else None
+
+    def __enter__(self: _File) -> _File:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.writable and self.is_open:
+            raise TypeError(f"the writer of {self.uri} cannot be copied, as opening it again would empty it")
+        return {**self.__dict__, "_file": self.is_open}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _file=_Reader(state["uri"]) if state["_file"] else None)
+
+
+class MXIndexedRecordIO(MXRecordIO):
+    """Records with keys, which the text file `idx_path` maps to their positions. `keys` lists them."""
+
+    def __init__(
+        self, idx_path: FilePath, uri: FilePath, flag: str, key_type: Callable[[Any], Any] = int
+    ) -> None:
+        self.idx_path, self.key_type = idx_path, key_type
+        self.idx: dict[Any, int] = {}
+        self.keys: list[Any] = []
+        self._index: _IndexWriter | None = None
+        super().__init__(uri, flag)
+
+    def open(self) -> None:
+        self.idx, self.keys = {}, []
+        if self.writable:
+            self._index = _IndexWriter(self.idx_path)
+        else:
+            self._read_index()
+        super().open()
+
+    def _read_index(self) -> None:
+        with open(self.idx_path, encoding="utf-8-sig", errors="surrogateescape") as lines:
+            for number, line in enumerate(lines, 1):
+                if line.isspace():
+                    continue
+                try:
+                    name, offset = line.rstrip().rsplit("\t" if "\t" in line.rstrip() else None, 1)
+                    key, position = self.key_type(name), int(offset)
+                except ValueError:
+                    position = -1
+                if not 0 <= position < 2**63:
+                    raise MXNetError(
+                        f"{self.idx_path}, line {number}: expected a key and an offset, not {line[:40]!r}"
+                    )
+                self.idx[key] = position
+                self.keys.append(key)
+
+    def close(self) -> None:
+        self._index = None
+        super().close()
+
+    def seek(self, idx: Any) -> None:
+        """Make the record with this key the next one that this thread reads."""
+        file = self._opened(for_writing=False)
+        lib.MXRecordIOReaderSeek(file.handle, self.idx[idx])
+
+    def tell(self) -> int:
+        """The position of the next record."""
+        file = self._opened(self.writable)
+        function = lib.MXRecordIOWriterTell if self.writable else lib.MXRecordIOReaderTell
+        return int(result_of(c_size_t, function, file.handle))
+
+    def read_idx(self, idx: Any) -> bytes:
+        """The record with this key."""
+        self.seek(idx)
+        record = self.read()
+        if record is None:
+            raise MXNetError(f"{self.uri}, byte {self.idx[idx]}: the file ends before the record {idx!r}")
+        return record
+
+    def write_idx(self, idx: Any, buf: Bytes) -> None:
+        """Append one record under this key."""
+        index, key = self._index, self.key_type(idx)
+        if index is None:
+            raise ArgumentError(f"{self.uri} is not open for writing")
+        if set(str(key)) & set("\t\r\n"):
+            raise ArgumentError(f"a key cannot hold a tab or a line break, as {key!r} does")
+        with index.lock:
+            position = self.tell()
+            self.write(buf)
+            index.add(key, position)
+            self.idx[key] = position
+            self.keys.append(key)
+
+
+class _IndexWriter:
+    """Like the records, lines are not buffered: a crash would lose them, and a fork write them twice."""
+
+    def __init__(self, path: FilePath) -> None:
+        self.lock = threading.Lock()
+        self._file = Path(path).open("wb", buffering=0)  # noqa: SIM115
+
+    def add(self, key: object, position: int) -> None:
+        line, start = f"{key}\t{position}\n".encode(errors="surrogateescape"), self._file.tell()
+        try:
+            while line:
+                line = line[self._file.write(line) :]
+        except OSError:
+            with contextlib.suppress(OSError):
+                self._file.truncate(self._file.seek(start))
+            raise
+
+    def __del__(self) -> None:
+        if hasattr(self, "_file"):
+            self._file.close()
+
+
+class IRHeader(NamedTuple):
+    """The header of an image record. `label` is a number or several, and `pack` sets `flag` to suit."""
+
+    flag: int
+    label: Any
+    id: int
+    id2: int
+
+
+_HEADER = struct.Struct("<IfQQ")
+
+
+def pack(header: IRHeader | tuple[Any, ...], s: Bytes) -> bytes:
+    """A record of a header and any bytes."""
+    header = IRHeader(*header)
+    labels = np.asarray(header.label, "<f4")
+    if labels.ndim == 0:
+        return _HEADER.pack(0, float(labels), header.id, header.id2) + s
+    return _HEADER.pack(labels.size, 0, header.id, header.id2) + labels.tobytes() + s
+
+
+def unpack(s: bytes) -> tuple[IRHeader, bytes]:
+    """The header of a record, and the bytes after it."""
+    count = int.from_bytes(s[:4], "little")
+    end = _HEADER.size + 4 * count
+    if len(s) < end:
+        raise ArgumentError(f"the record has {len(s)} bytes, but its header and labels need {end}")
+    header = IRHeader(*_HEADER.unpack_from(s))
+    if count:
+        header = header._replace(label=np.frombuffer(s, "<f4", count, _HEADER.size).copy())
+    return header, s[end:]
+
+
+def pack_img(
+    header: IRHeader | tuple[Any, ...], img: ArrayLike, quality: int = 95, img_fmt: str = ".jpg"
+) -> bytes:
+    """A record of a header and an image, which is grey, or BGR or BGRA as OpenCV has it.
+
+    `img_fmt` is ".jpg", with a quality up to 100, or ".png", where `quality` is a compression up to 9.
+    """
+    pixels = np.asarray(img)
+    if pixels.ndim == 3 and pixels.shape[2] in (3, 4):
+        pixels = pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return pack(header, encode_image(pixels, img_fmt, quality))
+
+
+def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NumpyArray[np.uint8]]:
+    """The header and the image of a record: BGR for `iscolor` 1, grey for 0, and as stored for -1."""
+    header, encoded = unpack(s)
+    # OpenCV follows EXIF data, except when it is to leave the image as it is stored.
+    buffer = array(np.frombuffer(encoded, np.uint8), dtype=np.uint8)
+    pixels = op._cvimdecode(buffer, iscolor, to_rgb=False, upright=iscolor >= 0).asnumpy()
+    return header, pixels[..., 0] if pixels.shape[2] == 1 else pixels
