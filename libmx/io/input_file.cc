@@ -14,7 +14,7 @@
 namespace mx::io {
 
 // Without O_NONBLOCK, opening a pipe would wait for its writer.
-InputFile::InputFile(std::string path)
+InputFile::InputFile(const std::string& path)
     : InputFile(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
   struct stat status{};
   if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) fail_on_errno("cannot read ", path_);

@@ -93,6 +93,12 @@ def test_a_file_may_go_once_imread_returns(tmp_path):
     np.testing.assert_array_equal(image, picture(300, 300))
 
 
+def test_imread_sees_a_file_as_it_is_now(tmp_path):
+    for seed, size in enumerate([(4, 4), (4, 4), (5, 6)]):
+        (tmp_path / "a.png").write_bytes(encoded(picture(*size, seed)))
+        np.testing.assert_array_equal(mx.image.imread(tmp_path / "a.png"), picture(*size, seed))
+
+
 def test_random_flips_flip_half_of_the_time():
     mx.random.seed(0)
     image = mx.nd.array([[[0], [1]], [[2], [3]]])

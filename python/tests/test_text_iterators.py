@@ -82,6 +82,7 @@ def test_csv_as_people_save_it_reads_as_clean_text(saved, content):
         ("3,four\n1,2\n", 2, "line 1, column 2: 'four' is not a number"),
         ("four,3\n1,2\n", 2, "line 1, column 1: 'four' is not a number"),
         ("a,b\r\n\r\n1,2\r\n3,4x\r\n", 2, "line 4, column 2: '4x' is not a number"),
+        ("four 3\n1 2\n", 2, "line 1, column 1: 'four' is not a number"),
         ("1,2\na,b\n", 2, "line 2, column 1: 'a' is not a number"),
         ("NA,NA\n1,2\n", 2, "line 1, column 1: 'NA' is not a number"),
         ("$1,$2\n1,2\n", 2, r"line 1, column 1: '\$1' is not a number"),

@@ -73,8 +73,7 @@ Colors::Colors(const View& image) : values_(image.elements()), channels_(image.s
 void Colors::store(Image& image) const {
   for (int64_t y = 0; y < image.size.height; ++y) {
     const float* row = &values_[y * image.row_length()];
-    std::transform(row, row + image.row_length(), image.row(y),
-                   [](float value) { return static_cast<int>(value + 0.5F); });
+    std::transform(row, row + image.row_length(), image.row(y), [](float value) { return to_byte(value); });
   }
 }
 

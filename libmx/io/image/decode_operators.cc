@@ -1,9 +1,10 @@
 #include <algorithm>
 
 #include "image/codec.h"
-#include "mx/common/file.h"
+#include "mx/io/input_file.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/graph.h"
+#include "mx/operator/registry.h"
 
 namespace mx::io {
 namespace {
@@ -66,22 +67,35 @@ struct DecodeToShape : Decoding {
   void run(const KernelCall& call) const { decode({call.input<char>(0), call.in[0].bytes()}, call.out[0]); }
 };
 
-struct Read : Decoding {
+struct Reading : Decoding {
   std::string path;
-  // Read when the operator is called: the file may be gone by the time that its task runs.
-  std::string bytes;
-  Shape shape;
 
   void fields(Fields& f) {
     f("filename", path, "A JPEG or PNG file.").required();
     Decoding::fields(f);
   }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::uint8); }
+};
+
+/// An operator may be kept and called many times, so each call makes a Snapshot of its own.
+struct Read : Reading {
+  void infer(Inference& io) const { io.set_output(0, Shape::of_rank(3)); }
+  Values expand(const Call& c) const {
+    return c.graph.apply(Registry::get().at("_internal_image_snapshot").create(c.attributes), {});
+  }
+};
+
+/// Reads its file when it is made, as that may be gone by the time that its task runs.
+struct Snapshot : Reading {
+  std::string bytes;
+  Shape shape;
+
   void validate() {
-    bytes = read_file(path);
+    const InputFile file(path);
+    bytes = file.read(0, file.size());
     shape = at_place([&] { return path; }, [&] { return shape_of(bytes); });
   }
   void infer(Inference& io) const { io.set_output(0, shape); }
-  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::uint8); }
   void run(const KernelCall& call) const {
     at_place([&] { return path; }, [&] { decode(bytes, call.out[0]); });
   }
@@ -95,7 +109,9 @@ void declare_decode_operators() {
   declare<DecodeToShape>("_internal_decode_image", "`_cvimdecode`, once the shape is known.");
   declare<Read>("_cvimread", "Reads a JPEG or PNG file as (height, width, channel).")
       .aliases({"_npi_cvimread"})
-      .inputs({});
+      .inputs({})
+      .reads_values();
+  declare<Snapshot>("_internal_image_snapshot", "`_cvimread` of the file as it is now.").inputs({});
 }
 
 const Family family(declare_decode_operators);

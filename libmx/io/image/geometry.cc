@@ -75,10 +75,6 @@ struct Taps {
   std::vector<float> weights;
 };
 
-uint8_t to_byte(float value) {
-  return static_cast<uint8_t>(std::min(std::max(static_cast<int>(value + 0.5F), 0), 255));
-}
-
 // Works on four channels at a time, so both rows need room for three values past their ends.
 void resize_row(const float* source, const Taps& taps, int64_t width, int64_t channels, float* target) {
   using Four [[gnu::vector_size(16)]] = float;
@@ -99,6 +95,73 @@ void resize_row(const float* source, const Taps& taps, int64_t width, int64_t ch
   };
   taps.count == 2 ? with_count(std::integral_constant<int64_t, 2>()) : with_count(taps.count);
 }
+
+/// Reads an image between its pixels. As in OpenCV, positions are rounded to a 32nd of a pixel, so that
+/// the weights come from a table.
+class Sampler {
+ public:
+  /// Positions are in fixed point.
+  static constexpr int fraction_bits = 24;
+
+  Sampler(const Image& image, Interpolation method, uint8_t fill)
+      : image_(image), taps_(tap_count(method)), outside_{fill, fill, fill, fill} {
+    for (int step = 0; step < steps; ++step)
+      firsts_[step] = weights_around(method, static_cast<double>(step) / steps, weights_[step].data());
+  }
+
+  /// Fills a row with the values along a line.
+  void read_line(std::array<int64_t, 2> start, std::array<int64_t, 2> stride, int64_t count,
+                 uint8_t* target) const {
+    const auto read_all = [&](auto taps, auto channels) {
+      for (int64_t at = 0; at < count; ++at)
+        read(start[0] + (at * stride[0]), start[1] + (at * stride[1]), taps, channels,
+             target + (at * channels));
+    };
+    // Constants let the loops of the usual case be unrolled.
+    if (taps_ == 2 && image_.channels == 3)
+      return read_all(std::integral_constant<int, 2>(), std::integral_constant<int, 3>());
+    read_all(taps_, static_cast<int>(image_.channels));
+  }
+
+ private:
+  static constexpr int step_bits = 5;
+  static constexpr int steps = 1 << step_bits;
+
+  /// The first pixel that a position needs, and the weights from there on.
+  std::pair<int64_t, const float*> locate(int64_t position) const {
+    const int64_t rounded = ((position >> (fraction_bits - step_bits - 1)) + 1) >> 1;
+    const int64_t step = rounded & (steps - 1);
+    return {(rounded >> step_bits) + firsts_[step], weights_[step].data()};
+  }
+
+  [[gnu::always_inline]] void read(int64_t x, int64_t y, int taps, int channels, uint8_t* target) const {
+    const auto [left, across] = locate(x);
+    const auto [top, down] = locate(y);
+    const auto is_inside = [&](int64_t column, int64_t row) {
+      return column >= 0 && row >= 0 && column < image_.size.width && row < image_.size.height;
+    };
+    const bool is_all_inside = is_inside(left, top) && is_inside(left + taps - 1, top + taps - 1);
+    std::array<float, 4> sum{};
+#pragma GCC unroll 4
+    for (int tap = 0; tap < taps * taps; ++tap) {
+      const int64_t column = left + (tap % taps);
+      const int64_t row = top + (tap / taps);
+      const uint8_t* pixel =
+          is_all_inside || is_inside(column, row) ? image_.row(row) + (column * channels) : outside_.data();
+      const float weight = across[tap % taps] * down[tap / taps];
+#pragma GCC unroll 4
+      for (int channel = 0; channel < channels; ++channel) sum[channel] += weight * pixel[channel];
+    }
+#pragma GCC unroll 4
+    for (int channel = 0; channel < channels; ++channel) target[channel] = to_byte(sum[channel]);
+  }
+
+  Pixels<uint8_t> image_;
+  int taps_;
+  std::array<uint8_t, 4> outside_;
+  std::array<std::array<float, most_filter_taps>, steps> weights_{};
+  std::array<int64_t, steps> firsts_{};
+};
 
 }  // namespace
 
@@ -145,43 +208,19 @@ Size with_shorter_side(Size size, int64_t side) {
 Image warped(const Image& image, const Affine& map, Size size, Interpolation method, uint8_t fill) {
   const double determinant = (map[0][0] * map[1][1]) - (map[0][1] * map[1][0]);
   require(std::abs(determinant) > 1e-12, "the scale or aspect ratio flattens the image");
-  // As in OpenCV, positions are rounded to a 32nd of a pixel, so the weights come from a table.
-  constexpr int64_t steps = 32;
-  const int taps = tap_count(method);
-  std::array<std::array<float, most_filter_taps>, steps> weights{};
-  std::array<int64_t, steps> firsts{};
-  for (int64_t step = 0; step < steps; ++step)
-    firsts[step] = weights_around(method, static_cast<double>(step) / steps, weights[step].data());
-  const auto in_steps = [](double position) {
-    return static_cast<int64_t>(std::floor(std::clamp(position, -1e9, 1e9) * steps + 0.5));
+  // Where a step of (x, y) in the result leads in the source.
+  const auto inverse = [&](double x, double y) {
+    const auto fixed = [&](double value) {
+      return static_cast<int64_t>(
+          std::ldexp(std::clamp(value / determinant, -1e9, 1e9), Sampler::fraction_bits));
+    };
+    return std::array{fixed((map[1][1] * x) - (map[0][1] * y)), fixed((map[0][0] * y) - (map[1][0] * x))};
   };
-
-  const std::array<uint8_t, 4> outside = {fill, fill, fill, fill};
+  const Sampler sampler(image, method, fill);
   Image result(size, image.channels);
-  for (int64_t y = 0; y < size.height; ++y) {
-    for (int64_t x = 0; x < size.width; ++x) {
-      const double dx = (static_cast<double>(x) - map[0][2]) / determinant;
-      const double dy = (static_cast<double>(y) - map[1][2]) / determinant;
-      const int64_t u = in_steps((map[1][1] * dx) - (map[0][1] * dy));
-      const int64_t v = in_steps((map[0][0] * dy) - (map[1][0] * dx));
-      const int64_t u_step = u & (steps - 1);
-      const int64_t v_step = v & (steps - 1);
-      std::array<float, 4> sum{};
-      for (int down = 0; down < taps; ++down) {
-        const int64_t row = ((v - v_step) / steps) + firsts[v_step] + down;
-        for (int across = 0; across < taps; ++across) {
-          const int64_t column = ((u - u_step) / steps) + firsts[u_step] + across;
-          const bool is_inside =
-              row >= 0 && row < image.size.height && column >= 0 && column < image.size.width;
-          const uint8_t* pixel = is_inside ? image.at(column, row) : outside.data();
-          const float weight = weights[v_step][down] * weights[u_step][across];
-          for (int64_t channel = 0; channel < image.channels; ++channel)
-            sum[channel] += weight * pixel[channel];
-        }
-      }
-      std::transform(sum.begin(), sum.begin() + image.channels, result.at(x, y), to_byte);
-    }
-  }
+  for (int64_t y = 0; y < size.height; ++y)
+    sampler.read_line(inverse(-map[0][2], static_cast<double>(y) - map[1][2]), inverse(1, 0), size.width,
+                      result.row(y));
   return result;
 }
 

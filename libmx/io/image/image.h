@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 
@@ -25,6 +26,12 @@ inline void check_image_size(Size size) {
   constexpr int64_t most_pixels = int64_t{1} << 28;
   require(size.width > 0 && size.height > 0 && size.width <= most_pixels / size.height,
           "an image must have from 1 to 2^28 pixels, not ", size.width, " x ", size.height);
+}
+
+/// The nearest byte. Unlike std::lround, this vectorises.
+inline uint8_t to_byte(float value) {
+  const float raised = value + 0.5F;
+  return static_cast<uint8_t>(std::min(std::max(static_cast<int>(raised), 0), 255));
 }
 
 /// Borrowed rows of pixels whose channels lie side by side.

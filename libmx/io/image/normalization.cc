@@ -26,6 +26,24 @@ void split_channels(const uint8_t* pixels, int64_t width, uint8_t* planes) {
   });
 }
 
+struct Scaling {
+  float factor;
+  float shift;
+  bool is_mirrored;
+
+  template <class Mean>
+  void apply(const uint8_t* row, Mean mean_at, int64_t width, float* out) const {
+    vectorized([=, *this] {
+      const auto value = [&](int64_t x) { return ((row[x] - mean_at(x)) * factor) + shift; };
+      if (is_mirrored) {
+        for (int64_t x = 0; x < width; ++x) out[width - 1 - x] = value(x);
+      } else {
+        for (int64_t x = 0; x < width; ++x) out[x] = value(x);
+      }
+    });
+  }
+};
+
 }  // namespace
 
 void Normalization::fields(Fields& f, bool is_listed) {
@@ -93,21 +111,14 @@ void Normalization::write(const Image& image, const Variation& variation, const 
       const int64_t offset = ((channel * height) + y) * width;
       float* out = is_float32 ? target.as<float>() + offset : staged.data();
       const float gain = scale / deviations[channel];
-      vectorized([out, count = width, in = &planes[channel * width], mean = means[channel],
-                  mean_row = mean_image_.empty() ? nullptr : &mean_image_[offset],
-                  factor = variation.contrast * gain, shift = variation.illumination * gain,
-                  is_mirrored = variation.is_mirrored] {
-        const auto write_row = [&](auto mean_at) {
-          const auto value = [&](int64_t x) { return ((in[x] - mean_at(x)) * factor) + shift; };
-          if (is_mirrored) {
-            for (int64_t x = 0; x < count; ++x) out[count - 1 - x] = value(x);
-          } else {
-            for (int64_t x = 0; x < count; ++x) out[x] = value(x);
-          }
-        };
-        mean_row == nullptr ? write_row([&](int64_t) { return mean; })
-                            : write_row([&](int64_t x) { return mean_row[x]; });
-      });
+      const Scaling scaling{variation.contrast * gain, variation.illumination * gain, variation.is_mirrored};
+      if (mean_image_.empty()) {
+        scaling.apply(
+            &planes[channel * width], [mean = means[channel]](int64_t) { return mean; }, width, out);
+      } else {
+        scaling.apply(
+            &planes[channel * width], [row = &mean_image_[offset]](int64_t x) { return row[x]; }, width, out);
+      }
       if (is_float32) continue;
       if (!is_floating(target.dtype) && target.dtype != DType::uint8) {
         const auto [low, high] = saturation_range(target.dtype);

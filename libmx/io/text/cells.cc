@@ -18,7 +18,7 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool is_quote(char c) { return c == '"' || c == '\''; }
 
 std::string_view without_padding(std::string_view cell) {
-  while (!cell.empty()) {
+  while (!cell.empty() && !(is_digit(cell.front()) && is_digit(cell.back()))) {
     if (is_space(cell.front())) {
       cell.remove_prefix(1);
     } else if (is_space(cell.back())) {
@@ -47,7 +47,6 @@ std::optional<Number> parse_all(std::string_view source) {
 }  // namespace
 
 void split_cells(std::string_view line, char delimiter, Cells& cells) {
-  const auto ends_cell = [&](char c) { return delimiter == ' ' ? is_space(c) : c == delimiter; };
   cells.clear();
   for (size_t at = 0; at < line.size(); ++at) {
     while (at < line.size() && is_space(line[at]) && (delimiter != '\t' || line[at] == ' ')) ++at;
@@ -55,7 +54,9 @@ void split_cells(std::string_view line, char delimiter, Cells& cells) {
     if (at < line.size() && is_quote(line[at])) {
       if (const size_t closing = line.find(line[at], at + 1); closing != std::string_view::npos) at = closing;
     }
-    while (at < line.size() && !ends_cell(line[at])) ++at;
+    const std::string_view rest = line.substr(at);
+    at += (delimiter == ' ' ? std::ranges::find_if(rest, is_space) : std::ranges::find(rest, delimiter)) -
+          rest.begin();
     std::string_view cell = without_padding(line.substr(start, at - start));
     if (cell.size() >= 2 && is_quote(cell.front()) && cell.back() == cell.front())
       cell = without_padding(cell.substr(1, cell.size() - 2));

@@ -15,6 +15,17 @@ void append_utf8(std::string& out, uint32_t code) {
   for (int part = tail - 1; part >= 0; --part) out += static_cast<char>(0x80 | ((code >> (6 * part)) & 0x3F));
 }
 
+// Short stretches keep a file with one kind of line end from being searched to its end for the other.
+size_t find_line_end(std::string_view content, size_t from) {
+  constexpr size_t stretch = 512;
+  for (; from < content.size(); from += stretch) {
+    const std::string_view part = content.substr(from, stretch);
+    if (const size_t end = std::min(part.find('\n'), part.find('\r')); end != std::string_view::npos)
+      return from + end;
+  }
+  return content.size();
+}
+
 }  // namespace
 
 LineReader::LineReader(const std::string& path) : stream_(path) {
@@ -67,8 +78,7 @@ bool LineReader::next(std::string_view& line) {
   while (true) {
     if (start_ < buffer_.size() && std::exchange(follows_return_, false) && buffer_[start_] == '\n') ++start_;
     const std::string_view rest = std::string_view(buffer_).substr(start_);
-    length = std::find_if(rest.begin() + length, rest.end(), [](char c) { return c == '\n' || c == '\r'; }) -
-             rest.begin();
+    length = find_line_end(rest, length);
     require(length <= longest_line, path(), ", line ", number_ + 1, ": a line may have at most ",
             longest_line >> 20, " MiB");
     if (length < rest.size() || !read_more()) break;

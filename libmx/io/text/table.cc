@@ -66,6 +66,7 @@ bool Table::next() {
     delimiter_.reset();
     decimal_ = format_.decimal;
     headings_ = 0;
+    spaced_fault_.clear();
   }
   return true;
 }
@@ -109,6 +110,11 @@ bool Table::is_heading(const Cells& cells) const {
   return std::ranges::none_of(cells, is_data) && (std::ranges::any_of(cells, is_word) || is_rule(cells[0]));
 }
 
+std::string Table::describe_word() const {
+  const auto word = std::ranges::find_if_not(cells_, is_number);
+  return text(place(), ", column ", word - cells_.begin() + 1, ": ", quoted(*word), " is not a number");
+}
+
 // Returns false for a line that comes before the data.
 bool Table::find_delimiter(std::string_view line) {
   std::optional<char> likeliest;
@@ -119,6 +125,8 @@ bool Table::find_delimiter(std::string_view line) {
     if (cells_.empty()) return false;
     if (fits(cells_)) {
       delimiter_ = candidate;
+      // Only now is it known that spaces part the cells of a line such as "four 3".
+      require(candidate != ' ' || spaced_fault_.empty(), spaced_fault_);
       return true;
     }
     if (!likeliest && candidate != ' ' && line.find(candidate) != std::string_view::npos)
@@ -131,11 +139,10 @@ bool Table::find_delimiter(std::string_view line) {
     return true;
   }
   require(headings_ < most_headings, first_heading_);
-  if (headings_++ == 0) {
-    const auto word = std::ranges::find_if_not(cells_, is_number);
-    first_heading_ = text(place(), ", column ", word - cells_.begin() + 1, ": ", quoted(*word),
-                          " is not a number, and no row of numbers follows closely");
-  }
+  if (headings_++ == 0) first_heading_ = describe_word() + ", and no row of numbers follows closely";
+  split_cells(line, ' ', cells_);
+  const bool is_like_row = std::ssize(cells_) == format_.width && std::ranges::any_of(cells_, is_number);
+  if (is_like_row && spaced_fault_.empty()) spaced_fault_ = describe_word();
   return false;
 }
 

@@ -50,6 +50,7 @@ class Table {
   bool find_delimiter(std::string_view line);
   bool fits(const Cells& cells) const;
   bool is_heading(const Cells& cells) const;
+  std::string describe_word() const;
   void check_decimal_mark(std::string_view cell, size_t column);
   bool is_plainly_decimal(std::string_view number, size_t column) const;
   bool shows_decimal_commas() const;
@@ -64,7 +65,9 @@ class Table {
   std::optional<char> delimiter_;
   std::optional<Decimal> decimal_;
   int headings_ = 0;
+  // Messages, in case what seemed to be a heading turns out to be a bad row.
   std::string first_heading_;
+  std::string spaced_fault_;
   std::string_view line_;
   Cells cells_;
 };

@@ -9,7 +9,7 @@ namespace mx::io {
 /// A regular file that is read by position. It has no cursor, so threads and forked processes may share it.
 class InputFile {
  public:
-  explicit InputFile(std::string path);
+  explicit InputFile(const std::string& path);
   InputFile(InputFile&& other) noexcept;
   InputFile& operator=(InputFile&&) = delete;
   ~InputFile();
