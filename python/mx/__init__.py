@@ -46,9 +46,19 @@ __all__ = [
 
 #: Submodules that are loaded on first use, which keeps `import mx` quick.
 _LAZY_MODULES = {
+    "callback": "callback",
     "image": "image",
     "img": "image",
+    "init": "initializer",
+    "initializer": "initializer",
     "io": "io",
+    "kv": "kvstore",
+    "kvstore": "kvstore",
+    "lr_scheduler": "lr_scheduler",
+    "metric": "metric",
+    "mod": "module",
+    "module": "module",
+    "optimizer": "optimizer",
     "profiler": "profiler",
     "recordio": "recordio",
 }
