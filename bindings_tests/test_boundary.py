@@ -25,10 +25,14 @@ ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_state
     |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data)$"""
 OFFSETS = r"\ (\w+_indptr|arg_ind_ptr|provided_arg_shape_idx)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
+IGNORED += r"| \ (controller\w*|cmd_body)$"
+# There are no servers to run or to command.
+REFUSED = r"RunServer | SendCommmandToServers"
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
-    | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second"""
+    | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
+    | SetUpdater\w*\ \w*updater"""
 
 
 def matches(pattern, place):
@@ -89,6 +93,11 @@ class Samples:
         event.start()
         return self.keep(event)
 
+    def store(self, *keys):
+        store = mx.kv.create()
+        store.init(keys, [mx.nd.ones(1) for _ in keys])
+        return self.keep(store)
+
     def makers(self):
         shapes = (1, list_of(c_char_p, b"x"), list_of(c_uint32, 0, 1), list_of(c_uint32, 1))
         return {
@@ -102,6 +111,7 @@ class Samples:
             "DataIterHandle": lambda: self.keep(mx.io.CSVIter(data_csv="table", data_shape=1, batch_size=1)),
             "RecordIOHandle": lambda: new_handle(lib.MXRecordIOReaderCreate, b"records"),
             "PreparedOpHandle": lambda: self.keep(PreparedOperator("add_n", 1)),
+            "KVStoreHandle": self.store,
             "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),
             "OpHandle": lambda: new_handle(lib.NNGetOpHandle, b"relu"),
         }
@@ -125,6 +135,15 @@ class Samples:
     def special(self, place):
         """The argument for a parameter whose type does not say enough, or None."""
         values = {
+            r"KVStoreCreate\ type": lambda: b"local",
+            r"KVStore(Push|Pull)\w*Ex\ handle": lambda: self.store("x"),
+            r"KVStore(Push|Pull)\w*\ handle": lambda: self.store(1),
+            r"KVStore(Init|Push|Pull|Broadcast)\w*\ vals": lambda: list_of(
+                c_void_p, self.keep(mx.nd.ones(1))
+            ),
+            r"\ row_ids": lambda: list_of(c_void_p, self.keep(mx.nd.zeros(1))),
+            r"Compression\ keys": lambda: list_of(c_char_p, b"type"),
+            r"Compression\ vals": lambda: list_of(c_char_p, b"2bit"),
             r"CreateIter\ num_param": lambda: c_uint32(3),
             r"CreateIter\ keys": lambda: list_of(c_char_p, b"data_csv", b"data_shape", b"batch_size"),
             r"CreateIter\ vals": lambda: list_of(c_char_p, b"table", b"1", b"1"),
@@ -211,8 +230,8 @@ def call_everything():
                 print("WRONG:", label, "returned", status, repr(message))
             return status, message
 
-        if (result := call(function, {}))[0] != 0:
-            print("WRONG:", function, "refused valid arguments:", result[1])
+        if (result := call(function, {}))[0] != (-1 if matches(REFUSED, function) else 0):
+            print("WRONG:", function, "answered valid arguments with", result)
         for index, (kind, place) in enumerate(places):
             for what, argument, must_fail in samples.spoilt(kind, place):
                 if call(f"{place}={what}", {index: argument})[0] == 0 and must_fail:

@@ -17,6 +17,9 @@ class PreparedOp;
 namespace profiler {
 class Probe;
 }
+namespace kvstore {
+class KVStore;
+}
 
 namespace io {
 class DataIterator;
@@ -38,6 +41,7 @@ enum class HandleKind : uint64_t {
   data_iterator,
   record_reader,
   record_writer,
+  kvstore,
 };
 
 template <class T>
@@ -65,6 +69,8 @@ template <>
 inline constexpr HandleKind kind_of<io::RecordReader> = HandleKind::record_reader;
 template <>
 inline constexpr HandleKind kind_of<io::RecordWriter> = HandleKind::record_writer;
+template <>
+inline constexpr HandleKind kind_of<kvstore::KVStore> = HandleKind::kvstore;
 
 template <class T>
 struct Box {

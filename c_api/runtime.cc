@@ -47,7 +47,7 @@ std::vector<LibFeature> list_features() {
           {"OPENCV", false},
           {"CAFFE", false},
           {"PROFILER", false},
-          {"DIST_KVSTORE", false},
+          {"DIST_KVSTORE", true},
           {"CXX14", false},
           {"INT64_TENSOR_SIZE", true},
           {"SIGNAL_HANDLER", false},

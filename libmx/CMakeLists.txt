@@ -1,5 +1,5 @@
 # Each module may use only those before it.
-set(modules common profiler storage engine resource kernels operator ndarray symbol executor autograd io)
+set(modules common profiler storage engine resource kernels operator ndarray symbol executor autograd kvstore io)
 
 add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)

@@ -3,6 +3,19 @@
 namespace mx {
 namespace {
 
+// A range hands its results over only when it ends. So one ends once it has this much of finished gradients,
+// which a KVStore can then send while the rest of the backward pass runs.
+constexpr size_t gradient_bytes_worth_sending = size_t{1} << 20;
+
+size_t gradient_bytes(const Program& program, const Step& step) {
+  size_t bytes = 0;
+  for (const ValueId output : step.outputs) {
+    if (step.is_backward && program.places[output].slot != Program::in_arena)
+      bytes += program.graph.types[output].bytes();
+  }
+  return bytes;
+}
+
 void add_step(const Program& program, const Step& step, Program::Range& range) {
   const auto touch = [&](ValueId id, std::vector<int>& slots) {
     if (const int slot = program.places[id].slot; slot != Program::in_arena) slots.push_back(slot);
@@ -21,12 +34,17 @@ void add_step(const Program& program, const Step& step, Program::Range& range) {
 }  // namespace
 
 void form_ranges(Program& program, size_t steps_per_task) {
+  size_t finished_bytes = 0;
   for (size_t index = 0; index < program.graph.steps.size(); ++index) {
     const Step& step = program.graph.steps[index];
     std::vector<Program::Range>& ranges = step.is_backward ? program.backward : program.forward;
-    if (ranges.empty() || index - ranges.back().begin == steps_per_task)
+    if (ranges.empty() || index - ranges.back().begin == steps_per_task ||
+        finished_bytes >= gradient_bytes_worth_sending) {
       ranges.push_back({.begin = index, .end = index});
+      finished_bytes = 0;
+    }
     add_step(program, step, ranges.back());
+    finished_bytes += gradient_bytes(program, step);
   }
 }
 

@@ -1,0 +1,185 @@
+#include "mx/kvstore/kvstore.h"
+
+#include <algorithm>
+#include <set>
+
+#include "backend.h"
+#include "mx/common/error.h"
+#include "mx/kernels/convert.h"
+#include "mx/ndarray/invoke.h"
+
+namespace mx::kvstore {
+namespace {
+
+std::string name_of(const Key& key) {
+  const int* number = std::get_if<int>(&key);
+  return number != nullptr ? text("key ", *number) : text("key '", std::get<std::string>(key), "'");
+}
+
+std::string lower_case(std::string_view source) {
+  std::string result(source);
+  for (char& letter : result) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  return result;
+}
+
+std::unique_ptr<Backend> make_backend(const std::string& type) {
+  const auto is_any = [&](std::initializer_list<std::string_view> names) {
+    return std::ranges::find(names, type) != names.end();
+  };
+  if (is_any({"local", "device", "local_update_cpu", "local_allreduce_cpu", "local_allreduce_device"}))
+    return make_local_backend();
+  if (is_any({"dist", "dist_sync", "dist_device_sync", "dist_sync_device"}))
+    return make_synchronous_backend();
+  if (is_any({"dist_async", "dist_device_async", "dist_async_device"})) return make_parameter_server();
+  fail("there is no KVStore of type '", type, "'; the types are local, device, dist_sync and dist_async");
+}
+
+void check_same_kind(const Key& key, const Key& other) {
+  if (key.index() != other.index())
+    fail("a store has integer keys or string keys, but got ", name_of(key), " after ", name_of(other));
+}
+
+void copy_rows(const Slot& slot, const NDArray& source, const NDArray& row_ids, const NDArray& target) {
+  const auto work = [=] {
+    const View from = source.view();
+    const View to = target.view();
+    // A copy, since the target may be the very array of ids.
+    std::vector<int64_t> rows(row_ids.shape().elements());
+    copy(row_ids.view(), view_of(rows.data(), row_ids.shape()));
+    for (const int64_t row : rows) {
+      if (row < 0 || row >= from.shape[0])
+        fail("row ", row, " is out of range for ", slot.name(), ", which has shape ", from.shape);
+    }
+    fill(to, 0);
+    const int64_t width = from.shape.product(1, from.shape.rank());
+    for (const int64_t row : rows) {
+      convert_elements(from.as<char>() + (row * width * size_of(from.dtype)), from.dtype,
+                       to.as<char>() + (row * width * size_of(to.dtype)), to.dtype, width);
+    }
+  };
+  engine::push(work, {{source.variable(), row_ids.variable()}, {target.variable()}}, engine::Lane::serial,
+               source.type().bytes());
+}
+
+}  // namespace
+
+NDArray sum_of(std::span<const NDArray> arrays) {
+  return arrays.size() == 1 ? arrays[0] : invoke("add_n", arrays);
+}
+
+void copy_array(const NDArray& source, const NDArray& target) { invoke("_copyto", {&source, 1}, {}, target); }
+
+void merge(const Updater& updater, const Slot& slot, const NDArray& received, const NDArray& stored) {
+  // Aliases, so that what the updater records on a tape stays its own.
+  updater ? updater(slot, received.alias(), stored.alias()) : copy_array(received, stored);
+}
+
+std::string Slot::name() const { return name_of(key); }
+
+KVStore::KVStore(std::string_view type) : type_(lower_case(type)), backend_(make_backend(type_)) {}
+
+KVStore::~KVStore() = default;
+
+int KVStore::rank() const { return backend_->rank(); }
+
+int KVStore::size() const { return backend_->size(); }
+
+const Slot& KVStore::slot_of(const Key& key) const {
+  if (!slots_.empty()) check_same_kind(key, slots_.begin()->first);
+  const auto found = slots_.find(key);
+  if (found == slots_.end()) fail(name_of(key), " has not been initialised");
+  return found->second;
+}
+
+const Slot& KVStore::slot_for(const Item& item, const char* role) const {
+  const Slot& slot = slot_of(item.key);
+  if (item.array.shape() != slot.type.shape)
+    fail(slot.name(), " has shape ", slot.type.shape, ", but the ", role, " has shape ", item.array.shape());
+  return slot;
+}
+
+void KVStore::init(Items values) {
+  const std::lock_guard lock(mutex_);
+  std::set<Key> seen;
+  for (const auto& [key, array] : values) {
+    check_same_kind(key, slots_.empty() ? values[0].key : slots_.begin()->first);
+    if (slots_.contains(key) || !seen.insert(key).second) fail(name_of(key), " is initialised twice");
+    if (array.is_none()) fail("the array for ", name_of(key), " is a placeholder with no shape or values");
+  }
+  for (const auto& [key, array] : values) {
+    const Slot slot{key, static_cast<int>(slots_.size()), array.type()};
+    backend_->init(slot, invoke("_copyto", {&array, 1}));
+    slots_.emplace(key, slot);
+  }
+}
+
+void KVStore::push(Items values, int priority) {
+  const std::lock_guard lock(mutex_);
+  std::map<Key, std::vector<NDArray>> by_key;
+  std::vector<const Slot*> in_order;
+  for (const Item& item : values) {
+    const Slot& slot = slot_for(item, "pushed array");
+    if (item.array.dtype() != slot.type.dtype)
+      fail(slot.name(), " is ", slot.type.dtype, ", but the pushed array is ", item.array.dtype());
+    backend_->compressor.check(slot);
+    if (!by_key.contains(item.key)) in_order.push_back(&slot);
+    by_key[item.key].push_back(item.array);
+  }
+  for (const Slot* slot : in_order) backend_->push(*slot, by_key[slot->key], priority);
+}
+
+void KVStore::pull(Items targets) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Pull> pulls;
+  for (const Item& item : targets) pulls.push_back({&slot_for(item, "array to pull into"), item.array});
+  backend_->pull(pulls);
+}
+
+void KVStore::push_pull(Items values, Items targets, int priority) {
+  const std::lock_guard lock(mutex_);
+  for (const Item& item : targets) slot_for(item, "array to pull into");  // before anything changes
+  push(values, priority);
+  pull(targets);
+}
+
+void KVStore::broadcast(Items values, Items targets) {
+  const std::lock_guard lock(mutex_);
+  init(values);
+  pull(targets);
+}
+
+void KVStore::pull_rows(Items targets, std::span<const NDArray> row_ids) {
+  const std::lock_guard lock(mutex_);
+  std::vector<Pull> wholes;
+  for (size_t index = 0; index < targets.size(); ++index) {
+    const Slot& slot = slot_for(targets[index], "array to pull into");
+    if (slot.type.shape.rank() == 0) fail(slot.name(), " has no axes, and so no rows");
+    require(!row_ids[index].is_none(), "the row ids are a placeholder with no shape or values");
+    wholes.push_back({&slot, NDArray(slot.type)});
+  }
+  backend_->pull(wholes);
+  for (size_t index = 0; index < targets.size(); ++index)
+    copy_rows(*wholes[index].slot, wholes[index].target, row_ids[index], targets[index].array);
+}
+
+void KVStore::set_updater(Updater updater) {
+  const std::lock_guard lock(mutex_);
+  backend_->set_updater(std::move(updater));
+}
+
+void KVStore::set_compression(const Attributes& settings) {
+  const std::lock_guard lock(mutex_);
+  backend_->compressor = Compressor(settings);
+}
+
+void KVStore::barrier() {
+  const std::lock_guard lock(mutex_);
+  backend_->barrier();
+}
+
+void KVStore::set_barrier_before_exit(bool waits) {
+  const std::lock_guard lock(mutex_);
+  backend_->waits_before_exit = waits;
+}
+
+}  // namespace mx::kvstore

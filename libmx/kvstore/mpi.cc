@@ -1,0 +1,224 @@
+#include "mpi.h"
+
+#include <dlfcn.h>
+#include <sched.h>
+
+#include <array>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <numeric>
+#include <sstream>
+
+#include "mx/common/environment.h"
+#include "mx/common/error.h"
+
+namespace mx::kvstore::mpi {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+
+// These are laid down by the MPI 5.0 standard. Its handles are pointers with small values.
+constexpr const char* library_name = "libmpi_abi.so.1";
+constexpr intptr_t world = 0x101;
+constexpr intptr_t byte_type = 0x247;
+constexpr int any_source = -1;
+constexpr int thread_multiple = 4096;
+struct Status {
+  int source;
+  std::array<int, 7> rest;
+};
+
+constexpr int tag = 0;
+
+void* library = nullptr;
+bool owns_initialisation = false;
+
+// Resolved when libmx is loaded: its own path may be relative, and the program may change folder.
+const fs::path own_folder = [] {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&start), &self);
+  std::error_code ignored;
+  return fs::canonical(self.dli_fname, ignored).parent_path();
+}();
+
+// pip puts MPI in PREFIX/lib, libmx in PREFIX/lib/python3.x/site-packages/mx/lib, and mpiexec in PREFIX/bin.
+std::string find_library() {
+  if (std::string named = environment_text("MX_MPI_LIBRARY"); !named.empty()) return named;
+  std::error_code ignored;
+  std::vector<fs::path> folders;
+  if (own_folder.parent_path().parent_path().filename() == "site-packages")
+    folders.push_back(own_folder / "../../../..");
+  std::istringstream search_path(environment_text("PATH"));
+  for (std::string entry; std::getline(search_path, entry, ':');) {
+    const fs::path folder = entry;
+    if (folder.is_absolute() && fs::exists(folder / "mpiexec", ignored)) folders.push_back(folder / "../lib");
+  }
+  for (const fs::path& folder : folders) {
+    if (fs::exists(folder / library_name, ignored)) return fs::canonical(folder / library_name);
+  }
+  return library_name;
+}
+
+/// The arguments must have exactly the sizes of the function's parameters.
+template <class... Arguments>
+void call(const char* name, Arguments... arguments) {
+  void* function = dlsym(library, name);
+  require(function != nullptr, "the MPI library has no function ", name);
+  const int code = reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
+  require(code == 0, name, " failed with code ", code);
+}
+
+int ask(const char* name) {
+  int answer = 0;
+  call(name, &answer);
+  return answer;
+}
+
+int64_t patience_seconds() {
+  static const int64_t seconds = environment_integer("MX_KVSTORE_TIMEOUT", 1800);
+  require(seconds > 0 && seconds <= 1'000'000'000, "MX_KVSTORE_TIMEOUT is ", seconds,
+          "; it must be a number of seconds from 1 to 1000000000");
+  return seconds;
+}
+
+}  // namespace
+
+void start() {
+  patience_seconds();
+  library = dlopen(find_library().c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    fail(
+        "a distributed KVStore needs MPI: run 'pip install mpich', which is libmx's extra [dist], or set "
+        "MX_MPI_LIBRARY to the path of a ",
+        library_name, " (", dlerror(), ")");
+  }
+  require(dlsym(library, "MPI_Abi_get_version") != nullptr, find_library(),
+          " is not an MPI library with the standard ABI of MPI 5; run 'pip install mpich'");
+  if (ask("MPI_Initialized") == 0) {
+    int provided = 0;
+    call("MPI_Init_thread", nullptr, nullptr, thread_multiple, &provided);
+    owns_initialisation = true;
+  }
+  require(ask("MPI_Query_thread") == thread_multiple, "a distributed KVStore needs MPI_THREAD_MULTIPLE");
+}
+
+void finish() {
+  if (owns_initialisation) call("MPI_Finalize");
+}
+
+bool is_finished() { return ask("MPI_Finalized") != 0; }
+
+void end_job(const std::string& reason) {
+  std::fprintf(stderr, "libmx: %s\n", reason.c_str());
+  // The launcher ends the other ranks. After MPI_Abort it might drop the message.
+  std::_Exit(1);
+}
+
+Clock::duration patience() { return std::chrono::seconds(patience_seconds()); }
+
+std::string patience_text() { return text("after ", patience_seconds(), " seconds (MX_KVSTORE_TIMEOUT)"); }
+
+bool is_complete(Request& request) {
+  int flag = 0;
+  call("MPI_Test", &request, &flag, nullptr);
+  return flag != 0;
+}
+
+void wait(Request request, Clock::duration limit) {
+  const Clock::time_point began = Clock::now();
+  while (!is_complete(request)) {
+    const Clock::duration waited = Clock::now() - began;
+    if (waited > limit) end_job(text("gave up waiting for another rank ", patience_text()));
+    if (waited < 1ms) {
+      sched_yield();
+    } else {
+      std::this_thread::sleep_for(std::min<Clock::duration>(waited / 32, 2ms));
+    }
+  }
+}
+
+std::thread start_thread(const std::function<void()>& body) {
+  return std::thread([body] {
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM}) sigaddset(&signals, signal);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    try {
+      body();
+    } catch (const std::exception& error) {
+      end_job(error.what());  // the other ranks would wait for this thread
+    }
+  });
+}
+
+Communicator::Communicator() {
+  Request request = nullptr;
+  call("MPI_Comm_idup", world, &handle_, &request);
+  wait(request);
+  call("MPI_Comm_rank", handle_, &rank_);
+  call("MPI_Comm_size", handle_, &size_);
+}
+
+void Communicator::broadcast(void* data, int64_t bytes) const {
+  Request request = nullptr;
+  call("MPI_Ibcast_c", data, bytes, byte_type, 0, handle_, &request);
+  wait(request);
+}
+
+void Communicator::all_to_all(const void* pieces, void* received, int64_t piece_bytes) const {
+  Request request = nullptr;
+  call("MPI_Ialltoall_c", pieces, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_,
+       &request);
+  wait(request);
+}
+
+void Communicator::all_gather(const void* piece, void* received, int64_t piece_bytes) const {
+  Request request = nullptr;
+  call("MPI_Iallgather_c", piece, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_,
+       &request);
+  wait(request);
+}
+
+std::vector<std::string> Communicator::all_gather(const std::string& own, Clock::duration limit) const {
+  const int64_t length = std::ssize(own);
+  constexpr int64_t length_bytes = sizeof(length);
+  std::vector<int64_t> lengths(size_);
+  Request request = nullptr;
+  call("MPI_Iallgather_c", &length, length_bytes, byte_type, lengths.data(), length_bytes, byte_type, handle_,
+       &request);
+  wait(request, limit);
+
+  std::vector<int64_t> offsets(size_ + 1);
+  std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
+  std::string joined(offsets.back(), '\0');
+  call("MPI_Iallgatherv_c", own.data(), length, byte_type, joined.data(), lengths.data(), offsets.data(),
+       byte_type, handle_, &request);
+  wait(request);
+  std::vector<std::string> texts(size_);
+  for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(offsets[rank], lengths[rank]);
+  return texts;
+}
+
+Request Communicator::send(std::span<const char> message, int target) const {
+  Request request = nullptr;
+  call("MPI_Isend_c", message.data(), std::ssize(message), byte_type, target, tag, handle_, &request);
+  return request;
+}
+
+std::optional<std::pair<Bytes, int>> Communicator::try_receive() const {
+  int has_come = 0;
+  Status status{};
+  call("MPI_Iprobe", any_source, tag, handle_, &has_come, &status);
+  if (has_come == 0) return std::nullopt;
+  int64_t bytes = 0;
+  call("MPI_Get_count_c", &status, byte_type, &bytes);
+  Bytes message(bytes);
+  Request request = nullptr;
+  call("MPI_Irecv_c", message.data(), bytes, byte_type, status.source, tag, handle_, &request);
+  wait(request);
+  return std::pair(std::move(message), status.source);
+}
+
+}  // namespace mx::kvstore::mpi

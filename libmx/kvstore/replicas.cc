@@ -1,0 +1,83 @@
+#include "backend.h"
+#include "job.h"
+
+/// \file
+/// The stores in which each process holds all values, and updates them itself.
+
+namespace mx::kvstore {
+namespace {
+
+class Replica : public Backend {
+ public:
+  void init(const Slot& /*slot*/, const NDArray& value) override { values_.push_back(value); }
+
+  void push(const Slot& slot, std::span<const NDArray> values, int priority) override {
+    const NDArray sum = total(slot, values, priority);
+    const NDArray stored = values_[slot.index];
+    const Updater updater = updater_;  // it may replace itself
+    merge(updater, slot, sum, stored);
+  }
+
+  void pull(std::span<const Pull> pulls) override {
+    for (const auto& [slot, target] : pulls) copy_array(values_[slot->index], target);
+  }
+
+  void set_updater(Updater updater) override { updater_ = std::move(updater); }
+
+ private:
+  virtual NDArray total(const Slot& slot, std::span<const NDArray> values, int priority) = 0;
+
+  std::vector<NDArray> values_;
+  Updater updater_;
+};
+
+class Local : public Replica {
+ public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  void barrier() override {}
+
+ private:
+  NDArray total(const Slot& slot, std::span<const NDArray> values, int /*priority*/) override {
+    if (!compressor.is_on()) return sum_of(values);
+    std::vector<NDArray> arrived;
+    for (const NDArray& value : values) {
+      const NDArray codes = compressor.encode(slot, arrived.size(), value);
+      arrived.push_back(decode(codes, slot.type, compressor.threshold()));
+    }
+    return sum_of(arrived);
+  }
+};
+
+/// All ranks apply the same sums to the same values, and so stay equal.
+class Synchronous : public Replica {
+ public:
+  int rank() const override { return job_.rank(); }
+  int size() const override { return job_.size(); }
+  void barrier() override { job_.collectives().meet({text("a barrier of ", name_)}); }
+
+  void init(const Slot& slot, const NDArray& value) override {
+    job_.collectives().broadcast({text("init of ", slot.name(), " in ", name_), text(slot.type)}, value);
+    Replica::init(slot, value);
+  }
+
+ private:
+  NDArray total(const Slot& slot, std::span<const NDArray> values, int priority) override {
+    Label label{text("a push of ", slot.name(), " to ", name_), text(slot.type), priority};
+    if (!compressor.is_on()) return job_.collectives().sum(label, sum_of(values));
+    label.details += text(" compressed with threshold ", compressor.threshold());
+    const NDArray codes = job_.collectives().gather(label, compressor.encode(slot, 0, sum_of(values)));
+    return decode(codes, slot.type, compressor.threshold());
+  }
+
+  Job& job_ = Job::get();
+  std::string name_ = text("store ", job_.new_store_id());
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_local_backend() { return std::make_unique<Local>(); }
+
+std::unique_ptr<Backend> make_synchronous_backend() { return std::make_unique<Synchronous>(); }
+
+}  // namespace mx::kvstore
