@@ -1,7 +1,6 @@
 """`mx demo`: train a small convolutional network, save it, load it again and test it."""
 
 import gzip
-import math
 import struct
 import zlib
 from pathlib import Path
@@ -9,18 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray as NumpyArray
-from tqdm import tqdm
 
-from . import model, random
 from . import ndarray as nd
+from . import random
 from . import symbol as sym
 from .base import ArgumentError
-from .executor import Executor, simple_bind
+from .initializer import Xavier
+from .io import DataDesc, NDArrayIter
+from .lr_scheduler import PolyScheduler
+from .module import Module
 
 SAMPLE = Path(__file__).parent / "data" / "fashion-mnist"
 BATCH_SIZE = 50
 CLASSES = 10
-PEAK_LEARNING_RATE = 0.05
+PEAK_LEARNING_RATE = 0.045
 
 
 class Examples(NamedTuple):
@@ -72,63 +73,39 @@ def build_network() -> sym.Symbol:
     return output
 
 
-def parameters_of(executor: Executor) -> dict[str, nd.NDArray]:
-    return {name: array for name, array in executor.arg_dict.items() if executor.grad_dict[name] is not None}
+def batches_of(examples: Examples, **settings: Any) -> NDArrayIter:
+    # The pixels stay bytes until a batch is copied into the network.
+    images = nd.array(examples.images, dtype=np.uint8)
+    return NDArrayIter(images, examples.labels, min(BATCH_SIZE, len(images)), **settings)
 
 
-def initialize(executor: Executor) -> None:
-    for name, array in {**parameters_of(executor), **executor.aux_dict}.items():
-        if name.endswith("weight"):
-            nd.random.normal(0, math.sqrt(array.shape[0] / array.size), array.shape, out=array)
-        elif name.endswith(("gamma", "moving_var")):
-            array[:] = 1
-
-
-def train(network: sym.Symbol, examples: Examples, epochs: int) -> Executor:
-    batch_size = min(BATCH_SIZE, len(examples.labels))
-    executor = simple_bind(
-        network, data=(batch_size, *examples.images.shape[1:]), softmax_label=(batch_size,)
+def train(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
+    batches = batches_of(examples, shuffle=True, last_batch_handle="discard")
+    updates = epochs * (batches.num_data // batches.batch_size)
+    # The rate climbs through the first tenth of the run, then falls to zero.
+    schedule = PolyScheduler(updates + 1, PEAK_LEARNING_RATE, pwr=1, warmup_steps=updates // 10)
+    module = Module(network)
+    module.bind(float_inputs(batches), batches.provide_label)
+    module.fit(
+        batches,
+        num_epoch=epochs,
+        initializer=Xavier("gaussian", "in", magnitude=1),
+        optimizer_params={"lr_scheduler": schedule, "momentum": 0.9, "wd": 5e-4, "rescale_grad": 1},
+        progress=True,
     )
-    initialize(executor)
-    parameters = parameters_of(executor)
-    momenta = {name: nd.zeros(array.shape) for name, array in parameters.items()}
-    shuffler = np.random.default_rng(0)
-    batches = len(examples.labels) // batch_size
-
-    for epoch in range(epochs):
-        order = shuffler.permutation(len(examples.labels))[: batches * batch_size].reshape(batches, -1)
-        correct = 0
-        progress = tqdm(order, desc=f"Epoch {epoch + 1}/{epochs}", unit=" batches")
-        for batch, chosen in enumerate(progress):
-            labels = examples.labels[chosen]
-            (scores,) = executor.forward(is_train=True, data=examples.images[chosen], softmax_label=labels)
-            executor.backward()
-            # The rate climbs through the first tenth of the run, then falls to zero.
-            done = (epoch * batches + batch + 1) / (epochs * batches + 1)
-            rate = PEAK_LEARNING_RATE * min(10 * done, 1 - done)
-            for name, weight in parameters.items():
-                gradient = executor.grad_dict[name]
-                nd.sgd_mom_update(weight, gradient, momenta[name], lr=rate, momentum=0.9, wd=5e-4, out=weight)
-            correct += count_correct(scores, labels)
-            progress.set_postfix_str(f"accuracy {correct / ((batch + 1) * batch_size):.1%}", refresh=False)
-    return executor
+    return module
 
 
-def count_correct(scores: nd.NDArray, labels: NumpyArray[Any]) -> int:
-    return int(np.sum(scores.asnumpy().argmax(axis=1) == labels))
+def float_inputs(batches: NDArrayIter) -> list[DataDesc]:
+    return [DataDesc(name, shape, np.float32) for name, shape in batches.provide_data]
 
 
 def test_accuracy(prefix: str, epoch: int, examples: Examples) -> float:
-    network, arguments, states = model.load_checkpoint(prefix, epoch)
-    executor = simple_bind(network, grad_req="null", data=(BATCH_SIZE, *examples.images.shape[1:]))
-    executor.copy_params_from(arguments, states)
-    correct = 0
-    for start in range(0, len(examples.labels), BATCH_SIZE):
-        images, labels = (array[start : start + BATCH_SIZE] for array in examples)
-        if len(labels) < BATCH_SIZE:
-            executor = executor.reshape(data=images.shape, softmax_label=labels.shape)
-        correct += count_correct(executor.forward(data=images)[0], labels)
-    return correct / len(examples.labels)
+    batches = batches_of(examples)
+    module = Module.load(prefix, epoch)
+    module.bind(float_inputs(batches), for_training=False)
+    ((_, accuracy),) = module.score(batches, "accuracy")
+    return float(accuracy)
 
 
 def run(folder: Path, epochs: int, prefix: str) -> None:
@@ -138,8 +115,8 @@ def run(folder: Path, epochs: int, prefix: str) -> None:
     network.save(f"{prefix}-symbol.json")
     print(f"Training on {len(training.labels):,} images", flush=True)
     random.seed(0)
-    executor = train(network, training, epochs)
-    model.save_checkpoint(prefix, epochs, None, parameters_of(executor), executor.aux_dict)
+    np.random.seed(0)
+    train(network, training, epochs).save_checkpoint(prefix, epochs)
     print(f"Saved {prefix}-symbol.json and {prefix}-{epochs:04d}.params")
     accuracy = test_accuracy(prefix, epochs, testing)
     print(f"Test accuracy of the reloaded model on {len(testing.labels):,} images: {accuracy:.1%}")

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from . import ndarray as nd
 from . import symbol as sym
@@ -9,6 +10,19 @@ from ._abi import FilePath
 from .base import ArgumentError
 
 Params = dict[str, nd.NDArray]
+
+
+class BatchEndParam(NamedTuple):
+    """What a module tells its callbacks after a batch."""
+
+    epoch: int
+    nbatch: int
+    eval_metric: Any
+    locals: dict[str, Any] | None
+
+
+def _states_path(prefix: FilePath, epoch: int) -> str:
+    return f"{os.fspath(prefix)}-{epoch:04d}.states"
 
 
 def _params_path(prefix: FilePath, epoch: int) -> str:
@@ -26,14 +40,23 @@ def save_checkpoint(
     """Save the parameters, and the symbol unless it is None."""
     if symbol is not None:
         symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast)
+    _write_params(_params_path(prefix, epoch), arg_params, aux_params)
+
+
+def _write_params(
+    path: FilePath, arg_params: Mapping[str, nd.NDArray], aux_params: Mapping[str, nd.NDArray]
+) -> None:
     groups = {"arg": arg_params, "aux": aux_params}
     arrays = {f"{kind}:{name}": array for kind, group in groups.items() for name, array in group.items()}
-    nd.save(_params_path(prefix, epoch), arrays)
+    nd.save(path, arrays)
 
 
 def load_params(prefix: FilePath, epoch: int) -> tuple[Params, Params]:
     """The saved arguments and auxiliary states."""
-    path = _params_path(prefix, epoch)
+    return _read_params(_params_path(prefix, epoch))
+
+
+def _read_params(path: FilePath) -> tuple[Params, Params]:
     saved = nd.load(path) or {}
     groups: dict[str, Params] = {"arg": {}, "aux": {}}
     if not isinstance(saved, dict):

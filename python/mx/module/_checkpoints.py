@@ -1,0 +1,65 @@
+"""The checkpoints that `fit` writes after each epoch, and resumes from."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import ndarray as nd
+from .. import random
+from .._abi import FilePath
+from ..base import ArgumentError
+from ..kvstore import KVStore
+from ..model import _params_path, _states_path
+
+if TYPE_CHECKING:
+    from .module import Module
+
+
+class Checkpoints:
+    def __init__(self, prefix: FilePath, store: KVStore | None) -> None:
+        self._prefix, self._store = os.fspath(prefix), store
+        self._is_first_rank = store is None or store.rank == 0
+        self._folder = Path(os.path.dirname(self._prefix))
+        # Checked now, so that it costs no training time.
+        if self._is_first_rank and not (self._folder.is_dir() and os.access(self._folder, os.W_OK)):
+            raise ArgumentError(
+                f"cannot write checkpoints: {self._folder} is not a folder that can be written"
+            )
+        self._seed = int(nd.random.randint(0, 2**30))
+
+    def last_epoch(self) -> int:
+        """That of the newest checkpoint, or 0. All ranks get the answer of the first."""
+        pattern = re.compile(re.escape(os.path.basename(self._prefix)) + r"-(\d{4,})\.params")
+        matches = map(pattern.fullmatch, os.listdir(self._folder) if self._is_first_rank else ())
+        epoch = nd.array([max((int(match[1]) for match in matches if match), default=0)], dtype=np.int64)
+        if self._store:
+            self._store.broadcast("$last epoch", epoch, out=epoch)
+        return int(epoch)
+
+    def seed(self, stage: int) -> None:
+        """Makes the random numbers that follow independent of whether earlier stages ran in this process."""
+        random.seed(self._seed + stage)
+
+    def save(self, module: Module, epoch: int) -> None:
+        """The parameters come last, so that a checkpoint that has them is complete."""
+        trainer = module._require_trainer()
+        trainer.settle()
+        if self._is_first_rank or trainer.has_own_states:
+            trainer.save_states(_states_path(self._prefix, epoch))
+        if self._store:
+            self._store.barrier()
+        if self._is_first_rank:
+            module.save_checkpoint(self._prefix, epoch)
+        if self._store:
+            self._store.barrier()
+
+    def load_params(self, module: Module, epoch: int) -> None:
+        module.load_params(_params_path(self._prefix, epoch))
+
+    def load_states(self, module: Module, epoch: int) -> None:
+        module.load_optimizer_states(_states_path(self._prefix, epoch))

@@ -1,0 +1,252 @@
+"""The forward and backward passes of a module, for any shapes of input."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._abi import as_list
+from ..base import ArgumentError
+from ..context import Context
+from ..executor import Executor, Sharing, allocate_and_bind
+from ..io import DataBatch, DataDesc
+from ..ndarray import NDArray
+from ..symbol import Symbol
+from .base import BaseModule
+
+Shapes = Iterable[DataDesc | tuple[str, Sequence[int]]]
+
+
+def describe(shapes: Shapes | None) -> list[DataDesc]:
+    return [each if isinstance(each, DataDesc) else DataDesc(*each) for each in shapes or ()]
+
+
+def _names(names: Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _check_known(names: Iterable[str], symbol: Symbol, what: str) -> None:
+    arguments = symbol.list_arguments()
+    for name in names:
+        if name not in arguments:
+            raise ArgumentError(f"{what} has {name!r}, but the symbol's arguments are {', '.join(arguments)}")
+
+
+def _resized(descriptions: list[DataDesc], arrays: Sequence[NDArray], what: str) -> list[DataDesc]:
+    if len(arrays) != len(descriptions):
+        names = ", ".join(each.name for each in descriptions)
+        raise ArgumentError(f"the batch has {len(arrays)} {what} arrays, but the module is bound to {names}")
+    return [
+        DataDesc(each.name, array.shape, each.dtype, each.layout)
+        for each, array in zip(descriptions, arrays, strict=True)
+    ]
+
+
+class Network(BaseModule):
+    """A symbol bound to arrays. All its executors share the parameters and their gradients."""
+
+    def __init__(
+        self,
+        symbol: Symbol,
+        data_names: Sequence[str] | None = ("data",),
+        label_names: Sequence[str] | None = ("softmax_label",),
+        logger: Any = logging,
+        context: Context | Sequence[Context] | None = None,
+        fixed_param_names: Sequence[str] | None = None,
+        state_names: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(logger)
+        self._symbol = symbol
+        self._context: Context | None = next(iter(as_list(context)), None)
+        self._data_names, self._label_names = _names(data_names), _names(label_names)
+        self._fixed_names, self._state_names = _names(fixed_param_names), _names(state_names)
+        _check_known(self._data_names, symbol, "data_names")
+        _check_known(self._fixed_names, symbol, "fixed_param_names")
+        _check_known(self._state_names, symbol, "state_names")
+        inputs = {*self._data_names, *self._label_names, *self._state_names}
+        # A label is no parameter, even where a module for inference does not name it.
+        self._param_names = [
+            name for name in symbol.list_arguments() if name not in inputs and not name.endswith("_label")
+        ]
+        self.binded = self.for_training = self.inputs_need_grad = False
+        self._grad_req: Any = "write"
+        self._batch_size = 1
+        self._lacks_labels = False
+        self._data: list[DataDesc] = []
+        self._labels: list[DataDesc] = []
+        #: The executor that `bind` made, and the one in use.
+        self._first: Executor
+        self._executor: Executor
+        #: For each graph, the executors for the last two shapes: enough for an epoch's short last batch.
+        self._recent: dict[Any, dict[Any, Executor]] = {}
+
+    @property
+    def symbol(self) -> Symbol:
+        return self._symbol
+
+    @property
+    def data_names(self) -> list[str]:
+        return self._data_names
+
+    @property
+    def label_names(self) -> list[str]:
+        return self._label_names
+
+    @property
+    def output_names(self) -> list[str]:
+        return (self._executor.symbol if self.binded else self._symbol).list_outputs()
+
+    @property
+    def data_shapes(self) -> list[DataDesc]:
+        self._require_bound()
+        return self._data
+
+    @property
+    def label_shapes(self) -> list[DataDesc] | None:
+        self._require_bound()
+        return self._labels or None
+
+    @property
+    def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        return [(name, each.shape) for name, each in zip(self.output_names, self.get_outputs(), strict=True)]
+
+    def reshape(self, data_shapes: Shapes, label_shapes: Shapes | None = None) -> None:
+        """Go on with inputs of other shapes. `forward` does so by itself."""
+        self._require_bound()
+        self._switch(None, describe(data_shapes), describe(label_shapes))
+
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+        """Queue a forward pass, by default in training mode if the module is bound for that."""
+        self._require_ready()
+        is_train = self.for_training if is_train is None else is_train
+        data, labels = self._inputs_of(data_batch)
+        label_arrays = as_list(data_batch.label) if labels else []
+        self._lacks_labels = bool(labels) and not label_arrays
+        self._switch(
+            data_batch.bucket_key,
+            _resized(data, data_batch.data, "data"),
+            _resized(labels, label_arrays, "label") if label_arrays else [],
+        )
+        # Kept for later batches, if this one has none.
+        self._labels = self._labels or labels
+        given = zip([*data, *labels], [*data_batch.data, *label_arrays], strict=False)
+        inputs = {each.name: array for each, array in given if each.name in self._executor.arg_dict}
+        self._executor.forward(is_train, **inputs)
+
+    def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
+        """Queue a backward pass. Outputs of loss layers need no entry in `out_grads`."""
+        self._require_ready()
+        if not self.for_training:
+            raise ArgumentError("backward needs a module that is bound with for_training=True")
+        if self._lacks_labels and any(each.name in self._executor.arg_dict for each in self._labels):
+            raise ArgumentError("backward cannot follow a batch that has no labels")
+        self._executor.backward(out_grads)
+
+    def forward_backward(self, data_batch: DataBatch) -> None:
+        self.forward(data_batch, is_train=True)
+        self.backward()
+
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """The outputs, which the next forward pass overwrites."""
+        self._require_bound()
+        return _by_device(self._executor.outputs, merge_multi_context)
+
+    def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        if not (self.binded and self.inputs_need_grad):
+            raise ArgumentError("get_input_grads needs a module that is bound with inputs_need_grad=True")
+        return _by_device([self._executor.grad_dict[name] for name in self._data_names], merge_multi_context)
+
+    def get_states(self, merge_multi_context: bool = True) -> list[Any]:
+        """The inputs in `state_names`, which keep their values from batch to batch."""
+        self._require_bound()
+        return _by_device([self._executor.arg_dict[name] for name in self._state_names], merge_multi_context)
+
+    def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
+        """Set those inputs to the arrays `states`, or all their elements to `value`."""
+        if (states is None) == (value is None):
+            raise ArgumentError("set_states takes either states or value")
+        targets = self.get_states()
+        for target, source in zip(targets, [value] * len(targets) if states is None else states, strict=True):
+            target[...] = as_list(source)[0]
+
+    def _require_bound(self) -> None:
+        if not self.binded:
+            raise ArgumentError("the module is not bound; call bind or fit first")
+
+    def _require_ready(self) -> None:
+        self._require_bound()
+
+    def _symbol_for(self, bucket_key: Any) -> tuple[Any, Symbol]:
+        """What identifies the graph for a batch, and that graph."""
+        return None, self._symbol
+
+    def _inputs_of(self, batch: DataBatch) -> tuple[list[DataDesc], list[DataDesc]]:
+        """The names of the batch's arrays, in order. A module bound without labels ignores them."""
+        return describe(batch.provide_data) or self._data, self._labels and (
+            describe(batch.provide_label) or self._labels
+        )
+
+    def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]:
+        names = [each.name for each in self._labels] or self._label_names
+        names = names if len(names) == len(labels) else [f"label{index}" for index in range(len(labels))]
+        return dict(zip(names, labels, strict=True))
+
+    def _bind(self, data: list[DataDesc], labels: list[DataDesc], shared: Executor | None) -> None:
+        names = [each.name for each in data]
+        if sorted(names) != sorted(self._data_names):
+            raise ArgumentError(
+                f"the data is named {names}, but the module's data_names are {self._data_names}"
+            )
+        fed = {*names, *(each.name for each in labels), *self._param_names, *self._state_names}
+        unfed = [name for name in self._symbol.list_arguments() if name not in fed]
+        if unfed and self.for_training:
+            raise ArgumentError(
+                f"training needs labels for {', '.join(unfed)}, but the labels are named "
+                f"{[each.name for each in labels]}; see the iterator's label_name"
+            )
+        graph, symbol = self._symbol_for(None)
+        self._first = self._executor = self._new_executor(symbol, data + labels, shared)
+        self._recent = {graph: {tuple(data + labels): self._first}}
+        self._data, self._labels, self.binded = data, labels, True
+        self._batch_size = data[0].shape[max(0, DataDesc.get_batch_axis(data[0].layout))] if data else 1
+
+    def _switch(self, bucket_key: Any, data: list[DataDesc], labels: list[DataDesc]) -> None:
+        graph, symbol = self._symbol_for(bucket_key)
+        recent, inputs = self._recent.setdefault(graph, {}), tuple(data + labels)
+        executor = recent.pop(inputs, None) or self._new_executor(symbol, inputs, self._first)
+        recent[inputs] = executor
+        if len(recent) > 2:
+            del recent[next(iter(recent))]
+        for name in self._state_names if executor is not self._executor else ():
+            old, new = self._executor.arg_dict[name], executor.arg_dict[name]
+            new[...] = old if old.shape == new.shape else 0
+        self._executor, self._data, self._labels = executor, data, labels
+
+    def _new_executor(self, symbol: Symbol, inputs: Sequence[DataDesc], shared: Executor | None) -> Executor:
+        arguments = symbol.list_arguments()
+        inputs = [each for each in inputs if each.name in arguments]
+        # Where the graph settles an input's dtype, batches are converted to that.
+        dtypes: dict[str, Any] = {}
+        for each in inputs:
+            known = symbol.infer_type_partial(**dtypes)[0]
+            if not known or known[arguments.index(each.name)] is None:
+                dtypes[each.name] = each.dtype or np.float32
+        parameters = sorted({*arguments} & {*self._param_names})
+        requests = {name: self._request_for(name) for name in parameters if name not in self._fixed_names}
+        if self.inputs_need_grad:
+            requests |= {name: self._request_for(name) for name in self._data_names}
+        shapes = {each.name: each.shape for each in inputs}
+        sharing = Sharing() if shared is None else Sharing(shared, parameters)
+        return allocate_and_bind(symbol, self._context, requests, shapes, dtypes, sharing)
+
+    def _request_for(self, name: str) -> Any:
+        if not self.for_training:
+            return "null"
+        return self._grad_req.get(name, "write") if isinstance(self._grad_req, Mapping) else self._grad_req
+
+
+def _by_device(arrays: Sequence[Any], is_merged: bool) -> list[Any]:
+    return list(arrays) if is_merged else [[array] for array in arrays]

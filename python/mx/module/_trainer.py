@@ -1,0 +1,107 @@
+"""One step of optimization, alone or with other ranks."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from .. import kvstore as kv
+from .. import ndarray as nd
+from .._abi import FilePath
+from ..ndarray import NDArray
+from ..optimizer import Optimizer, Updater
+
+_RANKS_WITH_DATA = "$ranks with data"
+
+
+def open_store(kvstore: kv.KVStore | str | None, compression: Mapping[str, Any] | None) -> kv.KVStore | None:
+    """None where a store would only copy the gradients of one process."""
+    store = kv.create(kvstore) if isinstance(kvstore, str) else kvstore
+    if store is not None and not isinstance(store, kv.KVStore):
+        raise TypeError(f"kvstore must be a KVStore, the name of a type or None, not {type(store).__name__}")
+    if store is not None and compression:
+        store.set_gradient_compression(compression)
+    elif isinstance(kvstore, str) and not kvstore.lower().startswith("dist"):
+        return None
+    return store
+
+
+def ranks_per_step(store: kv.KVStore | None) -> int:
+    """How many ranks' gradients one update sums."""
+    return 1 if store is None or store._is_asynchronous else store.num_workers
+
+
+class Trainer:
+    """In dist_async the store updates the weights. Any other only sums the gradients."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        store: kv.KVStore | None,
+        parameters: Mapping[str, NDArray],
+        gradients: Mapping[str, NDArray],
+    ) -> None:
+        self.optimizer, self.store = optimizer, store
+        self.attach(parameters, gradients)
+        self._server = store if store is not None and store._is_asynchronous else None
+        self._team = store if ranks_per_step(store) > 1 else None
+        self._updater = Updater(optimizer)
+        if store is None:
+            return
+        store.broadcast(list(parameters), list(parameters.values()), out=list(parameters.values()))
+        store._set_updater(self._updater if self._server else None)
+        if self._team:
+            self._team.init(_RANKS_WITH_DATA, nd.zeros(1))
+
+    def attach(self, parameters: Mapping[str, NDArray], gradients: Mapping[str, NDArray]) -> None:
+        # In the order in which the backward pass finishes them.
+        self._gradients = dict(reversed(list(gradients.items())))
+        self._weights = {name: parameters[name] for name in self._gradients}
+
+    def step(self, used: Collection[str]) -> None:
+        """Apply the gradients of the last backward pass, which has written those in `used`."""
+        names = [name for name in self._gradients if self._team or name in used]
+        for name in names:
+            if name not in used:
+                self._gradients[name][...] = 0
+        gradients, weights = (
+            [self._gradients[name] for name in names],
+            [self._weights[name] for name in names],
+        )
+        if self._server:
+            self._server.pushpull(names, gradients, out=weights)
+            return
+        if self.store:
+            self.store.pushpull(names, gradients)
+        self._updater(names, gradients, weights)
+
+    def announce_batch(self) -> None:
+        """Precedes each step of an epoch that `finish_epoch` will end."""
+        if self._team:
+            self._team.push(_RANKS_WITH_DATA, nd.ones(1))
+
+    def finish_epoch(self) -> None:
+        """A rank that has run out of batches before the others joins their steps with zeros."""
+        while self._team:
+            count = nd.zeros(1)
+            self._team.pushpull(_RANKS_WITH_DATA, count)
+            if not count.item():
+                return
+            self.step(used=())
+
+    def settle(self) -> None:
+        """Wait for all ranks, and have the same weights as they do."""
+        if self.store:
+            self.store.barrier()
+        if self._server:
+            self._server.pull(list(self._weights), list(self._weights.values()))
+            self._server.barrier()
+
+    @property
+    def has_own_states(self) -> bool:
+        """Whether this rank's optimizer states differ from those of other ranks."""
+        return self._server is not None
+
+    def save_states(self, path: FilePath) -> None:
+        (self._server.save_optimizer_states if self._server else self._updater._save)(path)
+
+    def load_states(self, path: FilePath) -> None:
+        (self._server.load_optimizer_states if self._server else self._updater._load)(path)

@@ -1,0 +1,132 @@
+"""Evaluation, in terms of a module's forward pass."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .. import metric
+from .. import ndarray as nd
+from .._abi import as_list
+from ..io import DataBatch, DataDesc
+from ..model import BatchEndParam
+from ..ndarray import NDArray
+
+
+def call_all(callbacks: Any, *arguments: object) -> None:
+    for callback in as_list(callbacks):
+        callback(*arguments)
+
+
+def _without_padding(arrays: Sequence[NDArray], batch: DataBatch, source: Any) -> list[NDArray]:
+    """The arrays less the examples that only fill the batch up, if those lie along their first axis."""
+    # The pad of a batch that was rolled over counts real examples.
+    if not batch.pad or getattr(source, "last_batch_handle", None) == "roll_over":
+        return list(arrays)
+    layouts = [getattr(each, "layout", None) for each in getattr(source, "provide_data", ())]
+    size = len(batch.data[0])
+    if any(map(DataDesc.get_batch_axis, layouts)) or any(
+        not each.shape or len(each) % size for each in arrays
+    ):
+        return list(arrays)
+    return [each[: len(each) // size * (size - batch.pad)] for each in arrays]
+
+
+class BaseModule(ABC):
+    def __init__(self, logger: Any = logging) -> None:
+        self.logger = logger
+
+    @property
+    @abstractmethod
+    def output_names(self) -> list[str]: ...
+
+    @abstractmethod
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None: ...
+
+    @abstractmethod
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]: ...
+
+    @abstractmethod
+    def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]: ...
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:  # noqa: B027
+        """Called before each batch. Dense parameters need nothing."""
+
+    def update_metric(self, eval_metric: metric.EvalMetric, labels: Any, pre_sliced: bool = False) -> None:
+        """Add the outputs of the last forward pass to the metric."""
+        if pre_sliced:
+            labels = [nd.concatenate(parts) for parts in zip(*labels, strict=True)]
+        self._measure(eval_metric, as_list(labels), self.get_outputs())
+
+    def score(
+        self,
+        eval_data: Any,
+        eval_metric: Any,
+        num_batch: int | None = None,
+        batch_end_callback: Any = None,
+        score_end_callback: Any = None,
+        reset: bool = True,
+        epoch: int = 0,
+        sparse_row_id_fn: Any = None,
+    ) -> list[tuple[str, Any]]:
+        """Pairs of name and value of a metric over `eval_data`. The padding of a batch does not count."""
+        scorer = metric.create(eval_metric)
+        scorer.reset()
+        count = 0
+        for batch in self._forward_all(eval_data, num_batch, reset, sparse_row_id_fn):
+            labels = as_list(batch.label)
+            arrays = _without_padding([*labels, *self.get_outputs()], batch, eval_data)
+            self._measure(scorer, arrays[: len(labels)], arrays[len(labels) :])
+            call_all(batch_end_callback, BatchEndParam(epoch, count, scorer, locals()))
+            count += 1
+        call_all(score_end_callback, BatchEndParam(epoch, count, scorer, locals()))
+        return scorer.get_global_name_value()
+
+    def iter_predict(
+        self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
+    ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
+        """For each batch: copies of the outputs without padding, the batch's number, and the batch."""
+        for number, batch in enumerate(self._forward_all(eval_data, num_batch, reset, sparse_row_id_fn)):
+            outputs = [
+                _without_padding([output], batch, eval_data)[0].copy() for output in self.get_outputs()
+            ]
+            yield outputs, number, batch
+
+    def predict(
+        self,
+        eval_data: Any,
+        num_batch: int | None = None,
+        merge_batches: bool = True,
+        reset: bool = True,
+        always_output_list: bool = False,
+        sparse_row_id_fn: Any = None,
+    ) -> Any:
+        """The output for an iterator or for one array, or a list if there are several outputs.
+
+        Without `merge_batches`, a list of each batch's list of outputs.
+        """
+        if isinstance(eval_data, (NDArray, np.ndarray)):
+            eval_data = [DataBatch([eval_data if isinstance(eval_data, NDArray) else nd.array(eval_data)])]
+        batches = [
+            outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)
+        ]
+        if not merge_batches:
+            return batches
+        merged = [nd.concatenate(parts) for parts in zip(*batches, strict=True)]
+        return merged[0] if len(merged) == 1 and not always_output_list else merged
+
+    def _forward_all(self, batches: Any, most: int | None, reset: bool, row_ids: Any) -> Iterator[DataBatch]:
+        if reset and hasattr(batches, "reset"):
+            batches.reset()
+        for batch in islice(batches, most):
+            self.prepare(batch, row_ids)
+            self.forward(batch, is_train=False)
+            yield batch
+
+    def _measure(self, scorer: metric.EvalMetric, labels: list[NDArray], outputs: list[NDArray]) -> None:
+        scorer.update_dict(self._named_labels(labels), dict(zip(self.output_names, outputs, strict=True)))
