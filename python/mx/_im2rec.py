@@ -94,7 +94,7 @@ def _prepare(encoded: bytes, options: Namespace) -> bytes:
     pixels = image.imdecode(encoded, flag, upright=True)
     pixels.wait_to_read()
     if not _changes_images(options) and (
-        b"Exif" not in encoded or np.array_equal(pixels, image.imdecode(encoded, flag))
+        b"Exif" not in encoded or np.array_equal(pixels, image.imdecode(encoded, flag, upright=False))
     ):
         return encoded
     if options.center_crop:

@@ -244,7 +244,6 @@ def pack_img(
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NumpyArray[np.uint8]]:
     """The header and the image of a record: BGR for `iscolor` 1, grey for 0, and as stored for -1."""
     header, encoded = unpack(s)
-    # OpenCV follows EXIF data, except when it is to leave the image as it is stored.
     buffer = array(np.frombuffer(encoded, np.uint8), dtype=np.uint8)
-    pixels = op._cvimdecode(buffer, iscolor, to_rgb=False, upright=iscolor >= 0).asnumpy()
+    pixels = op._cvimdecode(buffer, iscolor, to_rgb=False).asnumpy()
     return header, pixels[..., 0] if pixels.shape[2] == 1 else pixels

@@ -25,6 +25,7 @@ DEVIATIONS = {"std_r": 50, "std_g": 60, "std_b": 70}
 @pytest.fixture(scope="module")
 def common(tmp_path_factory):
     files = [encoded(picture(*size, seed), (".jpg", ".png")[seed % 2]) for seed, size in enumerate(SIZES)]
+    files[4] = with_orientation(files[4], 8)
     path = write_records(tmp_path_factory.mktemp("images") / "a.rec", files)
     return {"path_imgrec": path, "data_shape": (3, 24, 30), "batch_size": 3, "verbose": False}
 

@@ -43,7 +43,7 @@ FILES = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in FILES if name != "turned jpeg"])
+@pytest.mark.parametrize("name", FILES)
 @pytest.mark.parametrize("settings", [{}, {"flag": 0}, {"to_rgb": False}], ids=str)
 def test_decoding_is_mxnets(mxnet, tmp_path, name, settings):
     def decode(mx, content, path, settings):
@@ -55,13 +55,13 @@ def test_decoding_is_mxnets(mxnet, tmp_path, name, settings):
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_exif_orientations_are_followed_on_request(orientation):
+def test_exif_orientations_are_followed(orientation):
     plain = mx.image.imdecode(FILES["jpeg"]).asnumpy()
     turns = [0, 0, 2, 2, 3, 3, 1, 1][orientation - 1]
     expected = np.rot90(plain, turns)[:, :: -1 if orientation in (2, 4, 5, 7) else 1]
     turned = with_orientation(FILES["jpeg"], orientation)
-    np.testing.assert_array_equal(mx.image.imdecode(turned, upright=True), expected)
-    np.testing.assert_array_equal(mx.image.imdecode(turned), plain)
+    np.testing.assert_array_equal(mx.image.imdecode(turned), expected)
+    np.testing.assert_array_equal(mx.image.imdecode(turned, upright=False), plain)
 
 
 @pytest.mark.parametrize("name", ["turned jpeg", "palette png"])
@@ -75,7 +75,7 @@ def test_spoilt_files_give_an_image_or_an_error(name):
         spoilt = bytearray(content)
         spoilt[random.integers(len(content))] ^= 1 << random.integers(8)
         try:
-            assert mx.image.imdecode(spoilt, upright=True).asnumpy().shape[2] == 3
+            assert mx.image.imdecode(spoilt).asnumpy().shape[2] == 3
         except mx.MXNetError:
             refused += 1
     assert refused > 10
@@ -205,7 +205,11 @@ def test_im2rec_packs_a_list_and_turns_photos_upright(tmp_path):
     (tmp_path / "a.lst").write_text("7 1.5 2 a b.jpg\n")
     assert main(["im2rec", str(tmp_path / "a.lst"), str(tmp_path)]) == 0
     ((header, content),) = packed(tmp_path / "a")
-    assert (header.id, header.label.tolist(), mx.image.imdecode(content).shape) == (7, [1.5, 2], (34, 21, 3))
+    assert (header.id, header.label.tolist(), mx.image.imdecode(content, -1).shape) == (
+        7,
+        [1.5, 2],
+        (34, 21, 3),
+    )
 
 
 def test_im2rec_names_a_damaged_image_and_keeps_the_old_files(photos, tmp_path, capsys):

@@ -7,6 +7,8 @@
 namespace mx::io {
 namespace {
 
+constexpr auto whole = [](Size size) { return Box{0, 0, size}; };
+
 bool is_jpeg(std::string_view bytes) {
   if (bytes.starts_with("\xFF\xD8")) return true;
   if (bytes.starts_with("\x89PNG")) return false;
@@ -22,19 +24,20 @@ ImageHeader read_image_header(std::string_view bytes) {
   return header;
 }
 
-Image decode_image(std::string_view bytes, int channels, CropChooser choose) {
-  if (is_jpeg(bytes)) return decode_jpeg(bytes, channels, choose);
-  Image image = decode_png(bytes, channels);
+Image decode_image(std::string_view bytes, int channels) {
+  return is_jpeg(bytes) ? decode_jpeg(bytes, channels, whole) : decode_png(bytes, channels);
+}
+
+Image decode_upright_image(std::string_view bytes, int channels, CropChooser choose) {
+  const int orientation = is_jpeg(bytes) ? read_jpeg_header(bytes).orientation : 1;
+  if (is_jpeg(bytes) && orientation == 1) return decode_jpeg(bytes, channels, choose);
+  Image image = oriented(decode_image(bytes, channels), orientation);
   image.crop(choose(image.size));
   return image;
 }
 
-Image decode_image(std::string_view bytes, int channels) {
-  return decode_image(bytes, channels, [](Size size) { return Box{0, 0, size}; });
-}
-
 Image decode_upright_image(std::string_view bytes, int channels) {
-  return oriented(decode_image(bytes, channels), read_image_header(bytes).orientation);
+  return decode_upright_image(bytes, channels, whole);
 }
 
 std::string encode_image(const NDArray& image, std::string_view format, int quality) {

@@ -19,11 +19,11 @@ using CropChooser = FunctionRef<Box(Size)>;
 
 ImageHeader read_image_header(std::string_view bytes);
 
-/// The pixels as they are stored, converted to 1, 3 or 4 channels. Of a JPEG, little more than the
-/// chosen part is decoded.
-Image decode_image(std::string_view bytes, int channels, CropChooser choose);
+/// The pixels as they are stored, converted to 1, 3 or 4 channels.
 Image decode_image(std::string_view bytes, int channels);
-/// Turned as its EXIF data says.
+/// The same, turned as its EXIF data says. Of a JPEG that needs no turn, little more than the chosen
+/// part is decoded.
+Image decode_upright_image(std::string_view bytes, int channels, CropChooser choose);
 Image decode_upright_image(std::string_view bytes, int channels);
 
 ImageHeader read_jpeg_header(std::string_view bytes);

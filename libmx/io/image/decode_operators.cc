@@ -12,25 +12,27 @@ namespace {
 struct Decoding {
   int flag = 1;
   bool to_rgb = true;
-  bool is_upright = false;
+  std::optional<bool> upright;
 
   void fields(Fields& f) {
     f("flag", flag, "0 for grey, 1 for colour, or -1 for the channels that the file has.").at_least(-1);
     f("to_rgb", to_rgb, "Give colours as RGB, and not as BGR.");
-    f("upright", is_upright, "Turn the image as its EXIF data says.").unlisted();
+    f("upright", upright, "Turn the image as its EXIF data says; by default, unless `flag` is -1.")
+        .unlisted();
   }
+  bool is_upright() const { return upright.value_or(flag >= 0); }
 
   Shape shape_of(std::string_view bytes) const {
     const auto [size, channels, orientation] = read_image_header(bytes);
     const int64_t wanted = flag < 0 ? channels : (flag == 0 ? 1 : 3);
-    if (is_upright && orientation >= 5) return {size.width, size.height, wanted};
+    if (is_upright() && orientation >= 5) return {size.width, size.height, wanted};
     return {size.height, size.width, wanted};
   }
 
   void decode(std::string_view bytes, const View& out) const {
     require(shape_of(bytes) == out.shape, "the image no longer has shape ", out.shape);
     const auto channels = static_cast<int>(out.shape[2]);
-    const Image image = is_upright ? decode_upright_image(bytes, channels) : decode_image(bytes, channels);
+    const Image image = is_upright() ? decode_upright_image(bytes, channels) : decode_image(bytes, channels);
     const Pixels<uint8_t> target{out.as<uint8_t>(), image.size, channels};
     for (int64_t y = 0; y < image.size.height; ++y)
       std::copy_n(image.row(y), image.row_length(), target.row(y));
