@@ -2,7 +2,8 @@
 
 Both libraries decode the same JPEGs of 341 x 256, shuffle, crop 224 x 224 at random, mirror and normalise,
 with the same number of threads. They take turns, each in a new process. MX_REFERENCE_PYTHON names a Python
-that has MXNet.
+that has MXNet. MXNet decodes on at most half of the cores, whatever it is asked for, so to compare thread
+for thread, pass no more than that to --threads.
 """
 
 import argparse

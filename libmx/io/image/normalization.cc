@@ -13,36 +13,35 @@ namespace mx::io {
 namespace {
 
 template <int channels>
-void split_channels(const uint8_t* pixels, int64_t width, uint8_t* planes) {
-  vectorized([=] {
-    const uint8_t* __restrict source = pixels;
-    uint8_t* __restrict target = planes;
+void split_channels(const uint8_t* __restrict pixels, int64_t width, uint8_t* __restrict planes) {
 #pragma GCC ivdep
-    for (int64_t x = 0; x < width; ++x) {
+  for (int64_t x = 0; x < width; ++x) {
 #pragma GCC unroll 4
-      for (int channel = 0; channel < channels; ++channel)
-        target[(channel * width) + x] = source[(x * channels) + channel];
-    }
-  });
+    for (int channel = 0; channel < channels; ++channel)
+      planes[(channel * width) + x] = pixels[(x * channels) + channel];
+  }
+}
+
+void split_channels(const uint8_t* pixels, int64_t width, int64_t channels, uint8_t* planes) {
+  if (channels == 3) return split_channels<3>(pixels, width, planes);
+  channels == 4 ? split_channels<4>(pixels, width, planes) : split_channels<1>(pixels, width, planes);
 }
 
 struct Scaling {
   float factor;
   float shift;
   bool is_mirrored;
-
-  template <class Mean>
-  void apply(const uint8_t* row, Mean mean_at, int64_t width, float* out) const {
-    vectorized([=, *this] {
-      const auto value = [&](int64_t x) { return ((row[x] - mean_at(x)) * factor) + shift; };
-      if (is_mirrored) {
-        for (int64_t x = 0; x < width; ++x) out[width - 1 - x] = value(x);
-      } else {
-        for (int64_t x = 0; x < width; ++x) out[x] = value(x);
-      }
-    });
-  }
 };
+
+template <class Mean>
+void scale_row(const uint8_t* row, Mean mean_at, Scaling scaling, int64_t width, float* out) {
+  const auto value = [&](int64_t x) { return ((row[x] - mean_at(x)) * scaling.factor) + scaling.shift; };
+  if (scaling.is_mirrored) {
+    for (int64_t x = 0; x < width; ++x) out[width - 1 - x] = value(x);
+  } else {
+    for (int64_t x = 0; x < width; ++x) out[x] = value(x);
+  }
+}
 
 }  // namespace
 
@@ -98,36 +97,42 @@ void Normalization::save_mean_image(const Shape& shape, Images images) const {
   save_array_list(mean_path, {{mean}, {"mean_img"}});
 }
 
-void Normalization::write(const Image& image, const Variation& variation, const View& target) const {
-  const auto [width, height] = image.size;
-  const bool is_float32 = target.dtype == DType::float32;
+void Normalization::write_floats(const Image& image, const Variation& variation, float* target) const {
   std::vector<uint8_t> planes(image.row_length());
-  std::vector<float> staged(width);
-  for (int64_t y = 0; y < height; ++y) {
-    const auto split = image.channels == 3 ? split_channels<3>
-                                           : (image.channels == 4 ? split_channels<4> : split_channels<1>);
-    split(image.row(y), width, planes.data());
-    for (int64_t channel = 0; channel < image.channels; ++channel) {
-      const int64_t offset = ((channel * height) + y) * width;
-      float* out = is_float32 ? target.as<float>() + offset : staged.data();
-      const float gain = scale / deviations[channel];
-      const Scaling scaling{variation.contrast * gain, variation.illumination * gain, variation.is_mirrored};
-      if (mean_image_.empty()) {
-        scaling.apply(
-            &planes[channel * width], [mean = means[channel]](int64_t) { return mean; }, width, out);
-      } else {
-        scaling.apply(
-            &planes[channel * width], [row = &mean_image_[offset]](int64_t x) { return row[x]; }, width, out);
+  // One call for all rows: passing a loop to it waits for the stores before, which miss the cache.
+  vectorized([&, width = image.size.width, height = image.size.height] {
+    for (int64_t y = 0; y < height; ++y) {
+      split_channels(image.row(y), width, image.channels, planes.data());
+      for (int64_t channel = 0; channel < image.channels; ++channel) {
+        const int64_t offset = ((channel * height) + y) * width;
+        const uint8_t* row = &planes[channel * width];
+        const float gain = scale / deviations[channel];
+        const Scaling scaling{variation.contrast * gain, variation.illumination * gain,
+                              variation.is_mirrored};
+        if (mean_image_.empty()) {
+          scale_row(row, [mean = means[channel]](int64_t) { return mean; }, scaling, width, target + offset);
+        } else {
+          scale_row(
+              row, [mean = &mean_image_[offset]](int64_t x) { return mean[x]; }, scaling, width,
+              target + offset);
+        }
       }
-      if (is_float32) continue;
-      if (!is_floating(target.dtype) && target.dtype != DType::uint8) {
-        const auto [low, high] = saturation_range(target.dtype);
-        for (float& value : staged) value = std::clamp(std::ceil(value - 0.5F), low, high);
-      }
-      convert_elements(out, DType::float32, target.as<char>() + (offset * size_of(target.dtype)),
-                       target.dtype, width);
     }
+  });
+}
+
+void Normalization::write(const Image& image, const Variation& variation, const View& target) const {
+  if (target.dtype == DType::float32) return write_floats(image, variation, target.as<float>());
+  const Scratch<float> staged(target.elements());
+  write_floats(image, variation, staged.data());
+  if (!is_floating(target.dtype) && target.dtype != DType::uint8) {
+    // Halves go down, which is the same as rounding the mean.
+    vectorized([values = staged.data(), count = staged.size(), range = saturation_range(target.dtype)] {
+      for (int64_t at = 0; at < count; ++at)
+        values[at] = std::min(std::max(std::ceil(values[at] - 0.5F), range.first), range.second);
+    });
   }
+  convert_elements(staged.data(), DType::float32, target.data, target.dtype, staged.size());
 }
 
 }  // namespace mx::io

@@ -32,6 +32,7 @@ struct Normalization {
   float scale = 1;
 
  private:
+  void write_floats(const Image& image, const Variation& variation, float* target) const;
   void save_mean_image(const Shape& shape, Images images) const;
 
   std::vector<float> mean_image_;
