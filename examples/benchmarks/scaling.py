@@ -48,9 +48,9 @@ def work(name: str, kind: str, seconds: float) -> None:
     print(f"{int(steps) * shape[0] / time_steps(int(steps))}\n", end="")
 
 
-def speed(name: str, kind: str, ranks: int, seconds: float) -> float:
-    launcher = [Path(sys.prefix, "bin", "mpiexec"), "-n", str(ranks)]
-    command = [*launcher, sys.executable, __file__, name, f"--work={kind}", f"--seconds={seconds}"]
+def speed(name: str, kind: str, ranks: int, options: argparse.Namespace) -> float:
+    launcher = [options.mpiexec, "-n", str(ranks)]
+    command = [*launcher, sys.executable, __file__, name, f"--work={kind}", f"--seconds={options.seconds}"]
     return sum(map(float, subprocess.check_output(command, text=True).split()))
 
 
@@ -59,6 +59,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", default=list(CASES), help=", ".join(CASES))
     parser.add_argument("--seconds", type=float, default=3, help="length of one measurement")
     parser.add_argument("--rounds", type=int, default=3, help="measurements to take the median of")
+    parser.add_argument("--mpiexec", default=Path(sys.prefix, "bin", "mpiexec"), help="the launcher")
     parser.add_argument("--work", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.work:
@@ -71,9 +72,7 @@ def main() -> None:
         "dist_async": ("dist_async", 2),
     }
     for name in options.names:
-        rounds = [
-            [speed(name, *setup, options.seconds) for setup in setups.values()] for _ in range(options.rounds)
-        ]
+        rounds = [[speed(name, *setup, options) for setup in setups.values()] for _ in range(options.rounds)]
         medians = list(map(statistics.median, zip(*rounds, strict=True)))
         for label, median in zip(setups, medians, strict=True):
             print(f"{name:10} {label:11} {median:8.1f} examples/s  {median / medians[0]:.2f}x", flush=True)

@@ -1,7 +1,6 @@
 #include "mpi.h"
 
 #include <dlfcn.h>
-#include <sched.h>
 
 #include <array>
 #include <csignal>
@@ -126,16 +125,17 @@ bool is_complete(Request& request) {
   return flag != 0;
 }
 
+// Sleeping, unlike yielding, gets the core back at once from a thread that computes.
 void wait(Request request, Clock::duration limit) {
   const Clock::time_point began = Clock::now();
-  while (!is_complete(request)) {
-    const Clock::duration waited = Clock::now() - began;
-    if (waited > limit) end_job(text("gave up waiting for another rank ", patience_text()));
-    if (waited < 1ms) {
-      sched_yield();
-    } else {
-      std::this_thread::sleep_for(std::min<Clock::duration>(waited / 32, 2ms));
-    }
+  Clock::time_point last_busy = began;
+  for (Clock::time_point asked = began; !is_complete(request); asked = Clock::now()) {
+    const Clock::time_point now = Clock::now();
+    if (now - began > limit) end_job(text("gave up waiting for another rank ", patience_text()));
+    // MPI moves data only inside its calls, so a slow one means that data is flowing.
+    if (now - asked > 20us) last_busy = now;
+    if (now - last_busy > 50us)
+      std::this_thread::sleep_for(std::min<Clock::duration>((now - last_busy) / 8, 2ms));
   }
 }
 

@@ -13,6 +13,11 @@ class Replica : public Backend {
 
   void push(const Slot& slot, std::span<const NDArray> values, int priority) override {
     const NDArray sum = total(slot, values, priority);
+    // A sum that is not the caller's own array need not be copied.
+    if (!updater_ && sum.variable() != values[0].variable()) {
+      values_[slot.index] = sum;
+      return;
+    }
     const NDArray stored = values_[slot.index];
     const Updater updater = updater_;  // it may replace itself
     merge(updater, slot, sum, stored);

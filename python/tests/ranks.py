@@ -30,6 +30,7 @@ def launch(arguments, ranks=2, over_tcp=False, folder=None, **settings):
     """Runs Python with `arguments` on each rank. TCP stays inside a network namespace that has only `lo`."""
     command = [MPIEXEC, "-n", str(ranks), sys.executable, *arguments]
     environment = {**os.environ, "OMP_NUM_THREADS": "1", "MX_KVSTORE_TIMEOUT": "60", **settings}
+    environment["PATH"] = f"{MPIEXEC.parent}:{os.environ['PATH']}"
     if over_tcp:
         environment["PATH"] += ":/usr/sbin:/sbin"
         probe = [*_IN_OWN_NETWORK, "true"]

@@ -180,6 +180,39 @@ def test_a_killed_rank_ends_the_job_which_then_resumes(kind, over_tcp, tmp_path)
         assert_same_weights(tmp_path / "net-rank0", tmp_path / "unbroken-rank0")
 
 
+def compressed_fit():
+    store = mx.kv.create("dist_sync")
+    line = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, no_bias=True, name="line")
+    net = mx.sym.LinearRegressionOutput(line, name="softmax")
+    module = mx.mod.Module(net, compression_params={"type": "2bit", "threshold": 0.25})
+    batches = mx.io.NDArrayIter(np.ones((3, 1)), np.full(3, 100))
+    optimizer = mx.optimizer.SGD(learning_rate=1)
+    module.fit(
+        batches, eval_metric="mse", kvstore=store, optimizer=optimizer, initializer="zero", num_epoch=2
+    )
+    # Six steps, in which each of two ranks sends one threshold.
+    assert (optimizer.num_update, module.get_params()[0]["line_weight"].item()) == (6, 3)
+
+
+def test_a_module_compresses_its_gradients_and_nothing_else():
+    check(compressed_fit)
+
+
+def exits_at_once(kind):
+    """As a C program may: it neither waits for its pushes nor frees its store."""
+    from mx._abi import lib, new_handle
+
+    store = mx.kv.KVStore(new_handle(lib.MXKVStoreCreate, kind.encode()))
+    store.init([0, 1], [mx.nd.ones(1_000_000)] * 2)
+    store.push([0, 1], [mx.nd.ones(1_000_000)] * 2)
+    store.handle = None
+
+
+@both_types
+def test_a_program_may_end_with_pushes_on_their_way(kind):
+    check(exits_at_once, kind)
+
+
 def crosses_the_network(kind):
     def bytes_sent():
         with open("/proc/self/net/dev") as table:

@@ -72,6 +72,16 @@ def test_a_run_is_mxnets(case, mxnet):
         np.testing.assert_allclose(values, expected[name], rtol=1e-4, atol=1e-5, err_msg=name)
 
 
+def test_a_float16_network_trains_on_float32_batches():
+    net = mx.sym.FullyConnected(mx.sym.var("data", dtype="float16"), num_hidden=3, name="scores")
+    settings = {"learning_rate": 0.3, "momentum": 0.9, "multi_precision": True}
+    module = fitted(
+        mx.mod.Module(mx.sym.SoftmaxOutput(net, name="softmax")), optimizer_params=settings, num_epoch=5
+    )
+    assert module.get_params()[0]["scores_weight"].dtype == np.float16
+    assert module.score(batches(), "acc")[0][1] > 0.9
+
+
 def test_frozen_layers_stay():
     start = values_of(fitted(num_epoch=0))
     end = values_of(fitted(mx.mod.Module(network(), fixed_param_names=["hidden_weight"])))

@@ -13,7 +13,7 @@ from .. import ndarray as nd
 from .. import random
 from .._abi import FilePath
 from ..base import ArgumentError
-from ..kvstore import KVStore
+from ..kvstore import KVStore, create
 from ..model import _params_path, _states_path
 
 if TYPE_CHECKING:
@@ -37,8 +37,8 @@ class Checkpoints:
         pattern = re.compile(re.escape(os.path.basename(self._prefix)) + r"-(\d{4,})\.params")
         matches = map(pattern.fullmatch, os.listdir(self._folder) if self._is_first_rank else ())
         epoch = nd.array([max((int(match[1]) for match in matches if match), default=0)], dtype=np.int64)
-        if self._store:
-            self._store.broadcast("$last epoch", epoch, out=epoch)
+        if self._store and self._store.num_workers > 1:
+            create("dist_sync").broadcast("the last epoch", epoch, out=epoch)
         return int(epoch)
 
     def seed(self, stage: int) -> None:

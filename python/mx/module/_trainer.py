@@ -9,7 +9,7 @@ from .._abi import FilePath
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 
-_RANKS_WITH_DATA = "$ranks with data"
+_RANKS_WITH_DATA = "the count of ranks with data"
 
 
 def open_store(kvstore: kv.KVStore | str | None, compression: Mapping[str, Any] | None) -> kv.KVStore | None:
@@ -42,7 +42,8 @@ class Trainer:
         self.optimizer, self.store = optimizer, store
         self.attach(parameters, gradients)
         self._server = store if store is not None and store._is_asynchronous else None
-        self._team = store if ranks_per_step(store) > 1 else None
+        # A store of its own for that count, since the other may compress.
+        self._team = kv.create("dist_sync") if ranks_per_step(store) > 1 else None
         self._updater = Updater(optimizer)
         if store is None:
             return
