@@ -42,7 +42,7 @@ def work(name: str, kind: str, seconds: float) -> None:
         mx.nd.waitall()
         return time.perf_counter() - began
 
-    time_steps(1)
+    time_steps(3)
     steps = mx.nd.array([max(2, seconds * 2 / time_steps(2))])
     mx.kv.create("dist_sync").broadcast("steps", steps, out=steps)
     print(f"{int(steps) * shape[0] / time_steps(int(steps))}\n", end="")
