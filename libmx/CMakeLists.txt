@@ -51,6 +51,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(avx512 -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq)
   mx_add_vector_kernels(avx2 table.cc -mfma -mavx2)
   mx_add_vector_kernels(avx512 table.cc ${avx512})
+  mx_add_vector_kernels(avx512_bf16 pair_table.cc ${avx512} -mavx512bf16)
 endif()
 
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")

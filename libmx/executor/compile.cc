@@ -25,6 +25,13 @@ std::vector<bool> find_parameters(const Topology& topology) {
   return is_parameter;
 }
 
+FusionMode inference_mode() {
+  const std::string precision = environment_text("MX_INFERENCE_PRECISION");
+  require(precision.empty() || precision == "float32" || precision == "bfloat16",
+          "MX_INFERENCE_PRECISION is '", precision, "'; it must be float32 or bfloat16");
+  return precision == "bfloat16" ? FusionMode::bfloat16 : FusionMode::final;
+}
+
 void add_backward_pass(Graph& graph, size_t head_count, const std::vector<GradRequest>& requests) {
   graph.is_in_backward = true;
   Values variables;
@@ -97,11 +104,12 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
   }
   if (!is_disabled("duplicates")) merge_duplicate_steps(graph);
   graph.remove_dead_steps();
-  if (fuses) graph = fuse_epilogues(graph, FusionMode::final);
+  if (fuses) graph = fuse_epilogues(graph, is_inference ? inference_mode() : FusionMode::final);
   if (!has_gradients && !is_disabled("concat")) graph = join_in_place(graph);
   if (has_gradients && !is_disabled("recompute")) repeat_cheap_steps(graph);
   if (is_inference && !is_disabled("constants"))
     program->constants = fold_constants(graph, find_parameters(types.topology()));
+  if (!is_disabled("bands")) form_bands(graph);
   plan_memory(*program, !is_disabled("memory_reuse"));
   form_ranges(*program, options.steps_per_task);
   program->needs_head_gradient = find_needed_head_gradients(*program, symbol.outputs.size());

@@ -29,6 +29,10 @@ void repeat_cheap_steps(Graph& graph);
 /// Moves the steps that depend on parameters alone out of the graph. Their results become new inputs.
 std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bool>& input_is_parameter);
 
+/// Merges steps that pass large values to each other into one, which works through them in bands that stay in
+/// cache.
+void form_bands(Graph& graph);
+
 /// Gives each value a place, and removes the steps that are views.
 void plan_memory(Program& program, bool reuses_memory);
 

@@ -133,11 +133,21 @@ class BlockedProduct {
   bool transposes_result_;
 };
 
+// One row has no use for packing: its products with the rows of `weights` just stream those through.
+void multiply_one_row(GemmSizes sizes, const float* row, Matrix<float> weights, const Destination& to) {
+  parallel_for(sizes.columns, sizes.depth, [&](int64_t begin, int64_t end) {
+    vector_kernels().dot_rows(row, weights.data + (begin * weights.row_stride), weights.row_stride,
+                              end - begin, sizes.depth, to.from(0, begin));
+  });
+}
+
 }  // namespace
 
 // A dense layer on a modest batch runs as the transposed product, so its weights need no packed copy.
 void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to) {
   if (sizes.rows == 0 || sizes.columns == 0) return;
+  if (sizes.rows == 1 && b.is_transposed && (!a.is_transposed || a.row_stride == 1))
+    return multiply_one_row(sizes, a.data, b, to);
   const BlockedProduct plain(sizes, a, b, false);
   const BlockedProduct swapped({sizes.columns, sizes.rows, sizes.depth}, transposed(b), transposed(a), true);
   (plain.cost() <= swapped.cost() ? plain : swapped).run(to);

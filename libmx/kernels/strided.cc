@@ -3,6 +3,7 @@
 #include "axis_walk.h"
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
+#include "vector_kernels.h"
 
 namespace mx {
 namespace {
@@ -25,8 +26,8 @@ void copy_by_rows(const Strided& source, const Strided& target) {
   });
 }
 
-// The source is contiguous along the last axis but one, and the target along the last. Square
-// blocks let both use whole cache lines.
+// The source is contiguous along the last axis but one, and the target along the last. Bands
+// of rows let both use whole cache lines.
 template <class Word>
 void copy_by_blocks(const Strided& source, const Strided& target) {
   constexpr int64_t block = 16;
@@ -35,21 +36,24 @@ void copy_by_blocks(const Strided& source, const Strided& target) {
   const int64_t columns = source.shape.back();
   const int64_t source_step = source.strides.back();
   const int64_t target_step = target.strides[outer_rank];
-  const int64_t bands = ceil_div(rows, block);
+  // With few columns, a longer band spreads the cost of finding it.
+  const int64_t band = block * std::clamp<int64_t>(256 / columns, 1, 64);
+  const int64_t bands = ceil_div(rows, band);
   parallel_each(
-      source.shape.product(0, outer_rank) * bands, block * columns, [=, &source, &target](int64_t item) {
-        const Word* from = reinterpret_cast<const Word*>(source.data) +
+      source.shape.product(0, outer_rank) * bands, band * columns, [=, &source, &target](int64_t item) {
+        const int64_t first_row = item % bands * band;
+        const int64_t count = std::min(band, rows - first_row);
+        const Word* from = reinterpret_cast<const Word*>(source.data) + first_row +
                            AxisWalk(source.shape, source.strides, outer_rank, item / bands).offset();
-        Word* to = reinterpret_cast<Word*>(target.data) +
+        Word* to = reinterpret_cast<Word*>(target.data) + (first_row * target_step) +
                    AxisWalk(target.shape, target.strides, outer_rank, item / bands).offset();
-        const int64_t first_row = item % bands * block;
-        const int64_t end_row = std::min(rows, first_row + block);
-        for (int64_t first = 0; first < columns; first += block) {
-          const int64_t end = std::min(columns, first + block);
-          for (int64_t row = first_row; row < end_row; ++row) {
-            for (int64_t column = first; column < end; ++column)
-              to[(row * target_step) + column] = from[row + (column * source_step)];
-          }
+        if (sizeof(Word) == sizeof(float) && columns > 4) {
+          return vector_kernels().transpose(reinterpret_cast<const float*>(from), source_step, columns, count,
+                                            {reinterpret_cast<float*>(to), target_step});
+        }
+        for (int64_t column = 0; column < columns; ++column) {
+          for (int64_t row = 0; row < count; ++row)
+            to[(row * target_step) + column] = from[row + (column * source_step)];
         }
       });
 }

@@ -12,6 +12,7 @@ namespace mx {
 extern const VectorKernels baseline_kernels;
 extern const VectorKernels avx2_kernels;
 extern const VectorKernels avx512_kernels;
+extern const PairKernels avx512_bf16_kernels;
 
 const VectorKernels& vector_kernels() {
 #if defined(__x86_64__)
@@ -22,6 +23,14 @@ const VectorKernels& vector_kernels() {
   }
 #endif
   return baseline_kernels;
+}
+
+const PairKernels* pair_kernels() {
+#if defined(__x86_64__)
+  if (instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16"))
+    return &avx512_bf16_kernels;
+#endif
+  return nullptr;
 }
 
 int64_t whole_vectors(int64_t count) {

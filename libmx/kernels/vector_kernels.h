@@ -43,11 +43,24 @@ inline constexpr int64_t winograd_tile = 4;
 inline constexpr int64_t winograd_patch = 6;
 inline constexpr int64_t winograd_positions = winograd_patch * winograd_patch;
 
+/// The products of so few tiles that storing transformed weights would cost more than using them.
+struct FewTiles {
+  static constexpr int tiles = 4;
+  static constexpr int64_t chunk = 64;
+
+  const float* patches;  ///< (position, tile, chunk)
+  const float* taps;     ///< (channels, 9, one vector of columns)
+  int64_t channels;
+  Destination sums;  ///< Its rows are (position, tile).
+};
+
 struct WinogradTransforms {
   /// Channels [first, first + count) of a patch's 36 pixels.
   void (*patch)(const float* const* pixels, int64_t first, int64_t count, float* transformed, int64_t stride);
   /// `count` rows of nine taps, each `width` wide, which is whole vectors.
   void (*weights)(const float* taps, int64_t count, int64_t width, float* transformed, int64_t stride);
+  /// Transforms weights in registers. Null where there are too few of those.
+  void (*multiply_few_tiles)(const FewTiles& work);
   /// Back to a tile's 16 rows in the destination; negative ones are left out.
   void (*tile)(const float* transformed, int64_t stride, int64_t count, const int64_t* rows,
                const Destination& to);
@@ -66,8 +79,14 @@ struct VectorKernels {
   /// The same for any number of columns, where each has a left operand of its own:
   /// `left[row.left + term.left + column]`.
   void (*multiply_by_column)(const Product& product);
-  /// The adjoint of that in `right`, which it adds to `sums`. `product.right` holds the destination's rows.
+  /// The same with the largest of the left values instead of a sum of products; NaN if one is.
+  void (*maximum_by_column)(const Product& product);
+  /// The adjoint of `multiply_by_column` in `right`, which it adds to `sums`. `product.right` holds the
+  /// destination's rows.
   void (*sum_by_column)(const Product& product, int64_t right_stride, float* sums);
+  /// `to[0][index]` is the dot product of `vector` with that row of `rows`.
+  void (*dot_rows)(const float* vector, const float* rows, int64_t stride, int64_t count, int64_t length,
+                   const Destination& to);
   /// `to[column][row] = from[row][column]`.
   void (*transpose)(const float* from, int64_t stride, int64_t rows, int64_t columns, const Destination& to);
   /// Copies rows that start at `from + row.target * stride`, filling each up to whole vectors with zeros.
@@ -75,6 +94,16 @@ struct VectorKernels {
                     float* packed);
   WinogradTransforms winograd;
 };
+
+/// Here each float-sized word holds two bfloat16 values.
+struct PairKernels {
+  void (*multiply)(const Product& product);
+  /// Rounds `count` rows of `length` values. A row of odd length ends in a zero.
+  void (*round_rows)(const float* from, int64_t stride, int64_t count, int64_t length, float* pairs);
+};
+
+/// Null if the CPU has no such instructions.
+const PairKernels* pair_kernels();
 
 /// Those of the best instruction set.
 const VectorKernels& vector_kernels();

@@ -1,4 +1,5 @@
 #include <pthread.h>
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -18,7 +19,15 @@ size_t cache_limit() {
 
 class CpuDevice final : public Device {
  public:
-  void* allocate(size_t bytes) override { return std::aligned_alloc(memory_alignment, bytes); }
+  void* allocate(size_t bytes) override {
+    constexpr size_t huge_page = size_t{2} << 20;
+    if (bytes < huge_page) return std::aligned_alloc(memory_alignment, bytes);
+    // Huge pages save faults and address translations. The tail gets small ones, so no memory is wasted.
+    void* memory = nullptr;
+    if (posix_memalign(&memory, huge_page, bytes) != 0) return nullptr;
+    madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    return memory;
+  }
   void release(void* memory) override { std::free(memory); }
   void copy_from_host(void* target, const void* source, size_t bytes) override {
     if (bytes > 0) std::memmove(target, source, bytes);

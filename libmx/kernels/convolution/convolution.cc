@@ -23,20 +23,27 @@ void pack_and_run(const PackedConvolution& convolution, const float* source, con
 }  // namespace
 
 std::optional<PackedConvolution> PackedConvolution::choose(const ConvolutionGeometry& geometry,
-                                                           bool is_transposed) {
-  PackedConvolution convolution{geometry, is_transposed};
-  if (!convolution.is_possible()) return std::nullopt;
-  if (geometry.groups > 1 && is_depthwise(geometry)) {
-    convolution.method = ConvolutionMethod::depthwise;
-  } else if (winograd::is_possible(geometry) && winograd::pays(geometry) && !is_disabled("winograd")) {
-    convolution.method = ConvolutionMethod::winograd;
-  }
-  return convolution;
+                                                           bool is_transposed, bool allows_bfloat16) {
+  const auto with = [&](ConvolutionMethod method) {
+    return PackedConvolution{geometry, is_transposed, method};
+  };
+  if (!with(ConvolutionMethod::direct).is_possible()) return std::nullopt;
+  if (geometry.groups > 1 && is_depthwise(geometry)) return with(ConvolutionMethod::depthwise);
+  const bool rounds = allows_bfloat16 && with(ConvolutionMethod::bfloat16).is_possible();
+  // Winograd's method loses a little accuracy, so it must win clearly.
+  const bool transforms =
+      winograd::is_possible(geometry) && std::min(geometry.channels, geometry.filters) >= 8 &&
+      winograd::relative_cost(geometry) < (rounds ? 0.4 : 0.85) && !is_disabled("winograd");
+  if (transforms) return with(ConvolutionMethod::winograd);
+  return with(rounds ? ConvolutionMethod::bfloat16 : ConvolutionMethod::direct);
 }
 
 bool PackedConvolution::is_possible() const {
   if (method == ConvolutionMethod::depthwise && !is_depthwise(geometry)) return false;
   if (method == ConvolutionMethod::winograd && !winograd::is_possible(geometry)) return false;
+  if (method == ConvolutionMethod::bfloat16 &&
+      (!has_bfloat16_products() || is_transposed || geometry.groups > 1))
+    return false;
   return Regions::are_modest(geometry, is_transposed);
 }
 
@@ -46,6 +53,7 @@ void PackedConvolution::run(const float* source, int64_t source_stride, const fl
     case ConvolutionMethod::direct: return direct::run(*this, source, source_stride, packed, to);
     case ConvolutionMethod::depthwise: return depthwise::run(*this, source, source_stride, packed, to);
     case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::bfloat16: return bfloat16::run(*this, source, source_stride, packed, to);
   }
 }
 
@@ -73,6 +81,7 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
   if constexpr (std::is_same_v<T, float>) {
     if (const auto packed = PackedConvolution::choose(geometry)) {
       switch (packed->method) {
+        case ConvolutionMethod::bfloat16:
         case ConvolutionMethod::direct: return direct::convolve_to_weight(geometry, data, output, weight);
         case ConvolutionMethod::depthwise:
           return depthwise::convolve_to_weight(geometry, data, output, weight);

@@ -54,10 +54,8 @@ class Images {
   int64_t target_pixels_;
 };
 
-}  // namespace
-
-void depthwise::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-                    const float* packed, const Destination& to) {
+void run_by_column(void (*kernel)(const Product&), const PackedConvolution& convolution, const float* source,
+                   int64_t source_stride, const float* packed, const Destination& to) {
   const Images images(convolution, source_stride);
   const int64_t channels = convolution.geometry.channels;
   parallel_for(images.pixels, channels * ceil_div(convolution.geometry.window.taps(), 4),
@@ -67,9 +65,25 @@ void depthwise::run(const PackedConvolution& convolution, const float* source, i
                                         product.right = packed;
                                         product.columns = channels;
                                         product.to = to.from(image_start, 0);
-                                        vector_kernels().multiply_by_column(product);
+                                        kernel(product);
                                       });
                });
+}
+
+}  // namespace
+
+void depthwise::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+                    const float* packed, const Destination& to) {
+  run_by_column(vector_kernels().multiply_by_column, convolution, source, source_stride, packed, to);
+}
+
+bool try_max_pool(const SlidingWindow& window, int64_t channels, const float* images, float* maxima) {
+  const PackedConvolution convolution{
+      {window, channels, channels, channels}, false, ConvolutionMethod::depthwise};
+  if (!convolution.is_possible()) return false;
+  run_by_column(vector_kernels().maximum_by_column, convolution, images, channels, nullptr,
+                {maxima, channels});
+  return true;
 }
 
 void depthwise::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data,

@@ -12,25 +12,25 @@ constexpr int64_t most_band_pixels = 256;
 class DirectRun {
  public:
   DirectRun(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-            const float* packed, const Destination& to)
+            const float* packed, const Destination& to, void (*multiply)(const Product&))
       : layout_(convolution),
         tables_(TermTables::of(convolution, source_stride)),
         source_(source),
         source_stride_(source_stride),
         packed_(packed),
         packed_end_(packed + layout_.elements()),
-        to_(to) {}
+        to_(to),
+        multiply_(multiply) {}
 
   void run() const {
     const int64_t pixels = tables_->regions.pixels();
     const int64_t panels = layout_.groups * layout_.panels();
     const int threads =
         threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
-    // Threads share out the larger operand, and each reads all of the other.
-    const bool shares_weights = layout_.groups * layout_.columns * layout_.taps > pixels &&
-                                pixels <= 4 * most_band_pixels &&
-                                (panels % threads == 0 || panels >= 4 * int64_t{threads});
-    int64_t bands = ceil_div(pixels, shares_weights ? most_band_pixels : most_band_pixels / 2);
+    // Threads that share out pixels find their source in their own cache, but each reads all the weights.
+    const bool shares_weights =
+        pixels < 64 * int64_t{threads} && (panels % threads == 0 || panels >= 4 * int64_t{threads});
+    int64_t bands = ceil_div(pixels, most_band_pixels);
     if (!shares_weights) bands = std::min(pixels, ceil_div(bands, threads) * threads);
     const bool weights_stay_cached = layout_.elements() * int64_t{sizeof(float)} < core_cache_bytes() / 2;
     parallel_tasks(bands * panels, threads, [&](int64_t task, int /*member*/) {
@@ -66,10 +66,9 @@ class DirectRun {
       int64_t done = 0;
       regions.for_each_part(begin, end, [&](size_t region, int64_t /*first*/, int64_t count) {
         const std::vector<Term>& terms = (is_last ? tables_->of_last_chunk : tables_->of_chunk)[region];
-        vector_kernels().multiply(
-            {source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
-             terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
-             next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin)});
+        multiply_({source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
+                   terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
+                   next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin)});
         done += count;
       });
       weights = next_weights;
@@ -83,13 +82,14 @@ class DirectRun {
   const float* packed_;
   const float* packed_end_;
   Destination to_;
+  void (*multiply_)(const Product&);
 };
 
 }  // namespace
 
 void direct::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-                 const float* packed, const Destination& to) {
-  DirectRun(convolution, source, source_stride, packed, to).run();
+                 const float* packed, const Destination& to, void (*multiply)(const Product&)) {
+  DirectRun(convolution, source, source_stride, packed, to, multiply).run();
 }
 
 }  // namespace mx

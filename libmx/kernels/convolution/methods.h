@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mx/kernels/convolution.h"
+#include "vector_kernels.h"
 
 /// \file
 /// The ways to convolve, a file each. convolution.cc chooses among them.
@@ -19,7 +20,8 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 
 namespace direct {
 void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-         const float* packed, const Destination& to);
+         const float* packed, const Destination& to,
+         void (*multiply)(const Product&) = vector_kernels().multiply);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace direct
@@ -31,10 +33,20 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, 
                         float* weight);
 }  // namespace depthwise
 
+namespace bfloat16 {
+/// Two channels make one word, so to packing and blocking it is a direct convolution with half the channels.
+PackedConvolution on_pairs(const PackedConvolution& convolution);
+void pack(const PackedConvolution& convolution, const float* weight, float* packed);
+void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+         const float* packed, const Destination& to);
+}  // namespace bfloat16
+
 namespace winograd {
 bool is_possible(const ConvolutionGeometry& geometry);
-/// Whether it saves more multiplications than its transforms cost.
-bool pays(const ConvolutionGeometry& geometry);
+/// Whether so many tiles go to `multiply_few_tiles`, whose panels are one vector wide.
+bool has_few_tiles(int64_t tiles);
+/// Its cost, with its transforms, as a share of the direct method's.
+double relative_cost(const ConvolutionGeometry& geometry);
 void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
          const float* packed, const Destination& to);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,

@@ -1,7 +1,8 @@
 #include "packing.h"
 
+#include "methods.h"
 #include "mx/common/parallel.h"
-#include "vector_kernels.h"
+#include "winograd_tiles.h"
 
 namespace mx {
 namespace {
@@ -50,15 +51,21 @@ WeightLayout::WeightLayout(const PackedConvolution& convolution)
       panel(vector_kernels().panel),
       block(convolution.method == ConvolutionMethod::direct ? line_channels : 1) {
   if (convolution.method == ConvolutionMethod::depthwise) panel = columns = std::exchange(groups, 1);
+  if (convolution.method == ConvolutionMethod::winograd &&
+      winograd::has_few_tiles(WinogradTiles(convolution.geometry, convolution.is_transposed).count()))
+    panel = vector_kernels().lanes;
 }
 
 int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
   return ((group * whole_vectors(columns)) + (panel_index * panel)) * channels * taps;
 }
 
-int64_t PackedConvolution::packed_elements() const { return WeightLayout(*this).elements(); }
+int64_t PackedConvolution::packed_elements() const {
+  return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements();
+}
 
 void PackedConvolution::pack(const float* weight, float* packed) const {
+  if (method == ConvolutionMethod::bfloat16) return bfloat16::pack(*this, weight, packed);
   const WeightLayout layout(*this);
   const int64_t filter_stride = geometry.channels / geometry.groups * layout.taps;
   const bool swaps_roles = is_transposed && method != ConvolutionMethod::depthwise;

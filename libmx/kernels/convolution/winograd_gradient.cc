@@ -1,4 +1,5 @@
 #include "methods.h"
+#include "mx/common/environment.h"
 #include "mx/common/parallel.h"
 #include "weight_sums.h"
 #include "winograd_tiles.h"
@@ -17,7 +18,7 @@ constexpr int64_t chunk_channels = 32;
 void winograd::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                                   float* weight) {
   const VectorKernels& kernels = vector_kernels();
-  const WeightLayout layout({geometry, false, ConvolutionMethod::winograd});
+  const WeightLayout layout({geometry});
   const WinogradTiles tiles(geometry, false);
   const std::vector<float> zeros(std::max(geometry.channels, geometry.filters));
   std::array<Term, most_block_tiles> terms;
@@ -33,7 +34,8 @@ void winograd::convolve_to_weight(const ConvolutionGeometry& geometry, const flo
       [&](int64_t /*group*/, int64_t panel, int64_t begin, int64_t end, float* taps) {
         const int64_t columns = layout.columns_of(panel);
         const int64_t width = whole_vectors(columns);
-        const int64_t block_tiles = ceil_div(end - begin, ceil_div(end - begin, 40));
+        const int64_t block_tiles =
+            ceil_div(end - begin, ceil_div(end - begin, environment_integer("WT3", 40)));
         const int64_t gradient_stride = position_stride(block_tiles * width);
         const int64_t patch_stride = position_stride(block_tiles * chunk_channels);
         const int64_t sum_stride = position_stride(chunk_channels * width);

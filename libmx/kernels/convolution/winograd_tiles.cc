@@ -40,6 +40,12 @@ std::array<int64_t, winograd_positions> WinogradTiles::source_pixels(int64_t til
   return square<winograd_patch>(tile, &Side::source, true);
 }
 
+int64_t WinogradTiles::pixel_ahead(int64_t tile, int64_t Side::* size, int64_t lead) const {
+  const int64_t width = sides_[1].*size;
+  const int64_t pixels = batch_ * sides_[0].*size * width;
+  return std::min(pixels, (pixels * tile / count()) + (lead * width));
+}
+
 bool winograd::is_possible(const ConvolutionGeometry& geometry) {
   const auto fits = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
@@ -48,19 +54,24 @@ bool winograd::is_possible(const ConvolutionGeometry& geometry) {
          fits(geometry.window.axes[2]);
 }
 
+bool winograd::has_few_tiles(int64_t tiles) {
+  return tiles == FewTiles::tiles && vector_kernels().winograd.multiply_few_tiles != nullptr;
+}
+
 // Costs are in multiplications of vectors.
-bool winograd::pays(const ConvolutionGeometry& geometry) {
+double winograd::relative_cost(const ConvolutionGeometry& geometry) {
   constexpr double transform_of_pixels = 300;
-  constexpr double transform_of_weights = 200;
   const int64_t lanes = vector_kernels().lanes;
-  const auto tiles = static_cast<double>(WinogradTiles(geometry, false).count());
+  const int64_t count = WinogradTiles(geometry, false).count();
+  const auto tiles = static_cast<double>(count);
+  const double transform_of_weights = has_few_tiles(count) ? 100 : 200;
   const auto channel_vectors = static_cast<double>(ceil_div(geometry.channels, lanes));
   const auto filter_vectors = static_cast<double>(ceil_div(geometry.filters, lanes));
   const double weight_vectors = static_cast<double>(geometry.channels) * filter_vectors;
   const double direct = 9 * static_cast<double>(geometry.window.output_pixels()) * weight_vectors;
   const double own = (weight_vectors * ((tiles * winograd_positions) + transform_of_weights)) +
                      (tiles * (channel_vectors + filter_vectors) * transform_of_pixels);
-  return std::min(geometry.channels, geometry.filters) >= 8 && own < 0.85 * direct;
+  return own / direct;
 }
 
 }  // namespace mx

@@ -18,6 +18,10 @@ class WinogradTiles {
   std::array<int64_t, winograd_tile * winograd_tile> target_pixels(int64_t tile) const;
   std::array<int64_t, winograd_positions> source_pixels(int64_t tile) const;
 
+  /// A pixel such that the tiles before this one touch about all pixels before it.
+  int64_t source_ahead(int64_t tile) const { return pixel_ahead(tile, &Side::source, 3); }
+  int64_t target_ahead(int64_t tile) const { return pixel_ahead(tile, &Side::target, 2); }
+
  private:
   struct Side {
     int64_t source;
@@ -28,6 +32,8 @@ class WinogradTiles {
 
   template <int64_t length>
   std::array<int64_t, length * length> square(int64_t tile, int64_t Side::* size, bool is_padded) const;
+
+  int64_t pixel_ahead(int64_t tile, int64_t Side::* size, int64_t lead) const;
 
   int64_t batch_;
   std::array<Side, 2> sides_{};

@@ -53,6 +53,27 @@ inline void multiply_by_column(const Product& product) {
   for (; row < product.row_count; ++row) multiply_rows_by_column<1>(product, product.rows + row);
 }
 
+inline void maximum_by_column(const Product& product) {
+  for (const Row* row = product.rows; row != product.rows + product.row_count; ++row) {
+    for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
+      Block<1, vectors> best{};
+      // A window that lies wholly outside the image gives the lowest finite float.
+      best.map([&](Vector /*unset*/)
+                   MX_INLINE { return splat(product.term_count == 0 ? -__FLT_MAX__ : -__builtin_inff()); });
+      for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
+        unrolled<vectors>([&](auto vector) MX_INLINE {
+          const Vector value =
+              load_of_block<vectors>(product.left + row->left + term->left + first, vector, last);
+          Vector& so_far = best.values[0][vector];
+          so_far =
+              value != value ? value : larger_or_second(value, so_far);  // NOLINT(misc-redundant-expression)
+        });
+      }
+      best.store(product.to, first, [&](int /*row*/) MX_INLINE { return row->target; }, last);
+    });
+  }
+}
+
 template <int terms>
 [[gnu::noinline]] void sum_terms_by_column(const Product& product, const Term* group, int64_t right_stride,
                                            float* sums) {

@@ -19,7 +19,7 @@ struct FloatArithmetic {
 struct Lookahead {
   const char* next;
   int64_t step;
-  const Row* last_row;
+  const float* left[8];  ///< The rows of the next tile, which take turns.
 };
 
 template <class Arithmetic, int rows, int vectors>
@@ -51,6 +51,7 @@ template <class Arithmetic, int rows, int vectors>
       Vector& sum = sums.values[row][vector];
       sum = Arithmetic::multiply_add(splat(left[row][offset]), factors[vector], sum);
     });
+    __builtin_prefetch(lookahead.left[reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 8] + offset, 0, 2);
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step;
   }
@@ -78,6 +79,9 @@ void multiply(const Product& product) {
     const Row* tile = product.rows;
     for (int64_t index = 0; index < tiles; ++index) {
       const int64_t count = shortest + (index < longer_tiles ? 1 : 0);
+      const int64_t last = product.rows + product.row_count - tile - 1;
+      for (int row = 0; row < 8; ++row)
+        lookahead.left[row] = product.left + tile[smaller(last, count + row)].left;
       with_constant<most>(count, [&](auto rows) MX_INLINE {
         multiply_tile<Arithmetic, rows, vectors>(product, tile, lookahead);
       });
@@ -85,6 +89,30 @@ void multiply(const Product& product) {
       lookahead.next += lookahead.step * product.term_count;
     }
   });
+}
+
+// Row after row, since memory is fastest as a single stream.
+inline void dot_rows(const float* vector, const float* rows, int64_t stride, int64_t count, int64_t length,
+                     const Destination& to) {
+  constexpr int chains = 4;
+  for (int64_t index = 0; index < count; ++index, rows += stride) {
+    Vector sums[chains]{};
+    int64_t done = 0;
+    for (; done + (chains * lanes) <= length; done += chains * lanes) {
+      unrolled<chains>([&](auto chain) MX_INLINE {
+        sums[chain] +=
+            AllLanes::load(vector + done + (chain * lanes)) * AllLanes::load(rows + done + (chain * lanes));
+      });
+    }
+    for_each_vector(length - done, [&](int64_t first, const auto& access) MX_INLINE {
+      sums[0] += access.load(vector + done + first) * access.load(rows + done + first);
+    });
+    const Vector by_lane = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    float total = 0;
+    unrolled<lanes>([&](auto lane) MX_INLINE { total += by_lane[int{lane}]; });
+    Block<1, 1> result{{{splat(total)}}};
+    result.store(to, index, [](int /*row*/) MX_INLINE { return 0; }, FirstLanes(1));
+  }
 }
 
 }  // namespace

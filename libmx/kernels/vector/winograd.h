@@ -113,6 +113,42 @@ inline void weights(const float* taps, int64_t count, int64_t width, float* tran
   }
 }
 
+// The six rows of positions fetch a sixth each of the next chunk.
+template <int row>
+MX_INLINE inline void multiply_row_of_few_tiles(const FewTiles& work, const char*& ahead) {
+  constexpr float points[] = {0, a, -a, b, -b, 0};
+  constexpr int64_t patch_stride = FewTiles::tiles * FewTiles::chunk;
+  const float* taps = work.taps;
+  const float* patches = work.patches + (row * 6 * patch_stride);
+  Block<6 * FewTiles::tiles, 1> sums{};
+  for (const float* const end = patches + work.channels; patches != end; ++patches, taps += 9 * lanes) {
+    Line<3> line;
+    unrolled<3>([&](auto x) MX_INLINE {
+      const auto tap = [&](int y) MX_INLINE { return AllLanes::load(taps + (((y * 3) + x) * lanes)); };
+      line.values[x] = row == 0
+                           ? tap(0)
+                           : (row == 5 ? tap(2) : tap(0) + (points[row] * (tap(1) + (points[row] * tap(2)))));
+    });
+    unrolled<6>([&](auto x) MX_INLINE {
+      const Vector weight = of_weights(line)[x];
+      unrolled<FewTiles::tiles>([&](auto tile) MX_INLINE {
+        sums.values[(x * FewTiles::tiles) + tile][0] +=
+            weight * patches[(x * patch_stride) + (tile * FewTiles::chunk)];
+      });
+    });
+    __builtin_prefetch(ahead, 0, 2);
+    __builtin_prefetch(ahead + (3 * sizeof(Vector) / 4), 0, 2);
+    ahead += 9 * sizeof(Vector) / 6;
+  }
+  sums.store(
+      work.sums, 0, [&](int index) MX_INLINE { return (row * 6 * FewTiles::tiles) + index; }, AllLanes());
+}
+
+inline void multiply_few_tiles(const FewTiles& work) {
+  const char* ahead = reinterpret_cast<const char*>(work.taps + (work.channels * 9 * lanes));
+  unrolled<6>([&](auto row) MX_INLINE { multiply_row_of_few_tiles<row>(work, ahead); });
+}
+
 inline void weights_adjoint(const float* transformed, int64_t stride, int64_t count, int64_t width,
                             float* taps) {
   for (int64_t row = 0; row < count; ++row, taps += 9 * width, transformed += width) {

@@ -72,7 +72,7 @@ struct FullyConnected {
     inputs[0] = reshape(inputs[0], matrix);
     if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
     // `gemm` reads the weight where it lies, so only a change of precision calls for a packed copy.
-    if (epilogue.mode == FusionMode::bfloat16) {
+    if (epilogue.mode == FusionMode::bfloat16 && has_bfloat16_products()) {
       if (const Value fused =
               fuse_convolution(pointwise_convolution(matrix, num_hidden, 1), false, inputs, epilogue))
         return reshape(fused, result);

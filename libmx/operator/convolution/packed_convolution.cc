@@ -5,7 +5,7 @@
 namespace mx {
 namespace {
 
-const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd"};
+const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd", "bfloat16"};
 
 struct PackedSettings : ExactConvolution {
   PackedConvolution packed;
@@ -54,6 +54,13 @@ struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
     infer_ranges(io, packed.is_transposed ? result_shape() : data_shape(), result);
   }
 
+  // Winograd's method would transform the weights for each band.
+  std::optional<SlidingWindow> window_for_bands() const {
+    if (packed.is_transposed || packed.method == ConvolutionMethod::winograd || target_first)
+      return std::nullopt;
+    return window;
+  }
+
   void run(const KernelCall& call) const {
     keep_other_channels(call);
     Destination to = destination(call, packed.target_channels());
@@ -94,7 +101,7 @@ Value fuse_convolution(const ExactConvolution& convolution, bool is_transposed, 
                        const Epilogue& epilogue) {
   if (inputs[0].dtype() != DType::float32 || epilogue.mode == FusionMode::differentiable) return {};
   const std::optional<PackedConvolution> packed =
-      PackedConvolution::choose(convolution.geometry(), is_transposed);
+      PackedConvolution::choose(convolution.geometry(), is_transposed, epilogue.mode == FusionMode::bfloat16);
   if (!packed) return {};
 
   // Seen as (group, filter, channel, tap), the weight has the target's channels on two of its axes.

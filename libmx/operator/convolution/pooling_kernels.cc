@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/convolution.h"
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
 #include "window_settings.h"
@@ -87,6 +88,11 @@ struct SumWindows : SumPool {
     });
   }
 
+  // The divisor counts on equal padding at both ends, which a band does not have.
+  std::optional<SlidingWindow> window_for_bands() const {
+    return divisor == Divisor::padded_window && window.axes[1].pad > 0 ? std::nullopt : std::optional(window);
+  }
+
   Value gradient(const Grad& g) const { return call("_backward_sum_pool", {g.dy}, g.attributes); }
 };
 
@@ -115,6 +121,9 @@ struct MaxOfWindows : Pool {
   // A window that lies wholly outside the image gives the lowest finite float.
   template <class T>
   void compute(const KernelCall& call) const {
+    if constexpr (std::is_same_v<T, float>) {
+      if (try_max_pool(window, call.in[0].shape.back(), call.input<T>(0), call.output<T>(0))) return;
+    }
     for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
                                         int64_t pixel, int64_t channels) {
       T* best = pooled + (pixel * channels);
@@ -129,6 +138,8 @@ struct MaxOfWindows : Pool {
       if (is_first) std::fill_n(best, channels, std::numeric_limits<float>::lowest());
     });
   }
+
+  std::optional<SlidingWindow> window_for_bands() const { return window; }
 
   Value gradient(const Grad& g) const { return call("_backward_max_pool", {g.dy, g.x, g.y}, g.attributes); }
 };

@@ -1,6 +1,9 @@
 #include <cmath>
 
 #include "floating.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/gemm.h"
+#include "mx/kernels/vectorize.h"
 
 namespace mx {
 namespace {
@@ -16,6 +19,13 @@ struct Interleaved {
     require(shape[2] % (heads * parts) == 0, io.input_name(input), " has shape ", shape,
             ", but its last axis must be a multiple of ", heads * parts);
     return shape[2] / (heads * parts);
+  }
+
+  // One part of one head, counted through the batch, as it lies in memory: (step, size).
+  template <class T>
+  Matrix<T> matrix(const View& all, int64_t head, int64_t part, bool is_transposed = false) const {
+    const int64_t size = all.shape[2] / (heads * parts);
+    return {all.as<T>() + (((head * parts) + part) * size), all.shape[1] * all.shape[2], is_transposed};
   }
 
   // One part, as (batch * heads, step, size).
@@ -49,6 +59,23 @@ struct Scores : Attention {
     io.set_output(0, {checked_product(shape[1], heads), shape[0], io.shape(keys)[0]});
   }
 
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const Shape& shape = call.out[0].shape;
+    const GemmSizes sizes = {shape[1], shape[2], call.in[0].shape[2] / (heads * queries().parts)};
+    const int64_t count = sizes.rows * sizes.columns;
+    const auto scale = static_cast<T>(1 / std::sqrt(std::max<double>(1, sizes.depth)));
+    parallel_each(shape[0], count * sizes.depth / 8, [&](int64_t head) {
+      T* const scores = call.output<T>(0) + (head * count);
+      gemm<T>(sizes, queries().matrix<T>(call.in[0], head, 0),
+              source().matrix<T>(call.in.back(), head, source().parts - 2, true), scores, sizes.columns);
+      vectorized_for<T>([=] {
+#pragma omp simd
+        for (int64_t index = 0; index < count; ++index) scores[index] *= scale;
+      });
+    });
+  }
+
   Value expand(const Call& c) const {
     const Value query = queries().take(c.in[0], 0);
     return matmul(query / std::sqrt(query.shape()[2]), source().take(c.in.back(), source().parts - 2), false,
@@ -64,6 +91,17 @@ struct WeightedValues : Attention {
     io.set_output(0, {io.shape(1)[1], shape[1], heads * size});
   }
 
+  template <class T>
+  void compute(const KernelCall& call) const {
+    const Shape& weights = call.in[1].shape;
+    const GemmSizes sizes = {weights[1], call.out[0].shape[2] / heads, weights[2]};
+    parallel_each(weights[0], sizes.rows * sizes.columns * sizes.depth / 8, [&](int64_t head) {
+      gemm<T>(sizes, {call.input<T>(1) + (head * sizes.rows * sizes.depth), sizes.depth},
+              source().matrix<T>(call.in[0], head, source().parts - 1),
+              call.output<T>(0) + (head * sizes.columns), weights[0] * sizes.columns);
+    });
+  }
+
   Value expand(const Call& c) const {
     const Value mixed = matmul(c.in[1], source().take(c.in[0], source().parts - 1));
     return reshape(transpose(mixed, {1, 0, 2}), c.out_types[0].shape);
@@ -75,25 +113,29 @@ void declare_attention() {
           "Scaled products of queries and keys, as (batch * heads, step, step). The input is (step, batch, "
           "heads * 3 * size): a query, a key and a value for each head in turn.",
           Scores{{true}})
-      .inputs({"queries_keys_values"});
+      .inputs({"queries_keys_values"})
+      .heavy();
   declare("_contrib_interleaved_matmul_selfatt_valatt",
           "Values summed with attention weights, as (step, batch, heads * size). The first input is (step, "
           "batch, "
           "heads * 3 * size), and the weights are (batch * heads, step, step).",
           WeightedValues{{true}})
-      .inputs({"queries_keys_values", "attention"});
+      .inputs({"queries_keys_values", "attention"})
+      .heavy();
   declare("_contrib_interleaved_matmul_encdec_qk",
           "Scaled products of queries and keys, as (batch * heads, query, key). The inputs are (query, "
           "batch, heads "
           "* size) and (key, batch, heads * 2 * size): a key and a value for each head in turn.",
           Scores{{false}})
-      .inputs({"queries", "keys_values"});
+      .inputs({"queries", "keys_values"})
+      .heavy();
   declare("_contrib_interleaved_matmul_encdec_valatt",
           "Values summed with attention weights, as (query, batch, heads * size). The first input is (key, "
           "batch, "
           "heads * 2 * size), and the weights are (batch * heads, query, key).",
           WeightedValues{{false}})
-      .inputs({"keys_values", "attention"});
+      .inputs({"keys_values", "attention"})
+      .heavy();
 }
 
 const Family family(declare_attention);

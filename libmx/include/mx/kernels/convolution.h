@@ -33,10 +33,17 @@ void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, cons
 template <class T>
 void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output, T* weight);
 
-enum class ConvolutionMethod : uint8_t { direct, depthwise, winograd };
+/// The maxima of windows, by the tables of a depthwise convolution. Returns false where those do not serve.
+bool try_max_pool(const SlidingWindow& window, int64_t channels, const float* images, float* maxima);
+
+/// `bfloat16` is the direct method with both factors rounded to that type. Sums stay float32.
+enum class ConvolutionMethod : uint8_t { direct, depthwise, winograd, bfloat16 };
+
+/// Whether this CPU multiplies bfloat16.
+bool has_bfloat16_products();
 
 /// A float32 convolution, or its adjoint in the data, with weights that were rearranged beforehand.
-/// Their arrangement does not depend on the batch or on the size of the images.
+/// Except for Winograd's method, their arrangement does not depend on the number or size of the images.
 struct PackedConvolution {
   ConvolutionGeometry geometry;
   bool is_transposed = false;
@@ -44,7 +51,7 @@ struct PackedConvolution {
 
   /// With the fastest method, if any fits.
   static std::optional<PackedConvolution> choose(const ConvolutionGeometry& geometry,
-                                                 bool is_transposed = false);
+                                                 bool is_transposed = false, bool allows_bfloat16 = false);
   /// Whether the method can do this geometry.
   bool is_possible() const;
 

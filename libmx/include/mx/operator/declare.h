@@ -22,6 +22,7 @@
 /// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType>) const` | For the layout pass. |
 /// | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. |
 /// | `Activation activation() const` | With EpilogueRole::activation. |
+/// | `std::optional<SlidingWindow> window_for_bands() const` | For the pass that forms bands. |
 /// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
 ///
 /// `compute` sees all operands as double if input 0 is float64 or an integer, and otherwise as float.
@@ -137,6 +138,11 @@ class Declared final : public Operator {
 
   std::optional<Dims> permutation(int rank) const override {
     if constexpr (requires { &Op::permutation; }) return op_.permutation(rank);
+    return std::nullopt;
+  }
+
+  std::optional<SlidingWindow> window_for_bands() const override {
+    if constexpr (requires { &Op::window_for_bands; }) return op_.window_for_bands();
     return std::nullopt;
   }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "mx/kernels/activation.h"
+#include "mx/kernels/window.h"
 #include "mx/operator/fields.h"
 #include "mx/operator/inference.h"
 #include "mx/operator/kernel_call.h"
@@ -141,6 +142,9 @@ class Operator {
   virtual Value fuse(const Call& call, const Epilogue& epilogue) const = 0;
   virtual Activation activation() const = 0;
   virtual std::optional<Dims> permutation(int rank) const = 0;
+  /// The window that it slides over input 0, if it may be run on a band of an image's rows by changing its
+  /// settings batch, image, positions and pad. Inputs of the output's shape are then cut like the output.
+  virtual std::optional<SlidingWindow> window_for_bands() const = 0;
 
  private:
   friend struct Definition;

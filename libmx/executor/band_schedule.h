@@ -1,0 +1,70 @@
+#pragma once
+
+#include "mx/operator/graph.h"
+
+namespace mx {
+
+/// Steps of which only the last has its result read from outside, and the order in which to work through
+/// them.
+///
+/// Values are seen as (images..., rows, rest...). A thread takes a part of one image's rows and goes through
+/// it in bands. Each inner value has a buffer of a few rows, where those that the next band needs again are
+/// kept.
+class BandSchedule {
+ public:
+  struct Operand {
+    TensorType type;
+    int member = -1;  ///< The member that makes it, or else
+    int input = -1;   ///< its place among the inputs of the whole.
+  };
+
+  struct Member {
+    OperatorRef op;
+    std::optional<SlidingWindow> window;
+    std::vector<Operand> operands;
+    TensorType result;
+    size_t buffer_offset = 0;
+  };
+
+  struct Rows {
+    int64_t begin = 0;
+    int64_t end = 0;
+  };
+
+  /// One member, run on some rows.
+  struct Action {
+    size_t member;
+    Rows rows;
+    int64_t keep_from;  ///< Its buffer's rows before this are no longer needed.
+  };
+
+  BandSchedule(const Graph& graph, std::span<const Step* const> steps);
+
+  /// The most rows that any member computes, as a share of those that it has. Parts overlap.
+  double most_repetition() const;
+  /// Chooses the height of the bands, and lays out the buffers.
+  void plan();
+
+  /// The rows of an operand that a member needs for `rows` of its result.
+  static Rows rows_needed(const Member& member, size_t operand, Rows rows);
+  size_t row_bytes(const Member& member) const;
+
+  std::vector<Member> members;
+  ValueIds inputs;
+  int axis = 1;  ///< Of the rows.
+  int64_t images = 1;
+  std::vector<std::vector<Action>> parts;
+  size_t buffer_bytes = 0;
+
+ private:
+  int64_t rows_of(const Member& member) const { return member.result.shape[axis]; }
+  Rows part_rows(int64_t part) const;
+  std::vector<Rows> rows_behind(Rows last) const;
+  std::vector<Action> actions_for(Rows part, int64_t band) const;
+  size_t bytes_for_band(int64_t band) const;
+};
+
+/// A step that runs `schedule`.
+OperatorRef banded_operator(BandSchedule schedule);
+
+}  // namespace mx
