@@ -22,10 +22,10 @@ INTEGERS |= {"uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uin
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
-    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data)$"""
+    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i)$"""
 OFFSETS = r"\ (\w+_indptr|arg_ind_ptr|provided_arg_shape_idx)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
-IGNORED += r"| \ (controller\w*|cmd_body)$"
+IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
 # There are no servers to run or to command.
 REFUSED = r"RunServer | SendCommmandToServers"
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
@@ -142,6 +142,8 @@ class Samples:
                 c_void_p, self.keep(mx.nd.ones(1))
             ),
             r"\ row_ids": lambda: list_of(c_void_p, self.keep(mx.nd.zeros(1))),
+            r"\ aux_type$": lambda: list_of(c_int, 6),
+            r"GetAux\w+\ handle | \ handle_dst": lambda: self.keep(mx.nd.ones(1).tostype("row_sparse")),
             r"Compression\ keys": lambda: list_of(c_char_p, b"type"),
             r"Compression\ vals": lambda: list_of(c_char_p, b"2bit"),
             r"CreateIter\ num_param": lambda: c_uint32(3),

@@ -1,5 +1,6 @@
 #include "handles.h"
 #include "mx/executor/allocate.h"
+#include "mx/ndarray/sparse.h"
 #include "shapes.h"
 
 /// \file
@@ -102,12 +103,15 @@ struct SharedBuffers {
   }
 };
 
-void check_dense(uint32_t count, const char** names, const int* storage_types) {
+/// Codes of -1 are left out.
+std::map<std::string, StorageType> read_named_storages(uint32_t count, const char** names, const int* codes) {
   const std::vector<std::string> keys = read_texts(names, count, "provided_arg_stype_names");
-  const std::span<const int> types = read_list(storage_types, count, "provided_arg_stypes");
+  const std::span<const int> list = read_list(codes, count, "provided_arg_stypes");
+  std::map<std::string, StorageType> named;
   for (uint32_t index = 0; index < count; ++index) {
-    require(types[index] <= 0, keys[index], " asks for sparse storage, which libmx does not have");
+    if (list[index] != -1) named[keys[index]] = storage_from_code(list[index]);
   }
+  return named;
 }
 
 // The 32-bit entry points hand their shapes on to the 64-bit one.
@@ -188,14 +192,14 @@ int MXExecutorSimpleBindEx64(
   return guard([&] {
     const Symbol& symbol = unwrap<Symbol>(symbol_handle, "symbol_handle");
     const Context context = Context::from_codes(dev_type, dev_id);
-    check_dense(num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes);
     const GradRequestSpec requests{provided_grad_req_list_len, provided_grad_req_names,
                                    provided_grad_req_types};
     BindRequest request{
         read_named_shapes(num_provided_arg_shapes, provided_arg_shape_names, provided_arg_shape_idx,
                           provided_arg_shape_data),
         read_named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes),
-        requests.resolve(symbol.variable_names(InputKind::arguments))};
+        requests.resolve(symbol.variable_names(InputKind::arguments)),
+        read_named_storages(num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes)};
     if (shared_exec_handle != nullptr)
       request.shared_executor = &unwrap<Executor>(shared_exec_handle, "shared_exec_handle");
     for (const std::string& name :

@@ -1,6 +1,7 @@
 #include "monitor.h"
 #include "mx/executor/predictor.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/ndarray/sparse.h"
 #include "mx/symbol/json.h"
 #include "shapes.h"
 
@@ -37,7 +38,11 @@ void give_predictor(Predictor predictor, PredictorHandle* out) {
 ArrayList parse_arrays(const void* bytes, int size, const char* name) {
   const std::span<const char> data = read_list(static_cast<const char*>(bytes), size, name);
   if (data.empty()) return {};
-  return at_place([&] { return name; }, [&] { return parse_array_list({data.data(), data.size()}); });
+  ArrayList list =
+      at_place([&] { return name; }, [&] { return parse_array_list({data.data(), data.size()}); });
+  // This interface knows only dense arrays.
+  for (NDArray& array : list.arrays) array = to_storage(array, StorageType::dense);
+  return list;
 }
 
 /// The arguments that all the ways to make a predictor share.

@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "mx/common/error.h"
+#include "mx/ndarray/sparse.h"
 #include "tape.h"
 
 namespace mx::autograd {
@@ -82,7 +83,9 @@ class BackwardPass {
     NDArray gradient = gradients_[topology_.entry(entry)];
     if (gradient.is_none()) gradient = zeros(variable.type(), variable.context());
     // A copy, since one array may be the gradient of several values.
-    NDArray result = apply("_copyto", {&gradient, 1});
+    const StorageType storage = gradient_storage(variable.storage(), gradient.storage());
+    NDArray result = apply("_copyto", {&gradient, 1}, {},
+                           NDArray(with_storage(gradient.type(), storage), gradient.context()));
     if (is_recording()) {
       // Even a constant gradient has a derivative: zero.
       TapeNode& node = tape_node(result.tape_entry()->node);
@@ -151,7 +154,8 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
     const NDArray& head = heads[index];
     NDArray gradient = index < head_gradients.size() ? head_gradients[index] : NDArray();
     if (gradient.is_none())
-      gradient = invoke("_set_value", {}, {{"src", 1}}, NDArray(head.type(), head.context()));
+      gradient =
+          invoke("_set_value", {}, {{"src", 1}}, NDArray({head.shape(), head.dtype()}, head.context()));
     require(gradient.shape() == head.shape(), "head gradient ", index, " has shape ", gradient.shape(),
             ", but the head has shape ", head.shape());
     // It may reach one variable unchanged after it has been overwritten as the gradient of another.

@@ -3,6 +3,8 @@
 #include "instance_pool.h"
 #include "mx/common/error.h"
 #include "mx/executor/lower.h"
+#include "mx/executor/storage_types.h"
+#include "mx/ndarray/sparse.h"
 #include "mx/operator/expression.h"
 #include "mx/operator/registry.h"
 #include "tape.h"
@@ -67,7 +69,8 @@ class CompiledBackward final : public autograd::Backward {
       if (!program.needs_head_gradient[index]) {
         heads[index] = {};
       } else {
-        heads[index] = heads[index].is_none() ? zeros(type, {}) : heads[index].alias();
+        heads[index] =
+            heads[index].is_none() ? zeros(type, {}) : to_storage(heads[index], StorageType::dense).alias();
       }
     }
     Arrays gradients(inputs_.size());
@@ -136,7 +139,8 @@ class CompiledBackward final : public autograd::Backward {
 CachedOp::CachedOp(const Symbol& symbol, const Attributes& flags)
     : symbol_(std::make_shared<const Symbol>(symbol.deep_copy())),
       op_(Registry::get().at("_internal_call").create({}, {symbol_})),
-      can_be_compiled_(!depends_on_values(*symbol_)),
+      can_be_compiled_(!depends_on_values(*symbol_) && !makes_sparse(*symbol_)),
+      has_sparse_gradient_(makes_sparse_gradient(*symbol_)),
       programs_(most_programs),
       instances_(std::make_shared<InstancePool>()) {
   check_flags(flags);
@@ -149,7 +153,9 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) {
   }
   require(outputs.empty() || outputs.size() == symbol_->outputs.size(), "the CachedOp has ",
           symbol_->outputs.size(), " outputs, but got ", outputs.size(), " arrays to write to");
-  if (!can_be_compiled_) return autograd::apply({op_, inputs, autograd::is_training()}, outputs);
+  const bool is_sparse =
+      std::ranges::any_of(inputs, &NDArray::is_sparse) || (has_sparse_gradient_ && autograd::is_recording());
+  if (!can_be_compiled_ || is_sparse) return autograd::apply({op_, inputs, autograd::is_training()}, outputs);
   const Arrays results = call_compiled(inputs);
   outputs.resize(results.size());
   for (size_t index = 0; index < results.size(); ++index) {

@@ -36,6 +36,10 @@ DType dtype_from_code(int64_t code) {
 
 void append_text(std::string& out, DType dtype) { out += name_of(dtype); }
 
-void append_text(std::string& out, const TensorType& type) { out += text(type.dtype, " ", type.shape); }
+void append_text(std::string& out, const TensorType& type) {
+  if (type.storage == StorageType::row_sparse) out += "row_sparse ";
+  if (type.storage == StorageType::csr) out += "csr ";
+  out += text(type.dtype, " ", type.shape);
+}
 
 }  // namespace mx

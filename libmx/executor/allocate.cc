@@ -1,7 +1,9 @@
 #include "mx/executor/allocate.h"
 
 #include "mx/common/error.h"
+#include "mx/executor/storage_types.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/ndarray/sparse.h"
 
 namespace mx {
 namespace {
@@ -35,8 +37,12 @@ class Allocator {
     }
     if (request_.shared_buffers == nullptr) return zeros(type, context_);
     NDArray& buffer = (*request_.shared_buffers)[name];
-    const bool fits =
-        !buffer.is_none() && buffer.dtype() == type.dtype && buffer.type().bytes() >= type.bytes();
+    if (type.storage != StorageType::dense) {
+      if (buffer.is_none() || buffer.type() != type) buffer = zeros(type, context_);
+      return buffer;
+    }
+    const bool fits = !buffer.is_none() && !buffer.is_sparse() && buffer.dtype() == type.dtype &&
+                      buffer.type().bytes() >= type.bytes();
     if (!fits) buffer = zeros(type, context_);
     return buffer.reshaped(type.shape);
   }
@@ -53,11 +59,32 @@ void set_shapes(TypeInference& types, const std::map<std::string, Shape>& shapes
   }
 }
 
+// The storage of each variable, and of its gradient.
+std::map<const Node*, std::pair<StorageType, StorageType>> choose_storage(const Symbol& symbol,
+                                                                          TypeInference& types,
+                                                                          const BindRequest& request) {
+  for (const auto& [name, storage] : request.storages) types.named(name);  // fails on a misspelt one
+  const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
+  std::vector<StorageType> own;
+  for (const NodeRef& variable : variables) {
+    const auto given = request.storages.find(variable->name);
+    own.push_back(given == request.storages.end() ? tagged_storage(*variable) : given->second);
+  }
+  const bool has_gradients =
+      std::ranges::any_of(request.requests, [](GradRequest each) { return each != GradRequest::null; });
+  const StorageTypes found = infer_storage(symbol, types, own, has_gradients);
+  std::map<const Node*, std::pair<StorageType, StorageType>> chosen;
+  for (size_t index = 0; index < variables.size(); ++index)
+    chosen[variables[index].get()] = {own[index], found.gradients[index]};
+  return chosen;
+}
+
 NDArray reshape_array(const NDArray& old, const std::string& name, const Shape& shape,
                       const ReshapeRequest& request) {
   if (old.is_none() || old.shape() == shape) return old;
   require(request.may_change_others || request.shapes.contains(name), name, " would change from shape ",
           old.shape(), " to ", shape, "; give its shape too, or set partial_shaping to allow that");
+  if (old.is_sparse()) return zeros({shape, old.dtype(), old.storage()}, old.context());
   if (shape.elements() <= old.shape().elements()) return old.reshaped(shape);
   require(request.may_grow, name, " would grow from shape ", old.shape(), " to ", shape,
           "; set allow_up_sizing to allow that");
@@ -74,6 +101,7 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
   }
   types.complete();
 
+  const auto storages = choose_storage(symbol, types, request);
   Allocator allocator(context, request);
   const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
   Binding binding{.requests = request.requests};
@@ -81,14 +109,17 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string& name = arguments[index]->name;
     const TensorType& type = types.type(*arguments[index]);
+    const auto [own, of_gradient] = storages.at(arguments[index].get());
     const bool is_shared = request.shared_arguments.contains(name);
     const bool has_gradient = binding.requests[index] != GradRequest::null;
-    binding.arguments.push_back(allocator.array_for(name, type, is_shared));
-    binding.gradients.push_back(has_gradient ? allocator.array_for("grad of " + name, type, is_shared)
-                                             : NDArray());
+    binding.arguments.push_back(allocator.array_for(name, with_storage(type, own), is_shared));
+    binding.gradients.push_back(
+        has_gradient ? allocator.array_for("grad of " + name, with_storage(type, of_gradient), is_shared)
+                     : NDArray());
   }
   for (const NodeRef& state : types.topology().variables(InputKind::auxiliary)) {
-    binding.auxiliary.push_back(allocator.array_for(state->name, types.type(*state), true));
+    const TensorType type = with_storage(types.type(*state), storages.at(state.get()).first);
+    binding.auxiliary.push_back(allocator.array_for(state->name, type, true));
   }
   return binding;
 }

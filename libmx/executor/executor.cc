@@ -2,7 +2,9 @@
 
 #include "interpretation.h"
 #include "mx/common/error.h"
+#include "mx/executor/storage_types.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/ndarray/sparse.h"
 
 namespace mx {
 namespace {
@@ -20,31 +22,37 @@ Executor::Executor(const Symbol& symbol, Context context, Binding binding)
       context_(context),
       binding_(std::move(binding)),
       types_(symbol_),
-      can_be_compiled_(!depends_on_values(symbol_)) {
+      can_be_compiled_(!depends_on_values(symbol_) && !makes_sparse(symbol_)) {
   check_count(symbol_, InputKind::arguments, "arguments", binding_.arguments.size());
   check_count(symbol_, InputKind::auxiliary, "auxiliary states", binding_.auxiliary.size());
   size_t argument = 0;
   size_t state = 0;
+  std::vector<StorageType> storages;
   for (const NodeRef& variable : types_.topology().variables(InputKind::all)) {
     const bool is_auxiliary = types_.topology().is_auxiliary(*variable);
     const NDArray& array =
         variables_.emplace_back(is_auxiliary ? binding_.auxiliary[state++] : binding_.arguments[argument]);
     require(!array.is_none(), is_auxiliary ? "auxiliary state " : "argument ", variable->name,
             " has no array");
-    types_.type(*variable) = array.type();
+    types_.type(*variable) = {array.shape(), array.dtype()};
+    storages.push_back(array.storage());
     requests_.push_back(GradRequest::null);
     if (is_auxiliary) continue;
     const NDArray& gradient = binding_.gradients[argument];
     if (gradient.is_none()) binding_.requests[argument] = GradRequest::null;
     requests_.back() = binding_.requests[argument++];
     if (requests_.back() == GradRequest::null) continue;
-    require(gradient.type() == array.type(), "the gradient of ", variable->name, " is ", gradient.type(),
-            ", but the argument is ", array.type());
+    require(gradient.shape() == array.shape() && gradient.dtype() == array.dtype(), "the gradient of ",
+            variable->name, " is ", gradient.type(), ", but the argument is ", array.type());
     gradients_.push_back(gradient);
   }
   types_.complete();
+  if (std::ranges::any_of(variables_, &NDArray::is_sparse) ||
+      std::ranges::any_of(gradients_, &NDArray::is_sparse))
+    can_be_compiled_ = false;
+  const std::vector<StorageType> results = infer_storage(symbol_, types_, storages, false).outputs;
   for (const Entry& output : symbol_.outputs) {
-    const TensorType& type = types_.type(output);
+    const TensorType type = with_storage(types_.type(output), results[outputs_.size()]);
     outputs_.push_back(zeros(type.is_known() ? type : TensorType{{0}, DType::float32}, context_));
   }
   // Compiling now reports errors at the bind.
@@ -139,6 +147,7 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
             heads[index].shape(), ", but the output has shape ", outputs_[index].shape());
     const DType dtype = outputs_[index].dtype();
     if (heads[index].dtype() != dtype) heads[index] = invoke("Cast", {&heads[index], 1}, {{"dtype", dtype}});
+    if (instance_) heads[index] = to_storage(heads[index], StorageType::dense);
     // The pass may write a gradient before it has read all of an array that is both.
     if (std::ranges::any_of(gradients_,
                             [&](const NDArray& gradient) { return gradient.overlaps(heads[index]); })) {

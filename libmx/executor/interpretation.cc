@@ -51,7 +51,8 @@ void Interpretation::backward(std::span<const NDArray> head_gradients, std::span
   Values results = differentiate(live_.graph(), heads_, flowing, variables_);
   for (size_t index = 0; index < results.size(); ++index) {
     if (!results[index]) results[index] = zeros_like(variables_[index]);
-    if (requests_[index] == GradRequest::add) results[index] = live_.add(gradients[index]) + results[index];
+    if (requests_[index] == GradRequest::add)
+      results[index] = call("elemwise_add", {live_.add(gradients[index]), results[index]});
   }
   Arrays targets(gradients.begin(), gradients.end());
   live_.compute(results, targets);

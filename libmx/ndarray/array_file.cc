@@ -3,8 +3,8 @@
 #include "byte_reader.h"
 #include "mx/common/file.h"
 #include "mx/common/shape_mode.h"
+#include "mx/ndarray/sparse.h"
 #include "numpy_file.h"
-#include "sparse_records.h"
 
 namespace mx {
 namespace {
@@ -36,7 +36,7 @@ NDArray read_sparse(ByteReader& reader, StorageType storage) {
   if (shape.empty()) return {};
   skip_context(reader);
   const DType dtype = read_dtype(reader);
-  std::vector<TensorType> index_types(storage == StorageType::csr ? 2 : 1);
+  std::vector<TensorType> index_types(index_part_count(storage));
   for (TensorType& type : index_types) {
     type.dtype = read_dtype(reader);
     type.shape = read_shape(reader);
@@ -44,8 +44,8 @@ NDArray read_sparse(ByteReader& reader, StorageType storage) {
   const NDArray values = reader.read_array({value_shape, dtype});
   Arrays indices;
   for (const TensorType& type : index_types) indices.push_back(reader.read_array(type));
-  if (storage == StorageType::csr) return dense_from_csr(shape, values, indices[0], indices[1]);
-  return dense_from_rows(shape, values, indices[0]);
+  return checked_sparse_array({shape, dtype, storage},
+                              {values, indices.back(), storage == StorageType::csr ? indices[0] : NDArray()});
 }
 
 NDArray read_record(ByteReader& reader) {
@@ -85,17 +85,44 @@ void write(ByteSink sink, T value) {
   sink({reinterpret_cast<const char*>(&value), sizeof(T)});
 }
 
-void write_record(ByteSink sink, const NDArray& array) {
-  const bool is_v3 = !array.is_none() && (is_numpy_shape() || array.shape().empty());
-  write(sink, is_v3 ? record_v3 : record_v2);
-  write<int32_t>(sink, static_cast<int32_t>(StorageType::dense));
-  if (array.is_none()) return write<int32_t>(sink, 0);
-  write<int32_t>(sink, array.shape().rank());
-  for (const int64_t size : array.shape()) write(sink, size);
+void write_shape(ByteSink sink, const Shape& shape) {
+  write<int32_t>(sink, shape.rank());
+  for (const int64_t size : shape) write(sink, size);
+}
+
+void write_type(ByteSink sink, const NDArray& array) {
+  write_shape(sink, array.shape());
   write<int32_t>(sink, static_cast<int32_t>(array.context().type));
   write<int32_t>(sink, array.context().id);
   write<int32_t>(sink, static_cast<int32_t>(array.dtype()));
-  array.read([&](const View& values) { sink({values.as<char>(), values.bytes()}); });
+}
+
+void write_values(ByteSink sink, const View& values) { sink({values.as<char>(), values.bytes()}); }
+
+void write_sparse(ByteSink sink, const NDArray& array, const SparseParts& parts) {
+  const Arrays indices =
+      parts.row_starts.is_none() ? Arrays{parts.indices} : Arrays{parts.row_starts, parts.indices};
+  write_shape(sink, parts.values.shape());
+  write_type(sink, array);
+  for (const NDArray& part : indices) {
+    write<int32_t>(sink, static_cast<int32_t>(part.dtype()));
+    write_shape(sink, part.shape());
+  }
+  write_values(sink, parts.values.view());
+  for (const NDArray& part : indices) write_values(sink, part.view());
+}
+
+void write_record(ByteSink sink, const NDArray& array) {
+  // MXNet has no V3 form of a sparse array.
+  const bool is_v3 = !array.is_none() && !array.is_sparse() && (is_numpy_shape() || array.shape().empty());
+  write(sink, is_v3 ? record_v3 : record_v2);
+  write<int32_t>(sink, static_cast<int32_t>(array.is_none() ? StorageType::dense : array.storage()));
+  if (array.is_none()) return write<int32_t>(sink, 0);
+  if (array.is_sparse())
+    return engine::run_here([&] { write_sparse(sink, array, array.sparse().parts()); },
+                            {{array.variable()}, {}});
+  write_type(sink, array);
+  array.read([&](const View& values) { write_values(sink, values); });
 }
 
 }  // namespace

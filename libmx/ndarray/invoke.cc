@@ -70,7 +70,8 @@ std::string operator_key(const Operator& op, bool is_training) {
 }
 
 void append_type_key(std::string& key, const TensorType& type, bool flag) {
-  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.shape.rank())};
+  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.storage),
+          static_cast<char>(type.shape.rank())};
   key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
 }
 

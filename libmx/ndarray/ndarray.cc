@@ -5,6 +5,7 @@
 #include "mx/common/error.h"
 #include "mx/common/shape_mode.h"
 #include "mx/storage/buffer.h"
+#include "sparse/entries.h"
 
 namespace mx {
 
@@ -12,6 +13,7 @@ namespace mx {
 class Chunk {
  public:
   Chunk(size_t bytes, Context context) : bytes_(bytes), context_(context) {}
+  explicit Chunk(const TensorType& type) : sparse(std::make_unique<SparseContent>(type)) {}
   Chunk(void* borrowed, std::shared_ptr<void> owner)
       : is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
 
@@ -27,6 +29,7 @@ class Chunk {
   }
 
   engine::Variable variable;
+  const std::unique_ptr<SparseContent> sparse;
   std::atomic<bool> is_exposed = false;
   std::atomic<int> tape_readers = 0;
   const uint64_t id = next_id++;
@@ -57,6 +60,15 @@ void check_array_type(const TensorType& type) {
   require(type.shape.rank() <= max_rank, "an array may have ", max_rank, " axes, not ", type.shape.rank());
 }
 
+std::shared_ptr<Chunk> make_chunk(const TensorType& type, Context context) {
+  if (type.storage == StorageType::dense) return std::make_shared<Chunk>(type.bytes(), context);
+  const bool is_csr = type.storage == StorageType::csr;
+  require(is_csr ? type.shape.rank() == 2 : type.shape.rank() > 0, "a ", name_of(type.storage),
+          " array must have ", is_csr ? "2 axes" : "at least one axis", ", not shape ", type.shape);
+  checked_product(type.shape.elements(), 2);  // positions, and those just past the end, must fit int64
+  return std::make_shared<Chunk>(type);
+}
+
 void check_count(const Shape& shape, size_t count) {
   require(count == static_cast<size_t>(shape.elements()), "the array has shape ", shape, ", which is ",
           shape.elements(), " elements, but the buffer has ", count);
@@ -67,8 +79,7 @@ void check_count(const Shape& shape, size_t count) {
 NDArray::NDArray(const TensorType& type, Context context) {
   check_array_type(type);
   device_for(context);
-  state_ = std::make_shared<State>(
-      State{std::make_shared<Chunk>(type.bytes(), context), 0, type, context, nullptr});
+  state_ = std::make_shared<State>(State{make_chunk(type, context), 0, type, context, nullptr});
 }
 
 NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void> owner) {
@@ -85,18 +96,24 @@ const NDArray::State& NDArray::state() const {
   return *state_;
 }
 
+void NDArray::require_dense(const char* purpose) const {
+  if (is_sparse()) [[unlikely]]
+    fail("a ", name_of(storage()), " array has no ", purpose, "; convert it with tostype('default')");
+}
+
 const TensorType& NDArray::type() const { return state().type; }
 
 Context NDArray::context() const { return state().context; }
 
 NDArray NDArray::view_at(size_t byte_offset, const Shape& shape) const {
   NDArray view;
-  view.state_ = std::make_shared<State>(
-      State{state().chunk, state().byte_offset + byte_offset, {shape, dtype()}, context(), nullptr});
+  view.state_ = std::make_shared<State>(State{
+      state().chunk, state().byte_offset + byte_offset, {shape, dtype(), storage()}, context(), nullptr});
   return view;
 }
 
 NDArray NDArray::slice(int64_t begin, int64_t end) const {
+  require_dense("views");
   require(shape().rank() > 0, "cannot slice an array with no axes");
   require(0 <= begin && begin <= end && end <= shape()[0], "rows [", begin, ", ", end,
           ") are out of range for shape ", shape());
@@ -111,6 +128,7 @@ NDArray NDArray::at(int64_t index) const {
 }
 
 NDArray NDArray::reshaped(const Shape& target) const {
+  require_dense("views");
   check_array_type({target, dtype()});
   require(target.elements() <= shape().elements(), "cannot reshape ", shape(), " to ", target,
           ", which has more elements");
@@ -124,6 +142,10 @@ void NDArray::become(const NDArray& other) const {
 
 void NDArray::copy_from_host(const void* data, size_t count) const {
   check_count(shape(), count);
+  if (is_sparse()) {
+    const NDArray source = borrow(const_cast<void*>(data), {shape(), dtype()}, nullptr);
+    return engine::run_here([&] { sparse::store(source, *this); }, {{}, {variable()}});
+  }
   engine::run_here([&] { device_for(context()).copy_from_host(view().data, data, type().bytes()); },
                    {{}, {variable()}});
 }
@@ -134,7 +156,7 @@ void NDArray::copy_to_host(void* data, size_t count) const {
 }
 
 void NDArray::read(FunctionRef<void(const View&)> reader) const {
-  engine::run_here([&] { reader(view()); }, {{variable()}, {}});
+  engine::run_here([&] { reader(sparse::as_dense(*this).view()); }, {{variable()}, {}});
 }
 
 void NDArray::wait_to_read() const {
@@ -145,7 +167,12 @@ void NDArray::wait_to_write() const {
   if (!is_none()) engine::run_here([] {}, {{variable()}, {variable()}});
 }
 
-View NDArray::view() const { return {state().chunk->data() + state().byte_offset, shape(), dtype()}; }
+View NDArray::view() const {
+  require_dense("address");
+  return {state().chunk->data() + state().byte_offset, shape(), dtype()};
+}
+
+SparseContent& NDArray::sparse() const { return *state().chunk->sparse; }
 
 void* NDArray::expose() const {
   state().chunk->is_exposed = true;
@@ -161,8 +188,9 @@ std::pair<uint64_t, size_t> NDArray::location() const { return {state().chunk->i
 bool NDArray::overlaps(const NDArray& other) const {
   const State& a = state();
   const State& b = other.state();
-  return a.chunk == b.chunk && a.byte_offset < b.byte_offset + b.type.bytes() &&
-         b.byte_offset < a.byte_offset + a.type.bytes();
+  if (a.chunk != b.chunk) return false;
+  return is_sparse() ||
+         (a.byte_offset < b.byte_offset + b.type.bytes() && b.byte_offset < a.byte_offset + a.type.bytes());
 }
 
 std::shared_ptr<TapeEntry>& NDArray::tape_entry() const { return state().tape_entry; }

@@ -6,7 +6,7 @@
 #include "mx/common/parse.h"
 #include "mx/kernels/convert.h"
 #include "mx/ndarray/invoke.h"
-#include "sparse_records.h"
+#include "mx/ndarray/sparse.h"
 #include "zip.h"
 
 namespace mx {
@@ -94,9 +94,11 @@ class Archive {
       const ReadAs<int64_t> sizes(stored);
       shape.append(sizes.data(), sizes.data() + stored.elements());
     });
-    if (!has(folder + "indptr"))
-      return dense_from_rows(shape, array(folder + "data"), array(folder + "indices"));
-    return dense_from_csr(shape, array(folder + "data"), array(folder + "indptr"), array(folder + "indices"));
+    const bool is_csr = has(folder + "indptr");
+    const SparseParts parts{array(folder + "data"), array(folder + "indices"),
+                            is_csr ? array(folder + "indptr") : NDArray()};
+    return checked_sparse_array(
+        {shape, parts.values.dtype(), is_csr ? StorageType::csr : StorageType::row_sparse}, parts);
   }
 
   std::map<std::string_view, ZipMember> members_;

@@ -10,4 +10,8 @@ SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outpu
 /// Where new outputs go: beside the first input, or where the "ctx" attribute says.
 Context output_context(const Invocation& call);
 
+/// Whether the kernel may write its output `index` straight to `output`, or might overwrite what it has yet
+/// to read.
+bool is_safe_target(const Operator& op, std::span<const NDArray> inputs, const NDArray& output, size_t index);
+
 }  // namespace mx

@@ -3,24 +3,10 @@
 #include "mx/ndarray/invoke.h"
 #include "mx/profiler/spans.h"
 #include "output_types.h"
+#include "sparse/kernel.h"
 
 namespace mx {
 namespace {
-
-// Whether the kernel may write `output` straight away, or might overwrite what it has yet to read.
-bool is_safe_target(const Invocation& call, const Arrays& outputs, size_t index) {
-  const NDArray& output = outputs[index];
-  for (size_t input = 0; input < call.inputs.size(); ++input) {
-    const NDArray& source = call.inputs[input];
-    if (!output.overlaps(source)) continue;
-    const bool is_declared =
-        (index == 0 && input < 32 && (call.op->traits().in_place_inputs >> input & 1) != 0) ||
-        call.op->outputs()[index].in_place_input == static_cast<int>(input);
-    if (!is_declared || output.location() != source.location() || output.type() != source.type())
-      return false;
-  }
-  return true;
-}
 
 struct KernelTask {
   OperatorRef op;
@@ -50,11 +36,32 @@ struct KernelTask {
   }
 };
 
+bool involves_sparse(const Invocation& call, std::span<const TensorType> out_types) {
+  return std::ranges::any_of(call.inputs, &NDArray::is_sparse) ||
+         std::ranges::any_of(out_types,
+                             [](const TensorType& type) { return type.storage != StorageType::dense; }) ||
+         makes_sparse(*call.op);
+}
+
 }  // namespace
+
+bool is_safe_target(const Operator& op, std::span<const NDArray> inputs, const NDArray& output,
+                    size_t index) {
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const NDArray& source = inputs[input];
+    if (!output.overlaps(source)) continue;
+    if (!op.may_overwrite(index, input) || output.location() != source.location() ||
+        output.type() != source.type())
+      return false;
+  }
+  return true;
+}
 
 void run_kernel(const Invocation& call, Arrays& outputs) {
   const Operator& op = *call.op;
   const SmallVector<TensorType> types = output_types(call, outputs);
+  if (involves_sparse(call, types)) [[unlikely]]
+    return sparse::dispatch(call, types, outputs);
   if (call.may_alias && op.traits().is_view && outputs[0].is_none()) {
     outputs[0] = call.inputs[0].reshaped(types[0].shape);
     return;
@@ -73,7 +80,7 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
     if (outputs[index].is_none()) {
       outputs[index] = NDArray(types[index], output_context(call));
     } else {
-      needs_staging = needs_staging || !is_safe_target(call, outputs, index);
+      needs_staging = needs_staging || !is_safe_target(op, call.inputs, outputs[index], index);
     }
     access.writes.push_back(outputs[index].variable());
     new_bytes += types[index].bytes();

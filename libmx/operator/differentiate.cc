@@ -33,7 +33,7 @@ class Gradients {
             type.shape);
     const Value part = cast(gradient, type.dtype);
     Value& total = totals_[id];
-    total = total ? total + part : part;
+    total = total ? call("elemwise_add", {total, part}) : part;  // unlike `+`, it keeps sparse parts sparse
   }
 
   // Taking twice gives nothing, so a value that is listed twice is counted once.

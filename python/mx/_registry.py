@@ -83,6 +83,9 @@ class Operator:
 find_operator = functools.cache(Operator)
 
 
+_SPARSE_RESULTS = ("_sparse_retain", "_internal_add_rows")
+
+
 class PreparedOperator(Owner):
     """An operator for `input_count` inputs, whose attributes the library has parsed."""
 
@@ -97,9 +100,12 @@ class PreparedOperator(Owner):
             texts(text for _, text in attributes),
         )
         self.handle = new_handle(lib.MXPreparedOpCreate, find_operator(name).handle, input_count, *settings)
-        #: Whether MXPreparedOpApply can call it.
+        makes_sparse = name in _SPARSE_RESULTS or any(key.endswith("stype") for key, _ in attributes)
+        #: Whether MXPreparedOpApply can call it, and dense inputs give a dense result.
         self.is_simple = (
-            input_count in (1, 2) and result_of(c_int, lib.MXPreparedOpNumOutputs, self.handle) == 1
+            input_count in (1, 2)
+            and not makes_sparse
+            and result_of(c_int, lib.MXPreparedOpNumOutputs, self.handle) == 1
         )
 
 

@@ -26,8 +26,10 @@ from ._abi import (
 )
 from ._dtypes import dtype_code
 from ._requests import GradReq, GradReqLike
+from ._storage import storage_code
 from .base import ArgumentError
 from .context import Context, device_codes
+from .ndarray.creation import array, is_scipy_sparse
 from .ndarray.ndarray import NDArray, as_shape, checked_arrays, wrap_all
 from .symbol import Symbol
 
@@ -46,10 +48,10 @@ class _Monitor:
         self.errors: list[BaseException] = []
 
     def see(self, name: bytes, address: int) -> None:
-        array = NDArray(c_void_p(address))
+        value = NDArray(c_void_p(address))
         try:
             if self.callback is not None and not self.errors:
-                self.callback(decode(name), array)
+                self.callback(decode(name), value)
         except BaseException as error:
             self.errors.append(error)
 
@@ -130,6 +132,8 @@ class Executor(Owner):
 
         `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow.
         """
+        if any(size >= 2**31 for shape in shapes.values() for size in as_shape(shape)):
+            raise ArgumentError("reshape takes sizes below 2**31; bind again for larger ones")
         offsets, sizes = packed_shapes(map(as_shape, shapes.values()), c_int)
         binding = _BindingResult()
         flags = (bool(partial_shaping), bool(allow_up_sizing))
@@ -231,7 +235,9 @@ def allocate_and_bind(
     shapes: Mapping[str, Sequence[int]],
     dtypes: Mapping[str, DTypeLike],
     sharing: Sharing,
+    stypes: Mapping[str, str] | None = None,
 ) -> Executor:
+    stypes = stypes or {}
     arguments, _ = _unique_input_names(sym)
     requests = texts(request.word for request in _requests_in_order(grad_req, arguments))
     offsets, sizes = packed_shapes(map(as_shape, shapes.values()))
@@ -247,7 +253,7 @@ def allocate_and_bind(
         *(len(arguments), None, requests if arguments else None),
         *(len(shapes), texts(shapes), sizes, offsets),
         *(len(dtypes), texts(dtypes), c_array(c_int, map(dtype_code, dtypes.values()))),
-        *(0, None, None),  # storage types
+        *(len(stypes), texts(stypes), c_array(c_int, map(storage_code, stypes.values()))),
         *(len(sharing.arguments), texts(sharing.arguments)),
         *(
             byref(buffer_count),
@@ -313,7 +319,7 @@ def _in_order(arrays: ArraysByArgument, names: list[str], what: str) -> list[Any
 
 def _required(arrays: ArraysByArgument, names: list[str], what: str) -> list[NDArray]:
     ordered = _in_order(arrays, names, what)
-    missing = [name for name, array in zip(names, ordered, strict=True) if array is None]
+    missing = [name for name, each in zip(names, ordered, strict=True) if each is None]
     if missing:
         raise ArgumentError(f"{what} is missing {', '.join(missing)}")
     return ordered
@@ -339,7 +345,8 @@ def _matched(
             if allows_extra:
                 continue
             raise ArgumentError(f"there is no {kind} {name!r}; the symbol has {', '.join(targets) or 'none'}")
-        source = value if isinstance(value, NDArray) else np.asarray(value)
+        given = array(value) if is_scipy_sparse(value) else value
+        source = given if isinstance(given, NDArray) else np.asarray(given)
         if source.shape != targets[name].shape:
             raise ArgumentError(f"{name} was bound with shape {targets[name].shape}, but got {source.shape}")
         pairs.append((targets[name], source))

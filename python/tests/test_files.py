@@ -72,6 +72,7 @@ RECORDS = {
     "empty": (V3 + i32(0) + shape(0, 3) + body(NOTHING), VALUES[:0]),
     "row_sparse": (sparse(1, VALUES[1:], [1]), VALUES),
     "csr": (sparse(2, np.float32([1, 2]), [0, 0, 2], [0, 2]), VALUES),
+    "unsorted csr with a repeat": (sparse(2, np.float32([9, 1, 2]), [0, 0, 3], [2, 0, 2]), VALUES),
     "zero row_sparse": (sparse(1, VALUES[:0], []), 0 * VALUES),
     "zero row_sparse, flat": (sparse(1, NOTHING, []), 0 * VALUES),
     "zero csr": (sparse(2, NOTHING, [0, 0, 0], []), 0 * VALUES),
@@ -83,7 +84,8 @@ def test_each_generation_of_record_loads(kind):
     record, expected = RECORDS[kind]
     loaded = mx.nd.load_frombuffer(array_list([record, record], [b"a", "é".encode()]) + b"ignored")
     assert_holds(loaded, {"a": expected, "é": expected})
-    assert (loaded["a"].context, loaded["a"].stype) == (mx.cpu(), "default")
+    stype = next((each for each in ("csr", "row_sparse") if each in kind), "default")
+    assert (loaded["a"].context, loaded["a"].stype) == (mx.cpu(), stype)
 
 
 @pytest.mark.parametrize("placeholder", [i32(0), V1 + shape(), V2 + i32(0) + shape(), V2 + i32(-1) + shape()])
@@ -129,18 +131,6 @@ def test_array_files_are_mxnets_byte_for_byte(mxnet, tmp_path, is_numpy_shape):
     assert_holds(
         mx.nd.load(tmp_path / "theirs.list"), mxnet(load, str(tmp_path / "ours.list"), is_numpy_shape)
     )
-
-
-def test_mxnets_sparse_arrays_load_as_dense(mxnet, tmp_path):
-    def save(mx, path, values):
-        arrays = [
-            mx.nd.array(v).tostype(kind) for v in (values, 0 * values) for kind in ("csr", "row_sparse")
-        ]
-        mx.nd.waitall()
-        mx.nd.save(path, arrays)
-
-    mxnet(save, str(tmp_path / "a"), VALUES)
-    assert_holds(mx.nd.load(tmp_path / "a"), [VALUES, VALUES, 0 * VALUES, 0 * VALUES])
 
 
 def test_published_array_files_read_as_in_mxnet(mxnet, models):
@@ -346,7 +336,7 @@ def test_files_written_by_release_0_1_open(tmp_path):
         assert_holds(executor.forward(data=[[1, 2, 3]]), [np.float32([[0.5, 4.5]])])
 
 
-def test_sparse_members_of_an_npz_load_as_dense(tmp_path):
+def test_sparse_members_of_an_npz_load(tmp_path):
     csr = {"data": [5.0, 6.0], "indices": [2, 0], "indptr": [0, 1, 2], "shape": [2, 3], "format": b"csr"}
     rows = {"data": [[7.0, 8.0]], "indices": [1], "shape": [2, 2], "format": b"row_sparse"}
     members = {
@@ -355,5 +345,7 @@ def test_sparse_members_of_an_npz_load_as_dense(tmp_path):
         for part, values in parts.items()
     }
     np.savez(tmp_path / "sparse.npz", **members, **{"layer/weight": [1.0]})
-    loaded = {name: array.asnumpy().tolist() for name, array in mx.nd.load(tmp_path / "sparse.npz").items()}
+    arrays = mx.nd.load(tmp_path / "sparse.npz")
+    assert [array.stype for array in arrays.values()] == ["csr", "row_sparse", "default"]
+    loaded = {name: array.tolist() for name, array in arrays.items()}
     assert loaded == {"a": [[0, 0, 5], [6, 0, 0]], "b": [[0, 0], [7, 8]], "layer/weight": [1]}

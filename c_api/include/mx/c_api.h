@@ -22,6 +22,7 @@
 #include "mx/c_api/predict.h"
 #include "mx/c_api/profiler.h"
 #include "mx/c_api/runtime.h"
+#include "mx/c_api/sparse.h"
 #include "mx/c_api/symbol.h"
 
 #endif

@@ -12,7 +12,10 @@ struct AddAll {
   void fields(Fields& f) { f("num_args", num_args, "Number of inputs.").required().at_least(1).unlisted(); }
   void ports(Ports& p) const { p.variadic("args", num_args, "Arrays of one shape."); }
   void infer(Inference& io) const { io.same_shape(); }
-  Value expand(const Call& c) const { return std::accumulate(c.in.begin() + 1, c.in.end(), c.in[0]); }
+  Value expand(const Call& c) const {
+    const auto add = [](const Value& a, const Value& b) { return call("elemwise_add", {a, b}); };
+    return std::accumulate(c.in.begin() + 1, c.in.end(), c.in[0], add);
+  }
 };
 
 struct Quadratic {

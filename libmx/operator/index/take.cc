@@ -39,6 +39,8 @@ struct Take {
 };
 
 struct Embedding {
+  bool is_always_sparse = false;
+  bool sparse_grad = false;
   int64_t input_dim = 1;
   int64_t output_dim = 1;
   DType dtype = DType::float32;
@@ -47,7 +49,7 @@ struct Embedding {
     f("input_dim", input_dim, "Number of rows in the table.").required().at_least(1);
     f("output_dim", output_dim, "Length of each row.").required().at_least(1);
     f("dtype", dtype, "The dtype of the table, where nothing else tells it.");
-    f.ignored("sparse_grad", "boolean, optional, default=0");
+    f("sparse_grad", sparse_grad, "Make the gradient of the table row_sparse.");
   }
   void ports(Ports& p) const {
     p.input("data", "Row numbers. Those out of range give the first or the last row.").any_dtype();
@@ -70,7 +72,12 @@ struct Embedding {
     return Gather::slices({input_dim, output_dim}, 0, indices.elements(), IndexMode::clip);
   }
   void run(const KernelCall& call) const { plan(call.in[0].shape).take(call.in[1], call.in[0], call.out[0]); }
-  Values gradient(const Grad& g) const { return {{}, plan(g.x.shape()).add(g.dy, g.x, g.in[1].shape())}; }
+  Values gradient(const Grad& g) const {
+    const Gather rows = plan(g.x.shape());
+    if (!sparse_grad && !is_always_sparse) return {{}, rows.add(g.dy, g.x, g.in[1].shape())};
+    return {{},
+            call("_internal_add_rows", {g.dy, g.x}, with(rows.attributes(), {{"shape", g.in[1].shape()}}))};
+  }
 };
 
 /// Takes one element along an axis for each position on the others.
@@ -181,6 +188,8 @@ void declare_takes() {
   declare<Take>("take", "The slices along an axis that indices choose.").aliases({"_npi_take"});
   declare<Embedding>("Embedding", "Looks up a row of a learned table for each element.")
       .aliases({"_npx_embedding", "_sparse_Embedding"});
+  declare("_contrib_SparseEmbedding", "`Embedding`, always with a row_sparse gradient.",
+          Embedding{.is_always_sparse = true});
   declare<Pick>("pick", "One element along an axis for each position on the other axes.")
       .aliases({"_npx_pick", "choose_element_0index"});
   declare<BatchTake>("batch_take", "One element of each row.");

@@ -67,7 +67,10 @@ struct FillLike {
   double value = 0;
 
   void infer(Inference& io) const { io.same_shape(); }
-  Value expand(const Call& c) const { return full(c.graph, c.in[0].shape(), c.in[0].dtype(), value); }
+  Value expand(const Call& c) const {
+    if (value == 0 && c.in[0].type().storage != StorageType::dense) return call("_internal_zeros_like", c.in);
+    return full(c.graph, c.in[0].shape(), c.in[0].dtype(), value);
+  }
 };
 
 void declare_fills() {

@@ -19,12 +19,13 @@ struct Factor {
 struct Dot {
   bool transpose_a = false;
   bool transpose_b = false;
+  std::optional<StorageType> forward_stype;
   bool gives_scalars = false;
 
   void fields(Fields& f) {
     f("transpose_a", transpose_a, "Sum over the first axis of `lhs` instead of its last.");
     f("transpose_b", transpose_b, "Sum over the last axis of `rhs` instead of its first.");
-    f.ignored("forward_stype", "{None, 'csr', 'default', 'row_sparse'},optional, default='None'");
+    f.choice("forward_stype", forward_stype, {"default", "row_sparse", "csr"}, "How to store the result.");
   }
   void validate() { gives_scalars = is_numpy_shape(); }
 
@@ -42,7 +43,9 @@ struct Dot {
   Value expand(const Call& c) const {
     const Value a = reshape(c.in[0], Factor(c.in[0].shape(), transpose_a).matrix);
     const Value b = reshape(c.in[1], Factor(c.in[1].shape(), !transpose_b).matrix);
-    return reshape(matmul(a, b, transpose_a, transpose_b), c.out_types[0].shape);
+    const Value product = reshape(matmul(a, b, transpose_a, transpose_b), c.out_types[0].shape);
+    if (!forward_stype) return product;
+    return call("cast_storage", {product}, {{"stype", *find_attribute(c.attributes, "forward_stype")}});
   }
 };
 

@@ -2,7 +2,7 @@
 
 #include "elementwise.h"
 #include "floating.h"
-#include "mx/resource/scratch.h"
+#include "mx/kernels/convert.h"
 #include "reduced_axes.h"
 
 namespace mx {
@@ -37,6 +37,20 @@ struct Sum : Reduce {
       dy = dy / static_cast<double>(count);
     }
     return broadcast_to(dy, g.x.shape());
+  }
+};
+
+struct SquareSum : AxisSettings {
+  void run(const KernelCall& call) const {
+    static constexpr ElementLoops squared = element_loops<1>([](auto x) { return x * x; });
+    const ScratchView terms(call.in[0].shape, compute_dtype(call.in[0].dtype));
+    const ScratchView totals(kept(terms.shape), terms.dtype);
+    map_elements(squared, call.in, terms, terms.dtype);
+    reduce(Reduction::sum, terms, totals);
+    copy(totals, call.out[0]);
+  }
+  Value gradient(const Grad& g) const {
+    return call("_internal_scale", {g.x, reshape(2 * g.dy, kept(g.x.shape()))});
   }
 };
 
@@ -139,6 +153,7 @@ struct Moments : ReducedAxes {
 void declare_reductions() {
   declare("sum", "The sum over some axes.", Sum(Reduction::sum)).aliases({"sum_axis", "_sparse_sum"});
   declare("mean", "The mean over some axes.", Sum(Reduction::mean)).aliases({"_sparse_mean"});
+  declare<SquareSum>("_square_sum", "The sum of squares over some axes.");
   declare("max", "The largest element over some axes. In a tie, each gets the whole gradient.",
           Extreme(Reduction::maximum))
       .aliases({"max_axis"});

@@ -1,5 +1,6 @@
 """Arrays, and every operator as a function on them: `mx.nd.relu(x)`."""
 
+import importlib
 from typing import Any
 
 from .._operand import BINARY
@@ -47,9 +48,11 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "sparse":
+        return importlib.import_module(".sparse", __name__)
     globals()[name] = NDArray._binary_function(name) if name in BINARY else getattr(op, name)
     return globals()[name]
 
 
 def __dir__() -> list[str]:
-    return [*__all__, *BINARY, *(name for name in dir(op) if not name.startswith("_"))]
+    return [*__all__, "sparse", *BINARY, *(name for name in dir(op) if not name.startswith("_"))]

@@ -1,5 +1,6 @@
 """New arrays."""
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,18 +14,33 @@ from .ndarray import NDArray, allocate, as_shape, op
 ShapeLike = int | Sequence[int]
 
 
-def empty(shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
-    """An array whose values are not set; float32 by default."""
-    return allocate(shape, ctx, dtype)
+def empty(
+    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, stype: str | None = None
+) -> NDArray:
+    """An array whose values are not set; float32 and dense by default."""
+    return allocate(shape, ctx, dtype, stype or "default")
+
+
+def is_scipy_sparse(value: object) -> bool:
+    # Whoever has such a matrix has imported SciPy.
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
 
 
 def array(
     source_array: NDArray | ArrayLike, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
-    """A copy of an array or nested list: float32, unless `dtype` is given or the source is an NDArray."""
+    """A copy of an array or nested list: float32, unless `dtype` is given or the source is an NDArray.
+
+    A sparse source, of libmx or of SciPy, stays sparse and keeps its dtype.
+    """
+    if is_scipy_sparse(source_array):
+        from . import sparse
+
+        matrix: NDArray = sparse.array(source_array, ctx, dtype)
+        return matrix
     if isinstance(source_array, NDArray):
         return source_array.copyto(
-            empty(source_array.shape, ctx, source_array.dtype if dtype is None else dtype)
+            empty(source_array.shape, ctx, source_array.dtype if dtype is None else dtype, source_array.stype)
         )
     values = np.asarray(source_array)
     result = empty(values.shape, ctx, dtype)
@@ -49,9 +65,13 @@ def full(
 
 
 def zeros(
-    shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, out: NDArray | None = None
+    shape: ShapeLike,
+    ctx: Context | None = None,
+    dtype: DTypeLike | None = None,
+    out: NDArray | None = None,
+    stype: str | None = None,
 ) -> NDArray:
-    return full(shape, 0, ctx, dtype, out)
+    return full(shape, 0, ctx, dtype, empty(shape, ctx, dtype, stype) if out is None else out)
 
 
 def ones(

@@ -17,10 +17,12 @@ from .._dtypes import bfloat16, dtype_code, dtype_from_code, dtype_name
 from .._operand import BINARY, Operand
 from .._registry import Namespace, Operator, PreparedOperator, attribute_texts, prepare
 from .._requests import GradReq, GradReqLike
+from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
 
 _apply_prepared = lib.bare("MXPreparedOpApply")
+_get_storage = lib.bare("MXNDArrayGetStorageType")
 _new_object = object.__new__
 
 
@@ -44,12 +46,13 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     if not inputs and "ctx" in function.attributes and keywords.get("ctx") is None:
         keywords["ctx"] = current_context()
     prepared = prepare(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
-    if out is None and prepared.is_simple:
+    if out is None and prepared.is_simple and type(inputs[0]) is type(inputs[-1]) is NDArray:
         return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None)
     return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
 
 
 def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
+    """For a result that is known to be dense."""
     handle = c_void_p()
     if _apply_prepared(prepared.handle, first, second, byref(handle)):
         raise last_error()
@@ -111,6 +114,11 @@ class NDArray(Operand):
                 "NDArray wraps a handle of the C ABI; to make an array from values, use mx.nd.array"
             )
         self.handle = handle
+        storage = c_int()
+        if _get_storage(handle, byref(storage)) == 0 and storage.value > 0:
+            from ._sparse_arrays import CSRNDArray, RowSparseNDArray
+
+            self.__class__ = CSRNDArray if STORAGE_TYPES[storage.value] == "csr" else RowSparseNDArray
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -141,10 +149,12 @@ class NDArray(Operand):
 
     @property
     def stype(self) -> str:
-        """How the values are stored: "default", which is dense."""
-        return ("default", "row_sparse", "csr")[
-            max(0, result_of(c_int, lib.MXNDArrayGetStorageType, self.handle))
-        ]
+        """How the values are stored: "default", which is dense, "row_sparse" or "csr"."""
+        return STORAGE_TYPES[max(0, result_of(c_int, lib.MXNDArrayGetStorageType, self.handle))]
+
+    def tostype(self, stype: str) -> Any:
+        """A copy of another storage type."""
+        return op.cast_storage(self, stype=stype)
 
     @property
     def T(self) -> NDArray:
@@ -182,8 +192,8 @@ class NDArray(Operand):
         return result
 
     def copyto(self, other: NDArray | Context) -> NDArray:
-        """Copy into an array of the same shape, converting to its dtype, or into a new one on a device."""
-        target = allocate(self.shape, other, self.dtype) if isinstance(other, Context) else other
+        """Copy into an array of this shape and any dtype or storage type, or into a new one on a device."""
+        target = allocate(self.shape, other, self.dtype, self.stype) if isinstance(other, Context) else other
         result: NDArray = op._copyto(self, out=target)
         return result
 
@@ -200,9 +210,11 @@ class NDArray(Operand):
             new_handle(lib.MXNDArrayReshape64, self.handle, len(codes), c_array(c_int64, codes), reverse)
         )
 
-    def attach_grad(self, grad_req: GradReqLike = "write") -> None:
-        """Make this a variable: `backward` will store its gradient in `grad`."""
-        gradient = op._set_value(src=0, out=allocate(self.shape, self.context, self.dtype))
+    def attach_grad(self, grad_req: GradReqLike = "write", stype: str | None = None) -> None:
+        """Make this a variable: `backward` will store its gradient in `grad`, by default of its stype."""
+        gradient = op._set_value(
+            src=0, out=allocate(self.shape, self.context, self.dtype, stype or self.stype)
+        )
         request = c_uint32(GradReq.of(grad_req))
         lib.MXAutogradMarkVariables(1, handles([self]), byref(request), handles([gradient]))
 
@@ -361,12 +373,15 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
 
 
-def allocate(shape: Any, ctx: Context | None, dtype: DTypeLike | None) -> NDArray:
+def allocate(shape: Any, ctx: Context | None, dtype: DTypeLike | None, stype: str = "default") -> NDArray:
     sizes = as_shape(shape)
     code = dtype_code(np.float32 if dtype is None else dtype)
-    return NDArray(
-        new_handle(lib.MXNDArrayCreateEx64, c_array(c_int64, sizes), len(sizes), *device_codes(ctx), 1, code)
-    )
+    description = (c_array(c_int64, sizes), len(sizes), *device_codes(ctx), 1, code)
+    if stype == "default":
+        return NDArray(new_handle(lib.MXNDArrayCreateEx64, *description))
+    storage = index_arrays = storage_code(stype)
+    indices = (index_arrays, c_array(c_int, [dtype_code(np.int64)] * index_arrays), None, None)
+    return NDArray(new_handle(lib.MXNDArrayCreateSparseEx64, storage, *description, *indices))
 
 
 def wrap_all(addresses: list[int | None]) -> list[Any]:

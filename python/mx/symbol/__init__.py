@@ -10,6 +10,7 @@ from .symbol import Symbol, op
 
 image = op.within("_image_")
 linalg = op.within("_linalg_")
+sparse = op.within("_sparse_")
 _internal = op
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "ones",
     "op",
     "random",
+    "sparse",
     "split_v2",
     "var",
     "zeros",

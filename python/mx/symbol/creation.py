@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 from .._abi import FilePath, encode, encode_path, handles, lib, new_handle
 from .._dtypes import dtype_code
 from .._registry import attribute_text
+from .._storage import storage_code
 from ..attribute import with_scope_attributes
 from ..base import ArgumentError
 from .symbol import Symbol, checked_symbols, op
@@ -23,9 +24,10 @@ def var(
     wd_mult: float | None = None,
     dtype: DTypeLike | None = None,
     init: Any = None,
+    stype: str | None = None,
     **tags: object,
 ) -> Symbol:
-    """An input of a graph. Inference uses `shape` and `dtype`; the rest are tags for training code."""
+    """An input of a graph. Binding uses `shape`, `dtype` and `stype`; the rest are tags for training."""
     if not isinstance(name, str):
         raise TypeError(f"the name of a variable must be a string, not {type(name).__name__}")
     for key in tags:
@@ -36,6 +38,7 @@ def var(
         "__lr_mult__": lr_mult,
         "__wd_mult__": wd_mult,
         "__dtype__": None if dtype is None else dtype_code(dtype),
+        "__storage_type__": None if stype is None else storage_code(stype),
         "__init__": init.dumps() if hasattr(init, "dumps") else init,
     }
     given = {key: attribute_text(value) for key, value in tags.items() if value is not None}

@@ -166,10 +166,8 @@ class Symbol(Operand):
         """
         from ..executor import Sharing, allocate_and_bind
 
-        if set((stype_dict or {}).values()) - {"default"}:
-            raise ArgumentError("stype_dict asks for sparse storage, which libmx does not have")
         sharing = Sharing(shared_exec, shared_arg_names or (), shared_buffer)
-        return allocate_and_bind(self, ctx, grad_req, shapes, type_dict or {}, sharing)
+        return allocate_and_bind(self, ctx, grad_req, shapes, type_dict or {}, sharing, stype_dict)
 
     def eval(self, ctx: Context | None = None, **arguments: NDArray) -> list[NDArray]:
         """Bind the arguments and run once."""
@@ -189,6 +187,10 @@ class Symbol(Operand):
 
     def reshape(self, *arguments: Any, **keywords: Any) -> Symbol:
         result: Symbol = op.reshape(self, *arguments, **keywords)
+        return result
+
+    def tostype(self, stype: str) -> Symbol:
+        result: Symbol = op.cast_storage(self, stype=stype)
         return result
 
     def astype(self, dtype: DTypeLike) -> Symbol:

@@ -32,7 +32,7 @@ MX_API int MXNDArrayGetShape(NDArrayHandle handle, uint32_t* out_dim, const uint
 MX_API int MXNDArrayGetShapeEx(NDArrayHandle handle, int* out_dim, const int** out_pdata);
 MX_API int MXNDArrayGetShapeEx64(NDArrayHandle handle, int* out_dim, const int64_t** out_pdata);
 
-/** An MXDType, and 0 for dense storage. Both are -1 for a placeholder. */
+/** An MXDType, and a storage type as in sparse.h. Both are -1 for a placeholder. */
 MX_API int MXNDArrayGetDType(NDArrayHandle handle, int* out_dtype);
 MX_API int MXNDArrayGetStorageType(NDArrayHandle handle, int* out_storage_type);
 

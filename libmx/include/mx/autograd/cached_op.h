@@ -25,6 +25,7 @@ class CachedOp {
   std::shared_ptr<const Symbol> symbol_;
   OperatorRef op_;
   bool can_be_compiled_;
+  bool has_sparse_gradient_;
   LruCache<std::string, std::shared_ptr<const Program>> programs_;
   std::shared_ptr<InstancePool> instances_;
 };

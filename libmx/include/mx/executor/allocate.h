@@ -10,7 +10,8 @@ namespace mx {
 struct BindRequest {
   std::map<std::string, Shape> shapes;
   std::map<std::string, DType> dtypes;
-  std::vector<GradRequest> requests;  ///< For each argument.
+  std::vector<GradRequest> requests;            ///< For each argument.
+  std::map<std::string, StorageType> storages;  ///< These come before the variables' tags.
 
   /// Lends the arguments in `shared_arguments`, their gradients, and all auxiliary states.
   const Executor* shared_executor = nullptr;

@@ -15,7 +15,7 @@ struct ArrayList {
 };
 
 /// Reads MXNet's list format in every generation, `.npy` and `.npz`, told apart by their first
-/// bytes. Sparse arrays come back dense. Every size is checked before anything is allocated.
+/// bytes. Every size is checked before anything is allocated.
 ArrayList parse_array_list(std::string_view bytes);
 ArrayList load_array_list(const std::string& path);
 

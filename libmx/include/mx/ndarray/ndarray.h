@@ -9,17 +9,20 @@
 namespace mx {
 
 class Chunk;
+class SparseContent;
 
 /// An array's place on the autograd tape. Opaque here.
 struct TapeEntry;
 
 /// A mutable row-major array whose values may still be on their way. Copies of this object are the
 /// same array; views are other arrays over the same storage. Storage never moves.
+/// A sparse array has no views but `alias`, and no address; see sparse.h.
 class NDArray {
  public:
   /// A "none" array, which has no type and no storage.
   NDArray() = default;
-  /// Uninitialised. The memory is taken on first use, so queued work holds little of it.
+  /// Uninitialised, or zeros if it is sparse. The memory is taken on first use, so queued work holds little
+  /// of it.
   explicit NDArray(const TensorType& type, Context context = {});
   /// Over memory that others may write to. `owner` keeps it alive.
   static NDArray borrow(void* data, const TensorType& type, std::shared_ptr<void> owner);
@@ -28,6 +31,8 @@ class NDArray {
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
   DType dtype() const { return type().dtype; }
+  StorageType storage() const { return type().storage; }
+  bool is_sparse() const { return storage() != StorageType::dense; }
   Context context() const;
 
   /// Rows [begin, end).
@@ -37,12 +42,12 @@ class NDArray {
   /// The first elements under another shape, which may be smaller.
   NDArray reshaped(const Shape& shape) const;
   /// The same values, off the tape.
-  NDArray alias() const { return reshaped(shape()); }
+  NDArray alias() const { return view_at(0, shape()); }
 
   /// Waits, then makes every copy of this object the array `other`: for results whose shape was not known.
   void become(const NDArray& other) const;
 
-  /// These wait for the array. `count` is in elements and must be all of them.
+  /// These wait for the array. `count` is in elements and must be all of them, stored or not.
   void copy_from_host(const void* data, size_t count) const;
   void copy_to_host(void* data, size_t count) const;
   void wait_to_read() const;
@@ -52,6 +57,8 @@ class NDArray {
 
   /// The memory. Only for a task that holds `variable()`, or for an array that no task has seen.
   View view() const;
+  /// The storage of a sparse array, on the same terms.
+  SparseContent& sparse() const;
   /// The address for outsiders, who may write through it. Nothing is cached from such storage.
   void* expose() const;
   bool is_exposed() const;
@@ -71,6 +78,7 @@ class NDArray {
   struct State;
 
   const State& state() const;
+  void require_dense(const char* purpose) const;
   NDArray view_at(size_t byte_offset, const Shape& shape) const;
 
   std::shared_ptr<State> state_;
