@@ -77,24 +77,23 @@ int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArr
   return guard([&] { store(handle).push(read_items(num, keys, vals), priority); });
 }
 
-int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,
-                  int /*priority*/) {
-  return guard([&] { store(handle).pull(read_items(num, keys, vals)); });
+int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals, int priority) {
+  return MXKVStorePullWithSparse(handle, num, keys, vals, priority, true);
 }
 
 int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArrayHandle* vals,
-                    int /*priority*/) {
-  return guard([&] { store(handle).pull(read_items(num, keys, vals)); });
+                    int priority) {
+  return MXKVStorePullWithSparseEx(handle, num, keys, vals, priority, true);
 }
 
 int MXKVStorePullWithSparse(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,
-                            int priority, bool /*ignore_sparse*/) {
-  return MXKVStorePull(handle, num, keys, vals, priority);
+                            int /*priority*/, bool ignore_sparse) {
+  return guard([&] { store(handle).pull(read_items(num, keys, vals), ignore_sparse); });
 }
 
 int MXKVStorePullWithSparseEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArrayHandle* vals,
-                              int priority, bool /*ignore_sparse*/) {
-  return MXKVStorePullEx(handle, num, keys, vals, priority);
+                              int /*priority*/, bool ignore_sparse) {
+  return guard([&] { store(handle).pull(read_items(num, keys, vals), ignore_sparse); });
 }
 
 int MXKVStorePullRowSparse(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,

@@ -21,6 +21,8 @@ class Backend {
   virtual void init(const Slot& slot, const NDArray& value) = 0;
   virtual void push(const Slot& slot, std::span<const NDArray> values, int priority) = 0;
   virtual void pull(std::span<const Pull> pulls) = 0;
+  /// A row_sparse array with `rows`, which are in range.
+  virtual NDArray pull_rows(const Slot& slot, std::span<const int64_t> rows) = 0;
   virtual void set_updater(Updater updater) = 0;
   virtual void barrier() = 0;
 
@@ -34,6 +36,8 @@ std::unique_ptr<Backend> make_parameter_server();
 
 /// The sum of one array or more. That of one is the array itself.
 NDArray sum_of(std::span<const NDArray> arrays);
+/// Those rows of `array`, as a row_sparse array.
+NDArray rows_of(const NDArray& array, const void* rows, size_t count);
 void copy_array(const NDArray& source, const NDArray& target);
 /// Gives `received` to the updater; without one, it replaces the values of `stored`.
 void merge(const Updater& updater, const Slot& slot, const NDArray& received, const NDArray& stored);

@@ -1,6 +1,7 @@
 #include "mx/kvstore/kvstore.h"
 
 #include <algorithm>
+#include <cstdio>
 #include <set>
 
 #include "backend.h"
@@ -39,32 +40,38 @@ void check_same_kind(const Key& key, const Key& other) {
     fail("a store has integer keys or string keys, but got ", name_of(key), " after ", name_of(other));
 }
 
-void copy_rows(const Slot& slot, const NDArray& source, const NDArray& row_ids, const NDArray& target) {
-  const auto work = [=] {
-    const View from = source.view();
-    const View to = target.view();
-    // A copy, since the target may be the very array of ids.
-    std::vector<int64_t> rows(row_ids.shape().elements());
-    copy(row_ids.view(), view_of(rows.data(), row_ids.shape()));
-    for (const int64_t row : rows) {
-      if (row < 0 || row >= from.shape[0])
-        fail("row ", row, " is out of range for ", slot.name(), ", which has shape ", from.shape);
-    }
-    fill(to, 0);
-    const int64_t width = from.shape.product(1, from.shape.rank());
-    for (const int64_t row : rows) {
-      convert_elements(from.as<char>() + (row * width * size_of(from.dtype)), from.dtype,
-                       to.as<char>() + (row * width * size_of(to.dtype)), to.dtype, width);
-    }
-  };
-  engine::push(work, {{source.variable(), row_ids.variable()}, {target.variable()}}, engine::Lane::serial,
-               source.type().bytes());
+std::vector<int64_t> checked_rows(const Slot& slot, const NDArray& row_ids) {
+  const Shape& shape = slot.type.shape;
+  if (shape.rank() == 0) fail(slot.name(), " has no axes, and so no rows");
+  require(!row_ids.is_none(), "the row ids are a placeholder with no shape or values");
+  std::vector<int64_t> rows(row_ids.shape().elements());
+  row_ids.read([&](const View& ids) { copy(ids, view_of(rows.data(), ids.shape)); });
+  for (const int64_t row : rows) {
+    if (row < 0 || row >= shape[0])
+      fail("row ", row, " is out of range for ", slot.name(), ", which has shape ", shape);
+  }
+  return rows;
+}
+
+void report_ignored_pull() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    (void)std::fputs(
+        "libmx: pull leaves sparse arrays as they are; use row_sparse_pull, or ignore_sparse=False\n",
+        stderr);
+  });
 }
 
 }  // namespace
 
 NDArray sum_of(std::span<const NDArray> arrays) {
   return arrays.size() == 1 ? arrays[0] : invoke("add_n", arrays);
+}
+
+NDArray rows_of(const NDArray& array, const void* rows, size_t count) {
+  const NDArray ids({{static_cast<int64_t>(count)}, DType::int64});
+  ids.copy_from_host(rows, count);
+  return invoke("_sparse_retain", Arrays{array, ids});
 }
 
 void copy_array(const NDArray& source, const NDArray& target) { invoke("_copyto", {&source, 1}, {}, target); }
@@ -107,7 +114,7 @@ void KVStore::init(Items values) {
     if (array.is_none()) fail("the array for ", name_of(key), " is a placeholder with no shape or values");
   }
   for (const auto& [key, array] : values) {
-    const Slot slot{key, static_cast<int>(slots_.size()), array.type()};
+    const Slot slot{key, static_cast<int>(slots_.size()), {array.shape(), array.dtype()}, array.storage()};
     backend_->init(slot, invoke("_copyto", {&array, 1}));
     slots_.emplace(key, slot);
   }
@@ -128,10 +135,13 @@ void KVStore::push(Items values, int priority) {
   for (const Slot* slot : in_order) backend_->push(*slot, by_key[slot->key], priority);
 }
 
-void KVStore::pull(Items targets) {
+void KVStore::pull(Items targets, bool ignores_sparse) {
   const std::lock_guard lock(mutex_);
   std::vector<Pull> pulls;
-  for (const Item& item : targets) pulls.push_back({&slot_for(item, "array to pull into"), item.array});
+  for (const Item& item : targets) {
+    const Slot& slot = slot_for(item, "array to pull into");
+    ignores_sparse&& item.array.is_sparse() ? report_ignored_pull() : pulls.push_back({&slot, item.array});
+  }
   backend_->pull(pulls);
 }
 
@@ -150,16 +160,12 @@ void KVStore::broadcast(Items values, Items targets) {
 
 void KVStore::pull_rows(Items targets, std::span<const NDArray> row_ids) {
   const std::lock_guard lock(mutex_);
-  std::vector<Pull> wholes;
+  std::vector<NDArray> pulled;
   for (size_t index = 0; index < targets.size(); ++index) {
     const Slot& slot = slot_for(targets[index], "array to pull into");
-    if (slot.type.shape.rank() == 0) fail(slot.name(), " has no axes, and so no rows");
-    require(!row_ids[index].is_none(), "the row ids are a placeholder with no shape or values");
-    wholes.push_back({&slot, NDArray(slot.type)});
+    pulled.push_back(backend_->pull_rows(slot, checked_rows(slot, row_ids[index])));
   }
-  backend_->pull(wholes);
-  for (size_t index = 0; index < targets.size(); ++index)
-    copy_rows(*wholes[index].slot, wholes[index].target, row_ids[index], targets[index].array);
+  for (size_t index = 0; index < targets.size(); ++index) copy_array(pulled[index], targets[index].array);
 }
 
 void KVStore::set_updater(Updater updater) {

@@ -3,6 +3,8 @@
 #include "backend.h"
 #include "job.h"
 #include "mx/common/error.h"
+#include "mx/ndarray/array_file.h"
+#include "sparse_exchange.h"
 
 /// \file
 /// dist_async. Each key lives on one rank, which applies pushes as they come.
@@ -42,6 +44,20 @@ NDArray array_from(const mpi::Bytes& bytes, const TensorType& type) {
   return array;
 }
 
+mpi::Bytes record_of(const NDArray& array) {
+  const std::string record = array_to_bytes(array);
+  return {record.begin(), record.end()};
+}
+
+NDArray array_from_record(const mpi::Bytes& bytes) { return array_from_bytes({bytes.data(), bytes.size()}); }
+
+NDArray pushed_array(const Message& request, const TensorType& type) {
+  if (request.header.is_sparse) return array_from_record(request.body);
+  const float threshold = request.header.threshold;
+  if (threshold <= 0) return array_from(request.body, type);
+  return decode(array_from(request.body, {{std::ssize(request.body)}, DType::uint8}), type, threshold);
+}
+
 mpi::Bytes wait_for(std::future<Message> future, const Slot& slot) {
   if (future.wait_for(mpi::patience()) != std::future_status::ready)
     mpi::end_job(text("gave up waiting for the rank that holds ", slot.name(), " ", mpi::patience_text()));
@@ -69,15 +85,17 @@ class Shard {
   void answer(const Message& request) {
     const std::lock_guard lock(mutex_);
     const auto& [slot, stored] = held_.at(request.header.key_index);
-    if (request.header.kind == Message::Kind::pull)
-      return post_when_ready(postbox_, request.reply(), stored, request.refusal("its update failed"));
-    const float threshold = request.header.threshold;
-    const NDArray received =
-        threshold > 0 ? decode(array_from(request.body, {{std::ssize(request.body)}, DType::uint8}),
-                               slot.type, threshold)
-                      : array_from(request.body, slot.type);
-    merge(updater_, slot, received, stored);
-    postbox_.post(request.reply());
+    if (request.header.kind == Message::Kind::push) {
+      merge(updater_, slot, pushed_array(request, slot.type), stored);
+      postbox_.post(request.reply());
+    } else if (request.header.is_sparse) {
+      const NDArray rows = rows_of(stored, request.body.data(), request.body.size() / sizeof(int64_t));
+      postbox_.post(request.reply(record_of(rows)));
+    } else if (stored.is_sparse()) {
+      postbox_.post(request.reply(record_of(stored)));
+    } else {
+      post_when_ready(postbox_, request.reply(), stored, request.refusal("its update failed"));
+    }
   }
 
  private:
@@ -107,9 +125,9 @@ class ParameterServer : public Backend {
 
   void init(const Slot& slot, const NDArray& value) override {
     const auto holder = static_cast<int>(std::ranges::min_element(bytes_held_) - bytes_held_.begin());
-    const Label label{text("init of ", slot.name(), " in store ", id_), text(slot.type)};
-    job_.collectives().broadcast(label, value);
-    if (holder == rank()) shard_.add(slot, value);
+    const Label label{text("init of ", slot.name(), " in store ", id_), text(value.type())};
+    const NDArray first = value_of_first_rank(job_.collectives(), label, value);
+    if (holder == rank()) shard_.add(slot, first);
     job_.collectives().meet(label);  // before anyone asks for it
     bytes_held_[holder] += slot.type.bytes();
     routes_.push_back({slot, holder});
@@ -120,6 +138,10 @@ class ParameterServer : public Backend {
     Route& route = routes_[slot.index];
     route.finish_push();  // so that messages cannot pile up
     const NDArray sum = sum_of(values);
+    if (sum.is_sparse()) {
+      route.last_push = ask_sparse(Message::Kind::push, route, record_of(sum));
+      return;
+    }
     const NDArray body = compressor.is_on() ? compressor.encode(slot, 0, sum) : sum;
     Message request{{Message::Kind::push, id_, slot.index, compressor.threshold()}, {}, route.holder};
     route.last_push = postbox.expect_answer(request);
@@ -140,8 +162,19 @@ class ParameterServer : public Backend {
     }
     for (size_t index = 0; index < pulls.size(); ++index) {
       const auto& [slot, target] = pulls[index];
-      copy_array(array_from(wait_for(std::move(answers[index]), *slot), slot->type), target);
+      const mpi::Bytes answer = wait_for(std::move(answers[index]), *slot);
+      copy_array(
+          slot->storage == StorageType::dense ? array_from(answer, slot->type) : array_from_record(answer),
+          target);
     }
+  }
+
+  NDArray pull_rows(const Slot& slot, std::span<const int64_t> rows) override {
+    Route& route = routes_[slot.index];
+    route.finish_push();
+    const auto* bytes = reinterpret_cast<const char*>(rows.data());
+    return array_from_record(
+        wait_for(ask_sparse(Message::Kind::pull, route, {bytes, bytes + rows.size_bytes()}), slot));
   }
 
   void set_updater(Updater updater) override {
@@ -163,6 +196,15 @@ class ParameterServer : public Backend {
       if (last_push.valid()) wait_for(std::move(last_push), slot);
     }
   };
+
+  std::future<Message> ask_sparse(Message::Kind kind, const Route& route, mpi::Bytes body) {
+    Message request{{.kind = kind, .store = id_, .key_index = route.slot.index, .is_sparse = true},
+                    std::move(body),
+                    route.holder};
+    std::future<Message> answer = job_.postbox().expect_answer(request);
+    job_.postbox().post(std::move(request));
+    return answer;
+  }
 
   void meet(const char* occasion) {
     Collectives& collectives = job_.collectives();

@@ -18,6 +18,8 @@ struct Message {
     int key_index = 0;
     float threshold = 0;  ///< Above zero if the body is compressed.
     uint64_t ticket = 0;  ///< A reply has that of its request.
+    /// The body of a push is the record of a sparse array; that of a pull lists the rows that are wanted.
+    bool is_sparse = false;
   };
 
   Header header;

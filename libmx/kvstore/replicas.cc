@@ -1,5 +1,7 @@
 #include "backend.h"
 #include "job.h"
+#include "mx/ndarray/sparse.h"
+#include "sparse_exchange.h"
 
 /// \file
 /// The stores in which each process holds all values, and updates them itself.
@@ -18,13 +20,24 @@ class Replica : public Backend {
       values_[slot.index] = sum;
       return;
     }
-    const NDArray stored = values_[slot.index];
     const Updater updater = updater_;  // it may replace itself
+    NDArray stored = values_[slot.index];
+    // A sparse sum that replaces a dense value stays sparse, until an updater needs the value.
+    if (updater) {
+      stored = to_storage(stored, slot.storage);
+    } else if (stored.storage() != sum.storage()) {
+      stored = NDArray(sum.type());
+    }
+    values_[slot.index] = stored;
     merge(updater, slot, sum, stored);
   }
 
   void pull(std::span<const Pull> pulls) override {
     for (const auto& [slot, target] : pulls) copy_array(values_[slot->index], target);
+  }
+
+  NDArray pull_rows(const Slot& slot, std::span<const int64_t> rows) override {
+    return rows_of(values_[slot.index], rows.data(), rows.size());
   }
 
   void set_updater(Updater updater) override { updater_ = std::move(updater); }
@@ -44,7 +57,7 @@ class Local : public Replica {
 
  private:
   NDArray total(const Slot& slot, std::span<const NDArray> values, int /*priority*/) override {
-    if (!compressor.is_on()) return sum_of(values);
+    if (!compressor.is_on() || std::ranges::any_of(values, &NDArray::is_sparse)) return sum_of(values);
     std::vector<NDArray> arrived;
     for (const NDArray& value : values) {
       const NDArray codes = compressor.encode(slot, arrived.size(), value);
@@ -62,16 +75,18 @@ class Synchronous : public Replica {
   void barrier() override { job_.collectives().meet({text("a barrier of ", name_)}); }
 
   void init(const Slot& slot, const NDArray& value) override {
-    job_.collectives().broadcast({text("init of ", slot.name(), " in ", name_), text(slot.type)}, value);
-    Replica::init(slot, value);
+    const Label label{text("init of ", slot.name(), " in ", name_), text(value.type())};
+    Replica::init(slot, value_of_first_rank(job_.collectives(), label, value));
   }
 
  private:
   NDArray total(const Slot& slot, std::span<const NDArray> values, int priority) override {
-    Label label{text("a push of ", slot.name(), " to ", name_), text(slot.type), priority};
-    if (!compressor.is_on()) return job_.collectives().sum(label, sum_of(values));
+    const NDArray own = sum_of(values);
+    Label label{text("a push of ", slot.name(), " to ", name_), text(own.type()), priority};
+    if (own.is_sparse()) return sum_of(gather_sparse(job_.collectives(), label, own));
+    if (!compressor.is_on()) return job_.collectives().sum(label, own);
     label.details += text(" compressed with threshold ", compressor.threshold());
-    const NDArray codes = job_.collectives().gather(label, compressor.encode(slot, 0, sum_of(values)));
+    const NDArray codes = job_.collectives().gather(label, compressor.encode(slot, 0, own));
     return decode(codes, slot.type, compressor.threshold());
   }
 

@@ -136,7 +136,7 @@ class KVStore(Owner):
     def pull(
         self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True
     ) -> None:
-        """Copy the stored value into `out`."""
+        """Copy the stored value into `out`. With `ignore_sparse`, a sparse `out` is left as it is."""
         items = _Items(key, out, "out")
         name = f"MXKVStorePullWithSparse{items.suffix}"
         self._call(name, items.count, items.keys, items.arrays, priority, ignore_sparse)

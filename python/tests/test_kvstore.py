@@ -76,9 +76,9 @@ def test_row_sparse_pull_gives_the_listed_rows():
     store.row_sparse_pull(0, out, row_ids=[mx.nd.array([3, 0, 3]), mx.nd.array([[1]], dtype="int64")])
     assert out[0].tolist() == [[1, 2], [0, 0], [0, 0], [7, 8]]
     assert out[1].tolist() == [[0, 0], [3, 4], [0, 0], [0, 0]]
-    store.row_sparse_pull(0, out[0], row_ids=mx.nd.array([4]))
     with pytest.raises(mx.MXNetError, match="row 4 is out of range for key 0"):
-        out[0].wait_to_read()
+        store.row_sparse_pull(0, out[0], row_ids=mx.nd.array([4]))
+    assert out[0].tolist() == [[1, 2], [0, 0], [0, 0], [7, 8]]
 
 
 @pytest.mark.parametrize("size", [1, 2, 5, 8, 100_003])

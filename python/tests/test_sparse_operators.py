@@ -279,7 +279,9 @@ def test_each_fallback_is_reported_once(setting, messages):
     code = """import mx
 x = mx.nd.ones((2, 2)).tostype("csr")
 for _ in range(3):
-    mx.nd.exp(x), mx.nd.softmax(x), mx.nd.dot(x, mx.nd.ones((2, 2))), x.asnumpy(), x * 2"""
+    mx.nd.exp(x), mx.nd.softmax(x), mx.nd.dot(x, mx.nd.ones((2, 2))), x.asnumpy(), x * 2
+    mx.nd.ones((2, 2))[:] = x
+    mx.init.Xavier()("weight", x)"""
     environment = {**os.environ, "MXNET_STORAGE_FALLBACK_LOG_VERBOSE": setting}
     log = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, check=True

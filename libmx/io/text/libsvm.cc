@@ -1,5 +1,4 @@
-#include <cstring>
-
+#include "mx/ndarray/sparse.h"
 #include "text/text_dataset.h"
 
 namespace mx::io {
@@ -13,16 +12,17 @@ struct CsrTriple {
   std::string values;  ///< Elements of the type's dtype.
 };
 
-NDArray array_from_csr(const CsrTriple& csr) {
-  NDArray array(csr.type);
-  const size_t element = size_of(csr.type.dtype);
-  std::memset(array.view().data, 0, csr.type.bytes());
-  for (int64_t row = 0; row < csr.type.shape[0]; ++row) {
-    char* dense = row_of(array, row).as<char>();
-    for (int64_t entry = csr.row_starts[row]; entry < csr.row_starts[row + 1]; ++entry)
-      std::memcpy(dense + (csr.columns[entry] * element), &csr.values[entry * element], element);
-  }
+NDArray array_from(const void* data, size_t count, DType dtype) {
+  NDArray array({{static_cast<int64_t>(count)}, dtype});
+  std::copy_n(static_cast<const char*>(data), array.type().bytes(), array.view().as<char>());
   return array;
+}
+
+NDArray array_from_csr(const CsrTriple& csr) {
+  return sparse_array(with_storage(csr.type, StorageType::csr),
+                      {array_from(csr.values.data(), csr.columns.size(), csr.type.dtype),
+                       array_from(csr.columns.data(), csr.columns.size(), DType::int64),
+                       array_from(csr.row_starts.data(), csr.row_starts.size(), DType::int64)});
 }
 
 /// An example keeps a sparse row as its columns, followed by its values.

@@ -14,6 +14,8 @@ Choice copy_rule(const Query& q) {
   return Kernel{q.out.storage == StorageType::undefined ? q.in[0].storage : q.out.storage, copy_input};
 }
 
+Choice assignment_rule(const Query& q) { return q.in[0].shape == q.out.shape ? copy_rule(q) : std::nullopt; }
+
 Choice cast_storage_rule(const Query& q) {
   const std::string_view wanted = setting(q.op, "stype", "");
   for (const StorageType storage : {StorageType::row_sparse, StorageType::csr}) {
@@ -142,6 +144,7 @@ bool is_offered_for_sparse(const Definition& definition) {
 
 void add_elementwise_rules(Table& table) {
   table.add({"_copyto"}, copy_rule);
+  table.add({"_internal_broadcast"}, assignment_rule);
   table.add_maker("cast_storage", cast_storage_rule);
   table.add({"_internal_zeros_like"}, zeros_like_rule);
   table.add({"_zeros", "_set_value", "_internal_full"}, fill_rule);
@@ -165,7 +168,8 @@ void add_elementwise_rules(Table& table) {
   table.add({"elemwise_mul"}, product_rule);
   table.add({"broadcast_mul", "broadcast_div"}, csr_by_dense_rule);
   table.add({"_scatter_elemwise_div", "_internal_scale"}, left_pattern_rule);
-  table.add({"where", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput"},
+  table.add({"where", "LinearRegressionOutput", "LogisticRegressionOutput", "MAERegressionOutput",
+             "_random_uniform_like", "_random_normal_like"},
             dense_result_rule);
 }
 

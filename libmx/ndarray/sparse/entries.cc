@@ -160,7 +160,17 @@ Integers slots_in(const NDArray& array, IntegerSpan positions) {
     const int64_t width = array.shape()[1];
     for (int64_t& slot : slots)
       slot = find_slot(indices, starts[slot / width], starts[(slot / width) + 1], slot % width);
-  } else if (std::ssize(indices) != array.shape()[0]) {
+    return slots;
+  }
+  if (std::ssize(indices) == array.shape()[0]) return slots;
+  if (indices.size() / 8 < slots.size() && std::ranges::is_sorted(slots)) {
+    // One walk along both lists is quicker than so many searches.
+    int64_t next = 0;
+    for (int64_t& slot : slots) {
+      while (next < std::ssize(indices) && indices[next] < slot) ++next;
+      slot = next < std::ssize(indices) && indices[next] == slot ? next : absent;
+    }
+  } else {
     parallel_each(std::ssize(slots), 64, [&](int64_t index) {
       slots[index] = find_slot(indices, 0, std::ssize(indices), slots[index]);
     });
@@ -170,6 +180,7 @@ Integers slots_in(const NDArray& array, IntegerSpan positions) {
 
 Integers united(IntegerSpan a, IntegerSpan b) {
   Integers both;
+  both.reserve(a.size() + b.size());
   std::ranges::set_union(a, b, std::back_inserter(both));
   return both;
 }

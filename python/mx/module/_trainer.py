@@ -45,6 +45,8 @@ class Trainer:
         # A store of its own for that count, since the other may compress.
         self._team = kv.create("dist_sync") if ranks_per_step(store) > 1 else None
         self._updater = Updater(optimizer)
+        #: The weights of which this rank has pulled only some rows.
+        self._partial: set[str] = set()
         if store is None:
             return
         store.broadcast(list(parameters), list(parameters.values()), out=list(parameters.values()))
@@ -68,11 +70,26 @@ class Trainer:
             [self._weights[name] for name in names],
         )
         if self._server:
-            self._server.pushpull(names, gradients, out=weights)
+            self._server.push(names, gradients)
+            self._pull([name for name in names if name not in self._partial])
             return
         if self.store:
             self.store.pushpull(names, gradients)
         self._updater(names, gradients, weights)
+
+    def pull_rows(self, row_ids: Mapping[str, NDArray]) -> None:
+        """In dist_async, get just these rows of these weights, and all of the others."""
+        if not self._server:
+            return
+        wanted = {name: rows for name, rows in row_ids.items() if name in self._weights}
+        self._pull(sorted(self._partial - wanted.keys()))
+        for name, rows in wanted.items():
+            self._server.row_sparse_pull(name, self._weights[name], row_ids=rows)
+        self._partial = set(wanted)
+
+    def _pull(self, names: list[str]) -> None:
+        if self._server and names:
+            self._server.pull(names, [self._weights[name] for name in names], ignore_sparse=False)
 
     def announce_batch(self) -> None:
         """Precedes each step of an epoch that `finish_epoch` will end."""
@@ -93,7 +110,8 @@ class Trainer:
         if self.store:
             self.store.barrier()
         if self._server:
-            self._server.pull(list(self._weights), list(self._weights.values()))
+            self._pull(list(self._weights))
+            self._partial.clear()
             self._server.barrier()
 
     @property

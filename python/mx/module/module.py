@@ -14,6 +14,7 @@ from .._abi import FilePath
 from ..base import ArgumentError
 from ..context import Context
 from ..initializer import InitDesc, InitFunction, Uniform, create
+from ..io import DataBatch
 from ..kvstore import KVStore
 from ..model import Params
 from ..symbol import Symbol
@@ -152,6 +153,8 @@ class Module(Network):
         """Copies of the arguments that are parameters, and of the auxiliary states."""
         if self._loaded_params is None:
             self._require_ready()
+        if self._trainer is not None:
+            self._trainer.pull_rows({})
         groups = self._loaded_params or (self._arguments(), self._first.aux_dict)
         arguments, states = ({name: array.copy() for name, array in group.items()} for group in groups)
         return arguments, states
@@ -193,6 +196,14 @@ class Module(Network):
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Use the optimizer of the module whose parameters this one shares."""
         self._trainer = shared_module._require_trainer()
+
+    def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:
+        """In dist_async, pull the rows that a batch needs: `sparse_row_id_fn(batch)` has them by parameter.
+
+        With any other store, each rank has all rows anyway.
+        """
+        if self._trainer is not None:
+            self._trainer.pull_rows(sparse_row_id_fn(data_batch) if sparse_row_id_fn else {})
 
     def update(self) -> None:
         """Apply the gradients of the last backward pass."""

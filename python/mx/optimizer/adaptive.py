@@ -45,6 +45,9 @@ class Adam(_WithMoments):
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
         self.epsilon, self.lazy_update = epsilon, lazy_update
 
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        return zero_states(weight, 2, weight.stype if self.lazy_update else "default")
+
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, count = self._begin(index)
         unbiased = lr * math.sqrt(1 - self.beta2**count) / (1 - self.beta1**count)
@@ -179,7 +182,7 @@ class AdaGrad(Optimizer):
         self.float_stable_eps = eps
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return zero_states(weight, 1)[0]
+        return zero_states(weight, 1, weight.stype)[0]
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: NDArray) -> None:
         lr, wd, _ = self._begin(index)
@@ -272,7 +275,7 @@ class Ftrl(Optimizer):
         self.lamda1, self.beta = lamda1, beta
 
     def create_state(self, index: Index, weight: NDArray) -> Any:
-        return zero_states(weight, 2)
+        return zero_states(weight, 2, weight.stype)
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
         lr, wd, _ = self._begin(index)

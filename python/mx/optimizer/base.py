@@ -25,8 +25,8 @@ create = _catalog.create
 _USUAL_RATE = 0.01
 
 
-def zero_states(weight: NDArray, count: int) -> tuple[NDArray, ...]:
-    return tuple(zeros(weight.shape, weight.context, weight.dtype) for _ in range(count))
+def zero_states(weight: NDArray, count: int, stype: str = "default") -> tuple[NDArray, ...]:
+    return tuple(zeros(weight.shape, weight.context, weight.dtype, stype=stype) for _ in range(count))
 
 
 class Optimizer:

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..base import ArgumentError
 from ..ndarray import NDArray, array, op
+from ..ndarray.sparse import BaseSparseNDArray
 from .base import Index, Optimizer, as_lists, register, zero_states
 
 
@@ -23,7 +24,10 @@ def _interleaved(*columns: list[Any]) -> list[NDArray]:
 
 @register
 class SGD(_WithMomentum):
-    """`state = momentum * state - lr * (grad + wd * weight)`, then `weight += state`."""
+    """`state = momentum * state - lr * (grad + wd * weight)`, then `weight += state`.
+
+    With `lazy_update`, a row_sparse gradient changes only its own rows.
+    """
 
     aggregate_num = 1024
 
@@ -31,9 +35,30 @@ class SGD(_WithMomentum):
         super().__init__(momentum, **kwargs)
         self.lazy_update = lazy_update
 
+    def create_state(self, index: Index, weight: NDArray) -> Any:
+        stype = weight.stype if self.lazy_update else "default"
+        return zero_states(weight, 1, stype)[0] if self.momentum else None
+
     def update(self, index: Any, weight: Any, grad: Any, state: Any) -> None:
-        indices, weights, grads, states = as_lists(index, weight, grad, state)
-        rates, decays = self._begin_all(indices)
+        indices, *arrays = as_lists(index, weight, grad, state)
+        dense = []
+        for row in zip(*arrays, *self._begin_all(indices), strict=True):
+            if any(isinstance(each, BaseSparseNDArray) for each in row[:2]):
+                self._update_sparse(*row)
+            else:
+                dense.append(row)
+        if dense:
+            self._update_dense(*map(list, zip(*dense, strict=True)))
+
+    def _update_sparse(self, weight: NDArray, grad: NDArray, state: Any, lr: float, wd: float) -> None:
+        settings = {"lr": lr, "wd": wd, "lazy_update": self.lazy_update, **self._scaling(), "out": weight}
+        if state is None:
+            op.sgd_update(weight, grad, **settings)
+        else:
+            op.sgd_mom_update(weight, grad, state, momentum=self.momentum, **settings)
+
+    def _update_dense(self, *columns: list[Any]) -> None:
+        weights, grads, states, rates, decays = columns
         settings = {"lrs": rates, "wds": decays, "num_weights": len(weights), **self._scaling()}
         if states[0] is None:
             op.multi_sgd_update(*_interleaved(weights, grads), **settings, out=weights)
@@ -53,7 +78,7 @@ class NAG(_WithMomentum):
         lr, wd, _ = self._begin(index)
         settings = {"lr": lr, "wd": wd, **self._scaling(), "out": weight}
         if state is None:
-            op.sgd_update(weight, grad, **settings)
+            op.sgd_update(weight, grad, lazy_update=False, **settings)
         else:
             op.nag_mom_update(weight, grad, state, momentum=self.momentum, **settings)
 
@@ -83,7 +108,7 @@ class SGLD(Optimizer):
 
     def update(self, index: Index, weight: NDArray, grad: NDArray, state: None) -> None:
         lr, wd, _ = self._begin(index)
-        op.sgd_update(weight, grad, lr=lr / 2, wd=wd, **self._scaling(), out=weight)
+        op.sgd_update(weight, grad, lr=lr / 2, wd=wd, lazy_update=False, **self._scaling(), out=weight)
         weight += op._random_normal_like(weight, scale=math.sqrt(lr))
 
 

@@ -22,8 +22,9 @@ using Items = std::span<const Item>;
 /// What a store knows about one key.
 struct Slot {
   Key key;
-  int index = 0;  ///< How many keys were initialised before this one.
-  TensorType type;
+  int index = 0;    ///< How many keys were initialised before this one.
+  TensorType type;  ///< As if it were dense.
+  StorageType storage = StorageType::dense;
 
   /// "key 3" or "key 'weight'".
   std::string name() const;
@@ -52,7 +53,8 @@ class KVStore {
   /// Sums the arrays of each key, in dist_sync over all ranks. The sum goes to the updater, or else replaces
   /// the stored array. Of the keys that are ready to travel, those of higher priority go first.
   void push(Items values, int priority);
-  void pull(Items targets);
+  /// With `ignores_sparse`, sparse targets are left as they are, which is said once.
+  void pull(Items targets, bool ignores_sparse = false);
   void push_pull(Items values, Items targets, int priority);
   /// `init`, then `pull`.
   void broadcast(Items values, Items targets);
