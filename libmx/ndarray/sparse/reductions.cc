@@ -64,10 +64,10 @@ enum class Kind : uint8_t { sum, mean, square_sum };
 template <Kind kind, class T>
 void reduce_as(const SparseCall& call) {
   const Shape kept = kept_shape(call.op, call.in[0].type());
-  const auto count = static_cast<T>(call.in[0].shape().elements() / std::max<int64_t>(kept.elements(), 1));
+  const int64_t count = call.in[0].shape().elements() / kept.elements();
   const NDArray sums =
       sum_stored<T>(call.in[0], kept, [](T x) { return kind == Kind::square_sum ? x * x : x; });
-  finish<T>(sums, call.out, [&](T sum) { return kind == Kind::mean ? sum / count : sum; });
+  finish<T>(sums, call.out, [&](T sum) { return kind == Kind::mean ? sum / static_cast<T>(count) : sum; });
 }
 
 void square_sum_of_rows(const SparseCall& call) {
