@@ -26,21 +26,22 @@ bool spin_until(FunctionRef<bool()> is_done) {
 }  // namespace
 
 // Each member starts on a contiguous share, so that successive kernels find their data in its cache.
+// Others help from the far end, which leaves the owner its order.
 class Team::Job {
  public:
   Job(int members, int64_t tasks, Body body) : shares_(members), body_(body) {
     const auto start = [&](int64_t member) { return ((tasks * member) + members - 1) / members; };
-    for (int member = 0; member < members; ++member) shares_[member] = {start(member), start(member + 1)};
+    for (int member = 0; member < members; ++member)
+      shares_[member] = {start(member + 1) - start(member), start(member), start(member + 1)};
   }
 
   void work(int member) noexcept {
     try {
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(member + turn) % shares_.size()];
-        const std::atomic_ref next(share.next);
-        while (next < share.end) {
-          if (const int64_t task = next++; task < share.end) body_(task, member);
-        }
+        const std::atomic_ref unclaimed(share.unclaimed);
+        while (unclaimed > 0 && unclaimed-- > 0)
+          body_(turn == 0 ? share.next++ : --std::atomic_ref(share.end), member);
       }
     } catch (...) {
       if (!has_failed_.exchange(true)) failure_ = std::current_exception();
@@ -53,6 +54,7 @@ class Team::Job {
 
  private:
   struct alignas(64) Share {
+    int64_t unclaimed = 0;
     int64_t next = 0;
     int64_t end = 0;
   };

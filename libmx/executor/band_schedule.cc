@@ -10,7 +10,7 @@ namespace mx {
 namespace {
 
 // The rest of a core's cache is for weights, and for what streams through.
-size_t buffer_budget() { return core_cache_bytes() / 4; }
+size_t buffer_budget() { return core_cache_bytes() / 3; }
 
 }  // namespace
 
@@ -35,8 +35,11 @@ BandSchedule::BandSchedule(const Graph& graph, std::span<const Step* const> step
     for (axis = 0; axis + 1 < shape.rank() && bytes_for_band(1) > buffer_budget();) ++axis;
   }
   images = shape.product(0, axis);
+}
+
+int64_t BandSchedule::threads_per_image() const {
   const int64_t threads = team_size();
-  parts.resize(images >= 4 * threads ? 1 : std::min(shape[axis], threads / std::gcd(threads, images)));
+  return images >= 4 * threads ? 1 : std::min(rows_of(members.back()), threads / std::gcd(threads, images));
 }
 
 BandSchedule::Rows BandSchedule::rows_needed(const Member& member, size_t operand, Rows rows) {
@@ -50,9 +53,9 @@ size_t BandSchedule::row_bytes(const Member& member) const {
   return member.result.bytes() / member.result.shape.product(0, axis + 1);
 }
 
-BandSchedule::Rows BandSchedule::part_rows(int64_t part) const {
+BandSchedule::Rows BandSchedule::part_rows(int64_t part, int64_t parts) const {
   const int64_t rows = rows_of(members.back());
-  return {rows * part / std::ssize(parts), rows * (part + 1) / std::ssize(parts)};
+  return {rows * part / parts, rows * (part + 1) / parts};
 }
 
 // The rows of every member that go into `last`.
@@ -73,8 +76,8 @@ std::vector<BandSchedule::Rows> BandSchedule::rows_behind(Rows last) const {
 
 double BandSchedule::most_repetition() const {
   std::vector<double> shares(members.size());
-  for (int64_t part = 0; part < std::ssize(parts); ++part) {
-    const std::vector<Rows> needed = rows_behind(part_rows(part));
+  for (int64_t part = 0; part < threads_per_image(); ++part) {
+    const std::vector<Rows> needed = rows_behind(part_rows(part, threads_per_image()));
     for (size_t index = 0; index < members.size(); ++index)
       shares[index] += static_cast<double>(needed[index].end - needed[index].begin) /
                        static_cast<double>(rows_of(members[index]));
@@ -92,35 +95,20 @@ size_t BandSchedule::bytes_for_band(int64_t band) const {
   return bytes;
 }
 
-std::vector<BandSchedule::Action> BandSchedule::actions_for(Rows part, int64_t band) const {
-  std::vector<Action> actions;
-  std::vector<int64_t> done(members.size());
-  const int64_t count = part.end - part.begin;
-  const int64_t bands = ceil_div(count, band);
-  for (int64_t index = 0; index < bands; ++index) {
-    const std::vector<Rows> needed =
-        rows_behind({part.begin + (count * index / bands), part.begin + (count * (index + 1) / bands)});
-    for (size_t member = 0; member < members.size(); ++member) {
-      done[member] = std::max(done[member], needed[member].begin);
-      if (done[member] >= needed[member].end) continue;
-      actions.push_back({member, {done[member], needed[member].end}, needed[member].begin});
-      done[member] = needed[member].end;
-    }
-  }
-  return actions;
-}
-
 void BandSchedule::plan() {
   int64_t band = 1;
   for (int64_t step = std::bit_floor(static_cast<uint64_t>(rows_of(members.back()))); step > 0; step /= 2) {
     if (band + step <= rows_of(members.back()) && bytes_for_band(band + step) <= buffer_budget())
       band += step;
   }
+  const int64_t rows = rows_of(members.back());
+  const int64_t count =
+      std::min(rows, ceil_div(ceil_div(rows, band), threads_per_image()) * threads_per_image());
   std::vector<int64_t> most_rows(members.size());
-  for (int64_t part = 0; part < std::ssize(parts); ++part) {
-    parts[part] = actions_for(part_rows(part), band);
-    for (const Action& action : parts[part])
-      most_rows[action.member] = std::max(most_rows[action.member], action.rows.end - action.keep_from);
+  for (int64_t part = 0; part < count; ++part) {
+    const std::vector<Rows>& needed = bands.emplace_back(rows_behind(part_rows(part, count)));
+    for (size_t index = 0; index < members.size(); ++index)
+      most_rows[index] = std::max(most_rows[index], needed[index].end - needed[index].begin);
   }
   for (size_t index = 0; index + 1 < members.size(); ++index) {
     members[index].buffer_offset = buffer_bytes;

@@ -7,9 +7,8 @@ namespace mx {
 /// Steps of which only the last has its result read from outside, and the order in which to work through
 /// them.
 ///
-/// Values are seen as (images..., rows, rest...). A thread takes a part of one image's rows and goes through
-/// it in bands. Each inner value has a buffer of a few rows, where those that the next band needs again are
-/// kept.
+/// Values are seen as (images..., rows, rest...), and each image is cut into bands of rows. An inner value
+/// has a buffer of a few rows. A thread that goes on to the next band keeps those that it needs again.
 class BandSchedule {
  public:
   struct Operand {
@@ -31,16 +30,9 @@ class BandSchedule {
     int64_t end = 0;
   };
 
-  /// One member, run on some rows.
-  struct Action {
-    size_t member;
-    Rows rows;
-    int64_t keep_from;  ///< Its buffer's rows before this are no longer needed.
-  };
-
   BandSchedule(const Graph& graph, std::span<const Step* const> steps);
 
-  /// The most rows that any member computes, as a share of those that it has. Parts overlap.
+  /// The most rows that any member computes, as a share of those that it has, if threads share an image.
   double most_repetition() const;
   /// Chooses the height of the bands, and lays out the buffers.
   void plan();
@@ -53,14 +45,14 @@ class BandSchedule {
   ValueIds inputs;
   int axis = 1;  ///< Of the rows.
   int64_t images = 1;
-  std::vector<std::vector<Action>> parts;
+  std::vector<std::vector<Rows>> bands;  ///< The rows of each member that go into each band.
   size_t buffer_bytes = 0;
 
  private:
   int64_t rows_of(const Member& member) const { return member.result.shape[axis]; }
-  Rows part_rows(int64_t part) const;
+  Rows part_rows(int64_t part, int64_t parts) const;
+  int64_t threads_per_image() const;
   std::vector<Rows> rows_behind(Rows last) const;
-  std::vector<Action> actions_for(Rows part, int64_t band) const;
   size_t bytes_for_band(int64_t band) const;
 };
 

@@ -37,10 +37,14 @@ class Bands {
  public:
   explicit Bands(BandSchedule schedule) : schedule_(std::move(schedule)) {
     BandOperators operators;
-    for (const std::vector<BandSchedule::Action>& actions : schedule_.parts) {
-      operators_.emplace_back();
-      for (const BandSchedule::Action& action : actions)
-        operators_.back().push_back(operators.of(schedule_.members[action.member], action.rows));
+    for (size_t band = 0; band < schedule_.bands.size(); ++band) {
+      for (const bool continues : {false, true}) {
+        for (size_t index = 0; index < schedule_.members.size(); ++index) {
+          const Rows rows = new_rows(band, index, continues);
+          operators_.push_back(rows.begin < rows.end ? operators.of(schedule_.members[index], rows)
+                                                     : nullptr);
+        }
+      }
     }
   }
 
@@ -51,40 +55,50 @@ class Bands {
     // The same size for most schedules, so that a thread gets the memory that its cache already holds.
     const int64_t room = std::max(core_cache_bytes(), static_cast<int64_t>(schedule_.buffer_bytes));
     const Scratch<char> buffers(room * threads);
-    const int64_t parts = std::ssize(schedule_.parts);
-    parallel_tasks(schedule_.images * parts, threads, [&](int64_t task, int member) {
-      run_part(call, task / parts, task % parts, buffers.data() + (member * room));
+    SmallVector<int64_t, 16> next_tasks(threads, -1);
+    const int64_t bands = std::ssize(schedule_.bands);
+    parallel_tasks(schedule_.images * bands, threads, [&](int64_t task, int member) {
+      const bool continues = std::exchange(next_tasks[member], task + 1) == task;
+      run_band(call, task / bands, task % bands, continues, buffers.data() + (member * room));
     });
   }
 
  private:
-  void run_part(const KernelCall& call, int64_t image, int64_t part, char* buffers) const {
-    SmallVector<int64_t, 16> first_rows(schedule_.members.size());
-    const auto buffered = [&](size_t index, Rows rows) {
+  Rows new_rows(size_t band, size_t member, bool continues) const {
+    Rows rows = schedule_.bands[band][member];
+    if (continues && band > 0) rows.begin = std::max(rows.begin, schedule_.bands[band - 1][member].end);
+    return rows;
+  }
+
+  void run_band(const KernelCall& call, int64_t image, size_t band, bool continues, char* buffers) const {
+    const auto buffered = [&](size_t index, Rows rows, size_t held_band) {
       const Member& maker = schedule_.members[index];
-      char* const data =
-          buffers + maker.buffer_offset + ((rows.begin - first_rows[index]) * schedule_.row_bytes(maker));
-      return View{data, band_shape(maker.result.shape, rows), maker.result.dtype};
+      const int64_t skipped = rows.begin - schedule_.bands[held_band][index].begin;
+      return View{buffers + maker.buffer_offset + (skipped * schedule_.row_bytes(maker)),
+                  band_shape(maker.result.shape, rows), maker.result.dtype};
     };
-    auto op = operators_[part].begin();
-    for (const auto& [index, rows, keep_from] : schedule_.parts[part]) {
+    const size_t count = schedule_.members.size();
+    for (size_t index = 0; index < count; ++index) {
       const Member& member = schedule_.members[index];
+      const Rows rows = new_rows(band, index, continues);
+      if (const int64_t first = schedule_.bands[band][index].begin; first < rows.begin) {
+        const View kept = buffered(index, {first, rows.begin}, band - 1);
+        std::memmove(buffers + member.buffer_offset, kept.data, kept.bytes());
+      }
+      if (rows.begin >= rows.end) continue;
       SmallVector<View, 8> in;
       for (const BandSchedule::Operand& operand : member.operands) {
         const Rows needed = BandSchedule::rows_needed(member, in.size(), rows);
         const bool is_cut = !member.window || in.empty() || operand.type.shape == member.result.shape;
-        in.push_back(operand.member >= 0
-                         ? buffered(operand.member, needed)
-                         : (is_cut ? cut(call.in[operand.input], image, needed) : call.in[operand.input]));
+        if (operand.member >= 0) {
+          in.push_back(buffered(operand.member, needed, band));
+        } else {
+          in.push_back(is_cut ? cut(call.in[operand.input], image, needed) : call.in[operand.input]);
+        }
       }
-      const bool is_last = index + 1 == schedule_.members.size();
-      if (!is_last && keep_from < rows.begin) {
-        const View kept = buffered(index, {keep_from, rows.begin});
-        std::memmove(buffers + member.buffer_offset, kept.data, kept.bytes());
-      }
-      first_rows[index] = keep_from;
-      const View out = is_last ? cut(call.out[0], image, rows) : buffered(index, rows);
-      (*op++)->run({in, {&out, 1}, call.is_training});
+      const View out = index + 1 == count ? cut(call.out[0], image, rows) : buffered(index, rows, band);
+      operators_[(((2 * band) + (continues ? 1 : 0)) * count) + index]->run(
+          {in, {&out, 1}, call.is_training});
     }
   }
 
@@ -108,7 +122,7 @@ class Bands {
   }
 
   BandSchedule schedule_;
-  std::vector<std::vector<OperatorRef>> operators_;  // for each action
+  std::vector<OperatorRef> operators_;  // by band, whether it continues, and member
 };
 
 struct InBands {

@@ -59,7 +59,7 @@ class BandFormer {
 
   // Smaller values stay in the cores' caches as they are.
   bool is_large(ValueId id) const {
-    return static_cast<int64_t>(graph_.types[id].bytes()) > core_cache_bytes() / 2 * team_size();
+    return static_cast<int64_t>(graph_.types[id].bytes()) > core_cache_bytes() / 4 * team_size();
   }
 
   // How often the group reads `id` row by row.

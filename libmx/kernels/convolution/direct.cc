@@ -32,6 +32,9 @@ class DirectRun {
         pixels < 64 * int64_t{threads} && (panels % threads == 0 || panels >= 4 * int64_t{threads});
     int64_t bands = ceil_div(pixels, most_band_pixels);
     if (!shares_weights) bands = std::min(pixels, ceil_div(bands, threads) * threads);
+    // A few tasks each let a quick thread help a slow one.
+    while (!shares_weights && threads > 1 && bands * panels < 4 * int64_t{threads} && pixels / bands >= 96)
+      bands *= 2;
     const bool weights_stay_cached = layout_.elements() * int64_t{sizeof(float)} < core_cache_bytes() / 2;
     parallel_tasks(bands * panels, threads, [&](int64_t task, int /*member*/) {
       const int64_t band = shares_weights ? task % bands : task / panels;

@@ -28,17 +28,26 @@ MX_INLINE inline Vector load_of_block(const float* from, int vector, const Acces
   return vector + 1 == vectors ? last.load(from + (vector * lanes)) : AllLanes::load(from + (vector * lanes));
 }
 
+/// Keeps the compiler from giving each vector of a row a pointer of its own, for which it has no registers.
+MX_INLINE inline const float* opaque(const float* address) {
+  asm("" : "+r"(address));
+  return address;
+}
+
 template <int rows>
 [[gnu::noinline]] void multiply_rows_by_column(const Product& product, const Row* tile) {
   const int64_t right_stride = padded(product.columns);
   for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
     Block<rows, vectors> sums{};
     for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
-      const float* const left = product.left + term->left + first;
-      const float* const right = product.right + (term->right * right_stride) + first;
-      sums.for_each([&](auto row, auto vector) MX_INLINE {
-        sums.values[row][vector] += load_of_block<vectors>(left + tile[row].left, vector, last) *
-                                    AllLanes::load(right + (vector * lanes));
+      const float* const left = opaque(product.left + first + term->left);
+      const float* const right = opaque(product.right + first + (term->right * right_stride));
+      unrolled<rows>([&](auto row) MX_INLINE {
+        const float* const own = opaque(left + tile[row].left);
+        unrolled<vectors>([&](auto vector) MX_INLINE {
+          sums.values[row][vector] +=
+              load_of_block<vectors>(own, vector, last) * AllLanes::load(right + (vector * lanes));
+        });
       });
     }
     sums.store(product.to, first, [&](int row) MX_INLINE { return tile[row].target; }, last);
@@ -46,11 +55,13 @@ template <int rows>
 }
 
 inline void multiply_by_column(const Product& product) {
-  constexpr int rows = 4;
-  int64_t row = 0;
-  for (; row + rows <= product.row_count; row += rows)
-    multiply_rows_by_column<rows>(product, product.rows + row);
-  for (; row < product.row_count; ++row) multiply_rows_by_column<1>(product, product.rows + row);
+  constexpr int most = 6;
+  for (int64_t row = 0, tiles = (product.row_count + most - 1) / most; tiles > 0; --tiles) {
+    const int64_t count = tiles > 2 ? most : (product.row_count - row) / tiles;
+    with_constant<most>(
+        count, [&](auto rows) MX_INLINE { multiply_rows_by_column<rows>(product, product.rows + row); });
+    row += count;
+  }
 }
 
 inline void maximum_by_column(const Product& product) {
