@@ -6,93 +6,137 @@ import subprocess
 import sys
 from pathlib import Path
 
+import networks
 import numpy as np
 import pytest
 
 import mx
+from random_graphs import fill, random_graph, run_twice
 
-PASSES = ("layout", "duplicates", "fusion", "constants", "memory_reuse")
+PASSES = ("layout", "duplicates", "fusion", "concat", "recompute", "constants", "bands", "memory_reuse")
 SHAPE = (2, 8, 6, 6)
+MODES = [(False, "null"), (True, "write"), (False, "add")]
 
 
-def random_graph(random):
-    """Layers that keep one shape, wired at random: values have many readers, and weights are shared."""
-    shared = mx.sym.var("shared_weight")
-
-    def convolution(x, size, **options):
-        window = {"kernel": (size, size), "pad": (size // 2, size // 2)}
-        return mx.sym.Convolution(x, num_filter=8, no_bias=bool(random.integers(2)), **window, **options)
-
-    def dense(x):
-        return mx.sym.FullyConnected(x, num_hidden=6, flatten=False)
-
-    layers = [
-        lambda x, _: convolution(x, 1),
-        lambda x, _: convolution(x, 3, num_group=int(random.choice([1, 2, 8]))),
-        lambda x, _: convolution(x, 3, weight=shared),
-        lambda x, _: mx.sym.BatchNorm(convolution(x, 3), fix_gamma=bool(random.integers(2))),
-        lambda x, y: mx.sym.relu(mx.sym.BatchNorm(convolution(x, 1)) + y),
-        lambda x, y: convolution(x, 1) + convolution(y, 3),
-        lambda x, _: convolution(x, 3) + x,
-        lambda x, y: mx.sym.tanh(y + dense(x)),
-        lambda x, _: mx.sym.BatchNorm(dense(x), axis=int(random.choice([1, -1])), fix_gamma=False),
-        lambda x, _: mx.sym.Deconvolution(x, kernel=(3, 3), pad=(1, 1), num_filter=8, no_bias=False),
-        lambda x, _: mx.sym.Activation(x, act_type=random.choice(["relu", "sigmoid", "tanh"])),
-        lambda x, _: mx.sym.LeakyReLU(x, act_type=random.choice(["leaky", "prelu"])),
-        lambda x, _: mx.sym.clip(x, -0.3, 0.6),
-        lambda x, _: mx.sym.Pooling(x, kernel=(3, 3), pad=(1, 1), pool_type="avg"),
-        lambda x, y: mx.sym.broadcast_mul(x, mx.sym.Pooling(y, global_pool=True, pool_type="avg")),
-        lambda x, y: convolution(mx.sym.concat(x, y), 1),
-        lambda x, y: x - y,
-        lambda x, _: x + x,
-        lambda x, _: x.transpose(0, 1, 3, 2),
-        lambda x, _: x.transpose(0, 2, 3, 1).softmax().transpose(0, 3, 1, 2),
-        lambda x, _: x.reshape((2, -1)).reshape(SHAPE),
-        lambda x, _: mx.sym.BlockGrad(x),
-    ]
-    values = [mx.sym.var("data")]
-    with mx.name.NameManager():
-        values.append(convolution(values[0], 3))
-        for _ in range(12):
-            recent, other = (
-                values[-min(len(values), int(random.integers(1, 3)))],
-                values[random.integers(len(values))],
-            )
-            values.append(layers[random.integers(len(layers))](recent, other))
-    extra = [values[index] for index in random.integers(len(values), size=random.integers(3))]
-    return mx.sym.Group([values[-1], values[1], *extra] if random.integers(2) else [values[-1], *extra])
+@pytest.fixture
+def set_threads():
+    """Whether a value is large enough for bands depends on how many caches share it."""
+    yield mx._abi.lib.MXSetNumOMPThreads
+    mx._abi.lib.MXSetNumOMPThreads(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
 
 
-def fill(executor, random, share=1.0):
-    for name, array in {**executor.arg_dict, **executor.aux_dict}.items():
-        if random.random() < share:
-            low, high = (0.5, 1.5) if name.endswith(("var", "gamma")) else (-0.3, 0.3)
-            array[:] = random.uniform(low, high, array.shape)
-
-
-def run_twice(symbol, seed, is_training, grad_req):
-    """All that two passes leave behind, with some weights changed in between."""
-    random = np.random.default_rng(seed)
-    executor = symbol.simple_bind(grad_req=grad_req, data=SHAPE)
-    results = []
-    for share in (1.0, 0.3):
-        fill(executor, random, share)
-        outputs = executor.forward(is_training)
-        executor.backward([mx.nd.array(random.uniform(-1, 1, SHAPE)) for _ in outputs])
-        gradients = [gradient for gradient in executor.grad_arrays if gradient is not None]
-        results += [array.asnumpy() for array in (*outputs, *gradients, *executor.aux_arrays)]
-    return results
-
-
-@pytest.mark.parametrize(("is_training", "grad_req"), [(False, "null"), (True, "write"), (False, "add")])
-@pytest.mark.parametrize("seed", range(40))
-def test_random_graphs_agree_with_their_plain_form(seed, is_training, grad_req, monkeypatch):
-    symbol = random_graph(np.random.default_rng(seed))
-    optimised = run_twice(symbol, seed, is_training, grad_req)
-    monkeypatch.setenv("MX_DISABLE", ",".join(PASSES))
-    for got, want in zip(optimised, run_twice(symbol, seed, is_training, grad_req), strict=True):
+def compare_with_plain(symbol, shape, seed, mode, disabled, monkeypatch):
+    monkeypatch.delenv("MX_DISABLE", raising=False)
+    optimised, plan = run_twice(symbol, shape, seed, *mode)
+    monkeypatch.setenv("MX_DISABLE", ",".join(disabled))
+    for got, want in zip(optimised, run_twice(symbol, shape, seed, *mode)[0], strict=True):
         # A gradient that cancels to zero, as a bias before BatchNorm does, is all rounding.
-        np.testing.assert_allclose(got, want, rtol=0, atol=1e-4 * max(1, np.abs(want).max()))
+        assert np.abs(got - want).max() <= 1e-4 * max(1, np.abs(want).max())
+    return plan
+
+
+@pytest.mark.parametrize("mode", MODES, ids=str)
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs_agree_with_their_plain_form(seed, mode, monkeypatch):
+    compare_with_plain(random_graph(SHAPE, seed), SHAPE, seed, mode, (*PASSES, "winograd"), monkeypatch)
+
+
+@pytest.mark.parametrize(
+    ("shape", "threads"), [((1, 20, 150, 140), 3), ((3, 16, 86, 70), 2), ((9, 24, 30, 22), 1)], ids=str
+)
+def test_large_random_graphs_agree_with_their_plain_form(shape, threads, set_threads, monkeypatch):
+    set_threads(threads)
+    plans = ""
+    for seed in range(12):
+        symbol = random_graph(shape, seed, depth=7)
+        plans += compare_with_plain(symbol, shape, seed, MODES[0], (*PASSES, "winograd"), monkeypatch)
+        # Among so many values, any change of rounding flips a rectifier. These two passes change none.
+        if seed < 4:
+            compare_with_plain(symbol, shape, seed, MODES[1], ("bands", "recompute"), monkeypatch)
+    for sign in ("_internal_in_bands", "target_first", "source_first", "winograd"):
+        assert sign in plans
+
+
+def outputs_of(symbol, **shapes):
+    executor = symbol.simple_bind(grad_req="null", **shapes)
+    fill(executor, np.random.default_rng(0))
+    return executor.forward()[0].asnumpy(), executor.debug_str()
+
+
+@pytest.mark.parametrize("name", ["resnet", "mobilenet_v2", "squeezenet", "densenet"])
+def test_standard_networks_agree_with_their_plain_form(name, monkeypatch):
+    symbol = getattr(networks, name)(mx, *([50] if name == "resnet" else []))
+    got, _ = outputs_of(symbol, data=(1, 3, 224, 224))
+    monkeypatch.setenv("MX_DISABLE", ",".join((*PASSES, "winograd")))
+    want, _ = outputs_of(symbol, data=(1, 3, 224, 224))
+    assert np.abs(got - want).max() <= 1e-4 * np.abs(want).max()
+
+
+@pytest.mark.parametrize("shape", [(3_000_001,), (2, 3, 500_000), (5, 7, 300, 111)], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
+def test_a_chain_of_elementwise_steps_is_one_step(shape, dtype, set_threads):
+    set_threads(2)
+    random = np.random.default_rng(0)
+    shapes = {"x": shape, "row": shape[-1:], "column": (*shape[:-1], 1)}
+    arrays = {name: random.integers(-5, 5, sizes).astype(dtype) for name, sizes in shapes.items()}
+    x, row, column = (mx.sym.var(name) for name in shapes)
+    shifted = mx.sym.broadcast_add(x, row)
+    symbol = mx.sym.broadcast_mul(mx.sym.abs(shifted), column) - shifted
+    executor = mx.bind(symbol, args={name: mx.nd.array(array, dtype=dtype) for name, array in arrays.items()})
+    total = arrays["x"] + arrays["row"]
+    assert np.array_equal(executor.forward()[0].asnumpy(), np.abs(total) * arrays["column"] - total)
+    assert "Arena: 0 bytes" in executor.debug_str()
+
+
+def test_training_keeps_one_value_for_each_normalised_layer(monkeypatch):
+    def arena_bytes():
+        plan = net.simple_bind(data=(4, 16, 16, 16)).debug_str()
+        return int(plan.partition("Arena: ")[2].split()[0])
+
+    net = mx.sym.var("data")
+    for _ in range(20):
+        net = mx.sym.relu(mx.sym.BatchNorm(mx.sym.Convolution(net, kernel=(1, 1), num_filter=16)))
+    value_bytes = 4 * 4 * 16**3
+    assert arena_bytes() < 26 * value_bytes
+    monkeypatch.setenv("MX_DISABLE", "recompute")
+    assert arena_bytes() > 40 * value_bytes
+
+
+def rounded_to_bfloat16(values):
+    bits = values.astype("f").view(np.uint32)
+    return ((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view("f")
+
+
+@pytest.mark.parametrize("channels", [3, 16, 45])
+@pytest.mark.parametrize("layer", ["convolution", "dense"])
+def test_bfloat16_rounds_the_factors_and_nothing_else(layer, channels, monkeypatch):
+    x, w, b = (mx.sym.var(name) for name in "xwb")
+    window = {"kernel": (3, 2), "stride": (2, 1), "pad": (1, 1)}
+    symbol = {
+        "convolution": mx.sym.Convolution(x, w, b, num_filter=70, **window),
+        "dense": mx.sym.FullyConnected(x, w, b, num_hidden=70),
+    }[layer].relu()
+    random = np.random.default_rng(0)
+    shapes = symbol.infer_shape(x=(2, channels, 9, 7))[0]
+    values = {name: random.uniform(-1, 1, shape) for name, shape in zip("xwb", shapes, strict=True)}
+    arrays = {name: mx.nd.array(array, dtype="f") for name, array in values.items()}
+    exact = symbol.eval(**arrays)[0].asnumpy()
+    rounded = arrays | {name: mx.nd.array(rounded_to_bfloat16(values[name])) for name in "xw"}
+    from_rounded = symbol.eval(**rounded)[0].asnumpy()
+    assert np.abs(exact - from_rounded).max() > 1e-3
+
+    monkeypatch.setenv("MX_INFERENCE_PRECISION", "bfloat16")
+    has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text() and "MX_MAX_ISA" not in os.environ
+    got = mx.bind(symbol, args=arrays).forward()[0].asnumpy()
+    np.testing.assert_allclose(got, from_rounded if has_bfloat16 else exact, rtol=0, atol=1e-4)
+    training = mx.bind(symbol, args=arrays).forward(is_train=True)[0].asnumpy()
+    np.testing.assert_allclose(training, exact, rtol=0, atol=1e-4)
+
+
+def test_an_unknown_precision_is_refused(monkeypatch):
+    monkeypatch.setenv("MX_INFERENCE_PRECISION", "half")
+    with pytest.raises(mx.MXNetError, match="must be float32 or bfloat16"):
+        plan_of(residual_block())
 
 
 def residual_block():
@@ -114,7 +158,7 @@ def test_a_residual_block_becomes_two_steps_between_two_transposes():
     assert steps == ["transpose", "_internal_packed_convolve", "_internal_packed_convolve", "transpose"]
 
 
-@pytest.mark.parametrize("name", PASSES)
+@pytest.mark.parametrize("name", ["layout", "duplicates", "fusion", "constants", "memory_reuse"])
 def test_each_pass_can_be_switched_off(name, monkeypatch):
     block = residual_block()
     symbol = mx.sym.exp(block) * mx.sym.exp(block)
@@ -168,8 +212,8 @@ def test_executors_on_the_same_weights_pack_them_once():
         mx.nd.waitall()
         return mx.runtime.memory_statistics().used_bytes
 
-    layer = mx.sym.FullyConnected(mx.sym.var("x"), mx.sym.var("w"), num_hidden=512, no_bias=True)
-    arrays = {"x": mx.nd.ones((1, 512)), "w": mx.nd.ones((512, 512))}
+    layer = mx.sym.Convolution(mx.sym.var("x"), mx.sym.var("w"), kernel=(1, 1), num_filter=512, no_bias=True)
+    arrays = {"x": mx.nd.ones((1, 512, 1, 1)), "w": mx.nd.ones((512, 512, 1, 1))}
     first, second = (mx.bind(layer, args=arrays) for _ in range(2))
     before = used_after_forward(first)
     assert used_after_forward(second) - before < arrays["w"].size
