@@ -5,7 +5,6 @@
 
 #include <array>
 #include <condition_variable>
-#include <csignal>
 #include <cstdlib>
 #include <deque>
 #include <mutex>
@@ -15,6 +14,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
+#include "mx/common/threads.h"
 #include "mx/storage/device.h"
 
 namespace mx::engine {
@@ -35,17 +35,6 @@ bool wants_naive_engine() {
       type.empty() || type == "NaiveEngine" || type == "ThreadedEngine" || type == "ThreadedEnginePerDevice",
       "MXNET_ENGINE_TYPE is '", type, "'; it must be NaiveEngine, ThreadedEngine or ThreadedEnginePerDevice");
   return type == "NaiveEngine";
-}
-
-// Signals belong to the host program's threads.
-std::thread start_without_signals(const std::function<void()>& body) {
-  return std::thread([body] {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM}) sigaddset(&signals, signal);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-    body();
-  });
 }
 
 // With a team of one there is nothing to take turns for.
@@ -350,7 +339,7 @@ void shut_down_if_started() {
 }
 
 // An exit handler runs only after the globals made since it was registered are destroyed, and queued
-// work may use those of oneDNN. The exiting thread's thread_local objects go before all of them.
+// work may use those. The exiting thread's thread_local objects go before all of them.
 struct ExitWatch {
   ~ExitWatch() {
     if (gettid() == getpid()) shut_down_if_started();

@@ -49,7 +49,8 @@ class Joiner {
     if (!step.op->traits().is_concatenation) return false;
     const TensorType& result = source_.types[step.outputs[0]];
     // Convolutions count their offsets in 32 bits.
-    return result.dtype == DType::float32 && result.shape.elements() < (int64_t{1} << 31) && channels_of(step.inputs[0]) != result.shape.back();
+    return result.dtype == DType::float32 && result.shape.elements() < (int64_t{1} << 31) &&
+           channels_of(step.inputs[0]) != result.shape.back();
   }
 
   void find_homes() {

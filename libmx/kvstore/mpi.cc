@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 
 #include <array>
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <numeric>
@@ -11,6 +10,7 @@
 
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
+#include "mx/common/threads.h"
 
 namespace mx::kvstore::mpi {
 namespace {
@@ -140,11 +140,7 @@ void wait(Request request, Clock::duration limit) {
 }
 
 std::thread start_thread(const std::function<void()>& body) {
-  return std::thread([body] {
-    sigset_t signals;
-    sigemptyset(&signals);
-    for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGCHLD, SIGALRM}) sigaddset(&signals, signal);
-    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  return start_without_signals([body] {
     try {
       body();
     } catch (const std::exception& error) {

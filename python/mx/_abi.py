@@ -35,24 +35,12 @@ T = TypeVar("T")
 FilePath = str | os.PathLike[str]
 
 
-def _load_library() -> ctypes.CDLL:
-    # By default an OpenMP thread spins for milliseconds while it waits. On a busy machine that starves
-    # the very thread it waits for. The runtime reads this setting once, as it is loaded.
-    if "GOMP_SPINCOUNT" in os.environ or "OMP_WAIT_POLICY" in os.environ:
-        return ctypes.CDLL(str(LIBRARY_PATH))
-    os.environ["GOMP_SPINCOUNT"] = "10000"
-    try:
-        return ctypes.CDLL(str(LIBRARY_PATH))
-    finally:
-        del os.environ["GOMP_SPINCOUNT"]
-
-
 class _Library:
     """The C functions, with the argument types of the library's own list. A failure raises MXNetError."""
 
     def __init__(self) -> None:
         try:
-            self._shared_object = _load_library()
+            self._shared_object = ctypes.CDLL(str(LIBRARY_PATH))
         except OSError as error:
             raise ImportError(f"{error}. In a checkout, run './dev build' or 'pip install .'") from error
 
