@@ -1,5 +1,6 @@
 #include "team.h"
 
+#include <array>
 #include <chrono>
 #include <exception>
 
@@ -53,10 +54,11 @@ class Team::Job {
   }
 
  private:
-  struct alignas(64) Share {
+  struct Share {
     int64_t unclaimed = 0;
     int64_t next = 0;
     int64_t end = 0;
+    std::array<int64_t, 13> padding;  // keeps shares on different cache lines
   };
 
   SmallVector<Share, 16> shares_;

@@ -10,8 +10,9 @@
 namespace mx {
 namespace {
 
-constexpr int64_t most_block_rows = 384;
+constexpr int64_t most_block_rows = 768;
 constexpr int64_t most_block_columns = 128;
+constexpr int64_t most_block_elements = 384 * most_block_columns;
 constexpr int64_t most_chunk_terms = 384;
 // The rows of the left operand that meet every panel of a block before the next ones are read.
 constexpr int64_t band_rows = 48;
@@ -40,20 +41,22 @@ class BlockedProduct {
   void run(const Destination& to) const {
     const int threads = threads_for(cost() / 2);
     const int64_t panels = ceil_div(sizes_.columns, kernels_.panel);
-    int64_t row_blocks = ceil_div(sizes_.rows, most_block_rows);
+    // Sharing out columns repeats no packing, but each thread reads all of the left operand.
+    const bool shares_columns =
+        panels >= threads && (sizes_.columns >= sizes_.rows || (transposes_result_ && panels % threads == 0));
     int64_t column_blocks = ceil_div(sizes_.columns, most_block_columns);
-    // Sharing out columns repeats no packing, but reads the left operand again.
-    if (sizes_.columns >= sizes_.rows && panels >= threads) {
-      column_blocks = ceil_div(column_blocks, threads) * threads;
-    } else if (row_blocks * column_blocks < 4 * int64_t{threads}) {
-      while (row_blocks * column_blocks % threads != 0) ++row_blocks;
-    }
-    const int64_t rows = ceil_div(sizes_.rows, row_blocks);
+    if (shares_columns) column_blocks = ceil_div(column_blocks, threads) * threads;
     const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
     column_blocks = ceil_div(sizes_.columns, columns);
-    parallel_tasks(ceil_div(sizes_.rows, rows) * column_blocks, threads, [&](int64_t task, int /*member*/) {
-      const int64_t row = task / column_blocks * rows;
-      const int64_t column = task % column_blocks * columns;
+    int64_t row_blocks = ceil_div(sizes_.rows, std::min(most_block_rows, most_block_elements / columns));
+    while (!shares_columns && row_blocks * column_blocks % threads != 0 &&
+           row_blocks * column_blocks < 4 * int64_t{threads})
+      ++row_blocks;
+    const int64_t rows = ceil_div(sizes_.rows, row_blocks);
+    row_blocks = ceil_div(sizes_.rows, rows);
+    parallel_tasks(row_blocks * column_blocks, threads, [&](int64_t task, int /*member*/) {
+      const int64_t row = rows * (shares_columns ? task % row_blocks : task / column_blocks);
+      const int64_t column = columns * (shares_columns ? task / row_blocks : task % column_blocks);
       run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
                 to);
     });
@@ -69,7 +72,7 @@ class BlockedProduct {
 
   void run_block(const Block& block, const Destination& to) const {
     constexpr int64_t packed_count = most_chunk_terms * most_block_columns;
-    float* const packed = thread_workspace(packed_count + (most_block_rows * most_block_columns));
+    float* const packed = thread_workspace(packed_count + most_block_elements);
     if (!transposes_result_) return multiply(block, packed, to.from(block.first_row, block.first_column));
     const Destination sums{packed + packed_count, whole_vectors(block.columns)};
     multiply(block, packed, sums);
@@ -97,11 +100,12 @@ class BlockedProduct {
       pack(block, first, depth, packed);
       const Destination part = to.for_part(index == 0, index + 1 == chunks);
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
-        count = block.rows - row < 2 * band_rows ? block.rows - row : band_rows;
+        count = block.rows - row < 2 * band_rows || block.columns <= kernels_.panel ? block.rows - row
+                                                                                    : band_rows;
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
           kernels_.multiply({left_.data + (first * term_step), &rows[row], count, packed + (column * depth),
                              std::min(kernels_.panel, block.columns - column), terms.data(), depth,
-                             part.from(0, column)});
+                             part.from(0, column), nullptr, 0, column == 0});
         }
       }
     }

@@ -35,6 +35,7 @@ struct Product {
   Destination to;
   const float* ahead = nullptr;  ///< Memory to fetch into the cache meanwhile.
   int64_t ahead_count = 0;
+  bool is_left_cold = true;  ///< Whether to fetch each tile's rows during the tile before.
 };
 
 /// Winograd's F(4x4, 3x3) turns a patch of 6x6 pixels into a tile of 4x4, through as many products as the

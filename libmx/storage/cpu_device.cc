@@ -22,10 +22,11 @@ class CpuDevice final : public Device {
   void* allocate(size_t bytes) override {
     constexpr size_t huge_page = size_t{2} << 20;
     if (bytes < huge_page) return std::aligned_alloc(memory_alignment, bytes);
-    // Huge pages save faults and address translations. The tail gets small ones, so no memory is wasted.
+    // Huge pages save faults and address translations. The last ninth may be the pool's rounding, which only
+    // small pages leave untouched.
     void* memory = nullptr;
     if (posix_memalign(&memory, huge_page, bytes) != 0) return nullptr;
-    madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+    madvise(memory, bytes / 9 * 8 / huge_page * huge_page, MADV_HUGEPAGE);
     return memory;
   }
   void release(void* memory) override { std::free(memory); }

@@ -41,12 +41,13 @@ class DirectRun {
       const int64_t panel = shares_weights ? task / bands : task % panels;
       const bool looks_ahead = !weights_stay_cached || shares_weights || band % ceil_div(bands, threads) == 0;
       run_task(pixels * band / bands, pixels * (band + 1) / bands, panel / layout_.panels(),
-               panel % layout_.panels(), looks_ahead);
+               panel % layout_.panels(), shares_weights, looks_ahead);
     });
   }
 
  private:
-  void run_task(int64_t begin, int64_t end, int64_t group, int64_t panel, bool looks_ahead) const {
+  void run_task(int64_t begin, int64_t end, int64_t group, int64_t panel, bool shares_weights,
+                bool looks_ahead) const {
     const Regions& regions = tables_->regions;
     std::array<Row, most_band_pixels> rows;
     Row* next = rows.data();
@@ -58,6 +59,10 @@ class DirectRun {
     const int64_t columns = layout_.columns_of(panel);
     const int64_t per_channel = layout_.taps * whole_vectors(columns);
     const Destination to = to_.from(0, (group * layout_.columns) + (panel * layout_.panel));
+    // Later panels find the band in the cache, unless it is too large or they start a thread's share.
+    const bool is_source_cold =
+        panel == 0 || shares_weights ||
+        (end - begin) * layout_.channels * layout_.taps * int64_t{sizeof(float)} > core_cache_bytes() / 2;
     const float* weights = packed_ + layout_.offset_of(group, panel);
     for (int64_t channel = 0; channel < layout_.channels; channel += tables_->chunk_channels) {
       const bool is_last = channel + tables_->chunk_channels >= layout_.channels;
@@ -71,7 +76,8 @@ class DirectRun {
         const std::vector<Term>& terms = (is_last ? tables_->of_last_chunk : tables_->of_chunk)[region];
         multiply_({source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
                    terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
-                   next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin)});
+                   next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin),
+                   is_source_cold});
         done += count;
       });
       weights = next_weights;

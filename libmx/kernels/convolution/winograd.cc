@@ -81,7 +81,7 @@ class Fetches {
 };
 
 /// What a thread holds, partly from its earlier tasks.
-struct alignas(64) Workspace {
+struct Workspace {
   float* patches = nullptr;  ///< (chunk, position, tile, channel)
   float* sums = nullptr;     ///< (position, tile, column)
   float* weights = nullptr;  ///< (slot, position, channel, column)
@@ -175,7 +175,8 @@ class WinogradRun {
         const std::span<const float> ahead = fetches.next();
         kernels_.multiply({patches_of(chunk, space) + (position * sizes_.patch_stride), rows_.data(), count,
                            weights + (position * sizes_.weight_stride), width, terms_.data(), channels,
-                           sums.for_part(chunk == 0, false), ahead.data(), std::ssize(ahead)});
+                           sums.for_part(chunk == 0, false), ahead.data(), std::ssize(ahead),
+                           !sizes_.keeps_weights});
       }
     }
   }

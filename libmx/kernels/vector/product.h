@@ -19,7 +19,7 @@ struct FloatArithmetic {
 struct Lookahead {
   const char* next;
   int64_t step;
-  const float* left[8];  ///< The rows of the next tile, which take turns.
+  int64_t later_rows;
 };
 
 template <class Arithmetic, int rows, int vectors>
@@ -41,7 +41,7 @@ template <class Arithmetic, int rows, int vectors>
   const char* ahead = lookahead.next;
   const int64_t ahead_step = lookahead.step;
   const Term* const end = product.terms + product.term_count;
-  for (const Term* term = product.terms; term != end; ++term) {
+  const auto add_term = [&](const Term* term) MX_INLINE {
     const float* const weights = right + (int64_t{term->right} * vectors * lanes);
     const int64_t offset = term->left;
     Vector factors[vectors];
@@ -51,9 +51,21 @@ template <class Arithmetic, int rows, int vectors>
       Vector& sum = sums.values[row][vector];
       sum = Arithmetic::multiply_add(splat(left[row][offset]), factors[vector], sum);
     });
-    __builtin_prefetch(lookahead.left[reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 8] + offset, 0, 2);
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step;
+  };
+  if (lookahead.later_rows == 0) {
+    for (const Term* term = product.terms; term != end; ++term) add_term(term);
+  } else {
+    // The rows of the next tile take turns at being fetched.
+    const float* next[8];
+    unrolled<8>([&](auto row) MX_INLINE {
+      next[row] = product.left + tile[row < lookahead.later_rows ? rows + row : 0].left;
+    });
+    for (const Term* term = product.terms; term != end; ++term) {
+      __builtin_prefetch(next[reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 8] + term->left, 0, 2);
+      add_term(term);
+    }
   }
   sums.store(
       product.to, 0, [&](int row) MX_INLINE { return tile[row].target; },
@@ -79,9 +91,7 @@ void multiply(const Product& product) {
     const Row* tile = product.rows;
     for (int64_t index = 0; index < tiles; ++index) {
       const int64_t count = shortest + (index < longer_tiles ? 1 : 0);
-      const int64_t last = product.rows + product.row_count - tile - 1;
-      for (int row = 0; row < 8; ++row)
-        lookahead.left[row] = product.left + tile[smaller(last, count + row)].left;
+      if (product.is_left_cold) lookahead.later_rows = product.rows + product.row_count - (tile + count);
       with_constant<most>(count, [&](auto rows) MX_INLINE {
         multiply_tile<Arithmetic, rows, vectors>(product, tile, lookahead);
       });
