@@ -81,7 +81,7 @@ def _training(name, group, network, shape, labels, classes):
 
     model = (with_loss, {"data": shape, "label": (labels,)}, {"label": classes})
     # What is compared is how the outputs move, and rounding flips some ReLUs in a deep network.
-    return Job(name, group, "training", TRAINERS, 1, *model, tolerance=0.1, memory_target=(0.75, TRAINERS))
+    return Job(name, group, "training", TRAINERS, 1, *model, tolerance=0.05, memory_target=(0.75, TRAINERS))
 
 
 def _eager_convolution(name, batch, channels, side, filters, size):

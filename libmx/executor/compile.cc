@@ -25,6 +25,11 @@ std::vector<bool> find_parameters(const Topology& topology) {
   return is_parameter;
 }
 
+void tidy(Graph& graph) {
+  if (!is_disabled("duplicates")) merge_duplicate_steps(graph);
+  graph.remove_dead_steps();
+}
+
 FusionMode inference_mode() {
   const std::string precision = environment_text("MX_INFERENCE_PRECISION");
   require(precision.empty() || precision == "float32" || precision == "bfloat16",
@@ -102,9 +107,9 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
     if (fuses) graph = fuse_epilogues(graph, FusionMode::differentiable);
     add_backward_pass(graph, symbol.outputs.size(), options.requests);
   }
-  if (!is_disabled("duplicates")) merge_duplicate_steps(graph);
-  graph.remove_dead_steps();
+  tidy(graph);
   if (fuses) graph = fuse_epilogues(graph, is_inference ? inference_mode() : FusionMode::final);
+  tidy(graph);  // a weight that several layers share is packed once
   if (!has_gradients && !is_disabled("concat")) graph = join_in_place(graph);
   if (has_gradients && !is_disabled("recompute")) repeat_cheap_steps(graph);
   if (is_inference && !is_disabled("constants"))

@@ -214,7 +214,8 @@ def test_executors_on_the_same_weights_pack_them_once():
 
     layer = mx.sym.Convolution(mx.sym.var("x"), mx.sym.var("w"), kernel=(1, 1), num_filter=512, no_bias=True)
     arrays = {"x": mx.nd.ones((1, 512, 1, 1)), "w": mx.nd.ones((512, 512, 1, 1))}
-    first, second = (mx.bind(layer, args=arrays) for _ in range(2))
+    first = mx.bind(layer, args=arrays)
+    second = mx.bind(layer, args=arrays | {"x": mx.nd.ones((2, 512, 3, 3))})
     before = used_after_forward(first)
     assert used_after_forward(second) - before < arrays["w"].size
 

@@ -34,17 +34,23 @@ std::optional<PackedConvolution> PackedConvolution::choose(const ConvolutionGeom
   const bool transforms =
       winograd::is_possible(geometry) && std::min(geometry.channels, geometry.filters) >= 8 &&
       winograd::relative_cost(geometry) < (rounds ? 0.4 : 0.85) && !is_disabled("winograd");
-  if (transforms) return with(ConvolutionMethod::winograd);
+  if (transforms)
+    return with(winograd::has_few_tiles(geometry, is_transposed) ? ConvolutionMethod::winograd_small
+                                                                 : ConvolutionMethod::winograd);
   return with(rounds ? ConvolutionMethod::bfloat16 : ConvolutionMethod::direct);
 }
 
+bool PackedConvolution::can_pack() const {
+  if (geometry.channels == 0 || geometry.filters == 0) return false;
+  if (method == ConvolutionMethod::depthwise) return is_depthwise(geometry);
+  if (method == ConvolutionMethod::bfloat16)
+    return has_bfloat16_products() && !is_transposed && geometry.groups == 1;
+  return !is_winograd(method) || winograd::is_possible(geometry);
+}
+
 bool PackedConvolution::is_possible() const {
-  if (method == ConvolutionMethod::depthwise && !is_depthwise(geometry)) return false;
-  if (method == ConvolutionMethod::winograd && !winograd::is_possible(geometry)) return false;
-  if (method == ConvolutionMethod::bfloat16 &&
-      (!has_bfloat16_products() || is_transposed || geometry.groups > 1))
-    return false;
-  return Regions::are_modest(geometry, is_transposed);
+  if (!can_pack() || !Regions::are_modest(geometry, is_transposed)) return false;
+  return method != ConvolutionMethod::winograd_small || winograd::has_few_tiles(geometry, is_transposed);
 }
 
 void PackedConvolution::run(const float* source, int64_t source_stride, const float* packed,
@@ -52,6 +58,7 @@ void PackedConvolution::run(const float* source, int64_t source_stride, const fl
   switch (method) {
     case ConvolutionMethod::direct: return direct::run(*this, source, source_stride, packed, to);
     case ConvolutionMethod::depthwise: return depthwise::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::winograd_small:
     case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);
     case ConvolutionMethod::bfloat16: return bfloat16::run(*this, source, source_stride, packed, to);
   }
@@ -85,6 +92,7 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
         case ConvolutionMethod::direct: return direct::convolve_to_weight(geometry, data, output, weight);
         case ConvolutionMethod::depthwise:
           return depthwise::convolve_to_weight(geometry, data, output, weight);
+        case ConvolutionMethod::winograd_small:
         case ConvolutionMethod::winograd: return winograd::convolve_to_weight(geometry, data, output, weight);
       }
     }

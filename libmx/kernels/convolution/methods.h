@@ -43,8 +43,8 @@ void run(const PackedConvolution& convolution, const float* source, int64_t sour
 
 namespace winograd {
 bool is_possible(const ConvolutionGeometry& geometry);
-/// Whether so many tiles go to `multiply_few_tiles`, whose panels are one vector wide.
-bool has_few_tiles(int64_t tiles);
+/// Whether `multiply_few_tiles` can do it, whose panels are one vector wide.
+bool has_few_tiles(const ConvolutionGeometry& geometry, bool is_transposed);
 /// Its cost, with its transforms, as a share of the direct method's.
 double relative_cost(const ConvolutionGeometry& geometry);
 void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,

@@ -2,7 +2,6 @@
 
 #include "methods.h"
 #include "mx/common/parallel.h"
-#include "winograd_tiles.h"
 
 namespace mx {
 namespace {
@@ -51,9 +50,7 @@ WeightLayout::WeightLayout(const PackedConvolution& convolution)
       panel(vector_kernels().panel),
       block(convolution.method == ConvolutionMethod::direct ? line_channels : 1) {
   if (convolution.method == ConvolutionMethod::depthwise) panel = columns = std::exchange(groups, 1);
-  if (convolution.method == ConvolutionMethod::winograd &&
-      winograd::has_few_tiles(WinogradTiles(convolution.geometry, convolution.is_transposed).count()))
-    panel = vector_kernels().lanes;
+  if (convolution.method == ConvolutionMethod::winograd_small) panel = vector_kernels().lanes;
 }
 
 int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
@@ -72,7 +69,7 @@ void PackedConvolution::pack(const float* weight, float* packed) const {
   const int64_t column_stride = swaps_roles ? layout.taps : filter_stride;
   const int64_t channel_stride = swaps_roles ? filter_stride : layout.taps;
   // For Winograd's method the adjoint is a convolution with mirrored filters.
-  const bool reverses_taps = is_transposed && method == ConvolutionMethod::winograd;
+  const bool reverses_taps = is_transposed && is_winograd(method);
   const int64_t group_elements = layout.channels * layout.taps * layout.columns;
   parallel_each(layout.groups * layout.panels(), group_elements / layout.panels(), [&](int64_t index) {
     const int64_t group = index / layout.panels();

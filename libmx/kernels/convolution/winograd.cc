@@ -16,7 +16,7 @@ constexpr int64_t most_chunk_channels = 128;
 
 /// How the work is cut up, and where things lie in a thread's workspace.
 struct Blocking {
-  Blocking(const WeightLayout& layout, int64_t tiles, int threads) {
+  Blocking(const WeightLayout& layout, int64_t tiles, int threads, bool is_small) {
     const int64_t width = whole_vectors(layout.columns_of(0));
     const int64_t cache = core_cache_bytes() / int64_t{sizeof(float)};
     // Where all transformed weights fit in the cache, they serve many small blocks.
@@ -34,8 +34,9 @@ struct Blocking {
     patch_stride = position_stride(block_tiles * chunk);
     weight_stride = position_stride(chunk * width);
     sum_stride = position_stride(block_tiles * width);
-    if (winograd::has_few_tiles(tiles)) {
+    if (is_small) {
       blocks = 1;
+      block_tiles = tiles;
       chunk = FewTiles::chunk;
       patch_stride = FewTiles::tiles * chunk;
       weight_stride = 0;
@@ -99,7 +100,8 @@ class WinogradRun {
         tiles_(convolution.geometry, convolution.is_transposed),
         threads_(
             threads_for(static_cast<double>(tiles_.count()) * static_cast<double>(layout_.elements()) / 8)),
-        sizes_(layout_, tiles_.count(), threads_),
+        is_small_(convolution.method == ConvolutionMethod::winograd_small),
+        sizes_(layout_, tiles_.count(), threads_, is_small_),
         source_(source),
         source_stride_(source_stride),
         packed_(packed),
@@ -118,8 +120,7 @@ class WinogradRun {
       const int64_t first = tiles_.count() * block / sizes_.blocks;
       const int64_t count = (tiles_.count() * (block + 1) / sizes_.blocks) - first;
       if (std::exchange(space.block, block) != block) transform_patches(first, count, space);
-      winograd::has_few_tiles(tiles_.count()) ? multiply_few(panel, space)
-                                              : multiply(first, count, panel, space);
+      is_small_ ? multiply_few(panel, space) : multiply(first, count, panel, space);
       store_tiles(first, count, panel, space);
     });
   }
@@ -220,6 +221,7 @@ class WinogradRun {
   WeightLayout layout_;
   WinogradTiles tiles_;
   int threads_;
+  bool is_small_;
   Blocking sizes_;
   const float* source_;
   int64_t source_stride_;

@@ -54,17 +54,17 @@ bool winograd::is_possible(const ConvolutionGeometry& geometry) {
          fits(geometry.window.axes[2]);
 }
 
-bool winograd::has_few_tiles(int64_t tiles) {
-  return tiles == FewTiles::tiles && vector_kernels().winograd.multiply_few_tiles != nullptr;
+bool winograd::has_few_tiles(const ConvolutionGeometry& geometry, bool is_transposed) {
+  return WinogradTiles(geometry, is_transposed).count() == FewTiles::tiles &&
+         vector_kernels().winograd.multiply_few_tiles != nullptr;
 }
 
 // Costs are in multiplications of vectors.
 double winograd::relative_cost(const ConvolutionGeometry& geometry) {
   constexpr double transform_of_pixels = 300;
   const int64_t lanes = vector_kernels().lanes;
-  const int64_t count = WinogradTiles(geometry, false).count();
-  const auto tiles = static_cast<double>(count);
-  const double transform_of_weights = has_few_tiles(count) ? 100 : 200;
+  const auto tiles = static_cast<double>(WinogradTiles(geometry, false).count());
+  const double transform_of_weights = has_few_tiles(geometry, false) ? 100 : 200;
   const auto channel_vectors = static_cast<double>(ceil_div(geometry.channels, lanes));
   const auto filter_vectors = static_cast<double>(ceil_div(geometry.filters, lanes));
   const double weight_vectors = static_cast<double>(geometry.channels) * filter_vectors;

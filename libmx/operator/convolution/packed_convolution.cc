@@ -5,7 +5,8 @@
 namespace mx {
 namespace {
 
-const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd", "bfloat16"};
+const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd", "winograd_small",
+                                                         "bfloat16"};
 
 struct PackedSettings : ExactConvolution {
   PackedConvolution packed;
@@ -19,7 +20,7 @@ struct PackedSettings : ExactConvolution {
   void validate() {
     ExactConvolution::validate();
     packed.geometry = geometry();
-    require(packed.is_possible(), "this convolution cannot be packed");
+    require(packed.can_pack(), "this method cannot pack such a weight");
   }
 
   void infer_dtypes(Inference& io) const { infer_float32(io); }
@@ -40,6 +41,11 @@ struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
     range_fields(f);
   }
 
+  void validate() {
+    PackedSettings::validate();
+    require(packed.is_possible(), "this method cannot run on such images");
+  }
+
   void ports(Ports& p) const {
     p.input("data");
     p.input("weight");
@@ -56,8 +62,7 @@ struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
 
   // Winograd's method would transform the weights for each band.
   std::optional<SlidingWindow> window_for_bands() const {
-    if (packed.is_transposed || packed.method == ConvolutionMethod::winograd || target_first)
-      return std::nullopt;
+    if (packed.is_transposed || is_winograd(packed.method) || target_first) return std::nullopt;
     return window;
   }
 
@@ -115,10 +120,14 @@ Value fuse_convolution(const ExactConvolution& convolution, bool is_transposed, 
   Shape source = convolution.data_shape();
   Shape result = convolution.result_shape();
   if (is_transposed) std::swap(source, result);
-  const Attributes packing = with(
-      convolution.settings(),
-      {{"transposed", is_transposed}, {"method", method_names.begin()[static_cast<size_t>(packed->method)]}});
-  const Attributes settings = with(packing, epilogue_settings(operands.size() > 2, epilogue));
+  const Attributes method = {{"transposed", is_transposed},
+                             {"method", method_names.begin()[static_cast<size_t>(packed->method)]}};
+  const Attributes settings =
+      with(with(convolution.settings(), method), epilogue_settings(operands.size() > 2, epilogue));
+  // Packing names no image, so programs for different sizes share its result.
+  const Dims ones(convolution.kernel.size(), 1);
+  const Attributes one_window = WindowSettings{convolution.kernel}.exact(1, convolution.kernel, ones);
+  const Attributes packing = with(with(convolution.settings(), one_window), method);
   operands[0] = reshape(operands[0], source);
   operands[1] = call("_internal_pack_weight", {reshape(operands[1], convolution.weight_shape())}, packing);
   if (epilogue.residual) operands.push_back(reshape(epilogue.residual, result));

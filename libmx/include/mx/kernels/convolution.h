@@ -36,14 +36,23 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 /// The maxima of windows, by the tables of a depthwise convolution. Returns false where those do not serve.
 bool try_max_pool(const SlidingWindow& window, int64_t channels, const float* images, float* maxima);
 
-/// `bfloat16` is the direct method with both factors rounded to that type. Sums stay float32.
-enum class ConvolutionMethod : uint8_t { direct, depthwise, winograd, bfloat16 };
+enum class ConvolutionMethod : uint8_t {
+  direct,
+  depthwise,
+  winograd,
+  winograd_small,  ///< For so few tiles that weights are best transformed in registers.
+  bfloat16         ///< The direct method with both factors rounded to that type. Sums stay float32.
+};
+
+inline bool is_winograd(ConvolutionMethod method) {
+  return method == ConvolutionMethod::winograd || method == ConvolutionMethod::winograd_small;
+}
 
 /// Whether this CPU multiplies bfloat16.
 bool has_bfloat16_products();
 
 /// A float32 convolution, or its adjoint in the data, with weights that were rearranged beforehand.
-/// Except for Winograd's method, their arrangement does not depend on the number or size of the images.
+/// Their arrangement depends on the method and their own shape alone.
 struct PackedConvolution {
   ConvolutionGeometry geometry;
   bool is_transposed = false;
@@ -52,7 +61,8 @@ struct PackedConvolution {
   /// With the fastest method, if any fits.
   static std::optional<PackedConvolution> choose(const ConvolutionGeometry& geometry,
                                                  bool is_transposed = false, bool allows_bfloat16 = false);
-  /// Whether the method can do this geometry.
+  /// Whether the method can pack such weights, and whether it can also run on such images.
+  bool can_pack() const;
   bool is_possible() const;
 
   int64_t source_channels() const { return is_transposed ? geometry.filters : geometry.channels; }
