@@ -22,17 +22,22 @@ INTEGERS |= {"uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uin
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
-    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i)$"""
-OFFSETS = r"\ (\w+_indptr|arg_ind_ptr|provided_arg_shape_idx)$"
+    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i|num_\w+_vars)$"""
+OFFSETS = r"\ (\w+_indptr|(arg_)?ind_ptr|provided_arg_shape_idx)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
 IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
+IGNORED += r"| \ (func_param|deleter|prop_handle|opr_name|\w+_vars_handle)$ | FuncInvokeEx\ param_keys"
+IGNORED += r"| FuncInvoke\w*\ (use_vars|param_vals) | ForBackend\ (?!sym_handle|backend|ret_sym|\w+_cnt)"
+IGNORED += r"| \ conditional_param_vals"
 # There are no servers to run or to command.
 REFUSED = r"RunServer | SendCommmandToServers"
+UNSUPPORTED = re.findall(r"MX_API int (\w+)", (PREFIX / "include/mx/c_api/unsupported.h").read_text())
+REFUSED += "".join(f"| ^{function}$" for function in UNSUPPORTED)
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
     | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
-    | SetUpdater\w*\ \w*updater"""
+    | SetEnv\ value | SetUpdater\w*\ \w*updater"""
 
 
 def matches(pattern, place):
@@ -50,6 +55,11 @@ def declarations():
 
 def list_of(kind, *items):
     return (kind * len(items))(*items)
+
+
+@ctypes.CFUNCTYPE(None, c_void_p, POINTER(c_void_p), c_void_p)
+def complete_at_once(_context, completion, _parameter):
+    ctypes.CFUNCTYPE(None, c_void_p, c_void_p, c_void_p)(completion[0])(completion[1], completion[2], None)
 
 
 class Samples:
@@ -113,8 +123,14 @@ class Samples:
             "PreparedOpHandle": lambda: self.keep(PreparedOperator("add_n", 1)),
             "KVStoreHandle": self.store,
             "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),
+            "FunctionHandle": lambda: new_handle(lib.MXGetFunction, b"_set_value"),
             "OpHandle": lambda: new_handle(lib.NNGetOpHandle, b"relu"),
         }
+
+    def shared_memory(self):
+        descriptor = os.memfd_create("array")
+        os.ftruncate(descriptor, 8)
+        return c_int(descriptor)
 
     def array_list(self):
         handle = c_void_p()
@@ -172,7 +188,12 @@ class Samples:
             r"Marker\ scope": lambda: b"thread",
             r"\ items": lambda: (c_int64 * 5)(),
             r"\ dlpack": lambda: new_handle(lib.MXNDArrayToDLPack, self.keep(mx.nd.ones(1))),
-            r"\ callback$": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
+            r"\ backend(_name)?$": lambda: b"MKLDNN",
+            r"\ num_ind_ptr": lambda: c_uint32(2),
+            r"\ ctx_handle": lambda: list_of(c_int, 1, 0),
+            r"\ shared_id$(?<!Handle\ shared_id)": self.shared_memory,
+            r"\ async_func": lambda: complete_at_once,
+            r"\ deleter | \ (callback|sync_func)$": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
             r"AutogradGetSymbol\ handle": self.recorded,
             r"SetGradState\ handle": self.new_variable,
             r"\ output_handles": lambda: list_of(c_void_p, self.recorded()),

@@ -23,6 +23,16 @@ int MXCreateCachedOpEX(SymbolHandle handle, int num_flags, const char** keys, co
 
 int MXFreeCachedOp(CachedOpHandle handle) { return free_handle<CachedOp>(handle); }
 
+int MXCachedOpRegisterOpHook(CachedOpHandle handle, CachedOpMonitorCallback callback, bool monitor_all) {
+  const auto relay = [=](const std::string& name, const std::string& op, const NDArray& value) {
+    callback(name.c_str(), op.c_str(), make_handle<NDArray>(value));
+  };
+  return guard([&] {
+    unwrap<CachedOp>(handle, "handle")
+        .set_monitor(callback == nullptr ? CachedOp::Monitor() : relay, monitor_all);
+  });
+}
+
 int MXInvokeCachedOp(CachedOpHandle handle, int num_inputs, NDArrayHandle* inputs, int* num_outputs,
                      NDArrayHandle** outputs) {
   return guard([&] {

@@ -1,5 +1,7 @@
 #include "handles.h"
 
+#include "absent_operators.h"
+
 namespace mx {
 namespace {
 
@@ -88,8 +90,9 @@ int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, co
 }
 
 const Definition& unwrap_operator(const void* handle, const char* name) {
-  require(Registry::get().contains(handle), "argument ", name, " must be an operator, as from NNGetOpHandle");
-  return *static_cast<const Definition*>(handle);
+  if (Registry::get().contains(handle)) return *static_cast<const Definition*>(handle);
+  if (const AbsentOperator* absent = absent_operator_at(handle)) absent->refuse();
+  fail("argument ", name, " must be an operator, as from NNGetOpHandle");
 }
 
 Attributes read_attributes(const char* const* keys, const char* const* values, int64_t count) {

@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "absent_operators.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
 
@@ -17,6 +18,11 @@ struct OperatorInfo {
   const char** docs = nullptr;
 };
 
+const Definition& operator_or_stand_in(const void* handle, const char* name) {
+  return absent_operator_at(handle) != nullptr ? *static_cast<const Definition*>(handle)
+                                               : unwrap_operator(handle, name);
+}
+
 const OperatorInfo& info_of(const Definition& definition) {
   static std::mutex mutex;
   static auto* const known = new std::map<const Definition*, OperatorInfo>;
@@ -24,8 +30,12 @@ const OperatorInfo& info_of(const Definition& definition) {
   OperatorInfo& info = (*known)[&definition];
   if (info.docs != nullptr) return info;
   std::array<std::vector<std::string>, 3> columns;
-  for (const Definition::Argument& argument : definition.describe()) {
-    columns[0].push_back(argument.name);
+  const bool is_absent = absent_operator_at(&definition) != nullptr;
+  for (const Definition::Argument& argument : is_absent ? stand_in_arguments() : definition.describe()) {
+    // Bindings make parameters of these, and an internal operator may have an input and a setting of one
+    // name.
+    columns[0].push_back(std::ranges::count(columns[0], argument.name) > 0 ? argument.name + "_"
+                                                                           : argument.name);
     columns[1].push_back(argument.type_info);
     columns[2].push_back(argument.doc);
   }
@@ -41,17 +51,21 @@ struct Listing {
   std::vector<OpHandle> handles;
 };
 
+Listing* make_listing(bool has_absent) {
+  auto* made = new Listing;
+  const auto add = [&](const Definition& definition) {
+    made->handles.push_back(const_cast<Definition*>(&definition));
+    made->names.push_back(definition.name.c_str());
+    for (const std::string& alias : definition.aliases) made->names.push_back(alias.c_str());
+  };
+  std::ranges::for_each(Registry::get().definitions(), add);
+  if (has_absent) std::ranges::for_each(absent_operators(), add, stand_in_for);
+  std::ranges::sort(made->names, {}, [](const char* name) { return std::string_view(name); });
+  return made;
+}
+
 Listing& listing() {
-  static Listing* const all = [] {
-    auto* made = new Listing;
-    for (const Definition& definition : Registry::get().definitions()) {
-      made->handles.push_back(const_cast<Definition*>(&definition));
-      made->names.push_back(definition.name.c_str());
-      for (const std::string& alias : definition.aliases) made->names.push_back(alias.c_str());
-    }
-    std::ranges::sort(made->names, {}, [](const char* name) { return std::string_view(name); });
-    return made;
-  }();
+  static Listing* const all = make_listing(true);
   return *all;
 }
 
@@ -61,6 +75,14 @@ int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
   return guard([&] {
     deref(out_size, "out_size") = listing().names.size();
     deref(out_array, "out_array") = listing().names.data();
+  });
+}
+
+int MXListImplementedOpNames(uint32_t* out_size, const char*** out_array) {
+  return guard([&] {
+    static Listing* const implemented = make_listing(false);
+    deref(out_size, "out_size") = implemented->names.size();
+    deref(out_array, "out_array") = implemented->names.data();
   });
 }
 
@@ -81,12 +103,15 @@ int NNListUniqueOps(nn_uint* out_size, OpHandle** out_array) {
 
 int NNGetOpHandle(const char* op_name, OpHandle* op_out) {
   return guard([&] {
-    deref(op_out, "op_out") = const_cast<Definition*>(&Registry::get().at(read_text(op_name, "op_name")));
+    const std::string name = read_text(op_name, "op_name");
+    const AbsentOperator* absent = find_absent_operator(name);
+    deref(op_out, "op_out") =
+        const_cast<Definition*>(absent != nullptr ? &stand_in_for(*absent) : &Registry::get().at(name));
   });
 }
 
 int MXSymbolGetAtomicSymbolName(AtomicSymbolCreator creator, const char** name) {
-  return guard([&] { deref(name, "name") = unwrap_operator(creator, "creator").name.c_str(); });
+  return guard([&] { deref(name, "name") = operator_or_stand_in(creator, "creator").name.c_str(); });
 }
 
 int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char** name, const char** description,
@@ -94,7 +119,7 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char** name, 
                                 const char*** arg_descriptions, const char** key_var_num_args,
                                 const char** return_type) {
   return guard([&] {
-    const Definition& definition = unwrap_operator(creator, "creator");
+    const Definition& definition = operator_or_stand_in(creator, "creator");
     const OperatorInfo& info = info_of(definition);
     deref(name, "name") = definition.name.c_str();
     deref(description, "description") = definition.doc.c_str();

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "boundary.h"
 #include "dlpack.h"
 #include "mx/common/parallel.h"
@@ -44,7 +46,7 @@ std::vector<LibFeature> list_features() {
           {"BLAS_APPLE", false},
           {"LAPACK", true},
           {"MKLDNN", false},
-          {"OPENCV", false},
+          {"OPENCV", true},  // bindings take it to mean that images can be decoded
           {"CAFFE", false},
           {"PROFILER", false},
           {"DIST_KVSTORE", true},
@@ -72,6 +74,20 @@ int MXLibInfoFeatures(const struct LibFeature** libFeature, size_t* size) {
 int MXGetGPUCount(int* out) {
   return guard([&] { deref(out, "out") = 0; });
 }
+
+// NOLINTBEGIN(concurrency-mt-unsafe): the header says so
+int MXGetEnv(const char* name, const char** value) {
+  return guard([&] { deref(value, "value") = std::getenv(&deref(name, "name")); });
+}
+
+int MXSetEnv(const char* name, const char* value) {
+  return guard([&] {
+    const std::string key = read_text(name, "name");
+    const int status = value == nullptr ? unsetenv(name) : setenv(name, value, 1);
+    require(status == 0, "'", key, "' cannot be the name of an environment variable");
+  });
+}
+// NOLINTEND(concurrency-mt-unsafe)
 
 int MXIsNumpyShape(int* curr) {
   return guard([&] { deref(curr, "curr") = static_cast<int>(numpy_shape_mode()); });

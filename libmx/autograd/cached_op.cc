@@ -7,6 +7,7 @@
 #include "mx/ndarray/sparse.h"
 #include "mx/operator/expression.h"
 #include "mx/operator/registry.h"
+#include "mx/storage/shared_memory.h"
 #include "tape.h"
 
 namespace mx {
@@ -155,8 +156,9 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) {
           symbol_->outputs.size(), " outputs, but got ", outputs.size(), " arrays to write to");
   const bool is_sparse =
       std::ranges::any_of(inputs, &NDArray::is_sparse) || (has_sparse_gradient_ && autograd::is_recording());
-  if (!can_be_compiled_ || is_sparse) return autograd::apply({op_, inputs, autograd::is_training()}, outputs);
-  const Arrays results = call_compiled(inputs);
+  if (!monitor_ && (!can_be_compiled_ || is_sparse))
+    return autograd::apply({op_, inputs, autograd::is_training()}, outputs);
+  const Arrays results = monitor_ ? call_monitored(inputs) : call_compiled(inputs);
   outputs.resize(results.size());
   for (size_t index = 0; index < results.size(); ++index) {
     const NDArray& result = results[index];
@@ -177,7 +179,7 @@ Arrays CachedOp::call_compiled(std::span<const NDArray> inputs) {
                                    : GradRequest::null);
   }
   const std::shared_ptr<const Program> program = program_for(inputs, options);
-  const Context context = inputs.empty() ? Context() : inputs[0].context();
+  const Context context = inputs.empty() ? Context() : context_for_results(inputs[0].context());
   Arrays outputs;
   for (size_t index = 0; index < program->forward_output_count; ++index) {
     outputs.push_back(NDArray(program->graph.types[program->graph.outputs[index]], context));

@@ -2,6 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 install(TARGETS mx EXPORT mx-targets LIBRARY DESTINATION lib)
+install(TARGETS mxnet LIBRARY DESTINATION lib)
 install(PROGRAMS ${MX_BUNDLED_LIBRARIES} DESTINATION lib)
 install(DIRECTORY c_api/include/ DESTINATION include)
 install(FILES c_api/exports.txt DESTINATION share/libmx)

@@ -2,6 +2,7 @@
 
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/registry.h"
+#include "mx/storage/shared_memory.h"
 #include "run_step.h"
 
 namespace mx {
@@ -24,7 +25,7 @@ void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner r
   // Without `may_alias`, a result must not share storage with an input or another result.
   std::unordered_set<uint64_t> taken_storage;
   const NDArray* const first = std::ranges::find(inputs, false, &NDArray::is_none);
-  const Context context = first == inputs.end() ? Context() : first->context();
+  const Context context = first == inputs.end() ? Context() : context_for_results(first->context());
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (inputs[index].is_none()) continue;
     if (!may_alias) taken_storage.insert(inputs[index].location().first);

@@ -6,6 +6,7 @@
 #include "mx/ndarray/live_graph.h"
 #include "mx/operator/registry.h"
 #include "mx/profiler/spans.h"
+#include "mx/storage/shared_memory.h"
 #include "output_types.h"
 
 namespace mx {
@@ -87,7 +88,7 @@ SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outpu
 }
 
 Context output_context(const Invocation& call) {
-  if (!call.inputs.empty()) return call.inputs[0].context();
+  if (!call.inputs.empty()) return context_for_results(call.inputs[0].context());
   const std::string* wanted = find_attribute(call.op->attributes(), "ctx");
   return wanted == nullptr || wanted->empty() || *wanted == "None" ? Context() : Context::parse(*wanted);
 }

@@ -1,6 +1,7 @@
 #include "mx/ndarray/live_graph.h"
 
 #include "mx/kernels/convert.h"
+#include "mx/storage/shared_memory.h"
 #include "run_step.h"
 
 namespace mx {
@@ -12,7 +13,7 @@ LiveGraph::LiveGraph(bool is_training, KernelRunner runner) : graph_(is_training
 LiveGraph::LiveGraph(bool is_training) : LiveGraph(is_training, plain_runner) {}
 
 Value LiveGraph::add(const NDArray& array) {
-  if (arrays_.empty()) context_ = array.context();
+  if (arrays_.empty()) context_ = context_for_results(array.context());
   const Value value = graph_.add_input(array.type());
   arrays_.resize(graph_.types.size());
   arrays_[value.id()] = array;

@@ -5,6 +5,7 @@
 #include "mx/common/error.h"
 #include "mx/common/shape_mode.h"
 #include "mx/storage/buffer.h"
+#include "mx/storage/shared_memory.h"
 #include "sparse/entries.h"
 
 namespace mx {
@@ -16,11 +17,16 @@ class Chunk {
   explicit Chunk(const TensorType& type) : sparse(std::make_unique<SparseContent>(type)) {}
   Chunk(void* borrowed, std::shared_ptr<void> owner)
       : is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
+  explicit Chunk(std::unique_ptr<SharedMemory> memory)
+      : shared(std::move(memory)), is_exposed(true), data_(shared->data()) {}
 
   char* data() {
     if (data_.load(std::memory_order_acquire) == nullptr) {
       const std::lock_guard lock(allocating_);  // two readers may both come first
-      if (data_ == nullptr) {
+      if (data_ == nullptr && context_.type == DeviceType::cpu_shared) {
+        shared = std::make_unique<SharedMemory>(bytes_);
+        data_.store(shared->data(), std::memory_order_release);
+      } else if (data_ == nullptr) {
         buffer_ = Buffer(bytes_, context_);
         data_.store(buffer_.data(), std::memory_order_release);
       }
@@ -30,6 +36,7 @@ class Chunk {
 
   engine::Variable variable;
   const std::unique_ptr<SparseContent> sparse;
+  std::unique_ptr<SharedMemory> shared;
   std::atomic<bool> is_exposed = false;
   std::atomic<int> tape_readers = 0;
   const uint64_t id = next_id++;
@@ -89,6 +96,20 @@ NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void
   array.state_ =
       std::make_shared<State>(State{std::make_shared<Chunk>(data, std::move(owner)), 0, type, {}, nullptr});
   return array;
+}
+
+NDArray NDArray::attach(int descriptor, const TensorType& type) {
+  NDArray array(type, {DeviceType::cpu_shared});
+  array.state_->chunk = std::make_shared<Chunk>(std::make_unique<SharedMemory>(descriptor, type.bytes()));
+  return array;
+}
+
+std::optional<int> NDArray::share() const {
+  require_dense("memory to share");
+  if (context().type != DeviceType::cpu_shared || state().byte_offset != 0) return std::nullopt;
+  wait_to_read();
+  expose();
+  return state().chunk->shared->descriptor();
 }
 
 const NDArray::State& NDArray::state() const {

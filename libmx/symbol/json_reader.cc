@@ -3,6 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/file.h"
 #include "mx/operator/registry.h"
+#include "mx/symbol/absent_operators.h"
 #include "mx/symbol/json.h"
 #include "upgrade.h"
 
@@ -78,8 +79,10 @@ class GraphReader {
     at_place([&] { return node->name.empty() ? text("node ", nodes_.size()) : node->name; },
              [&] {
                node->name = word(json, "name");
-               if (const std::string op = word(json, "op"); op != "null")
+               if (const std::string op = word(json, "op"); op != "null") {
+                 if (const AbsentOperator* absent = find_absent_operator(op)) absent->refuse();
                  definition = &Registry::get().at(op);
+               }
                // Oldest first: later ones win.
                for (const char* key : {"param", "attr", "attrs"}) {
                  if (!json.contains(key)) continue;

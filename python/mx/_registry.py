@@ -114,7 +114,7 @@ prepare = functools.lru_cache(maxsize=2048)(PreparedOperator)
 
 @functools.cache
 def operator_names() -> frozenset[str]:
-    return frozenset(names_from(lib.MXListAllOpNames))
+    return frozenset(names_from(lib.MXListImplementedOpNames))
 
 
 _PLAIN_NUMBERS = frozenset({int, float, bool})

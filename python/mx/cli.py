@@ -13,6 +13,7 @@ _CONFIG = {
     "library": ("the path of libmx.so", str(LIBRARY_PATH)),
     "cflags": ("compiler flags for the headers", f"-I{PREFIX / 'include'}"),
     "libs": ("linker flags", f"-L{LIBRARY_PATH.parent} -Wl,-rpath,{LIBRARY_PATH.parent} -lmx"),
+    "mxnet-home": ("the folder of libmxnet.so, for LD_LIBRARY_PATH and MXNET_HOME", str(LIBRARY_PATH.parent)),
 }
 
 

@@ -28,7 +28,9 @@ def list_registry(mx):
         mx.libinfo.find_lib_path()[0] if hasattr(mx, "libinfo") else str(mx._abi.LIBRARY_PATH)
     )
     count, names = ctypes.c_uint32(), ctypes.POINTER(ctypes.c_char_p)()
-    library.MXListAllOpNames(ctypes.byref(count), ctypes.byref(names))
+    getattr(library, "MXListImplementedOpNames", library.MXListAllOpNames)(
+        ctypes.byref(count), ctypes.byref(names)
+    )
     operators = {}
     for alias in names[: count.value]:
         handle, name, doc, counter = (

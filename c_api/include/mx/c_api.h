@@ -13,7 +13,9 @@
 
 #include "mx/c_api/autograd.h"
 #include "mx/c_api/dlpack.h"
+#include "mx/c_api/engine.h"
 #include "mx/c_api/executor.h"
+#include "mx/c_api/functions.h"
 #include "mx/c_api/indexing.h"
 #include "mx/c_api/io.h"
 #include "mx/c_api/kvstore.h"
@@ -21,8 +23,11 @@
 #include "mx/c_api/operator.h"
 #include "mx/c_api/predict.h"
 #include "mx/c_api/profiler.h"
+#include "mx/c_api/rewriting.h"
 #include "mx/c_api/runtime.h"
+#include "mx/c_api/sharing.h"
 #include "mx/c_api/sparse.h"
 #include "mx/c_api/symbol.h"
+#include "mx/c_api/unsupported.h"
 
 #endif

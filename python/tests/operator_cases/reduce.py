@@ -75,3 +75,15 @@ BAD = [
     Bad("argmax_channel", [(2,)], {}, "axis 1 is out of range"),
     Bad("norm", [(2, 3)], {"ord": 3}, "at most 2, not 3"),
 ]
+
+CASES += [
+    Case("_np_cumsum", [(2, 3, 4)], {"axis": -2}, lambda x: x.cumsum(-2), dtypes=ALL_DTYPES),
+    Case("_np_cumsum", [(2, 3)], {}, np.cumsum),
+    Case(
+        "_np_cumsum",
+        [uniform((2, 3), -5, 5)],
+        {"axis": 1, "dtype": "int32"},
+        lambda x: x.astype("int32").cumsum(1, "int32"),
+        gradient=None,
+    ),
+]

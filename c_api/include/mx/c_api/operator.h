@@ -9,9 +9,13 @@
 extern "C" {
 #endif
 
-/** All names and aliases, sorted. */
+/** All names and aliases, sorted. As bindings expect, these include MXNet's operators that libmx lacks, which
+ * can be described but fail, with the reason, when they are called or put in a symbol. */
 MX_API int MXListAllOpNames(uint32_t* out_size, const char*** out_array);
 MX_API int NNListAllOpNames(nn_uint* out_size, const char*** out_array);
+
+/** libmx only. The same without those. */
+MX_API int MXListImplementedOpNames(uint32_t* out_size, const char*** out_array);
 
 /** One handle for each operator. */
 MX_API int MXSymbolListAtomicSymbolCreators(uint32_t* out_size, AtomicSymbolCreator** out_array);

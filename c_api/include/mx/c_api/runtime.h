@@ -25,6 +25,11 @@ MX_API int MXLibInfoFeatures(const struct LibFeature** libFeature, size_t* size)
 /** The number of usable GPUs. */
 MX_API int MXGetGPUCount(int* out);
 
+/** The C library's environment. `value` is NULL for a variable that is not set. No other thread may use the
+ * environment while it is being changed. */
+MX_API int MXGetEnv(const char* name, const char** value);
+MX_API int MXSetEnv(const char* name, const char* value);
+
 /** How shapes are spelled. 0: a size of 0 is unknown, and so is the rank of (). 1 (this thread) and 2 (all
  * threads): -1 marks both. */
 MX_API int MXIsNumpyShape(int* curr);

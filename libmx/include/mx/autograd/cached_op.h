@@ -18,7 +18,12 @@ class CachedOp {
   /// `inputs` are in the order of InputKind::all. `outputs` is empty, or holds arrays to write to.
   void call(std::span<const NDArray> inputs, Arrays& outputs);
 
+  /// Gets the name of each value, that of its operator, and the value. Not to be set during another's call.
+  using Monitor = std::function<void(const std::string&, const std::string&, const NDArray&)>;
+  void set_monitor(Monitor monitor, bool sees_inputs);
+
  private:
+  Arrays call_monitored(std::span<const NDArray> inputs) const;
   Arrays call_compiled(std::span<const NDArray> inputs);
   std::shared_ptr<const Program> program_for(std::span<const NDArray> inputs, const CompileOptions& options);
 
@@ -28,6 +33,8 @@ class CachedOp {
   bool has_sparse_gradient_;
   LruCache<std::string, std::shared_ptr<const Program>> programs_;
   std::shared_ptr<InstancePool> instances_;
+  Monitor monitor_;
+  bool monitor_sees_inputs_ = false;
 };
 
 }  // namespace mx

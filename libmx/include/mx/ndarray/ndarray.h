@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 
 #include "mx/common/context.h"
 #include "mx/common/tensor.h"
@@ -26,6 +27,8 @@ class NDArray {
   explicit NDArray(const TensorType& type, Context context = {});
   /// Over memory that others may write to. `owner` keeps it alive.
   static NDArray borrow(void* data, const TensorType& type, std::shared_ptr<void> owner);
+  /// Over the shared memory behind a file descriptor, which it takes over as a SharedMemory does.
+  static NDArray attach(int descriptor, const TensorType& type);
 
   bool is_none() const { return state_ == nullptr; }
   const TensorType& type() const;
@@ -62,6 +65,8 @@ class NDArray {
   /// The address for outsiders, who may write through it. Nothing is cached from such storage.
   void* expose() const;
   bool is_exposed() const;
+  /// Waits, and exposes the array through a file descriptor, if it starts a block of shared memory.
+  std::optional<int> share() const;
 
   engine::Variable* variable() const;
   /// Changes with every write that is pushed to the storage, through any view.

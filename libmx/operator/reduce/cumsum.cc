@@ -1,0 +1,60 @@
+#include "mx/common/parallel.h"
+#include "mx/kernels/convert.h"
+#include "reduced_axes.h"
+
+namespace mx {
+namespace {
+
+struct RunningSum {
+  std::optional<int> axis;
+  std::optional<DType> dtype;
+
+  void fields(Fields& f) {
+    f("axis", axis, "Axis to sum along; the array is flattened first if unset.");
+    f("dtype", dtype, "The dtype to convert the elements to first.");
+  }
+
+  void infer(Inference& io) const {
+    if (!axis) return io.set_output(0, {io.shape(0).elements()});
+    io.same_shape();
+    io.shape(0).axis(*axis);
+  }
+
+  void infer_dtypes(Inference& io) const {
+    const DType result = dtype.value_or(io.dtype(0) == DType::boolean ? DType::int64 : io.dtype(0));
+    if (result != DType::unknown) io.set_output_dtype(0, result);
+  }
+
+  template <class T>
+  void accumulate(const View& values) const {
+    const AxisSplit split(values.shape, values.shape.axis(axis.value_or(0)));
+    const Scratch<T> sums(values.elements());
+    copy(values, sums.view(values.shape));
+    const int64_t block = split.size * split.inner;
+    parallel_each(split.outer, block, [&](int64_t index) {
+      for (int64_t at = (index * block) + split.inner; at < (index + 1) * block; ++at)
+        sums[at] += sums[at - split.inner];
+    });
+    copy(sums.view(values.shape), values);
+  }
+
+  // In double precision, since the error of a running sum grows with its length.
+  void run(const KernelCall& call) const {
+    const View& result = call.out[0];
+    copy(call.in[0], {result.data, call.in[0].shape, result.dtype});
+    is_floating(result.dtype) ? accumulate<double>(result) : accumulate<int64_t>(result);
+  }
+
+  Value gradient(const Grad& g) const {
+    const int along = g.dy.shape().axis(axis.value_or(0));
+    const auto reversed = [&](const Value& x) { return call("reverse", {x}, {{"axis", Dims{along}}}); };
+    return reshape(reversed(call("cumsum", {reversed(g.dy)}, {{"axis", along}})), g.x.shape());
+  }
+};
+
+const Family family([] {
+  declare<RunningSum>("_np_cumsum", "The running sum along an axis.").aliases({"cumsum"}).inputs({"a"});
+});
+
+}  // namespace
+}  // namespace mx
