@@ -10,10 +10,9 @@
 namespace mx {
 namespace {
 
-constexpr int64_t most_block_rows = 768;
+constexpr int64_t most_block_rows = 384;
 constexpr int64_t most_block_columns = 128;
-constexpr int64_t most_block_elements = 384 * most_block_columns;
-constexpr int64_t most_chunk_terms = 384;
+constexpr int64_t most_chunk_terms = 768;
 // The rows of the left operand that meet every panel of a block before the next ones are read.
 constexpr int64_t band_rows = 48;
 
@@ -48,17 +47,24 @@ class BlockedProduct {
     if (shares_columns) column_blocks = ceil_div(column_blocks, threads) * threads;
     const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
     column_blocks = ceil_div(sizes_.columns, columns);
-    int64_t row_blocks = ceil_div(sizes_.rows, std::min(most_block_rows, most_block_elements / columns));
+    // A thread that keeps its packed columns can take the rows in small blocks, which balance well.
+    const bool keeps_packed = columns * sizes_.depth * int64_t{sizeof(float)} <= core_cache_bytes() &&
+                              (shares_columns || column_blocks == 1);
+    int64_t row_blocks = ceil_div(sizes_.rows, keeps_packed ? most_block_rows / 2 : most_block_rows);
+    SmallVector<int64_t, 16> packed_columns(threads, -1);
     while (!shares_columns && row_blocks * column_blocks % threads != 0 &&
            row_blocks * column_blocks < 4 * int64_t{threads})
       ++row_blocks;
     const int64_t rows = ceil_div(sizes_.rows, row_blocks);
     row_blocks = ceil_div(sizes_.rows, rows);
-    parallel_tasks(row_blocks * column_blocks, threads, [&](int64_t task, int /*member*/) {
+    parallel_tasks(row_blocks * column_blocks, threads, [&](int64_t task, int member) {
       const int64_t row = rows * (shares_columns ? task % row_blocks : task / column_blocks);
       const int64_t column = columns * (shares_columns ? task / row_blocks : task % column_blocks);
+      const bool is_packed = keeps_packed && std::exchange(packed_columns[member], column) == column;
+      float* const sums = thread_workspace((most_block_rows * columns) +
+                                           (columns * (keeps_packed ? sizes_.depth : most_chunk_terms)));
       run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
-                to);
+                {sums + (most_block_rows * columns), keeps_packed, is_packed}, sums, to);
     });
   }
 
@@ -70,22 +76,31 @@ class BlockedProduct {
     int64_t columns;
   };
 
-  void run_block(const Block& block, const Destination& to) const {
-    constexpr int64_t packed_count = most_chunk_terms * most_block_columns;
-    float* const packed = thread_workspace(packed_count + most_block_elements);
+  struct Packed {
+    float* data;
+    bool has_all_chunks;
+    bool is_ready;
+  };
+
+  void run_block(const Block& block, const Packed& packed, float* room, const Destination& to) const {
     if (!transposes_result_) return multiply(block, packed, to.from(block.first_row, block.first_column));
-    const Destination sums{packed + packed_count, whole_vectors(block.columns)};
+    const Destination sums{room, whole_vectors(block.columns)};
     multiply(block, packed, sums);
     kernels_.transpose(sums.data, sums.stride, block.rows, block.columns,
                        to.from(block.first_column, block.first_row));
   }
 
-  void multiply(const Block& block, float* packed, const Destination& to) const {
+  void multiply(const Block& block, const Packed& packed, const Destination& to) const {
     const int64_t row_step = left_.is_transposed ? 1 : left_.row_stride;
     const int64_t term_step = left_.is_transposed ? left_.row_stride : 1;
-    // Offsets within a chunk have 32 bits.
-    const int64_t longest = std::clamp<int64_t>(
-        std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step), 1, most_chunk_terms);
+    // A chunk stays in the cache, and its offsets have 32 bits. Each term of a transposed operand takes a
+    // line.
+    const int64_t cached_terms =
+        core_cache_bytes() / 4 / int64_t{sizeof(float)} / whole_vectors(block.columns);
+    const int64_t addressed_terms = std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step);
+    const int64_t longest =
+        std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
+                            left_.is_transposed ? most_chunk_terms / 2 : most_chunk_terms);
     const int64_t chunks = std::max<int64_t>(1, ceil_div(sizes_.depth, longest));
     const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
     std::array<Row, most_block_rows> rows;
@@ -97,13 +112,14 @@ class BlockedProduct {
     for (int64_t index = 0; index < chunks; ++index) {
       const int64_t first = index * chunk;
       const int64_t depth = std::min(chunk, sizes_.depth - first);
-      pack(block, first, depth, packed);
+      float* const panels = packed.data + (packed.has_all_chunks ? first * whole_vectors(block.columns) : 0);
+      if (!packed.is_ready) pack(block, first, depth, panels);
       const Destination part = to.for_part(index == 0, index + 1 == chunks);
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
         count = block.rows - row < 2 * band_rows || block.columns <= kernels_.panel ? block.rows - row
                                                                                     : band_rows;
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
-          kernels_.multiply({left_.data + (first * term_step), &rows[row], count, packed + (column * depth),
+          kernels_.multiply({left_.data + (first * term_step), &rows[row], count, panels + (column * depth),
                              std::min(kernels_.panel, block.columns - column), terms.data(), depth,
                              part.from(0, column), nullptr, 0, column == 0});
         }
