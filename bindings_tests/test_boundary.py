@@ -15,10 +15,12 @@ from pathlib import Path
 import mx
 from mx._abi import LIBRARY_PATH, PREFIX, lib, new_handle
 from mx._abi import list_of as list_from
+from mx._build_op import build
+from mx._callbacks import callback_list
 from mx._registry import PreparedOperator
 
 INTEGERS = {"bool": ctypes.c_bool, "int": c_int, "int64_t": c_int64, "dim_t": c_int64, "size_t": c_size_t}
-INTEGERS |= {"uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uint64}
+INTEGERS |= {"unsigned": c_uint32, "uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uint64}
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
@@ -74,6 +76,7 @@ class Samples:
         Path("graph").write_bytes(self.json)
         Path("table").write_text("1\n")
         Path("list").write_text("0\t1\ta.png\n")
+        self.plugin = build([Path(__file__).parents[1] / "examples" / "custom_operators" / "plain_sqrt.c"])
         mx.recordio.MXRecordIO("records", "w").write(b"x")
 
     def keep(self, owner):
@@ -102,6 +105,10 @@ class Samples:
         event = mx.profiler.Event("event")
         event.start()
         return self.keep(event)
+
+    def callback_list(self):
+        harmless = ctypes.cast(ctypes.CDLL(None).getpid, c_void_p)
+        return ctypes.pointer(callback_list(None, (harmless, harmless)))
 
     def store(self, *keys):
         store = mx.kv.create()
@@ -194,6 +201,9 @@ class Samples:
             r"\ shared_id$(?<!Handle\ shared_id)": self.shared_memory,
             r"\ async_func": lambda: complete_at_once,
             r"\ deleter | \ (callback|sync_func)$": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
+            r"LoadLib\ path": lambda: bytes(self.plugin),
+            r"CustomOpRegister\ creator": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
+            r"FunctionRecord\ callbacks": self.callback_list,
             r"AutogradGetSymbol\ handle": self.recorded,
             r"SetGradState\ handle": self.new_variable,
             r"\ output_handles": lambda: list_of(c_void_p, self.recorded()),

@@ -61,7 +61,10 @@ def test_pkg_config_finds_it(prefix, tmp_path):
     assert_example_builds_with(flags, tmp_path)
 
 
-def test_a_wheel_works_in_an_environment_of_its_own(tmp_path):
+@pytest.fixture(scope="module")
+def programs(tmp_path_factory):
+    """The programs of a new environment, in which a wheel is installed. The wheel lies beside it."""
+    tmp_path = tmp_path_factory.mktemp("wheel")
     # A build folder beside build/, and the same compiler name, let ccache supply most of the files.
     build_folder = ROOT / "build-wheel"
     shutil.rmtree(build_folder, ignore_errors=True)
@@ -80,10 +83,12 @@ def test_a_wheel_works_in_an_environment_of_its_own(tmp_path):
     run(sys.executable, "-m", "venv", "environment", folder=tmp_path)
     programs = tmp_path / "environment" / "bin"
     run(programs / "pip", "install", *tmp_path.glob("libmx-*.whl"), folder=tmp_path)
+    return programs
 
-    assert Path(run(programs / "mx", "config", "--library", folder=tmp_path)).is_relative_to(
-        tmp_path.resolve()
-    )
+
+def test_a_wheel_works_in_an_environment_of_its_own(programs, tmp_path):
+    library = Path(run(programs / "mx", "config", "--library", folder=tmp_path))
+    assert library.is_relative_to(programs.parent.resolve())
     assert_example_builds_with(
         run(programs / "mx", "config", "--cflags", "--libs", folder=tmp_path), tmp_path
     )
@@ -94,5 +99,20 @@ def test_a_wheel_works_in_an_environment_of_its_own(tmp_path):
         print(mx.__version__, int(mx.nd.dot(ones, ones).sum()))
     """
     assert run(programs / "python", "-c", script, folder=tmp_path) == f"{mx.__version__} 8"
-    assert next(tmp_path.glob("libmx-*.whl")).name.startswith(f"libmx-{mx.__version__}-")
+    assert next(programs.parents[1].glob("libmx-*.whl")).name.startswith(f"libmx-{mx.__version__}-")
     assert "Test accuracy" in run(programs / "mx", "demo", "--epochs=1", folder=tmp_path)
+
+
+def test_plugins_build_against_a_wheel_outside_the_checkout(programs, tmp_path):
+    folder = shutil.copytree(ROOT / "examples" / "custom_operators", tmp_path / "with, odd name")
+    eigen = shlex.split(run("pkg-config", "--cflags", "eigen3", folder=folder))
+    sources = [path.name for path in folder.glob("*.cc")] + ["plain_sqrt.c"]
+    for source in sources:
+        run(programs / "mx", "build-op", source, "--", *eigen, folder=folder)
+    plugins = [Path(source).with_suffix(".so") for source in sources]
+    assert run(programs / "python", "check_examples.py", *plugins, folder=folder) == "11 cases pass"
+
+    flags = shlex.split(run(programs / "mx", "config", "--cflags", "--libs", folder=folder))
+    run("cc", "-std=c99", "call_from_c.c", *flags, "-o", "call_from_c", folder=folder)
+    printed = run(folder / "call_from_c", "plain_sqrt.so", folder=folder)
+    assert printed == "roots: 1 2 4\ngradients: 0.5 0.25 0.125"

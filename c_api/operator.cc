@@ -51,38 +51,42 @@ struct Listing {
   std::vector<OpHandle> handles;
 };
 
-Listing* make_listing(bool has_absent) {
-  auto* made = new Listing;
-  const auto add = [&](const Definition& definition) {
-    made->handles.push_back(const_cast<Definition*>(&definition));
-    made->names.push_back(definition.name.c_str());
-    for (const std::string& alias : definition.aliases) made->names.push_back(alias.c_str());
+Listing& listing(bool has_absent = true) {
+  static std::mutex mutex;
+  static auto* const known = new std::map<std::pair<const Registry*, bool>, Listing>;
+  const Registry& registry = Registry::get();
+  const std::lock_guard lock(mutex);
+  Listing& made = (*known)[{&registry, has_absent}];
+  if (!made.handles.empty()) return made;
+  const auto add = [&](const Definition* definition) {
+    made.handles.push_back(const_cast<Definition*>(definition));
+    made.names.push_back(definition->name.c_str());
+    for (const std::string& alias : definition->aliases) made.names.push_back(alias.c_str());
   };
-  std::ranges::for_each(Registry::get().definitions(), add);
-  if (has_absent) std::ranges::for_each(absent_operators(), add, stand_in_for);
-  std::ranges::sort(made->names, {}, [](const char* name) { return std::string_view(name); });
+  std::ranges::for_each(registry.definitions(), add);
+  // A plugin may supply an operator that libmx lacks.
+  for (const AbsentOperator& absent : absent_operators()) {
+    if (has_absent && registry.find(absent.name) == nullptr) add(&stand_in_for(absent));
+  }
+  std::ranges::sort(made.names, {}, [](const char* name) { return std::string_view(name); });
   return made;
-}
-
-Listing& listing() {
-  static Listing* const all = make_listing(true);
-  return *all;
 }
 
 }  // namespace
 
 int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
   return guard([&] {
-    deref(out_size, "out_size") = listing().names.size();
-    deref(out_array, "out_array") = listing().names.data();
+    Listing& all = listing();
+    deref(out_size, "out_size") = all.names.size();
+    deref(out_array, "out_array") = all.names.data();
   });
 }
 
 int MXListImplementedOpNames(uint32_t* out_size, const char*** out_array) {
   return guard([&] {
-    static Listing* const implemented = make_listing(false);
-    deref(out_size, "out_size") = implemented->names.size();
-    deref(out_array, "out_array") = implemented->names.data();
+    Listing& implemented = listing(false);
+    deref(out_size, "out_size") = implemented.names.size();
+    deref(out_array, "out_array") = implemented.names.data();
   });
 }
 
@@ -92,8 +96,9 @@ int NNListAllOpNames(nn_uint* out_size, const char*** out_array) {
 
 int MXSymbolListAtomicSymbolCreators(uint32_t* out_size, AtomicSymbolCreator** out_array) {
   return guard([&] {
-    deref(out_size, "out_size") = listing().handles.size();
-    deref(out_array, "out_array") = listing().handles.data();
+    Listing& all = listing();
+    deref(out_size, "out_size") = all.handles.size();
+    deref(out_array, "out_array") = all.handles.data();
   });
 }
 
@@ -104,7 +109,8 @@ int NNListUniqueOps(nn_uint* out_size, OpHandle** out_array) {
 int NNGetOpHandle(const char* op_name, OpHandle* op_out) {
   return guard([&] {
     const std::string name = read_text(op_name, "op_name");
-    const AbsentOperator* absent = find_absent_operator(name);
+    const AbsentOperator* absent =
+        Registry::get().find(name) == nullptr ? find_absent_operator(name) : nullptr;
     deref(op_out, "op_out") =
         const_cast<Definition*>(absent != nullptr ? &stand_in_for(*absent) : &Registry::get().at(name));
   });

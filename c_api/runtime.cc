@@ -1,6 +1,7 @@
 #include <cstdlib>
 
 #include "boundary.h"
+#include "custom/callback_list.h"
 #include "dlpack.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
@@ -129,7 +130,10 @@ int MXNDArrayWaitAll() {
   return status;
 }
 
-int MXNotifyShutdown() { return guard(engine::wait_all); }
+int MXNotifyShutdown() {
+  stop_deleting_callbacks();
+  return guard(engine::wait_all);
+}
 
 int MXStorageEmptyCache(int dev_type, int dev_id) {
   return guard([&] { device_for(Context::from_codes(dev_type, dev_id)).pool().empty_cache(); });

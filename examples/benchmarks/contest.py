@@ -68,6 +68,7 @@ def environment_for(contender: str, job: Job, rules: Rules) -> dict[str, str]:
     environment = os.environ | (AVX2_ENVIRONMENT if rules.isa else {})
     environment["OMP_NUM_THREADS"] = str(rules.threads)
     environment["BENCHMARK_PACKAGE"] = "mxnet" if library_of(contender) == "mxnet" else "mx"
+    environment["BENCHMARK_CONTENDER"] = contender
     environment["MX_INFERENCE_PRECISION"] = job.precision if contender == "libmx" else "float32"
     environment["MXNET_SUBGRAPH_BACKEND"] = "NONE" if contender == "mxnet-unfused" else "MKLDNN"
     return environment
@@ -131,6 +132,13 @@ def write_case(job: Job, contenders: list[str], rules: Rules, folder: Path) -> N
     (folder / "case.json").write_text(json.dumps(settings | arrays))
     if {"onnxruntime", "openvino"} & set(contenders):
         subprocess.run([python_for("onnxruntime"), HERE / "to_onnx.py", folder], check=True)
+    if job.group == "plugin":
+        sources = [
+            HERE.parent / "custom_operators" / name for name in ("custom_sqrt.cc", "numpy_like_add.cc")
+        ]
+        subprocess.run(
+            [sys.executable, "-m", "mx", "build-op", *sources, "-o", folder / "plugin.so"], check=True
+        )
     if job.work == "add_from_c":
         prefix = Path(mx.__file__).parent
         flags = ["-O2", "-shared", "-fPIC", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmx"]

@@ -89,6 +89,12 @@ def _eager_convolution(name, batch, channels, side, filters, size):
     return Job(f"eager-{name}", "eager", "convolution", ("mxnet",), 1, inputs=shapes | {"bias": (filters,)})
 
 
+def _plugin(name, work, size):
+    # A plugin's call may cost 1.2 times that of the built-in operator.
+    inputs = {"lhs": (size,), "rhs": (size,)}
+    return Job(f"plugin-{name}", "plugin", work, ("libmx-builtin",), 0.834, inputs=inputs)
+
+
 def _bfloat16(name, model):
     settings = {"tolerance": 0.1, "reference": "libmx-float32", "precision": "bfloat16"}
     return Job(f"{name}-bfloat16", "bfloat16", "inference", ("openvino",), None, **model, **settings)
@@ -129,6 +135,10 @@ def all_jobs() -> list[Job]:
         Job("record", "overhead", "record", ("mxnet",), 4, inputs=vectors),
         Job("add-from-c", "overhead", "add_from_c", ("pytorch",), 1, inputs=vectors),
         Job("import", "overhead", "import", ("numpy",), 0.5),
+        _plugin("add", "plugin_add", 16),
+        _plugin("add-large", "plugin_add", 1 << 18),
+        _plugin("sqrt-gradient", "plugin_sqrt_gradient", 16),
+        _plugin("sqrt-gradient-large", "plugin_sqrt_gradient", 1 << 18),
         _eager_convolution("3x3", 1, 64, 56, 64, 3),
         _eager_convolution("1x1", 1, 256, 56, 64, 1),
         _eager_convolution("3x3-deep", 1, 512, 7, 512, 3),

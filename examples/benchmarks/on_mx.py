@@ -105,6 +105,39 @@ def add_from_c(case: Case, _variant: str) -> Work:
     return Work(run, ADDS_PER_RUN)
 
 
+def plugin_or_builtin(case: Case, plugin_name: str, builtin_name: str):
+    mx.library.load(case.folder / "plugin.so")
+    return getattr(
+        mx.nd, builtin_name if os.environ["BENCHMARK_CONTENDER"] == "libmx-builtin" else plugin_name
+    )
+
+
+def plugin_add(case: Case, _variant: str) -> Work:
+    function, (lhs, rhs) = plugin_or_builtin(case, "NumPyLikeAdd", "elemwise_add"), input_arrays(case)
+
+    def run():
+        for _ in range(ADDS_PER_RUN):
+            total = function(lhs, rhs)
+        return [total.asnumpy()]
+
+    return Work(run, ADDS_PER_RUN)
+
+
+def plugin_sqrt_gradient(case: Case, _variant: str) -> Work:
+    function, data = plugin_or_builtin(case, "CustomSqrt", "sqrt"), input_arrays(case)[0] + 2
+    data.attach_grad()
+
+    def run():
+        with mx.autograd.record():
+            root = data
+            for _ in range(RECORDED_OPERATORS):
+                root = function(root)
+        root.backward()
+        return [data.grad.asnumpy()]
+
+    return Work(run, RECORDED_OPERATORS)
+
+
 def convolution(case: Case, _variant: str) -> Work:
     arrays, (filters, _, size, _) = input_arrays(case), case.shapes["weight"]
     settings = {"num_filter": filters, "kernel": (size, size), "pad": (size // 2, size // 2)}

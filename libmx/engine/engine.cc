@@ -15,6 +15,7 @@
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
 #include "mx/common/threads.h"
+#include "mx/engine/in_task.h"
 #include "mx/storage/device.h"
 
 namespace mx::engine {
@@ -390,5 +391,7 @@ void run_here(FunctionRef<void()> work, const Access& access) { scheduler().run_
 void wait_all() { scheduler().wait_all(); }
 
 void drain() { scheduler().drain(); }
+
+bool is_in_task() { return running_tasks > 0; }
 
 }  // namespace mx::engine

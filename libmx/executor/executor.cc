@@ -100,6 +100,7 @@ std::vector<NDArray> Executor::interpret(Variant variant) {
     if (has_fixed_shape(output)) results[output] = outputs_[output];
   }
   interpretation_.reset();
+  const LastingStates::Scope states(&operator_states_);
   interpretation_ = std::make_shared<Interpretation>(symbol_, types_, options, variables_, results);
   for (size_t output = 0; output < outputs_.size(); ++output) {
     if (!has_fixed_shape(output)) outputs_[output].become(results[output]);

@@ -1,5 +1,6 @@
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
+#include "mx/ndarray/array_operator.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/profiler/spans.h"
 #include "output_types.h"
@@ -60,6 +61,7 @@ bool is_safe_target(const Operator& op, std::span<const NDArray> inputs, const N
 void run_kernel(const Invocation& call, Arrays& outputs) {
   const Operator& op = *call.op;
   const SmallVector<TensorType> types = output_types(call, outputs);
+  if (op.traits().reads_values) return run_array_kernel(call, types, outputs);
   if (involves_sparse(call, types)) [[unlikely]]
     return sparse::dispatch(call, types, outputs);
   if (call.may_alias && op.traits().is_view && outputs[0].is_none()) {

@@ -105,11 +105,13 @@ Field& Fields::ignored(const char* name, const char* type_info) {
 void Fields::parse(const Attributes& attributes) const {
   // Saved graphs put stray keys on operators without settings, and MXNet lets them.
   if (fields_.empty()) return;
+  // A field called "*" stands for all others, which the operator reads itself.
+  const bool takes_any = std::string_view(fields_.back().name()) == "*";
   for (const Attribute& attribute : attributes) {
     const auto field = std::ranges::find(fields_, std::string_view(attribute.key), &Field::name);
     if (field != fields_.end()) {
       at_place([&] { return text("attribute ", attribute.key); }, [&] { field->parse(attribute.value); });
-    } else if (!is_tag_key(attribute.key)) {
+    } else if (!takes_any && !is_tag_key(attribute.key)) {
       fail_on_unknown(attribute.key, fields_);
     }
   }

@@ -1,11 +1,21 @@
 #include "mx/operator/registry.h"
 
+#include <atomic>
+#include <deque>
+
 #include "mx/operator/declare.h"
 
 namespace mx {
 namespace {
 
 constinit const Family* newest_family = nullptr;
+constinit std::atomic<const Registry*> newest_registry = nullptr;
+
+// Never destroyed: tasks and finalizers use operators while the process exits.
+std::deque<Definition>& built_in() {
+  static auto* const definitions = new std::deque<Definition>;
+  return *definitions;
+}
 
 }  // namespace
 
@@ -13,33 +23,40 @@ Family::Family(void (*declare_all)()) noexcept : declare(declare_all), next(newe
   newest_family = this;
 }
 
-// Never destroyed: tasks and finalizers use operators while the process exits.
-Registry& Registry::storage() {
-  static auto* const registry = new Registry;
-  return *registry;
-}
-
 const Registry& Registry::get() {
-  static const Registry* const registry = [] {
-    storage() = Registry();
+  [[maybe_unused]] static const bool is_declared = [] {
+    built_in().clear();
     for (const Family* family = newest_family; family != nullptr; family = family->next) family->declare();
-    storage().index();
-    return &storage();
+    auto first = std::make_unique<Registry>();
+    for (const Definition& definition : built_in()) first->enter(definition);
+    newest_registry = first.release();
+    return true;
   }();
-  return *registry;
+  return *newest_registry.load(std::memory_order_acquire);
 }
 
-Definition& Registry::add() { return storage().definitions_.emplace_back(); }
+Definition& Registry::add() { return built_in().emplace_back(); }
 
-void Registry::index() {
-  for (const Definition& definition : definitions_) {
-    const auto enter = [&](std::string_view name) {
-      require(by_name_.emplace(name, &definition).second, "two operators are called ", name);
-    };
-    enter(definition.name);
-    std::ranges::for_each(definition.aliases, enter);
-    addresses_.insert(&definition);
+void Registry::extend(std::span<const Definition* const> definitions) {
+  const Registry* current = &get();
+  while (true) {
+    auto extended = std::make_unique<Registry>(*current);
+    extended->older_ = current;
+    for (const Definition* definition : definitions) extended->enter(*definition);
+    if (!newest_registry.compare_exchange_strong(current, extended.get())) continue;
+    std::ignore = extended.release();
+    return;
   }
+}
+
+void Registry::enter(const Definition& definition) {
+  const auto enter_name = [&](std::string_view name) {
+    require(by_name_.emplace(name, &definition).second, "the operator name '", name, "' is already taken");
+  };
+  enter_name(definition.name);
+  std::ranges::for_each(definition.aliases, enter_name);
+  definitions_.push_back(&definition);
+  addresses_.insert(&definition);
 }
 
 const Definition* Registry::find(std::string_view name) const {
@@ -49,7 +66,8 @@ const Definition* Registry::find(std::string_view name) const {
 
 const Definition& Registry::at(std::string_view name) const {
   const Definition* definition = find(name);
-  require(definition != nullptr, "there is no operator '", name, "'");
+  require(definition != nullptr, "there is no operator '", name,
+          "'; if it comes from a plugin, load that first with MXLoadLib or mx.library.load");
   return *definition;
 }
 

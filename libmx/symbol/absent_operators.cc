@@ -60,11 +60,10 @@ const std::initializer_list<Group> groups = {
      "_sg_mkldnn_conv _sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt"},
     {"it is obsolete; Custom and _cvimdecode replaced such operators", "_imdecode _NDArray _Native"},
     {"it is a part of MXNet's own machinery",
-     "_CachedOp _CachedOpThreadSafe _CrossDeviceCopy _CustomFunction _NoGradient _broadcast_backward "
+     "_CachedOp _CachedOpThreadSafe _CrossDeviceCopy _NoGradient _broadcast_backward "
      "_contrib_backward_gradientmultiplier _contrib_backward_hawkesll _contrib_backward_index_copy "
      "_contrib_backward_quadratic _npi_backward_ediff1d _npi_backward_nan_to_num _npi_backward_polyval "
      "_npi_hsplit_backward _split_v2_backward"},
-    {"it is not built yet", "Custom=_npi_Custom"},
 };
 
 AbsentOperator describe(const std::string& spellings, const char* reason) {

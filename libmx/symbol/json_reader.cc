@@ -80,7 +80,8 @@ class GraphReader {
              [&] {
                node->name = word(json, "name");
                if (const std::string op = word(json, "op"); op != "null") {
-                 if (const AbsentOperator* absent = find_absent_operator(op)) absent->refuse();
+                 const AbsentOperator* absent = find_absent_operator(op);
+                 if (absent != nullptr && Registry::get().find(op) == nullptr) absent->refuse();
                  definition = &Registry::get().at(op);
                }
                // Oldest first: later ones win.

@@ -21,3 +21,6 @@ add_executable(train_and_predict ${PROJECT_SOURCE_DIR}/examples/c/train_and_pred
 target_link_libraries(train_and_predict PRIVATE mx::mx)
 add_library(benchmark_add OBJECT ${PROJECT_SOURCE_DIR}/examples/benchmarks/add.c)
 target_link_libraries(benchmark_add PRIVATE mx::mx)
+file(GLOB plugins CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/examples/custom_operators/*.c* ${PROJECT_SOURCE_DIR}/python/tests/plugins/*.c*)
+add_library(plugins OBJECT EXCLUDE_FROM_ALL ${plugins})
+target_link_libraries(plugins PRIVATE mx::mx)

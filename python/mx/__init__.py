@@ -54,13 +54,16 @@ _LAZY_MODULES = {
     "io": "io",
     "kv": "kvstore",
     "kvstore": "kvstore",
+    "library": "library",
     "lr_scheduler": "lr_scheduler",
     "metric": "metric",
     "mod": "module",
     "module": "module",
+    "operator": "operator",
     "optimizer": "optimizer",
     "profiler": "profiler",
     "recordio": "recordio",
+    "test_utils": "test_utils",
 }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
 from itertools import accumulate
@@ -26,6 +27,7 @@ _VALUE_TYPES: dict[str, Any] = {
     "size_t": ctypes.c_size_t,
     "uint32_t": c_uint32,
     "uint64_t": ctypes.c_uint64,
+    "unsigned": ctypes.c_uint,
     "void": None,
 }
 
@@ -70,10 +72,25 @@ class _Library:
         return self._shared_object[name]
 
 
-def last_error() -> MXNetError:
+#: By thread, the exception of a callback that is on its way through the library, and its text there.
+_callback_failures: dict[int, tuple[str, BaseException]] = {}
+
+
+def report_callback_failure(text: str, cause: BaseException) -> None:
+    lib.NNAPISetLastError(text.replace("\0", " ").encode(errors="backslashreplace"))
+    _callback_failures[get_ident()] = lib.MXGetLastError().decode(), cause
+
+
+def last_error() -> BaseException:
     message = lib.MXGetLastError().decode()
     kind, _, rest = message.partition(": ")
-    return _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
+    error = _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
+    text, cause = _callback_failures.pop(get_ident(), ("", None))
+    if cause is not None and text in message:
+        if not isinstance(cause, Exception):  # such as KeyboardInterrupt
+            return cause
+        error.__cause__ = cause
+    return error
 
 
 def _raise_on_failure(status: Any, _function: object, _arguments: object) -> Any:

@@ -83,7 +83,7 @@ class Operator:
 find_operator = functools.cache(Operator)
 
 
-_SPARSE_RESULTS = ("_sparse_retain", "_internal_add_rows")
+_SPARSE_RESULTS = ("Custom", "_npi_Custom", "_sparse_retain", "_internal_add_rows")
 
 
 class PreparedOperator(Owner):
@@ -112,8 +112,8 @@ class PreparedOperator(Owner):
 prepare = functools.lru_cache(maxsize=2048)(PreparedOperator)
 
 
-@functools.cache
 def operator_names() -> frozenset[str]:
+    """Not cached, since any binding in the process may load a plugin."""
     return frozenset(names_from(lib.MXListImplementedOpNames))
 
 

@@ -121,6 +121,14 @@ def get_symbol(x: NDArray) -> Symbol:
     return Symbol(new_handle(lib.MXAutogradGetSymbol, x.handle))
 
 
+def __getattr__(name: str) -> Any:
+    if name != "Function":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from ._function import Function  # on first use, which keeps `import mx` quick
+
+    return Function
+
+
 def _differentiate(
     heads: Arrays,
     head_grads: HeadGradients,

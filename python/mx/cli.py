@@ -70,6 +70,14 @@ def _parser() -> argparse.ArgumentParser:
 
     _add_im2rec_options(commands.add_parser("im2rec", help="pack a folder or a list of images into RecordIO"))
 
+    build = commands.add_parser(
+        "build-op",
+        help="compile C++ or C sources into a plugin of operators",
+        epilog="Arguments after -- go to the compiler, which is $CXX or $CC.",
+    )
+    build.add_argument("sources", nargs="+", type=Path, metavar="FILE")
+    build.add_argument("-o", "--output", type=Path, help="default: the first source's name, ending in .so")
+
     config = commands.add_parser("config", help="print how to use the library from other languages")
     for name, (description, _) in _CONFIG.items():
         config.add_argument(f"--{name}", dest="items", action="append_const", const=name, help=description)
@@ -85,10 +93,17 @@ def _print_config(items: Sequence[str] | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    options = _parser().parse_args(arguments)
+    words, compiler_flags = list(sys.argv[1:] if arguments is None else arguments), []
+    if words[:1] == ["build-op"] and "--" in words:
+        words, compiler_flags = words[: words.index("--")], words[words.index("--") + 1 :]
+    options = _parser().parse_args(words)
     try:
         if options.command == "config":
             _print_config(options.items)
+        elif options.command == "build-op":
+            from . import _build_op
+
+            _build_op.build(options.sources, options.output, compiler_flags)
         elif options.command == "im2rec":
             from . import _im2rec
 

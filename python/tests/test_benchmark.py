@@ -21,7 +21,7 @@ def bench(*arguments):
 
 
 def test_libmx_runs_each_kind_of_work_alone(tmp_path):
-    names = ["squeezenet", "train-mlp", "add", "record", "add-from-c", "import", "eager-1x1"]
+    names = ["squeezenet", "train-mlp", "add", "record", "add-from-c", "import", "plugin-add", "eager-1x1"]
     done = bench(*names, "--json", tmp_path / "results.json", "--peers")
     assert done.returncode == 0, done.stdout + done.stderr
     records = json.loads((tmp_path / "results.json").read_text())["jobs"]

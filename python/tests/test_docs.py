@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from mx.cli import main
+
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -14,6 +16,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 )
 def test_examples_run(page, capsys, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    for source, name in re.findall(r"```cpp\n(// (\w+\.cc)\n.*?)```", page.read_text(), flags=re.DOTALL):
+        Path(name).write_text(source)
+        assert main(["build-op", name]) == 0
     scope = {}
     for example in re.findall(r"```python\n(.*?)```", page.read_text(), flags=re.DOTALL):
         exec(example, scope)
@@ -22,5 +27,6 @@ def test_examples_run(page, capsys, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_exist(page):
-    targets = re.findall(r"[^\[]\]\((?!https?:)([^)#]+)", page.read_text())
+    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"[^\[]\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -10,6 +10,8 @@ from operator_cases import collect
 
 #: Operators that a row of the table cannot describe, and the file that tests each.
 TESTED_ELSEWHERE = {
+    "Custom": "test_python_operators.py",
+    "_CustomFunction": "test_python_operators.py",
     "_cond": "test_control_flow.py",
     "_cvimdecode": "test_images.py",
     "_cvimread": "test_images.py",

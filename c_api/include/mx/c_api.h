@@ -12,6 +12,7 @@
 #define MX_C_API_H
 
 #include "mx/c_api/autograd.h"
+#include "mx/c_api/custom.h"
 #include "mx/c_api/dlpack.h"
 #include "mx/c_api/engine.h"
 #include "mx/c_api/executor.h"

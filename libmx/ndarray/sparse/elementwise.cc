@@ -149,10 +149,10 @@ void add_elementwise_rules(Table& table) {
   table.add({"_internal_zeros_like"}, zeros_like_rule);
   table.add({"_zeros", "_set_value", "_internal_full"}, fill_rule);
 
-  for (const Definition& definition : Registry::get().definitions()) {
-    if (definition.traits.is_elementwise && definition.fixed_ports.inputs.size() == 1 &&
-        is_offered_for_sparse(definition))
-      table.add({definition.name}, unary_rule);
+  for (const Definition* definition : Registry::get().definitions()) {
+    if (definition->traits.is_elementwise && definition->fixed_ports.inputs.size() == 1 &&
+        is_offered_for_sparse(*definition))
+      table.add({definition->name}, unary_rule);
   }
   table.add({"_copy", "Cast", "amp_cast", "make_loss", "_contrib_gradientmultiplier", "_plus_scalar",
              "_minus_scalar", "_mul_scalar", "_div_scalar", "_equal_scalar", "_not_equal_scalar",

@@ -46,6 +46,7 @@ MX_API int MXSetNumOMPThreads(int thread_num);
 
 /** Waits for all queued work, and reports a failure that no other wait has reported. */
 MX_API int MXNDArrayWaitAll(void);
+/** The same, for a binding that is about to exit: no Delete callback of custom.h is called afterwards. */
 MX_API int MXNotifyShutdown(void);
 
 /** Returns cached memory to the system. */

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "mx/executor/instance.h"
+#include "mx/ndarray/array_operator.h"
 
 namespace mx {
 
@@ -70,6 +71,7 @@ class Executor {
   std::vector<NDArray> outputs_;
   std::map<Variant, std::shared_ptr<const Program>> programs_;
   bool can_be_compiled_;
+  LastingStates operator_states_;
   // The last forward pass: one of these two.
   std::optional<Instance> instance_;
   std::shared_ptr<Interpretation> interpretation_;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <string_view>
 #include <unordered_map>
 #include <unordered_set>
@@ -9,10 +8,11 @@
 
 namespace mx {
 
-/// All operators. Entries are never moved or removed.
+/// The operators at one moment. It never changes, so it is read without locks: adding operators makes a new
+/// one. Registries and their definitions live for ever.
 class Registry {
  public:
-  /// The registry with every built-in family declared.
+  /// The newest registry, with every built-in family declared.
   static const Registry& get();
 
   /// By name or alias; fails if there is none.
@@ -20,18 +20,20 @@ class Registry {
   const Definition* find(std::string_view name) const;
   /// Whether `address` is that of a definition.
   bool contains(const void* address) const { return addresses_.contains(address); }
-  const std::deque<Definition>& definitions() const { return definitions_; }
+  const std::vector<const Definition*>& definitions() const { return definitions_; }
 
   /// A new entry, to be filled in while the families are being declared.
   static Definition& add();
+  /// Adds all of `definitions`, which must live for ever from then on, or fails and adds none.
+  static void extend(std::span<const Definition* const> definitions);
 
  private:
-  static Registry& storage();
-  void index();
+  void enter(const Definition& definition);
 
-  std::deque<Definition> definitions_;
+  std::vector<const Definition*> definitions_;
   std::unordered_map<std::string_view, const Definition*> by_name_;
   std::unordered_set<const void*> addresses_;
+  const Registry* older_ = nullptr;  // other threads may still be reading it
 };
 
 }  // namespace mx

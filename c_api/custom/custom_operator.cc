@@ -1,0 +1,121 @@
+#include "mx/autograd/autograd.h"
+#include "mx/operator/declare.h"
+#include "property.h"
+
+namespace mx {
+namespace {
+
+/// The arrays of a Forward or Backward callback.
+struct TaggedArrays {
+  void add(std::span<const NDArray> group, MXCustomTag tag) {
+    arrays.append(group.begin(), group.end());
+    tags.resize(arrays.size(), tag);
+  }
+
+  Arrays arrays;
+  std::vector<int> tags;
+};
+
+class CustomState final : public OperatorState {
+ public:
+  CustomState(std::shared_ptr<const Property> property, const ArrayCall& call)
+      : property_(std::move(property)),
+        context_(call.inputs.empty() ? Context() : call.inputs[0].context()),
+        callbacks_(property_->create_operator(call, context_), kCustomOpBackward + 1, kCustomOpDelete) {}
+
+  Arrays forward(const ArrayCall& call) override {
+    Arrays outputs = property_->make_outputs(call, context_);
+    TaggedArrays all;
+    all.add(arguments(call), MX_TAG_INPUT);
+    all.add(outputs, MX_TAG_OUTPUT);
+    all.add(auxiliary(call), MX_TAG_AUXILIARY);
+    run(kCustomOpForward, "forward", all, call.is_training);
+    return outputs;
+  }
+
+  Arrays backward(const ArrayCall& call) override {
+    Arrays gradients = property_->make_gradients(call, context_);
+    TaggedArrays all;
+    all.add(call.out_grads, MX_TAG_OUT_GRAD);
+    all.add(arguments(call), MX_TAG_INPUT);
+    all.add(call.outputs, MX_TAG_OUTPUT);
+    all.add(gradients, MX_TAG_IN_GRAD);
+    all.add(auxiliary(call), MX_TAG_AUXILIARY);
+    run(kCustomOpBackward, "backward", all, call.is_training);
+    gradients.resize(call.inputs.size());
+    return gradients;
+  }
+
+ private:
+  std::span<const NDArray> arguments(const ArrayCall& call) const {
+    return std::span<const NDArray>(call.inputs).first(property_->arguments.size());
+  }
+  std::span<const NDArray> auxiliary(const ArrayCall& call) const {
+    return std::span<const NDArray>(call.inputs).subspan(property_->arguments.size());
+  }
+
+  void run(int index, const char* method, TaggedArrays& all, bool is_training) const {
+    const std::vector<int> requests(all.tags.size(), MX_GRAD_WRITE);
+    std::vector<NDArrayHandle> handles;
+    const autograd::ModeScope mode(false, is_training);
+    callbacks_.call<CustomOpFBFunc>(index, text(property_->op_type, ".", method),
+                                    static_cast<int>(all.tags.size()), give_arrays(all.arrays, handles),
+                                    all.tags.data(), requests.data(), static_cast<int>(is_training));
+  }
+
+  std::shared_ptr<const Property> property_;
+  Context context_;
+  CallbackList callbacks_;
+};
+
+class Custom final : public ArrayOperator {
+ public:
+  Abilities abilities() const override { return {.kernel = true, .gradient = true}; }
+
+  void infer(Inference& io) const override {
+    infer_state_shape(io);
+    property_->infer_shapes(io);
+  }
+  void infer_dtypes(Inference& io) const override {
+    io.set_output_dtype(io.output_count() - 1, DType::int64);
+    property_->infer_dtypes(io);
+  }
+  BackwardNeeds backward_needs() const override { return property_->backward_needs(); }
+  std::shared_ptr<OperatorState> make_state(const ArrayCall& call) const override {
+    const autograd::ModeScope mode(false, call.is_training);
+    return std::make_shared<CustomState>(property_, call);
+  }
+
+ private:
+  void fields(Fields& f) override {
+    f("op_type", op_type_, "The name that the operator was registered under.").required();
+    f.ignored("*", "string").unlisted();
+  }
+
+  void validate() override { property_ = std::make_shared<const Property>(op_type_, attributes()); }
+
+  bool ports(Ports& p) const override {
+    p.variadic("data", 0, "The arguments, then the auxiliary states.");
+    if (property_ == nullptr) return true;
+    for (const std::string& name : property_->arguments) p.input(name);
+    for (const std::string& name : property_->auxiliary) p.input(name).mutated();
+    for (const std::string& name : property_->outputs) p.output(name);
+    add_state_port(p);
+    return true;
+  }
+
+  std::string op_type_;
+  std::shared_ptr<const Property> property_;
+};
+
+// Whether it needs a head gradient is up to each op_type, so its rule is always asked.
+const Family family([] {
+  Declaration("Custom", "An operator of the host language. Other attributes are passed on to it as text.",
+              std::make_unique<Custom>)
+      .aliases({"_npi_Custom"})
+      .reads_values()
+      .loss_head();
+});
+
+}  // namespace
+}  // namespace mx
