@@ -20,7 +20,9 @@ from mx._registry import find_operator, operator_names
 
 ROOT = Path(__file__).parents[1]
 COVERAGE = runpy.run_path(str(ROOT / "c_api" / "list_coverage.py"))
-ABSENT = sorted(set(names_from(lib.MXListAllOpNames)) - operator_names())
+# Listed now, before other tests load plugins.
+LISTED = names_from(lib.MXListAllOpNames)
+ABSENT = sorted(set(LISTED) - operator_names())
 
 
 def output_of(*command, **options):
@@ -49,7 +51,8 @@ def their_library(mxnet):
 
 def test_the_page_of_what_is_implemented_is_up_to_date():
     """If not, run `python c_api/list_coverage.py > docs/coverage.md`."""
-    assert (ROOT / "docs" / "coverage.md").read_text() == COVERAGE["page"]() + "\n"
+    page = output_of(sys.executable, ROOT / "c_api" / "list_coverage.py")
+    assert (ROOT / "docs" / "coverage.md").read_text() == page + "\n"
 
 
 def test_the_functions_are_mxnets_and_additions_are_marked(home, their_library):
@@ -66,9 +69,7 @@ def test_every_operator_of_mxnet_is_listed(mxnet):
     def is_public(name):
         return not name.startswith(("_backward_", "_internal_"))
 
-    assert set(filter(is_public, names_from(lib.MXListAllOpNames))) == set(
-        filter(is_public, mxnet(list_names))
-    )
+    assert set(filter(is_public, LISTED)) == set(filter(is_public, mxnet(list_names)))
 
 
 def test_no_operator_has_two_arguments_of_one_name():

@@ -127,6 +127,51 @@ def test_in_a_cached_op_and_a_loop():
     assert_array_equal(x.grad.asnumpy(), 8 * x.asnumpy() + 4)
 
 
+def test_a_module_trains_with_a_loss_in_python():
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.assign(out_data[0], req[0], in_data[0].softmax())
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], out_data[0] - in_data[1].one_hot(2))
+
+    register(
+        "softmax",
+        forward,
+        backward,
+        need_top_grad=False,
+        list_arguments=lambda self: ["data", "label"],
+        infer_shape=lambda self, shapes: ([shapes[0], shapes[0][:1]], [shapes[0]]),
+    )
+    points = np.random.default_rng(0).normal(size=(200, 2)).astype("f")
+    batches = mx.io.NDArrayIter(points, (points.sum(1) > 0).astype("f"), batch_size=20)
+    scores = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2)
+    module = mx.mod.Module(mx.sym.Custom(scores, op_type="softmax", name="softmax"))
+    module.fit(batches, num_epoch=5, optimizer_params={"learning_rate": 0.5})
+    assert dict(module.score(batches, "acc"))["accuracy"] > 0.95
+
+
+def test_auxiliary_states_change_while_recording():
+    def forward(self, is_train, req, in_data, out_data, aux):
+        aux[0][:] += 1
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        in_grad[0][:] = aux[0]
+
+    register(
+        "counting",
+        forward,
+        backward,
+        list_auxiliary_states=lambda self: ["count"],
+        infer_shape=lambda self, shapes: (shapes, shapes, shapes),
+    )
+    cached = mx.nd.CachedOp(mx.sym.Custom(mx.sym.var("x"), op_type="counting"))
+    x, count = variable([0]), mx.nd.zeros(1)
+    with mx.autograd.record():
+        y = cached(x, count) + mx.nd.Custom(x, count, op_type="counting")
+    y.backward()
+    assert (count.item(), x.grad.item()) == (2, 4)
+
+
 def test_the_result_may_overwrite_the_input():
     def reverse(self, is_train, req, in_data, out_data, aux):
         out_data[0][0], out_data[0][1] = in_data[0][1], in_data[0][0]
