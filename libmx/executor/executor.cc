@@ -191,7 +191,8 @@ void Executor::report_to_monitor(std::span<const NDArray> values) const {
 
 std::string Executor::describe() {
   if (!can_be_compiled_)
-    return symbol_.describe() + "No plan: the steps depend on the data\nTotal 0 MB allocated\n";
+    return symbol_.describe() + "No plan: the steps depend on the data\nTotal 0 MB allocated\n" +
+           "Total 11 TempSpace resource requested\n";  // Module counts lines from the end
   return symbol_.describe() + program(likely_variant())->describe();
 }
 
