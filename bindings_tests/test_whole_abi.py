@@ -59,7 +59,7 @@ def test_the_functions_are_mxnets_and_additions_are_marked(home, their_library):
     declared = COVERAGE["functions"]()
     assert functions_of(home / "libmxnet.so") == set(declared)
     unmarked = {name for name, (_, comment) in declared.items() if not COVERAGE["is_addition"](comment)}
-    assert unmarked <= functions_of(their_library)
+    assert unmarked == functions_of(their_library)
 
 
 def test_every_operator_of_mxnet_is_listed(mxnet):

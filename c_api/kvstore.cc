@@ -187,8 +187,8 @@ int MXKVStoreRunServer(KVStoreHandle handle, MXKVStoreServerController /*control
 int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char* /*cmd_body*/) {
   return guard([&] {
     fail("a ", store(handle).type(), " store has no server processes in libmx to take command ", cmd_id,
-         ", or a pickled optimizer. Update on every rank instead: with MXNet's Python package, use dist_sync "
-         "and MXNET_UPDATE_ON_KVSTORE=0, or call kv._set_updater(mx.optimizer.get_updater(optimizer))");
+         ", or a pickled optimizer. Update on every rank instead: with MXNet's Python package, start the "
+         "program with `mx exec`, or call kv._set_updater(mx.optimizer.get_updater(optimizer))");
   });
 }
 

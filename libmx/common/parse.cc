@@ -13,6 +13,10 @@ namespace {
 template <class Number>
 Number parse_number(std::string_view source, std::string_view suffix, std::string_view expected) {
   std::string_view digits = trim(source);
+  // Inside a tuple, NumPy 2 prints its scalars as np.int64(3), and MXNet's Python package passes that on.
+  if (const size_t open = digits.find('(');
+      digits.starts_with("np.") && digits.ends_with(')') && open != digits.npos)
+    digits = digits.substr(open + 1, digits.size() - open - 2);
   if (digits.starts_with('+') && !digits.starts_with("+-")) digits.remove_prefix(1);
   Number number{};
   const char* end = std::to_address(digits.end());

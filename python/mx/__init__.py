@@ -47,6 +47,7 @@ __all__ = [
 #: Submodules that are loaded on first use, which keeps `import mx` quick.
 _LAZY_MODULES = {
     "callback": "callback",
+    "compat": "compat",
     "image": "image",
     "img": "image",
     "init": "initializer",

@@ -78,6 +78,13 @@ def _parser() -> argparse.ArgumentParser:
     build.add_argument("sources", nargs="+", type=Path, metavar="FILE")
     build.add_argument("-o", "--output", type=Path, help="default: the first source's name, ending in .so")
 
+    commands.add_parser(
+        "exec",
+        help="run a program that is written for MXNet's Python package",
+        usage="mx exec (SCRIPT | -m MODULE | -c CODE) [ARGUMENT ...]",
+        description="Run Python with these arguments, in such a way that `import mxnet` uses libmx.",
+    )
+
     config = commands.add_parser("config", help="print how to use the library from other languages")
     for name, (description, _) in _CONFIG.items():
         config.add_argument(f"--{name}", dest="items", action="append_const", const=name, help=description)
@@ -93,12 +100,21 @@ def _print_config(items: Sequence[str] | None) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    words, compiler_flags = list(sys.argv[1:] if arguments is None else arguments), []
+    words, compiler_flags, for_python = list(sys.argv[1:] if arguments is None else arguments), [], []
     if words[:1] == ["build-op"] and "--" in words:
         words, compiler_flags = words[: words.index("--")], words[words.index("--") + 1 :]
-    options = _parser().parse_args(words)
+    if words[:1] == ["exec"] and words[1:2] not in (["-h"], ["--help"]):
+        words, for_python = words[:1], words[1:]
+    parser = _parser()
+    options = parser.parse_args(words)
     try:
-        if options.command == "config":
+        if options.command == "exec":
+            from . import compat
+
+            if not for_python:
+                parser.error("exec needs a script, or -m and a module")
+            compat._execute(for_python)
+        elif options.command == "config":
             _print_config(options.items)
         elif options.command == "build-op":
             from . import _build_op
@@ -112,7 +128,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             from . import demo
 
             demo.run(options.data or demo.SAMPLE, options.epochs, options.prefix)
-    except (MXNetError, OSError) as error:
+    except (MXNetError, OSError, ImportError) as error:
         print(f"mx: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

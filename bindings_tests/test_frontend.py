@@ -1,0 +1,167 @@
+"""MXNet's own Python package runs on libmx, and gives what it gives on MXNet's library."""
+
+import json
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from frontend_results import differences
+
+import ranks
+from mx._abi import LIBRARY_PATH
+
+HARNESS = Path(__file__).parent / "frontend" / "harness.py"
+EXEC = (sys.executable, "-m", "mx", "exec")
+
+
+@pytest.fixture
+def frontend(monkeypatch, tmp_path):
+    """Lets the processes that a test starts import the package."""
+    folder = os.environ.get("MX_TEST_FRONTEND")
+    if not folder:
+        pytest.skip("MX_TEST_FRONTEND does not name a folder with MXNet's Python package")
+    assert not list(Path(folder).rglob("libmxnet.so"))
+    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+
+
+def run(*command, **settings):
+    return subprocess.run(
+        command, capture_output=True, text=True, env={**os.environ, **settings}, timeout=900
+    )
+
+
+def output_of(*command, **settings):
+    done = run(*command, **settings)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout.strip()
+
+
+def results_of(module, *python, **settings):
+    output_of(*python, HARNESS, "results.json", module, OMP_NUM_THREADS="1", **settings)
+    results = json.loads(Path("results.json").read_text())
+    failures = [f"{name}: {result['error']}" for name, result in results.items() if "error" in result]
+    assert results
+    assert not failures, "\n".join(failures)
+    return results
+
+
+@pytest.mark.parametrize("module", [path.stem for path in sorted(HARNESS.parent.glob("*_scenarios.py"))])
+def test_scenarios(frontend, module, request):
+    ours = results_of(module, *EXEC)
+    python = request.getfixturevalue("reference_python")  # without it, the rest is skipped
+    theirs = results_of(module, python, PYTHONPATH="", MXNET_SUBGRAPH_BACKEND="NONE")
+    assert list(differences(ours, theirs, module)) == []
+
+
+def test_exec_is_python_with_its_arguments_and_status(frontend):
+    Path("job.py").write_text("import sys\nprint(__name__, sys.argv[1:])\nsys.exit(3)")
+    for start in (["job.py"], ["-m", "job"]):
+        done = run(*EXEC, *start, "--help", "--", "a b")
+        assert (done.returncode, done.stdout) == (3, "__main__ ['--help', '--', 'a b']\n")
+    assert "needs a script" in run(*EXEC).stderr
+
+
+def test_children_run_on_libmx_too_and_keep_their_sitecustomize(frontend, monkeypatch, tmp_path):
+    Path("sitecustomize.py").write_text("print('customized')")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    child = "import mxnet, numpy; print(mxnet.base._LIB._name, numpy.float, numpy.ones(1, 'u1').tostring())"
+    parent = f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], check=True)"
+    lines = output_of(*EXEC, "-c", parent, PYTHONUNBUFFERED="1", MXNET_LIBRARY_PATH="missing.so").splitlines()
+    assert lines == ["customized"] * 3 + [rf"{LIBRARY_PATH} <class 'float'> b'\x01'"]
+
+
+def test_enable_serves_a_running_python(frontend):
+    script = """if True:
+        import threading
+        import numpy as np, mx, pytest
+        mx.compat.enable()
+        mx.compat.enable()
+        import mxnet
+
+        # Another thread prints NumPy's scalars in the new way.
+        thread = threading.Thread(target=lambda: print(mxnet.nd.ones((np.int64(2),)).asnumpy()))
+        thread.start()
+        thread.join()
+        for call in (lambda: mxnet.nd.contrib.fft(mxnet.nd.ones(2), 1), lambda: mxnet.np.array([1]) + 1):
+            with pytest.raises(mxnet.MXNetError, match="Not implemented in libmx"):
+                call()
+        assert mxnet.runtime.Features().is_enabled("OPENCV")
+    """
+    assert output_of(sys.executable, "-c", script) == "[1. 1.]"
+
+
+def test_a_missing_package_gives_the_command_that_installs_it():
+    for command in ((*EXEC, "job.py"), (sys.executable, "-c", "import mx; mx.compat.enable()")):
+        done = run(*command)
+        assert done.returncode == 1
+        assert "-m pip install --no-deps mxnet==1.9.1" in done.stderr
+
+
+def test_mxnets_own_library_is_noticed(reference_python):
+    script = "import mxnet, mx; mx.compat.enable()"
+    done = run(reference_python, "-c", script, PYTHONPATH=str(LIBRARY_PATH.parents[2]))
+    assert "libmxnet.so, which is not libmx" in done.stderr
+
+
+TRAINING = """
+    import mxnet as mx, numpy as np
+
+    random = np.random.RandomState(0)
+    x = random.randn(32, 3).astype("float32")
+    y = x @ np.array([[1], [2], [3]], "float32")
+    options = {"learning_rate": 0.05, "momentum": 0.5}
+
+    def with_module(store, share, epochs=3):
+        line = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=1, no_bias=True, name="line")
+        module = mx.mod.Module(mx.sym.LinearRegressionOutput(line, name="softmax"))
+        data = mx.io.NDArrayIter(x[share], y[share], len(x[share]))
+        settings = {"initializer": mx.init.Zero(), "optimizer_params": options, "num_epoch": epochs}
+        module.fit(data, eval_metric="mse", kvstore=store, **settings)
+        return module.get_params()[0]["line_weight"].asnumpy()
+
+    def with_gluon(store, share):
+        net = mx.gluon.nn.Dense(1, use_bias=False, in_units=3)
+        net.initialize(mx.init.Zero())
+        trainer = mx.gluon.Trainer(net.collect_params(), "sgd", dict(options), kvstore=store)
+        for _ in range(3):
+            with mx.autograd.record():
+                error = mx.gluon.loss.L2Loss()(net(mx.nd.array(x[share])), mx.nd.array(y[share]))
+            error.backward()
+            trainer.step(len(x))
+        return net.weight.data().asnumpy()
+
+    for train in (with_module, with_gluon):
+        store = mx.kv.create("dist_sync")
+        assert store.num_workers == 2
+        together = train(store, slice(store.rank, None, 2))
+        np.testing.assert_allclose(together, train(None, slice(None)), rtol=1e-4)
+
+    store = mx.kv.create("dist_async")
+    # Rank 0 holds the key, and ends long before rank 1.
+    weight = with_module(store, slice(store.rank, None, 2), epochs=1 + 200 * store.rank)
+    assert store.rank == 0 or np.allclose(weight, [[1, 2, 3]], atol=0.1), weight
+"""
+
+
+@ranks.needs_mpi
+def test_distributed_stores_train_under_exec(frontend):
+    done = ranks.launch([*EXEC[1:], "-c", textwrap.dedent(TRAINING)])
+    assert done.returncode == 0, done.stderr[-3000:]
+
+
+@ranks.needs_mpi
+def test_elsewhere_they_refuse_an_optimizer(frontend):
+    script = """if True:
+        import mx.compat
+        del mx.compat._mx_compat._AFTER_IMPORT["mxnet.kvstore.kvstore"]
+        mx.compat.enable()
+        import mxnet
+        mxnet.kv.create("dist_sync").set_optimizer(mxnet.optimizer.SGD())
+    """
+    done = ranks.launch(["-c", script], ranks=1)
+    assert done.returncode != 0
+    assert "mx exec" in done.stderr
