@@ -146,5 +146,14 @@ def run(options: Namespace) -> None:
     lists = [path for path in candidates if path.exists()] if prefix == options.prefix else candidates[:1]
     if lists and (options.train_ratio != 1 or options.test_ratio != 0):
         raise ArgumentError(f"{lists[0]} exists, so nothing would be split; use --list to make new lists")
-    for path in lists or _write_lists(prefix, options):
-        _pack(path, options)
+    if lists:
+        print("Packing the images that are listed in", *lists)
+    new_lists = [] if lists else _write_lists(prefix, options)
+    try:
+        for path in lists or new_lists:
+            _pack(path, options)
+    except BaseException:
+        # The next run would take them for the user's, and miss what has been mended in the folder.
+        for path in new_lists:
+            path.unlink()
+        raise

@@ -212,6 +212,16 @@ def test_im2rec_packs_a_list_and_turns_photos_upright(tmp_path):
     )
 
 
+def test_im2rec_starts_afresh_once_a_damaged_image_is_removed(photos, tmp_path):
+    command = ["im2rec", str(tmp_path / "a"), str(photos)]
+    damaged = photos / "dog" / "failed.jpg"
+    damaged.write_text("<html>")
+    assert main(command) == 1
+    damaged.unlink()
+    assert main(command) == 0
+    assert len(packed(tmp_path / "a")) == 7
+
+
 def test_im2rec_names_a_damaged_image_and_keeps_the_old_files(photos, tmp_path, capsys):
     command = ["im2rec", str(tmp_path / "a"), str(photos)]
     assert main(command) == 0
