@@ -40,9 +40,7 @@ class Team::Job {
     try {
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(member + turn) % shares_.size()];
-        const std::atomic_ref unclaimed(share.unclaimed);
-        while (unclaimed > 0 && unclaimed-- > 0)
-          body_(turn == 0 ? share.next++ : --std::atomic_ref(share.end), member);
+        while (share.claim()) body_(turn == 0 ? share.next++ : --std::atomic_ref(share.end), member);
       }
     } catch (...) {
       if (!has_failed_.exchange(true)) failure_ = std::current_exception();
@@ -55,6 +53,11 @@ class Team::Job {
 
  private:
   struct Share {
+    bool claim() {
+      const std::atomic_ref count(unclaimed);
+      return count > 0 && count.fetch_sub(1) > 0;
+    }
+
     int64_t unclaimed = 0;
     int64_t next = 0;
     int64_t end = 0;

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include "methods.h"
 #include "mx/common/parallel.h"
 #include "packing.h"
@@ -28,10 +30,11 @@ class DirectRun {
     const int threads =
         threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
     // Threads that share out pixels find their source in their own cache, but each reads all the weights.
-    const bool shares_weights =
-        pixels < 64 * int64_t{threads} && (panels % threads == 0 || panels >= 4 * int64_t{threads});
-    int64_t bands = ceil_div(pixels, most_band_pixels);
-    if (!shares_weights) bands = std::min(pixels, ceil_div(bands, threads) * threads);
+    const bool shares_weights = pixels < 64 * int64_t{threads} && panels > 1;
+    // Unless there are many panels, the tasks come to a multiple of the threads.
+    int64_t multiple = threads;
+    if (shares_weights) multiple = panels >= 4 * int64_t{threads} ? 1 : threads / std::gcd(panels, threads);
+    int64_t bands = std::min(pixels, ceil_div(ceil_div(pixels, most_band_pixels), multiple) * multiple);
     // A few tasks each let a quick thread help a slow one.
     while (!shares_weights && threads > 1 && bands * panels < 4 * int64_t{threads} && pixels / bands >= 96)
       bands *= 2;

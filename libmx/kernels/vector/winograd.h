@@ -119,7 +119,7 @@ MX_INLINE inline void multiply_row_of_few_tiles(const FewTiles& work, const char
   constexpr float points[] = {0, a, -a, b, -b, 0};
   constexpr int64_t patch_stride = FewTiles::tiles * FewTiles::chunk;
   const float* taps = work.taps;
-  const float* patches = work.patches + (row * 6 * patch_stride);
+  const float* patches = work.patches + (patch_stride * row * 6);
   Block<6 * FewTiles::tiles, 1> sums{};
   for (const float* const end = patches + work.channels; patches != end; ++patches, taps += 9 * lanes) {
     Line<3> line;
