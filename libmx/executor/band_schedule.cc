@@ -95,6 +95,10 @@ size_t BandSchedule::bytes_for_band(int64_t band) const {
   return bytes;
 }
 
+bool BandSchedule::fits_bands_of(int64_t rows) const {
+  return bytes_for_band(std::min(rows, rows_of(members.back()))) <= buffer_budget();
+}
+
 void BandSchedule::plan() {
   int64_t band = 1;
   for (int64_t step = std::bit_floor(static_cast<uint64_t>(rows_of(members.back()))); step > 0; step /= 2) {

@@ -8,6 +8,7 @@ namespace mx {
 namespace {
 
 constexpr size_t most_members = 12;
+constexpr int64_t least_band_rows = 2;
 constexpr double most_repetition = 1.15;
 
 class BandFormer {
@@ -101,7 +102,9 @@ class BandFormer {
           reads_by_rows(group, step.outputs[0]) != readers_[step.outputs[0]])
         continue;
       group.insert(group.begin(), &step);
-      if (weights_stay_cached(group) && BandSchedule(graph_, group).most_repetition() <= most_repetition) {
+      const BandSchedule schedule(graph_, group);
+      const bool is_roomy = group.size() == 2 || schedule.fits_bands_of(least_band_rows);
+      if (is_roomy && weights_stay_cached(group) && schedule.most_repetition() <= most_repetition) {
         add_candidates(step);
       } else {
         group.erase(group.begin());

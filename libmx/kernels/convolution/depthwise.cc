@@ -20,28 +20,30 @@ class Images {
     pixels = batch * target_pixels_;
   }
 
-  /// Calls `visit(product, first target pixel of the image)` for bands that cover the pixels [begin, end).
+  /// Calls `visit(product, first target pixel of the image)` for bands that cover the target's pixels
+  /// [begin, end). Going by the target keeps a thread to its own rows of the source.
   template <class Visitor>
   void for_each_band(const float* source, int64_t begin, int64_t end, int64_t band,
                      const Visitor& visit) const {
+    const std::vector<Region>& regions = tables_->regions.all();
     std::array<Row, most_band_pixels> rows;
     for (int64_t image = begin / target_pixels_; image * target_pixels_ < end; ++image) {
       const int64_t start = image * target_pixels_;
-      const auto visit_part = [&](size_t region, int64_t first, int64_t count) {
-        const std::vector<Term>& terms = tables_->of_last_chunk[region];
-        for (int64_t done = 0; done < count; done += band) {
-          const int64_t size = std::min(band, count - done);
-          tables_->regions.all()[region].list_rows(first + done, size, source_stride_, rows.data());
-          visit(Product{.left = source + (image * source_pixels_ * source_stride_),
-                        .rows = rows.data(),
-                        .row_count = size,
-                        .terms = terms.data(),
-                        .term_count = std::ssize(terms)},
-                start);
+      for (size_t index = 0; index < regions.size(); ++index) {
+        const Region& region = regions[index];
+        const std::vector<Term>& terms = tables_->of_last_chunk[index];
+        const int64_t last = region.count_before(end - start);
+        for (int64_t first = region.count_before(begin - start); first < last; first += band) {
+          const int64_t size = std::min(band, last - first);
+          region.list_rows(first, size, source_stride_, rows.data());
+          const Product product{.left = source + (image * source_pixels_ * source_stride_),
+                                .rows = rows.data(),
+                                .row_count = size,
+                                .terms = terms.data(),
+                                .term_count = std::ssize(terms)};
+          visit(product, start);
         }
-      };
-      tables_->regions.for_each_part(std::max<int64_t>(0, begin - start),
-                                     std::min(target_pixels_, end - start), visit_part);
+      }
     }
   }
 

@@ -117,6 +117,19 @@ std::vector<Term> terms_of(const Region& region, const WeightLayout& layout, int
 
 }  // namespace
 
+int64_t Region::count_before(int64_t target_pixel) const {
+  int64_t distance = target_pixel - 1 - target.first;
+  if (distance < 0) return 0;
+  int64_t last = 0;
+  for (int axis = 0; axis < 4; ++axis) {
+    const int64_t position =
+        counts[axis] == 1 ? 0 : std::min(counts[axis] - 1, distance / target.steps[axis]);
+    last = (last * counts[axis]) + position;
+    distance -= position * target.steps[axis];
+  }
+  return last + 1;
+}
+
 void Region::list_rows(int64_t first, int64_t count, int64_t source_stride, Row* rows) const {
   std::array<int64_t, 4> position{};
   for (int axis = 3; axis >= 0 && first > 0; first /= counts[axis--]) position[axis] = first % counts[axis];

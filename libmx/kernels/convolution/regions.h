@@ -28,6 +28,8 @@ struct Region {
   std::vector<Tap> taps;
 
   int64_t size() const { return counts[0] * counts[1] * counts[2] * counts[3]; }
+  /// How many of its pixels lie before that one of the target.
+  int64_t count_before(int64_t target_pixel) const;
   /// Describes its pixels [first, first + count).
   void list_rows(int64_t first, int64_t count, int64_t source_stride, Row* rows) const;
 };
