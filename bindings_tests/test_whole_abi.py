@@ -139,11 +139,14 @@ def test_a_program_linked_to_mxnet_runs_without_relinking(home, their_library, t
         assert printed == f"3 5 MKLDNN={has_mkldnn}"
 
 
-def test_both_names_give_one_library(home):
+def test_both_names_give_one_library(home, tmp_path):
     assert ctypes.CDLL(str(home / "libmxnet.so")).MXNDArrayWaitToRead(None) == -1
     assert b"must be an NDArray" in lib.MXGetLastError()
-    alone = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).MXNDArrayWaitAll())"
-    assert output_of(sys.executable, "-c", alone, home / "libmxnet.so") == "0"
+    # Loaded alone, it must also get through the exception behind an error.
+    alone = "import ctypes, sys; print(ctypes.CDLL(sys.argv[1]).MXNDArrayWaitToRead(None))"
+    assert output_of(sys.executable, "-c", alone, home / "libmxnet.so") == "-1"
+    (tmp_path / "libmxnet.so").symlink_to(home / "libmxnet.so")
+    assert output_of(sys.executable, "-c", alone, tmp_path / "libmxnet.so") == "-1"
 
 
 def call_function(name, arrays, scalars, target, *parameters):

@@ -9,14 +9,11 @@ set_target_properties(mx PROPERTIES
   INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON
   LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
-# libmxnet.so, for programs that know the library by MXNet's name. It is an ELF filter: linkers see its empty
-# functions, and the loader takes those of libmx.so instead. A wheel cannot hold a symbolic link, and a copy would
-# give a process that uses both names two engines.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS exports.txt)
 file(READ exports.txt exports)
-string(REGEX REPLACE "[^\n(]* ([A-Za-z0-9_]+)\\([^\n]*" "void \\1(void) { __builtin_trap(); }" stubs "${exports}")
-file(CONFIGURE OUTPUT mxnet.c CONTENT "${stubs}")
-add_library(mxnet SHARED ${CMAKE_CURRENT_BINARY_DIR}/mxnet.c)
-target_link_options(mxnet PRIVATE "LINKER:--filter=libmx.so")
-set_target_properties(mxnet PROPERTIES C_VISIBILITY_PRESET default INSTALL_RPATH "$ORIGIN" BUILD_WITH_INSTALL_RPATH ON)
+string(REGEX REPLACE "[^\n(]* ([A-Za-z0-9_]+)\\([^\n]*" "EXPORT(\\1)" names "${exports}")
+file(CONFIGURE OUTPUT exports.inc CONTENT "${names}")
+add_library(mxnet SHARED mxnet_alias.c)
+target_include_directories(mxnet PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(mxnet PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(mx mxnet)
