@@ -94,6 +94,26 @@ def test_enable_serves_a_running_python(frontend):
     assert output_of(sys.executable, "-c", script) == "[1. 1.]"
 
 
+def test_removed_names_work_even_without_distutils(frontend):
+    script = """if True:
+        import sys
+        from mx.compat import _mx_compat, enable
+        _mx_compat.find_spec = lambda name: None  # as from Python 3.12 on
+        enable()
+        import numpy as np
+        from distutils.util import strtobool
+        from distutils.version import LooseVersion
+
+        assert LooseVersion.__module__ == _mx_compat.__name__
+        assert LooseVersion("1.9.1") < LooseVersion("1.17") <= "1.17.0"
+        assert [strtobool("Yes"), strtobool("off")] == [1, 0]
+        assert np.fromstring(b"ab", np.uint8).tolist() == np.fromstring("97 98", int, sep=" ").tolist()
+        assert (np.product([2, 3]), np.asscalar(np.ones(1)), np.msort([2, 1])[0]) == (6, 1, 1)
+        import mxnet
+    """
+    output_of(sys.executable, "-c", script)
+
+
 def test_a_missing_package_gives_the_command_that_installs_it():
     for command in ((*EXEC, "job.py"), (sys.executable, "-c", "import mx; mx.compat.enable()")):
         done = run(*command)

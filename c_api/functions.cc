@@ -56,7 +56,7 @@ NDArray decode(const NDArray& mean, std::span<const float> scalars, const char* 
     whole.push_back(static_cast<int64_t>(scalar));
   }
   const io::ImagePart part{whole[1], whole[2], whole[3], whole[4], whole[5]};
-  const NDArray planes = io::decode_to_planes({bytes, static_cast<size_t>(whole[6])}, part, mean);
+  NDArray planes = io::decode_to_planes({bytes, static_cast<size_t>(whole[6])}, part, mean);
   if (target.is_none()) return planes;
   invoke("_copyto", {&planes, 1}, {}, target.shape().rank() == 4 ? target.at(whole[0]) : target);
   return target;

@@ -149,6 +149,16 @@ def metric(name):
 
 
 @scenario
+def metrics_keep_small_terms():
+    measure = mx.metric.Loss()
+    for _ in range(2):
+        measure.reset_local()
+        for value in (2**24, 1, -(2**24)):
+            measure.update(None, nd.array([value]))
+    return json.loads(json.dumps([measure.get(), measure.get_global()]))
+
+
+@scenario
 def kvstore():
     store, out = mx.kv.create(), [nd.zeros(3), nd.zeros(3, mx.cpu(1))]
     store.broadcast("a", noise(3), out)

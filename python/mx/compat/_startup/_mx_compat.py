@@ -48,6 +48,18 @@ def _restore_tostring(array_type: type) -> None:
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(array_type))
 
 
+def _restore_binary_fromstring(np: Any) -> None:
+    parse_text = np.fromstring
+
+    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "", **keywords: Any) -> Any:
+        if sep:
+            return parse_text(string, dtype, count, sep=sep, **keywords)
+        return np.frombuffer(string, dtype, count, **keywords).copy()
+
+    fromstring.__doc__ = parse_text.__doc__
+    np.fromstring = fromstring
+
+
 def _restore_numpy(np: Any) -> None:
     present = vars(np)
     _add_missing(np, {old: present[new] for old, new in _RENAMED_IN_NUMPY.items() if new in present})
@@ -76,6 +88,7 @@ def _restore_numpy(np: Any) -> None:
     _add_missing(np, {function.__name__: function for function in (asscalar, asfarray, msort, in1d)})
     if not hasattr(np.ndarray, "tostring"):
         _restore_tostring(np.ndarray)
+        _restore_binary_fromstring(np)  # it went in the same release
     if int(np.__version__.partition(".")[0]) >= 2:
         # Tuples are saved in symbols as they print, and MXNet cannot read "(np.int64(3),)".
         np.set_printoptions(legacy="1.25")
@@ -107,13 +120,21 @@ class _Version:
         return not self < other
 
 
+def _read_truth(word: str) -> int:
+    for value, words in enumerate(("n no f false off 0", "y yes t true on 1")):
+        if word.lower() in words.split():
+            return value
+    raise ValueError(f"{word!r} is neither true nor false")
+
+
 def _restore_distutils() -> None:
     if "distutils" in sys.modules or find_spec("distutils") is not None:
         return
-    package, version = ModuleType("distutils"), ModuleType("distutils.version")
+    package, version, util = (ModuleType(f"distutils{part}") for part in ("", ".version", ".util"))
     _add_missing(version, {"LooseVersion": _Version, "StrictVersion": _Version})
-    _add_missing(package, {"version": version, "__path__": []})
-    sys.modules.update({"distutils": package, "distutils.version": version})
+    _add_missing(util, {"strtobool": _read_truth})
+    _add_missing(package, {"version": version, "util": util, "__path__": []})
+    sys.modules.update({module.__name__: module for module in (package, version, util)})
 
 
 def _restore_standard_library() -> None:
@@ -159,9 +180,27 @@ def _update_on_workers(kvstore: Any) -> None:
     kvstore.KVStore.set_optimizer = set_optimizer
 
 
+def _sum_metrics_in_float64(metric: Any) -> None:
+    """In NumPy 2, 0.0 plus a float32 is a float32, which stops growing in a long epoch and is no JSON."""
+
+    def widening(reset: Callable[[Any], None]) -> Callable[[Any], None]:
+        def reset_and_widen(self: Any) -> None:
+            reset(self)
+            for total in ("sum_metric", "global_sum_metric"):
+                if type(getattr(self, total, None)) is float:  # a subclass may keep lists, or nothing
+                    setattr(self, total, metric.numpy.float64(getattr(self, total)))
+
+        reset_and_widen.__doc__ = reset.__doc__
+        return reset_and_widen
+
+    for name in ("reset", "reset_local"):
+        setattr(metric.EvalMetric, name, widening(getattr(metric.EvalMetric, name)))
+
+
 _AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.base": _check_library,
     "numpy": _restore_numpy,
+    "mxnet.metric": _sum_metrics_in_float64,
     "mxnet.kvstore.kvstore": _update_on_workers,
 }
 
