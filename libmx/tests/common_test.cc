@@ -72,5 +72,17 @@ const Test utf8("broken UTF-8 is replaced, and good UTF-8 kept", [] {
   check(valid_utf8("\xFF \xC3 \xED\xA0\x80 \xE2\x82") == "? ? ??? ??");
 });
 
+const Test cache("a cache is bounded by the sizes of its entries", [] {
+  LruCache<int, int> sizes(10, [](const int& value) { return static_cast<size_t>(value); });
+  int made = 0;
+  for (const int key : {4, 5, 4, 3, 4, 5, 20, 20, 4}) {
+    sizes.get(key, [&] {
+      made += key;
+      return key;
+    });
+  }
+  check(made == 4 + 5 + 3 + 5 + 20 + 4);
+});
+
 }  // namespace
 }  // namespace mx::test

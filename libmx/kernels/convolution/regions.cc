@@ -10,6 +10,8 @@ namespace {
 
 // A panel's weights for this many terms stay in a core's cache beside those that are being fetched.
 constexpr int64_t chunk_terms = 512;
+// Every size of image has tables of its own. Those of a large network take a few megabytes.
+constexpr size_t cached_bytes = size_t{32} << 20;
 
 /// A Region along one axis.
 struct Run {
@@ -103,6 +105,7 @@ Region region_of(const std::array<const Run*, 3>& runs, const SlidingWindow& win
 std::vector<Term> terms_of(const Region& region, const WeightLayout& layout, int64_t channels,
                            int64_t source_stride) {
   std::vector<Term> terms;
+  terms.reserve(channels * region.taps.size());
   for (int64_t first = 0; first < channels; first += layout.block) {
     const int64_t count = std::min(layout.block, channels - first);
     for (const Region::Tap& tap : region.taps) {
@@ -199,10 +202,21 @@ TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stri
   }
 }
 
+size_t TermTables::bytes() const {
+  size_t total = 1024;  // with its key in the cache
+  for (const Region& region : regions.all())
+    total += sizeof(region) + (region.taps.capacity() * sizeof(Region::Tap));
+  for (const auto* tables : {&of_chunk, &of_last_chunk}) {
+    for (const std::vector<Term>& terms : *tables) total += terms.capacity() * sizeof(Term);
+  }
+  return total;
+}
+
 std::shared_ptr<const TermTables> TermTables::of(const PackedConvolution& convolution,
                                                  int64_t source_stride) {
-  static auto* const cache =
-      new LruCache<std::pair<int64_t, PackedConvolution>, std::shared_ptr<const TermTables>>(512);
+  using Shared = std::shared_ptr<const TermTables>;
+  static auto* const cache = new LruCache<std::pair<int64_t, PackedConvolution>, Shared>(
+      cached_bytes, [](const Shared& tables) { return tables->bytes(); });
   return cache->get({source_stride, convolution},
                     [&] { return std::make_shared<const TermTables>(convolution, source_stride); });
 }

@@ -65,6 +65,8 @@ struct TermTables {
   /// From a cache.
   static std::shared_ptr<const TermTables> of(const PackedConvolution& convolution, int64_t source_stride);
 
+  size_t bytes() const;
+
   Regions regions;
   int64_t chunk_channels = 1;
   std::vector<std::vector<Term>> of_chunk;       ///< By region.

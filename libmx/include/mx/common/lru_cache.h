@@ -11,7 +11,10 @@ namespace mx {
 template <class Key, class Value>
 class LruCache {
  public:
-  explicit LruCache(size_t capacity) : capacity_(capacity) {}
+  /// Each entry takes `size_of(value)` of the capacity. The newest stays even if it takes more than all.
+  explicit LruCache(
+      size_t capacity, size_t (*size_of)(const Value&) = [](const Value&) { return size_t{1}; })
+      : capacity_(capacity), size_of_(size_of) {}
 
   /// The value for `key`, from `make()` if there is none. `make` runs outside the lock.
   template <class Make>
@@ -26,9 +29,12 @@ class LruCache {
     lock.lock();
     if (const auto [entry, is_new] = entries_.try_emplace(key, Entry{value, {}}); is_new) {
       entry->second.position = recent_.insert(recent_.begin(), &entry->first);
+      used_ += size_of_(value);
     }
-    if (entries_.size() > capacity_) {
-      entries_.erase(entries_.find(*recent_.back()));
+    while (used_ > capacity_ && entries_.size() > 1) {
+      const auto oldest = entries_.find(*recent_.back());
+      used_ -= size_of_(oldest->second.value);
+      entries_.erase(oldest);
       recent_.pop_back();
     }
     return value;
@@ -41,6 +47,8 @@ class LruCache {
   };
 
   size_t capacity_;
+  size_t (*size_of_)(const Value&);
+  size_t used_ = 0;
   std::mutex mutex_;
   std::map<Key, Entry> entries_;
   std::list<const Key*> recent_;
