@@ -9,6 +9,8 @@
 namespace mx {
 namespace {
 
+constexpr int64_t least_band_rows = 2;
+
 // The rest of a core's cache is for weights, and for what streams through.
 size_t buffer_budget() { return core_cache_bytes() / 3; }
 
@@ -32,7 +34,7 @@ BandSchedule::BandSchedule(const Graph& graph, std::span<const Step* const> step
 
   const Shape& shape = members.back().result.shape;
   if (std::ranges::none_of(members, [](const Member& member) { return member.window.has_value(); })) {
-    for (axis = 0; axis + 1 < shape.rank() && bytes_for_band(1) > buffer_budget();) ++axis;
+    for (axis = 0; axis + 1 < shape.rank() && !is_roomy();) ++axis;
   }
   images = shape.product(0, axis);
 }
@@ -95,8 +97,8 @@ size_t BandSchedule::bytes_for_band(int64_t band) const {
   return bytes;
 }
 
-bool BandSchedule::fits_bands_of(int64_t rows) const {
-  return bytes_for_band(std::min(rows, rows_of(members.back()))) <= buffer_budget();
+bool BandSchedule::is_roomy() const {
+  return bytes_for_band(std::min(least_band_rows, rows_of(members.back()))) <= buffer_budget();
 }
 
 void BandSchedule::plan() {

@@ -34,8 +34,8 @@ class BandSchedule {
 
   /// The most rows that any member computes, as a share of those that it has, if threads share an image.
   double most_repetition() const;
-  /// Whether bands of so many rows fit in the cache.
-  bool fits_bands_of(int64_t rows) const;
+  /// Whether bands of a useful height fit in the cache.
+  bool is_roomy() const;
   /// Chooses the height of the bands, and lays out the buffers.
   void plan();
 

@@ -8,7 +8,6 @@ namespace mx {
 namespace {
 
 constexpr size_t most_members = 12;
-constexpr int64_t least_band_rows = 2;
 constexpr double most_repetition = 1.15;
 
 class BandFormer {
@@ -17,13 +16,8 @@ class BandFormer {
       : graph_(graph),
         readers_(graph.count_readers()),
         maker_(graph.types.size()),
-        is_mutated_(graph.types.size()) {
-    for (Step& step : graph.steps) {
-      maker_[step.outputs[0]] = &step;
-      for (size_t input = 0; input < step.inputs.size(); ++input) {
-        if (step.op->mutates(input, graph.is_training)) is_mutated_[step.inputs[input]] = true;
-      }
-    }
+        is_mutated_(find_mutated(graph)) {
+    for (Step& step : graph.steps) maker_[step.outputs[0]] = &step;
   }
 
   void run() {
@@ -103,7 +97,7 @@ class BandFormer {
         continue;
       group.insert(group.begin(), &step);
       const BandSchedule schedule(graph_, group);
-      const bool is_roomy = group.size() == 2 || schedule.fits_bands_of(least_band_rows);
+      const bool is_roomy = group.size() == 2 || schedule.is_roomy();
       if (is_roomy && weights_stay_cached(group) && schedule.most_repetition() <= most_repetition) {
         add_candidates(step);
       } else {

@@ -21,6 +21,7 @@ class Fuser {
         rewrite_(source),
         readers_(source.count_readers()),
         last_reader_(source.types.size()),
+        is_mutated_(find_mutated(source)),
         is_absorbed_(source.steps.size()) {
     for (const Step& step : source.steps) {
       for (const ValueId input : step.inputs) last_reader_[input] = &step;
@@ -50,12 +51,19 @@ class Fuser {
   }
 
  private:
+  bool reads_mutated(const Step& step) const {
+    return std::ranges::any_of(step.inputs, [&](ValueId input) -> bool { return is_mutated_[input]; });
+  }
+
   // The only reader of the chain's result, if it plays `role` and leaves the type as it is.
   const Step* next_step(const Chain& chain, EpilogueRole role) const {
     const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
     if (step == nullptr || step->op->traits().epilogue != role || is_absorbed_[step - source_.steps.data()])
       return nullptr;
-    if (step->is_backward != chain.producer->is_backward) return nullptr;
+    // The fused step stands where the last one stood.
+    if (step->is_backward != chain.producer->is_backward || reads_mutated(*chain.producer) ||
+        reads_mutated(*step))
+      return nullptr;
     return source_.types[step->outputs[0]] == source_.types[chain.result] ? step : nullptr;
   }
 
@@ -105,6 +113,7 @@ class Fuser {
   Rewrite rewrite_;
   std::vector<int> readers_;
   std::vector<const Step*> last_reader_;
+  std::vector<bool> is_mutated_;
   std::vector<bool> is_absorbed_;
 };
 

@@ -9,12 +9,7 @@ void merge_duplicate_steps(Graph& graph) {
   std::vector<ValueId> replacement(graph.types.size());
   std::iota(replacement.begin(), replacement.end(), 0);
   // Two reads of a value may differ if a step mutates it in between.
-  std::vector<bool> is_mutated(graph.types.size());
-  for (const Step& step : graph.steps) {
-    for (size_t input = 0; input < step.inputs.size(); ++input) {
-      if (step.op->mutates(input, graph.is_training)) is_mutated[step.inputs[input]] = true;
-    }
-  }
+  const std::vector<bool> is_mutated = find_mutated(graph);
 
   std::unordered_map<std::string, const Step*> first_with_key;
   for (Step& step : graph.steps) {

@@ -39,6 +39,9 @@ void plan_memory(Program& program, bool reuses_memory);
 /// Cuts the steps into engine tasks.
 void form_ranges(Program& program, size_t steps_per_task);
 
+/// For each value, whether a step writes to its memory. A step that reads such a value must stay where it is.
+std::vector<bool> find_mutated(const Graph& graph);
+
 /// Builds a graph from the steps of another, which may be copied or replaced.
 class Rewrite {
  public:

@@ -7,7 +7,6 @@ namespace {
 std::vector<const Step*> find_repeats(const Graph& graph) {
   std::vector<bool> is_kept(graph.types.size());
   std::vector<bool> must_stay(graph.types.size());
-  for (const ValueId input : graph.inputs) is_kept[input] = true;
   for (const ValueId output : graph.outputs) must_stay[output] = true;
   for (size_t index = graph.steps.size(); index-- > 0;) {
     const Step& step = graph.steps[index];
@@ -18,13 +17,17 @@ std::vector<const Step*> find_repeats(const Graph& graph) {
     }
   }
 
+  const std::vector<bool> is_mutated = find_mutated(graph);
   std::vector<const Step*> repeats(graph.types.size());
   for (const Step& step : graph.steps) {
     const ValueId result = step.outputs[0];
     if (step.is_backward || !step.op->traits().is_cheap_to_repeat || !is_kept[result] || must_stay[result])
       continue;
+    // Values for each channel cost nothing to keep. Others may be a caller's, to refill after the forward
+    // pass.
     const auto is_at_hand = [&](ValueId input) {
-      return repeats[input] == nullptr && (is_kept[input] || must_stay[input]);
+      const bool is_small = graph.types[input].shape.rank() < graph.types[result].shape.rank();
+      return repeats[input] == nullptr && !is_mutated[input] && (is_kept[input] || is_small);
     };
     if (std::ranges::all_of(step.inputs, is_at_hand)) repeats[result] = &step;
   }

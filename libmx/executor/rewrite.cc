@@ -2,6 +2,22 @@
 
 namespace mx {
 
+std::vector<bool> find_mutated(const Graph& graph) {
+  std::vector<bool> is_mutated(graph.types.size());
+  // From views back to their owners, and then from those to all of their views.
+  for (size_t index = graph.steps.size(); index-- > 0;) {
+    const Step& step = graph.steps[index];
+    for (size_t input = 0; input < step.inputs.size(); ++input) {
+      if (step.op->mutates(input, graph.is_training)) is_mutated[step.inputs[input]] = true;
+    }
+    if (step.op->traits().is_view && is_mutated[step.outputs[0]]) is_mutated[step.inputs[0]] = true;
+  }
+  for (const Step& step : graph.steps) {
+    if (step.op->traits().is_view && is_mutated[step.inputs[0]]) is_mutated[step.outputs[0]] = true;
+  }
+  return is_mutated;
+}
+
 Rewrite::Rewrite(const Graph& source)
     : source_(source), result_(source.is_training), mapped_(source.types.size()) {
   for (const ValueId input : source.inputs) mapped_[input] = result_.add_input(source.types[input]);

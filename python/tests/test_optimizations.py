@@ -180,6 +180,25 @@ def test_fusion_leaves_a_requested_output_alone():
     assert [output.asscalar() for output in outputs] == [-2, 0]
 
 
+@pytest.mark.parametrize(
+    ("read", "side", "expected"),
+    [
+        (lambda m: mx.sym.FullyConnected(m, mx.sym.var("w"), num_hidden=1, no_bias=True), 1, 1),
+        (lambda m: mx.sym.exp(m.reshape((0, 0, 1))), 1000, np.e),
+    ],
+    ids=["fusion", "bands"],
+)
+def test_a_read_stays_before_a_later_write(read, side, expected, set_threads):
+    set_threads(2)
+    x, y, m = (mx.sym.var(name) for name in "xym")
+    zero = mx.sym.sgd_mom_update(x, y, m, lr=1)  # turns m from 1 into -1
+    symbol = read(m) + (zero.reshape((0, 0, 1)) if side > 1 else zero)
+    executor = symbol.simple_bind(grad_req="null", x=(side, side), y=(side, side), m=(side, side))
+    for array in (*executor.arg_arrays, *executor.aux_arrays):
+        array[:] = 1
+    np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected, rtol=1e-6)
+
+
 def write_through_pointer(array, value):
     address = ctypes.c_void_p()
     array.wait_to_read()
