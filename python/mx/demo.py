@@ -1,6 +1,7 @@
 """`mx demo`: train a small convolutional network, save it, load it again and test it."""
 
 import gzip
+import math
 import struct
 import zlib
 from pathlib import Path
@@ -13,6 +14,7 @@ from . import ndarray as nd
 from . import random
 from . import symbol as sym
 from .base import ArgumentError
+from .executor import Executor, simple_bind
 from .initializer import Xavier
 from .io import DataDesc, NDArrayIter
 from .lr_scheduler import PolyScheduler
@@ -73,19 +75,19 @@ def build_network() -> sym.Symbol:
     return output
 
 
-def batches_of(examples: Examples, **settings: Any) -> NDArrayIter:
+def _batches_of(examples: Examples, **settings: Any) -> NDArrayIter:
     # The pixels stay bytes until a batch is copied into the network.
     images = nd.array(examples.images, dtype=np.uint8)
     return NDArrayIter(images, examples.labels, min(BATCH_SIZE, len(images)), **settings)
 
 
-def train(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
-    batches = batches_of(examples, shuffle=True, last_batch_handle="discard")
+def _fit(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
+    batches = _batches_of(examples, shuffle=True, last_batch_handle="discard")
     updates = epochs * (batches.num_data // batches.batch_size)
     # The rate climbs through the first tenth of the run, then falls to zero.
     schedule = PolyScheduler(updates + 1, PEAK_LEARNING_RATE, pwr=1, warmup_steps=updates // 10)
     module = Module(network)
-    module.bind(float_inputs(batches), batches.provide_label)
+    module.bind(_float_inputs(batches), batches.provide_label)
     module.fit(
         batches,
         num_epoch=epochs,
@@ -96,14 +98,14 @@ def train(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
     return module
 
 
-def float_inputs(batches: NDArrayIter) -> list[DataDesc]:
+def _float_inputs(batches: NDArrayIter) -> list[DataDesc]:
     return [DataDesc(name, shape, np.float32) for name, shape in batches.provide_data]
 
 
 def test_accuracy(prefix: str, epoch: int, examples: Examples) -> float:
-    batches = batches_of(examples)
+    batches = _batches_of(examples)
     module = Module.load(prefix, epoch)
-    module.bind(float_inputs(batches), for_training=False)
+    module.bind(_float_inputs(batches), for_training=False)
     ((_, accuracy),) = module.score(batches, "accuracy")
     return float(accuracy)
 
@@ -116,7 +118,36 @@ def run(folder: Path, epochs: int, prefix: str) -> None:
     print(f"Training on {len(training.labels):,} images", flush=True)
     random.seed(0)
     np.random.seed(0)
-    train(network, training, epochs).save_checkpoint(prefix, epochs)
+    _fit(network, training, epochs).save_checkpoint(prefix, epochs)
     print(f"Saved {prefix}-symbol.json and {prefix}-{epochs:04d}.params")
     accuracy = test_accuracy(prefix, epochs, testing)
     print(f"Test accuracy of the reloaded model on {len(testing.labels):,} images: {accuracy:.1%}")
+
+
+# The rest serves programs that train the same network with an Executor and a loop of their own.
+
+
+def train(network: sym.Symbol, examples: Examples, epochs: int) -> Executor:
+    """An executor that holds the trained parameters."""
+    batch_size = min(BATCH_SIZE, len(examples.labels))
+    executor = simple_bind(
+        network, data=(batch_size, *examples.images.shape[1:]), softmax_label=(batch_size,)
+    )
+    executor.copy_params_from(*_fit(network, examples, epochs).get_params())
+    return executor
+
+
+def parameters_of(executor: Executor) -> dict[str, nd.NDArray]:
+    return {name: array for name, array in executor.arg_dict.items() if executor.grad_dict[name] is not None}
+
+
+def initialize(executor: Executor) -> None:
+    for name, array in {**parameters_of(executor), **executor.aux_dict}.items():
+        if name.endswith("weight"):
+            nd.random.normal(0, math.sqrt(array.shape[0] / array.size), array.shape, out=array)
+        elif name.endswith(("gamma", "moving_var")):
+            array[:] = 1
+
+
+def count_correct(scores: nd.NDArray, labels: NumpyArray[Any]) -> int:
+    return int(np.sum(scores.asnumpy().argmax(axis=1) == labels))

@@ -110,15 +110,16 @@ def test_assigning_the_whole(stype):
 
 
 @pytest.mark.parametrize("stype", STYPES[1:])
-def test_what_needs_a_view_is_refused(stype):
+def test_what_needs_a_view_works_on_a_dense_copy_and_says_so(stype):
     array = mx.nd.array(VALUES).tostype(stype)
-    for use in (lambda: array.reshape(-1), lambda: np.from_dlpack(array)):
-        with pytest.raises((mx.MXNetError, BufferError), match=f"a {stype} array has no"):
-            use()
-    with pytest.raises(IndexError, match=stype):
-        array[0, 0]
-    with pytest.raises(IndexError, match="as a whole"):
+    for use in (lambda x: x.reshape(-1), np.from_dlpack, lambda x: x[1:, 2], lambda x: x[[2, 0]]):
+        with pytest.warns(RuntimeWarning, match=f"of a {stype} array works on a dense copy"):
+            assert use(array).tolist() == use(VALUES).tolist()
+    with pytest.warns(RuntimeWarning, match="assignment"):
         array[0] = 1
+    assert (array.stype, array.tolist()) == (stype, [[1] * 4, *VALUES[1:].tolist()])
+    with pytest.raises(BufferError, match="without a copy"):
+        array.__dlpack__(copy=False)
 
 
 MALFORMED = [

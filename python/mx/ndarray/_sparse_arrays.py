@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import warnings
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ _KEEPS_STORAGE = ("add", "subtract", "multiply")
 
 
 class BaseSparseNDArray(NDArray):
-    """An array that stores only some of its elements; the others are zeros. It has no views."""
+    """An array that stores only some of its elements; the others are zeros. What would be a view is a copy."""
 
     __slots__ = ()
 
@@ -37,9 +38,27 @@ class BaseSparseNDArray(NDArray):
             return self
         return self.copyto(allocate(self.shape, self.context, dtype, self.stype))
 
+    def _dense_for(self, purpose: str) -> NDArray:
+        warnings.warn(
+            f"{purpose} of a {self.stype} array works on a dense copy", RuntimeWarning, stacklevel=3
+        )
+        dense: NDArray = self.tostype("default")
+        return dense
+
+    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
+        """A dense copy under another shape."""
+        return self._dense_for("reshape").reshape(*sizes, shape=shape, reverse=reverse)
+
+    def __dlpack__(self, **options: Any) -> Any:
+        if options.get("copy") is False:
+            raise BufferError(f"a {self.stype} array cannot be exported without a copy")
+        return self._dense_for("DLPack").__dlpack__(**options)
+
     def __setitem__(self, key: Any, value: NDArray | ArrayLike) -> None:
         if not _is_whole(key):
-            raise IndexingError(f"a {self.stype} array can only be assigned to as a whole, as in x[:] = y")
+            dense = self._dense_for("assignment to a part")
+            dense[key] = value
+            value = dense
         if isinstance(value, (int, float)):
             op._set_value(src=float(value), out=self)
             return
@@ -84,9 +103,7 @@ class RowSparseNDArray(BaseSparseNDArray):
         return result
 
     def __getitem__(self, key: Any) -> NDArray:
-        if not _is_whole(key):
-            raise IndexingError("a row_sparse array cannot be indexed; use retain, or tostype('default')")
-        return self
+        return self if _is_whole(key) else self._dense_for("indexing")[key]
 
 
 class CSRNDArray(BaseSparseNDArray):
@@ -124,7 +141,7 @@ class CSRNDArray(BaseSparseNDArray):
             key = slice(row, row + 1)
         slices = key if isinstance(key, tuple) else (key,)
         if len(slices) > 2 or not all(isinstance(part, slice) for part in slices):
-            raise IndexingError(f"a csr array takes a row number or slices, not {key!r}; see also take")
+            return self._dense_for("such indexing")[key]
         begin, end, step = zip(*((part.start, part.stop, part.step) for part in slices), strict=True)
         result: NDArray = op.slice(self, begin=begin, end=end, step=step)
         return result
