@@ -48,7 +48,10 @@ def assert_as_in_mxnet(mxnet, kind, settings, count=1, tolerance=0):
         for (data, label, pad, ids), expected in zip(our_epoch, their_epoch, strict=True):
             # Without round_batch, MXNet pads with whatever was there.
             valid = len(data) - (0 if settings.get("round_batch", True) else pad)
-            assert (data.dtype, label.dtype, pad) == (expected[0].dtype, expected[1].dtype, expected[2])
+            assert (data.dtype, label.dtype) == (expected[0].dtype, expected[1].dtype)
+            # Now and then, MXNet gives a full batch of images the padding of one from an earlier epoch.
+            may_be_stale = "ImageRecord" in kind and pad == 0 and our_epoch is not ours[0]
+            assert pad == expected[2] or may_be_stale
             np.testing.assert_allclose(data[:valid] * 1.0, expected[0][:valid], rtol=0, atol=tolerance)
             np.testing.assert_allclose(label[:valid], expected[1][:valid], rtol=1e-6)
             assert label.shape == expected[1].shape

@@ -106,6 +106,11 @@ def test_other_forms_are_mxnets(mxnet, common, kind, settings):
     assert_as_in_mxnet(mxnet, kind, {**common, "preprocess_threads": 1, **settings})
 
 
+def test_padding_is_right_in_every_epoch(common):
+    epochs = epochs_of(mx, "ImageRecordIter", common, 4)
+    assert [[batch[2] for batch in epoch] for epoch in epochs] == [[0, 0, 2], [0, 1], [0, 0], [0, 0, 2]]
+
+
 def test_a_last_batch_that_does_not_wrap_is_padded_with_zeros(common):
     *_, last = mx.io.ImageRecordIter(**common, round_batch=False)
     assert (last.pad, last.label[0].tolist(), last.data[0][1:].asnumpy().any()) == (2, [6, 0, 0], False)
