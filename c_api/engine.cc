@@ -39,15 +39,18 @@ struct Job {
 
 struct RunningJob {
   std::shared_ptr<Job> job;
+  std::shared_ptr<void> parameter;
   engine::Completion complete;
 };
 
 // The error is a dmlc::Error, which derives from std::runtime_error alone.
 void finish(void* /*engine*/, void* task, const void* error) {
   const std::unique_ptr<RunningJob> running(static_cast<RunningJob*>(task));
-  running->complete(error == nullptr
-                        ? nullptr
-                        : std::make_exception_ptr(Error(static_cast<const std::exception*>(error)->what())));
+  std::exception_ptr failure;
+  if (error != nullptr)
+    failure = std::make_exception_ptr(Error(static_cast<const std::exception*>(error)->what()));
+  running->parameter.reset();  // before anyone who waits goes on
+  running->complete(failure);
 }
 
 void start(EngineAsyncFunc function, const std::shared_ptr<Job>& job, engine::Completion complete) {
@@ -55,9 +58,10 @@ void start(EngineAsyncFunc function, const std::shared_ptr<Job>& job, engine::Co
   const auto complete_once = [has_ended, complete = std::move(complete)](const std::exception_ptr& error) {
     if (!has_ended->exchange(true)) complete(error);
   };
-  MXEngineCompletion completion{finish, nullptr, new RunningJob{job, complete_once}};
+  const std::shared_ptr<void> parameter = std::move(job->parameter);
+  MXEngineCompletion completion{finish, nullptr, new RunningJob{job, parameter, complete_once}};
   try {
-    function(&job->context, &completion, job->parameter.get());
+    function(&job->context, &completion, parameter.get());
   } catch (...) {
     complete_once(std::current_exception());  // a copy of `completion` may still be called
   }

@@ -275,7 +275,11 @@ class Scheduler {
         Dependencies::store_failure(task->access, inherited ? inherited : keep_failure(error));
       finish(*task);
     };
+    // Another thread may complete the task before its start has returned and freed what it owns.
+    ++unfinished_;
     call_unlocked(lock, [&] { std::exchange(task->start, nullptr)(complete, inherited != nullptr); });
+    --unfinished_;
+    progress_.notify_all();
   }
 
   void start_workers(Lane lane) {
