@@ -119,13 +119,13 @@ const Test winograd("convolutions by Winograd's method", [] {
   for_each_seed(40, [&](Draws& draws, unsigned seed) {
     ConvolutionGeometry geometry{.channels = draws.one_of({16, 19, 64, 150}),
                                  .filters = draws.one_of({16, 27, 64, 140})};
-    const bool has_four_tiles = seed % 4 == 0;
-    geometry.window.batch = has_four_tiles ? 1 : draws.between(1, 3);
+    const bool has_few_tiles = seed % 4 == 0;
+    geometry.window.batch = has_few_tiles ? 1 : draws.between(1, 3);
     for (int axis = 1; axis < 3; ++axis)
       geometry.window.axes[axis] =
-          fitted({.input = has_four_tiles ? draws.between(7, 8) : draws.between(5, 34),
+          fitted({.input = has_few_tiles ? draws.between(7, 15) : draws.between(5, 34),
                   .kernel = 3,
-                  .pad = has_four_tiles ? 1 : draws.one_of({0, 1, 1, 3})});
+                  .pad = has_few_tiles ? 1 : draws.one_of({0, 1, 1, 3})});
     chosen += is_winograd(PackedConvolution::choose(geometry)->method) ? 1 : 0;
     check_all_directions(geometry, draws, seed);
   });

@@ -35,8 +35,9 @@ struct Blocking {
     weight_stride = position_stride(chunk * width);
     sum_stride = position_stride(block_tiles * width);
     if (is_small) {
-      blocks = 1;
-      block_tiles = tiles;
+      keeps_weights = false;
+      blocks = ceil_div(tiles, FewTiles::tiles);
+      block_tiles = FewTiles::tiles;
       chunk = FewTiles::chunk;
       patch_stride = FewTiles::tiles * chunk;
       weight_stride = 0;
@@ -135,6 +136,8 @@ class WinogradRun {
     space.weights = space.sums + sums;
     space.zeros = space.weights + weights;
     std::fill_n(space.zeros, layout_.channels, 0.0F);
+    // A block with fewer tiles still multiplies them all.
+    if (is_small_ && tiles_.count() % FewTiles::tiles != 0) std::fill_n(space.patches, patches, 0.0F);
     space.has_weights.resize(layout_.panels());
   }
 

@@ -1,6 +1,9 @@
 #include "winograd_tiles.h"
 
+#include <cmath>
+
 #include "methods.h"
+#include "mx/common/parallel.h"
 
 namespace mx {
 
@@ -54,9 +57,14 @@ bool winograd::is_possible(const ConvolutionGeometry& geometry) {
          fits(geometry.window.axes[2]);
 }
 
+// Each block of tiles reads all the weights again.
 bool winograd::has_few_tiles(const ConvolutionGeometry& geometry, bool is_transposed) {
-  return WinogradTiles(geometry, is_transposed).count() == FewTiles::tiles &&
-         vector_kernels().winograd.multiply_few_tiles != nullptr;
+  constexpr int64_t most_tiles = 16;
+  const int64_t tiles = WinogradTiles(geometry, is_transposed).count();
+  const bool are_weights_cached =
+      geometry.channels * geometry.filters <= 4 * core_cache_bytes() / (9 * int64_t{sizeof(float)});
+  return vector_kernels().winograd.multiply_few_tiles != nullptr &&
+         tiles <= (are_weights_cached ? most_tiles : FewTiles::tiles);
 }
 
 // Costs are in multiplications of vectors.
@@ -64,13 +72,15 @@ double winograd::relative_cost(const ConvolutionGeometry& geometry) {
   constexpr double transform_of_pixels = 300;
   const int64_t lanes = vector_kernels().lanes;
   const auto tiles = static_cast<double>(WinogradTiles(geometry, false).count());
-  const double transform_of_weights = has_few_tiles(geometry, false) ? 100 : 200;
+  // In registers, weights are transformed for each block, which is always a whole one.
+  const double blocks = std::ceil(tiles / FewTiles::tiles);
+  const double products = has_few_tiles(geometry, false) ? blocks * 230 : (tiles * winograd_positions) + 200;
   const auto channel_vectors = static_cast<double>(ceil_div(geometry.channels, lanes));
   const auto filter_vectors = static_cast<double>(ceil_div(geometry.filters, lanes));
   const double weight_vectors = static_cast<double>(geometry.channels) * filter_vectors;
   const double direct = 9 * static_cast<double>(geometry.window.output_pixels()) * weight_vectors;
-  const double own = (weight_vectors * ((tiles * winograd_positions) + transform_of_weights)) +
-                     (tiles * (channel_vectors + filter_vectors) * transform_of_pixels);
+  const double own =
+      (weight_vectors * products) + (tiles * (channel_vectors + filter_vectors) * transform_of_pixels);
   return own / direct;
 }
 
