@@ -20,7 +20,7 @@ _KEEPS_STORAGE = ("add", "subtract", "multiply")
 
 
 class BaseSparseNDArray(NDArray):
-    """An array that stores only some of its elements; the others are zeros. What would be a view is a copy."""
+    """An array that stores only some of its elements; the others are zeros. It has copies for views."""
 
     __slots__ = ()
 
