@@ -24,6 +24,7 @@
 /// | `Activation activation() const` | With EpilogueRole::activation. |
 /// | `std::optional<SlidingWindow> window_for_bands() const` | For the pass that forms bands. |
 /// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
+/// | `double multiply_adds(inputs, outputs) const` | The cost of a product, from spans of TensorType. |
 ///
 /// `compute` sees all operands as double if input 0 is float64 or an integer, and otherwise as float.
 /// Alone, `expand` is the implementation; beside a kernel, it is what gets differentiated.
@@ -144,6 +145,12 @@ class Declared final : public Operator {
   std::optional<SlidingWindow> window_for_bands() const override {
     if constexpr (requires { &Op::window_for_bands; }) return op_.window_for_bands();
     return std::nullopt;
+  }
+
+  double multiply_adds(std::span<const TensorType> inputs,
+                       std::span<const TensorType> outputs) const override {
+    if constexpr (requires { &Op::multiply_adds; }) return op_.multiply_adds(inputs, outputs);
+    return 0;
   }
 
  private:

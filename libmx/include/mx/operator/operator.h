@@ -145,6 +145,9 @@ class Operator {
   /// The window that it slides over input 0, if it may be run on a band of an image's rows by changing its
   /// settings batch, image, positions and pad. Inputs of the output's shape are then cut like the output.
   virtual std::optional<SlidingWindow> window_for_bands() const = 0;
+  /// The multiply-adds of its products and convolutions, by their definition and not by the method in use.
+  virtual double multiply_adds(std::span<const TensorType> inputs,
+                               std::span<const TensorType> outputs) const = 0;
 
  private:
   friend struct Definition;

@@ -18,6 +18,10 @@ class PlainOperator : public Operator {
   Activation activation() const override { return {}; }
   std::optional<Dims> permutation(int /*rank*/) const override { return std::nullopt; }
   std::optional<SlidingWindow> window_for_bands() const override { return std::nullopt; }
+  double multiply_adds(std::span<const TensorType> /*inputs*/,
+                       std::span<const TensorType> /*outputs*/) const override {
+    return 0;
+  }
 };
 
 }  // namespace mx
