@@ -23,10 +23,8 @@ int guard(const Body& body, const char* function = __builtin_FUNCTION()) noexcep
     const profiler::ApiSpan span(function);
     body();
     return 0;
-  } catch (const std::bad_alloc&) {
-    set_last_error("out of memory");
   } catch (const std::exception& error) {
-    set_last_error(error.what());
+    set_last_error(reason_of(error));
   } catch (...) {
     set_last_error("a callback threw an exception of an unknown type");
   }

@@ -12,6 +12,9 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The message of `error`, with the standard library's failures to allocate put in plain words.
+const char* reason_of(const std::exception& error) noexcept;
+
 /// Throws an Error whose message is the parts, printed one after another.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
@@ -31,7 +34,7 @@ decltype(auto) at_place(const Place& place, const Body& body) {
   try {
     return body();
   } catch (const std::exception& error) {
-    fail(place(), ": ", error.what());
+    fail(place(), ": ", reason_of(error));
   }
 }
 

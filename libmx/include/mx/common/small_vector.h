@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
@@ -17,13 +18,14 @@ class SmallVector {
   using value_type = T;
 
   SmallVector() {}  // NOLINT(modernize-use-equals-default): "= default" would zero the buffer
-  explicit SmallVector(size_t count, const T& value = T()) { resize(count, value); }
-  SmallVector(std::initializer_list<T> items) { append(items.begin(), items.end()); }
+  // These delegate, so that the destructor runs if copying an element fails.
+  explicit SmallVector(size_t count, const T& value = T()) : SmallVector() { resize(count, value); }
+  SmallVector(std::initializer_list<T> items) : SmallVector() { append(items.begin(), items.end()); }
   template <std::input_iterator Iterator>
-  SmallVector(Iterator first, Iterator last) {
+  SmallVector(Iterator first, Iterator last) : SmallVector() {
     append(first, last);
   }
-  SmallVector(const SmallVector& other) { append(other.begin(), other.end()); }
+  SmallVector(const SmallVector& other) : SmallVector() { append(other.begin(), other.end()); }
   SmallVector(SmallVector&& other) noexcept { take(other); }
   ~SmallVector() { release(); }
 
@@ -50,20 +52,24 @@ class SmallVector {
   const T* begin() const { return data_; }
   T* end() { return data_ + size_; }
   const T* end() const { return data_ + size_; }
-  T& operator[](size_t index) { return data_[index]; }
-  const T& operator[](size_t index) const { return data_[index]; }
-  T& back() { return data_[size_ - 1]; }
-  const T& back() const { return data_[size_ - 1]; }
+  T& operator[](size_t index) { return *place_of(index); }
+  const T& operator[](size_t index) const { return *place_of(index); }
+  T& back() { return *place_of(size_ - 1); }
+  const T& back() const { return *place_of(size_ - 1); }
 
   void push_back(T value) {
     reserve(size_ + 1);
-    std::construct_at(data_ + size_++, std::move(value));
+    std::construct_at(end(), std::move(value));
+    ++size_;
   }
-  void pop_back() { std::destroy_at(data_ + --size_); }
+  void pop_back() {
+    std::destroy_at(&back());
+    --size_;
+  }
   template <class Iterator>
   void append(Iterator first, Iterator last) {
     reserve(size_ + std::distance(first, last));
-    for (; first != last; ++first) std::construct_at(data_ + size_++, *first);
+    for (; first != last; ++first, ++size_) std::construct_at(end(), *first);
   }
   void insert_at(size_t index, T value) {
     push_back(std::move(value));
@@ -88,6 +94,11 @@ class SmallVector {
 
  private:
   T* local() { return reinterpret_cast<T*>(local_); }
+
+  T* place_of(size_t index) const {
+    assert(index < size_);  // AddressSanitizer cannot see a slip inside the local buffer
+    return data_ + index;
+  }
 
   void reserve(size_t count) {
     if (count > capacity_) [[unlikely]]
