@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's C ABI" LANGUAGES C CXX)
 
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
+set(MX_SANITIZER "" CACHE STRING "With clang: 'address' (with UBSan, and for fuzzing) or 'thread'")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -23,6 +24,7 @@ if(MX_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(libmx/cmake/dependencies.cmake)
+include(libmx/cmake/sanitizers.cmake)
 add_subdirectory(libmx)
 add_subdirectory(c_api)
 include(libmx/cmake/install.cmake)

@@ -8,6 +8,7 @@ target_compile_options(mx_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers
   # Vector loops need the first two. Integer arithmetic on users' values wraps.
   -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize -fopenmp-simd)
+target_precompile_headers(mx_settings INTERFACE ${MX_PRECOMPILED_HEADERS})
 
 # Fails if one of the files includes a header of a module that is not in `allowed`, or leaves its folder.
 function(mx_check_includes module allowed)
@@ -54,6 +55,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   mx_add_vector_kernels(avx512_bf16 pair_table.cc ${avx512} -mavx512bf16)
 endif()
 
+if(MX_SANITIZER)
+  target_precompile_headers(mx_operator PRIVATE include/mx/operator/declare.h)
+endif()
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
 target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
 target_link_libraries(mx_io PRIVATE mx_codecs ZLIB::ZLIB)

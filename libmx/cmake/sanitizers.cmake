@@ -1,0 +1,41 @@
+# Instruments everything for the sanitizer that MX_SANITIZER names.
+if(NOT MX_SANITIZER)
+  return()
+endif()
+if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  message(FATAL_ERROR "MX_SANITIZER needs clang: set CC and CXX")
+endif()
+
+if(MX_SANITIZER STREQUAL address)
+  set(CMAKE_CXX_FLAGS_RELEASE -O1)
+  set(runtime_name asan)
+  set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
+  add_compile_options(-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
+elseif(MX_SANITIZER STREQUAL thread)
+  set(CMAKE_CXX_FLAGS_RELEASE -O0) # its tests take less time than optimising would
+  set(runtime_name tsan)
+  set(sanitizer_flags -fsanitize=thread)
+else()
+  message(FATAL_ERROR "MX_SANITIZER is '${MX_SANITIZER}'; it must be address or thread")
+endif()
+add_compile_options(${sanitizer_flags} -gline-tables-only -fno-omit-frame-pointer -Wno-pass-failed)
+
+# One shared runtime serves the library, the tests, and a Python that preloads it.
+foreach(name libclang_rt.${runtime_name}.so libclang_rt.${runtime_name}-${CMAKE_SYSTEM_PROCESSOR}.so)
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=${name}
+    OUTPUT_VARIABLE runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+  if(IS_ABSOLUTE ${runtime})
+    file(CREATE_LINK ${runtime} ${PROJECT_BINARY_DIR}/runtime.so SYMBOLIC)
+    cmake_path(GET runtime PARENT_PATH runtime_folder)
+  endif()
+endforeach()
+if(NOT runtime_folder)
+  message(FATAL_ERROR "clang's sanitizers are missing. On Debian or Ubuntu: apt-get install libclang-rt-dev")
+endif()
+add_link_options(${sanitizer_flags} -shared-libsan LINKER:-rpath,${runtime_folder})
+
+# These halve the time of a build. Other builds go without, since ccache cannot share them between checkouts.
+set(MX_PRECOMPILED_HEADERS <algorithm> <array> <atomic> <cmath> <deque> <functional> <map> <memory> <mutex>
+  <numeric> <optional> <ranges> <span> <string> <unordered_map> <variant> <vector>
+  ${PROJECT_SOURCE_DIR}/libmx/include/mx/common/error.h ${PROJECT_SOURCE_DIR}/libmx/include/mx/common/tensor.h)
+add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
