@@ -1,10 +1,14 @@
 #include "mx/ndarray/array_file.h"
 
+#include <set>
+
 #include "byte_reader.h"
 #include "mx/common/file.h"
+#include "mx/common/json_text.h"
 #include "mx/common/shape_mode.h"
 #include "mx/ndarray/sparse.h"
 #include "numpy_file.h"
+#include "safetensors.h"
 
 namespace mx {
 namespace {
@@ -78,13 +82,6 @@ ArrayList read_list(ByteReader& reader) {
   return list;
 }
 
-using ByteSink = FunctionRef<void(std::string_view)>;
-
-template <class T>
-void write(ByteSink sink, T value) {
-  sink({reinterpret_cast<const char*>(&value), sizeof(T)});
-}
-
 void write_shape(ByteSink sink, const Shape& shape) {
   write<int32_t>(sink, shape.rank());
   for (const int64_t size : shape) write(sink, size);
@@ -97,8 +94,6 @@ void write_type(ByteSink sink, const NDArray& array) {
   write<int32_t>(sink, static_cast<int32_t>(array.dtype()));
 }
 
-void write_values(ByteSink sink, const View& values) { sink({values.as<char>(), values.bytes()}); }
-
 void write_sparse(ByteSink sink, const NDArray& array, const SparseParts& parts) {
   const Arrays indices =
       parts.row_starts.is_none() ? Arrays{parts.indices} : Arrays{parts.row_starts, parts.indices};
@@ -108,8 +103,8 @@ void write_sparse(ByteSink sink, const NDArray& array, const SparseParts& parts)
     write<int32_t>(sink, static_cast<int32_t>(part.dtype()));
     write_shape(sink, part.shape());
   }
-  write_values(sink, parts.values.view());
-  for (const NDArray& part : indices) write_values(sink, part.view());
+  sink(bytes_of(parts.values.view()));
+  for (const NDArray& part : indices) sink(bytes_of(part.view()));
 }
 
 void write_record(ByteSink sink, const NDArray& array) {
@@ -122,12 +117,59 @@ void write_record(ByteSink sink, const NDArray& array) {
     return engine::run_here([&] { write_sparse(sink, array, array.sparse().parts()); },
                             {{array.variable()}, {}});
   write_type(sink, array);
-  array.read([&](const View& values) { write_values(sink, values); });
+  array.read([&](const View& values) { sink(bytes_of(values)); });
+}
+
+void write_list(ByteSink sink, const ArrayList& list) {
+  write(sink, list_magic);
+  write<uint64_t>(sink, 0);
+  write<uint64_t>(sink, list.arrays.size());
+  for (const NDArray& array : list.arrays) write_record(sink, array);
+  write<uint64_t>(sink, list.names.size());
+  for (const std::string& name : list.names) {
+    write<uint64_t>(sink, name.size());
+    sink(name);
+  }
+}
+
+using ListWriter = void (*)(ByteSink, const ArrayList&);
+
+struct Format {
+  std::string_view ending;
+  std::string (*obstacle)(const ArrayList&);
+  ListWriter write;
+};
+
+constexpr std::array other_formats = {Format{".safetensors", safetensors_obstacle, write_safetensors},
+                                      Format{".npz", npz_obstacle, write_npz}};
+
+std::string obstacle_to(const Format& format, const ArrayList& list) {
+  if (std::ranges::any_of(list.arrays, &NDArray::is_none)) return "a placeholder without values";
+  std::set<std::string_view> names;
+  for (const std::string& name : list.names) {
+    if (!names.insert(name).second) return text("two arrays called ", json_string(name));
+  }
+  return format.obstacle(list);
+}
+
+// Any list can be saved under any name and loaded again, since loading goes by content.
+ListWriter writer_for(const std::string& path, const ArrayList& list) {
+  for (const Format& format : other_formats) {
+    if (!path.ends_with(format.ending)) continue;
+    const std::string obstacle = obstacle_to(format, list);
+    if (obstacle.empty()) return format.write;
+    const std::string warning = text("libmx: a ", format.ending, " file cannot hold ", obstacle, ", so ",
+                                     path, " gets the .params format, which only libmx and MXNet read\n");
+    (void)std::fputs(warning.c_str(), stderr);
+  }
+  return write_list;
 }
 
 }  // namespace
 
 ArrayList parse_array_list(std::string_view bytes) {
+  // First, since the length of its header may equal another format's magic number.
+  if (is_safetensors(bytes)) return parse_safetensors(bytes);
   if (is_npy(bytes)) return {{parse_npy(bytes)}, {}};
   if (is_zip(bytes)) return parse_npz(bytes);
   if (bytes.size() < sizeof(list_magic) || ByteReader(bytes).read<uint64_t>() != list_magic) {
@@ -147,15 +189,7 @@ ArrayList load_array_list(const std::string& path) {
 void save_array_list(const std::string& path, const ArrayList& list) {
   AtomicFile file(path);
   const auto sink = [&](std::string_view bytes) { file.write(bytes); };
-  write(sink, list_magic);
-  write<uint64_t>(sink, 0);
-  write<uint64_t>(sink, list.arrays.size());
-  for (const NDArray& array : list.arrays) write_record(sink, array);
-  write<uint64_t>(sink, list.names.size());
-  for (const std::string& name : list.names) {
-    write<uint64_t>(sink, name.size());
-    sink(name);
-  }
+  writer_for(path, list)(sink, list);
   file.commit();
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "byte_writer.h"
 #include "mx/ndarray/array_file.h"
 
 namespace mx {
@@ -9,9 +10,18 @@ inline bool is_zip(std::string_view bytes) {
   return bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06");
 }
 
+/// The name of an array. As in NumPy, those that have none are called arr_0, arr_1, ...
+std::string name_in_file(const ArrayList& list, size_t index);
+bool are_placeholder_names(const std::vector<std::string>& names);
+
 NDArray parse_npy(std::string_view bytes);
 
-/// A zip of `.npy` members, as NumPy and MXNet 2.0 write it. Members called arr_0, arr_1, ... have no names.
+/// A zip of `.npy` members, as NumPy and MXNet 2.0 write it.
 ArrayList parse_npz(std::string_view bytes);
+
+/// What in `list` this format cannot hold; empty if there is nothing. Its arrays must have types, and
+/// distinct names or none.
+std::string npz_obstacle(const ArrayList& list);
+void write_npz(ByteSink sink, const ArrayList& list);
 
 }  // namespace mx

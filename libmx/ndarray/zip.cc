@@ -10,6 +10,7 @@ namespace {
 constexpr uint16_t method_stored = 0;
 constexpr uint16_t method_deflate = 8;
 constexpr uint64_t best_deflate_ratio = 1032;
+constexpr uint64_t most_unpacked_gib = 64;
 constexpr uint32_t see_zip64 = 0xFFFFFFFF;
 
 struct Directory {
@@ -18,8 +19,9 @@ struct Directory {
 };
 
 Directory find_directory(std::string_view archive) {
-  const size_t end_record = archive.rfind("PK\x05\x06");
   constexpr size_t end_record_size = 22;
+  // The record's own numbers may look like its signature.
+  const size_t end_record = archive.rfind("PK\x05\x06", archive.size() - end_record_size);
   require(end_record != std::string_view::npos && end_record + end_record_size <= archive.size(),
           "the zip archive is cut off: it has no directory");
   constexpr size_t locator_size = 20;
@@ -70,23 +72,24 @@ ZipMember read_member(std::string_view archive, ByteReader& directory) {
   return member;
 }
 
-std::string inflate_member(const ZipMember& member) {
+// The claimed size may be a lie, so memory is filled only as fast as content comes.
+void inflate_member(const ZipMember& member, std::string& content) {
   require(member.size / best_deflate_ratio <= member.stored.size(), "it claims an impossible size");
-  std::string content(member.size, '\0');
+  content.reserve(member.size);
   z_stream stream{};
   require(inflateInit2(&stream, -MAX_WBITS) == Z_OK, "out of memory for zlib");
   stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(member.stored.data()));
-  stream.next_out = reinterpret_cast<Bytef*>(content.data());
   int status = Z_OK;
   while (status == Z_OK) {
-    constexpr size_t most = size_t{1} << 30;  // zlib counts in 32 bits
-    stream.avail_in = std::min(most, member.stored.size() - stream.total_in);
-    stream.avail_out = std::min(most, content.size() - stream.total_out);
+    constexpr size_t step = size_t{1} << 20;
+    content.resize(std::min<size_t>(member.size, stream.total_out + step));
+    stream.next_out = reinterpret_cast<Bytef*>(content.data() + stream.total_out);
+    stream.avail_out = content.size() - stream.total_out;
+    stream.avail_in = std::min(step, member.stored.size() - stream.total_in);
     status = inflate(&stream, Z_NO_FLUSH);
   }
   inflateEnd(&stream);
-  require(status == Z_STREAM_END, "its compressed data is damaged");
-  return content;
+  require(status == Z_STREAM_END && stream.total_out == member.size, "its compressed data is damaged");
 }
 
 }  // namespace
@@ -96,17 +99,24 @@ std::vector<ZipMember> list_zip(std::string_view archive) {
   ByteReader reader(archive, directory.offset);
   std::vector<ZipMember> members;
   size_t stored_bytes = 0;
+  uint64_t room = most_unpacked_gib << 30;
   for (uint64_t index = 0; index < directory.members; ++index) {
-    stored_bytes += members.emplace_back(read_member(archive, reader)).stored.size();
+    const ZipMember& member = members.emplace_back(read_member(archive, reader));
+    stored_bytes += member.stored.size();
     require(stored_bytes <= archive.size(), "the zip archive's members overlap");
+    if (member.method == method_stored) continue;
+    require(member.size <= room, "the zip archive's compressed members unpack to more than the limit of ",
+            most_unpacked_gib, " GiB");
+    room -= member.size;
   }
   return members;
 }
 
-std::string extract(const ZipMember& member) {
+std::string_view extract(const ZipMember& member, std::string& unpacked) {
   require(member.method == method_stored || member.method == method_deflate, "compression method ",
           member.method, " is not supported; only deflate is");
-  std::string content = member.method == method_stored ? std::string(member.stored) : inflate_member(member);
+  if (member.method == method_deflate) inflate_member(member, unpacked);
+  const std::string_view content = member.method == method_stored ? member.stored : unpacked;
   require(crc32_z(0, reinterpret_cast<const Bytef*>(content.data()), content.size()) == member.checksum,
           "it is damaged: the checksum is wrong");
   return content;

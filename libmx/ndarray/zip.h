@@ -18,7 +18,7 @@ struct ZipMember {
 /// The members of a zip archive, which may use the 64-bit extensions.
 std::vector<ZipMember> list_zip(std::string_view archive);
 
-/// The content of a member, checked against its checksum.
-std::string extract(const ZipMember& member);
+/// The content of a member, checked against its checksum. It lies in the archive, or else in `unpacked`.
+std::string_view extract(const ZipMember& member, std::string& unpacked);
 
 }  // namespace mx

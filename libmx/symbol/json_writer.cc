@@ -1,28 +1,11 @@
 #include "mx/common/file.h"
+#include "mx/common/json_text.h"
 #include "mx/common/shape_mode.h"
 #include "mx/symbol/json.h"
 #include "mx/symbol/topology.h"
 
 namespace mx {
 namespace {
-
-// Text outside ASCII stays raw UTF-8, since MXNet rejects \u escapes.
-std::string quoted(std::string_view source) {
-  std::string out = "\"";
-  for (const char letter : valid_utf8(source)) {
-    constexpr std::string_view special = "\"\\\n\r\t";
-    constexpr std::string_view escaped = "\"\\nrt";
-    constexpr std::string_view hex = "0123456789abcdef";
-    if (const size_t index = special.find(letter); index != std::string_view::npos) {
-      out += {'\\', escaped[index]};
-    } else if (static_cast<unsigned char>(letter) < ' ') {
-      out += {'\\', 'u', '0', '0', hex[letter / 16], hex[letter % 16]};
-    } else {
-      out += letter;
-    }
-  }
-  return out + '"';
-}
 
 std::string joined(const std::vector<std::string>& items, std::string_view separator = ", ") {
   std::string out;
@@ -60,11 +43,11 @@ std::string entry_json(const Topology& topology, const Entry& entry, bool is_mut
 std::vector<std::string> graph_members(const Symbol& symbol);
 
 std::string node_json(const Topology& topology, const Node& node) {
-  std::vector<std::string> members = {"\"op\": " + quoted(node.is_variable() ? "null" : node.op->name()),
-                                      "\"name\": " + quoted(node.name)};
+  std::vector<std::string> members = {"\"op\": " + json_string(node.is_variable() ? "null" : node.op->name()),
+                                      "\"name\": " + json_string(node.name)};
   std::vector<std::string> attributes;
   for (const auto& [key, value] : node.attributes)
-    attributes.push_back(text(quoted(key), ": ", quoted(value)));
+    attributes.push_back(text(json_string(key), ": ", json_string(value)));
   if (!attributes.empty()) members.push_back(attributes_json(attributes));
 
   std::vector<std::string> inputs;

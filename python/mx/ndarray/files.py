@@ -11,14 +11,18 @@ Loaded = list[NDArray] | dict[str, NDArray]
 
 
 def save(fname: FilePath, data: NDArray | Sequence[NDArray] | Mapping[str, NDArray]) -> None:
-    """Write one array, a list or a dict in MXNet's `.params` format. A failure leaves the old file whole."""
+    """Write one array, a list or a dict. A failure leaves the old file whole.
+
+    A name that ends in `.safetensors` or `.npz` selects that format, and any other MXNet's `.params`. What
+    those two cannot hold, such as a sparse array in safetensors, is written as `.params`, with a warning.
+    """
     arrays = checked_arrays(list(data.values()) if isinstance(data, Mapping) else as_list(data), "data")
     names = texts(data) if isinstance(data, Mapping) else None
     lib.MXNDArraySave(encode_path(fname), len(arrays), handles(arrays), names)
 
 
 def load(fname: FilePath) -> Loaded:
-    """Read a `.params`, `.npy` or `.npz` file: a dict if its arrays have names, otherwise a list."""
+    """Read a `.params`, safetensors, `.npy` or `.npz` file: a dict if its arrays have names, else a list."""
     return _load_with(lib.MXNDArrayLoad, encode_path(fname))
 
 

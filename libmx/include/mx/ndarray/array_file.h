@@ -14,12 +14,13 @@ struct ArrayList {
   std::vector<std::string> names;
 };
 
-/// Reads MXNet's list format in every generation, `.npy` and `.npz`, told apart by their first
-/// bytes. Every size is checked before anything is allocated.
+/// Reads MXNet's list format in every generation, `.npy`, `.npz` and safetensors, told apart by
+/// their first bytes. Every size is checked before anything is allocated.
 ArrayList parse_array_list(std::string_view bytes);
 ArrayList load_array_list(const std::string& path);
 
-/// Writes the list format of MXNet 1.9.1. The old file stays whole if this fails.
+/// Writes safetensors or `.npz` if the path ends so and that format can hold the list, and otherwise the list
+/// format of MXNet 1.9.1. The old file stays whole if this fails.
 void save_array_list(const std::string& path, const ArrayList& list);
 
 /// One record of the list format, on its own.
