@@ -1,6 +1,7 @@
 #include "mx/autograd/autograd.h"
 
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/executor/allocate.h"
 
 using namespace mx;
@@ -62,7 +63,7 @@ int MXAutogradBackwardEx(uint32_t num_output, NDArrayHandle* output_handles, NDA
                       Nulls::allowed),
         unwrap_arrays(var_handles, num_variables, "var_handles"), {retain_graph != 0, create_graph != 0});
     if (num_variables == 0) return;
-    thread_local std::vector<NDArrayHandle> storage;
+    auto& storage = per_thread([] { return std::vector<NDArrayHandle>(); });
     *grad_handles = give_arrays(gradients, storage);
     if (grad_stypes != nullptr) *grad_stypes = give_storage_types(storage);
   });

@@ -1,4 +1,5 @@
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/executor/allocate.h"
 #include "mx/ndarray/sparse.h"
 #include "shapes.h"
@@ -30,7 +31,7 @@ struct BindingOutputs {
   }
 
   void give(const Symbol& symbol, Context context, const Binding& binding) const {
-    thread_local std::array<std::vector<NDArrayHandle>, 3> storage;
+    auto& storage = per_thread([] { return std::array<std::vector<NDArrayHandle>, 3>(); });
     check();
     *out = make_handle<Executor>(symbol, context, binding);
     *num_in_args = binding.arguments.size();
@@ -89,8 +90,8 @@ struct SharedBuffers {
   }
 
   void give(const std::map<std::string, NDArray>& table) const {
-    thread_local ReturnedTexts name_storage;
-    thread_local std::vector<NDArrayHandle> handle_storage;
+    auto& name_storage = per_thread([] { return ReturnedTexts(); });
+    auto& handle_storage = per_thread([] { return std::vector<NDArrayHandle>(); });
     std::vector<std::string> keys;
     std::vector<NDArray> arrays;
     for (const auto& [name, array] : table) {

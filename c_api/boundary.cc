@@ -1,17 +1,27 @@
 #include "boundary.h"
 
+#include "mx/common/per_thread.h"
+
 namespace mx {
 namespace {
 
-thread_local std::string last_error;
+constinit thread_local const char* last_error = "";
+
+struct ErrorText {
+  ~ErrorText() { last_error = ""; }
+
+  std::string text;
+};
 
 }  // namespace
 
 void set_last_error(const char* message, const char* prefix) noexcept {
   try {
-    last_error = prefix + valid_utf8(message);
-  } catch (const std::bad_alloc&) {
-    last_error = "out of memory";  // short enough to need no allocation
+    std::string& kept = per_thread([] { return ErrorText(); }).text;
+    kept = prefix + valid_utf8(message);
+    last_error = kept.c_str();
+  } catch (const std::exception&) {
+    last_error = "out of memory";
   }
 }
 
@@ -39,7 +49,7 @@ void ReturnedTexts::give(std::vector<std::string> texts, uint32_t* count, const 
 
 }  // namespace mx
 
-const char* MXGetLastError() { return mx::last_error.c_str(); }
+const char* MXGetLastError() { return mx::last_error; }
 
 const char* NNGetLastError() { return MXGetLastError(); }
 

@@ -5,6 +5,7 @@
 #include <atomic>
 
 #include "handles.h"
+#include "host.h"
 
 namespace mx {
 namespace {
@@ -101,7 +102,7 @@ int export_array(NDArrayHandle handle, void** out_dlpack) {
 template <class Managed>
 void call_deleter(void* dlpack) {
   auto* managed = static_cast<Managed*>(dlpack);
-  if (managed != nullptr && managed->deleter != nullptr) managed->deleter(managed);
+  if (managed != nullptr && managed->deleter != nullptr) enter_host([&] { managed->deleter(managed); });
 }
 
 /// A tensor that is borrowed from another library.

@@ -1,4 +1,5 @@
 #include "monitor.h"
+#include "mx/common/per_thread.h"
 
 using namespace mx;
 
@@ -20,7 +21,7 @@ int MXExecutorBackwardEx(ExecutorHandle handle, uint32_t len, NDArrayHandle* hea
 
 int MXExecutorOutputs(ExecutorHandle handle, uint32_t* out_size, NDArrayHandle** out) {
   return guard([&] {
-    thread_local std::vector<NDArrayHandle> storage;
+    auto& storage = per_thread([] { return std::vector<NDArrayHandle>(); });
     const std::vector<NDArray>& outputs = unwrap<Executor>(handle, "handle").outputs();
     deref(out_size, "out_size") = outputs.size();
     NDArrayHandle*& target = deref(out, "out");
@@ -30,7 +31,7 @@ int MXExecutorOutputs(ExecutorHandle handle, uint32_t* out_size, NDArrayHandle**
 
 int MXExecutorPrint(ExecutorHandle handle, const char** out_str) {
   return guard([&] {
-    thread_local std::string description;
+    auto& description = per_thread([] { return std::string(); });
     description = unwrap<Executor>(handle, "handle").describe();
     deref(out_str, "out_str") = description.c_str();
   });

@@ -1,6 +1,7 @@
 #include "handles.h"
 
 #include "absent_operators.h"
+#include "mx/common/per_thread.h"
 
 namespace mx {
 namespace {
@@ -58,7 +59,7 @@ void with_outputs(int* num_outputs, NDArrayHandle** outputs, FunctionRef<void(Ar
   NDArrayHandle*& handles = deref(outputs, "outputs");
   Arrays results;
   if (handles == nullptr) {
-    thread_local std::vector<NDArrayHandle> storage;
+    auto& storage = per_thread([] { return std::vector<NDArrayHandle>(); });
     compute(results);
     count = static_cast<int>(results.size());
     handles = give_arrays(results, storage);
@@ -76,7 +77,7 @@ void with_outputs(int* num_outputs, NDArrayHandle** outputs, FunctionRef<void(Ar
 }
 
 int* give_storage_types(std::span<const NDArrayHandle> handles) {
-  thread_local std::vector<int> types;
+  auto& types = per_thread([] { return std::vector<int>(); });
   types.clear();
   for (NDArrayHandle handle : handles)
     types.push_back(static_cast<int>(unwrap<NDArray>(handle, "outputs").type().storage));

@@ -1,4 +1,5 @@
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/symbol/type_inference.h"
 #include "shapes.h"
 
@@ -69,7 +70,7 @@ int infer_shapes(SymbolHandle sym, uint32_t count, const char** keys, const Offs
       for (TensorType* type : addressed[index]) type->shape = shapes[index];
     }
     types.infer_shapes();
-    thread_local std::array<ReturnedShapes<Rank, Size>, 3> storage;
+    auto& storage = per_thread([] { return std::array<ReturnedShapes<Rank, Size>, 3>(); });
     const auto lists = reported_types(symbol, types);
     for (size_t list = 0; list < lists.size(); ++list) storage[list].give(lists[list], out.begin()[list]);
     deref(complete, "complete") = static_cast<int>(types.has_all_shapes());
@@ -177,7 +178,7 @@ int MXSymbolInferType(SymbolHandle sym, uint32_t num_args, const char** keys, co
         type->dtype = codes[index] == -1 ? DType::unknown : dtype_from_code(codes[index]);
     }
     types.infer_dtypes();
-    thread_local std::array<std::vector<int>, 3> storage;
+    auto& storage = per_thread([] { return std::array<std::vector<int>, 3>(); });
     const auto lists = reported_types(symbol, types);
     const auto give_list = [&](size_t list, uint32_t* size, const int** data) {
       storage[list].clear();

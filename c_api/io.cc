@@ -1,4 +1,5 @@
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/io/images.h"
 #include "mx/io/iterator.h"
 #include "mx/io/recordio.h"
@@ -108,7 +109,7 @@ int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle* out) {
 
 int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* out_size) {
   return guard([&] {
-    thread_local std::vector<uint64_t> ids;
+    auto& ids = per_thread([] { return std::vector<uint64_t>(); });
     ids = batch_of(handle)->ids;
     deref(out_index, "out_index") = ids.data();
     deref(out_size, "out_size") = ids.size();
@@ -150,7 +151,7 @@ int MXRecordIOReaderFree(RecordIOHandle handle) { return free_handle<RecordReade
 
 int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char** buf, size_t* size) {
   return guard([&] {
-    thread_local std::string record;
+    auto& record = per_thread([] { return std::string(); });
     const char*& bytes = deref(buf, "buf");
     size_t& count = deref(size, "size");
     bytes = unwrap<RecordReader>(handle, "handle").read(record) ? record.data() : nullptr;
@@ -169,7 +170,7 @@ int MXRecordIOReaderTell(RecordIOHandle handle, size_t* pos) {
 int MXImageEncode(NDArrayHandle image, const char* format, int quality, size_t* out_size,
                   const char** out_buf) {
   return guard([&] {
-    thread_local std::string bytes;
+    auto& bytes = per_thread([] { return std::string(); });
     bytes = encode_image(unwrap<NDArray>(image, "image"), read_text(format, "format"), quality);
     deref(out_size, "out_size") = bytes.size();
     deref(out_buf, "out_buf") = bytes.data();
@@ -179,12 +180,13 @@ int MXImageEncode(NDArrayHandle image, const char* format, int quality, size_t* 
 int MXImageListLoad(const char* fname, uint32_t* out_size, const uint64_t** out_ids,
                     const uint64_t** out_label_starts, const float** out_labels, const char*** out_paths) {
   return guard([&] {
-    thread_local struct {
+    struct Returned {
       std::vector<uint64_t> ids;
       std::vector<uint64_t> label_starts = {0};
       std::vector<float> labels;
       ReturnedTexts paths;
-    } list;
+    };
+    auto& list = per_thread([] { return Returned(); });
     list = {};
     std::vector<std::string> paths;
     for (ListedImage& image : read_image_list(read_text(fname, "fname"))) {

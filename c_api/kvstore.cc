@@ -1,6 +1,7 @@
 #include "mx/kvstore/kvstore.h"
 
 #include "handles.h"
+#include "host.h"
 
 using namespace mx;
 using kvstore::Item;
@@ -140,7 +141,7 @@ int MXKVStoreSetUpdater(KVStoreHandle handle, MXKVStoreUpdater updater, void* up
 
 int MXKVStoreSetUpdaterEx(KVStoreHandle handle, MXKVStoreUpdater updater, MXKVStoreStrUpdater str_updater,
                           void* updater_handle) {
-  const auto relay = [=](const kvstore::Slot& slot, const NDArray& received, const NDArray& stored) {
+  const auto update = [=](const kvstore::Slot& slot, const NDArray& received, const NDArray& stored) {
     const auto* name = std::get_if<std::string>(&slot.key);
     if (name != nullptr && str_updater != nullptr)
       return str_updater(name->c_str(), make_handle<NDArray>(received), make_handle<NDArray>(stored),
@@ -149,6 +150,7 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle, MXKVStoreUpdater updater, MXKVSt
     const int number = name != nullptr ? slot.index : std::get<int>(slot.key);
     updater(number, make_handle<NDArray>(received), make_handle<NDArray>(stored), updater_handle);
   };
+  const auto relay = [=](const auto&... arguments) { enter_host([&] { update(arguments...); }); };
   return guard([&] {
     store(handle).set_updater(updater == nullptr && str_updater == nullptr ? kvstore::Updater() : relay);
   });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "handles.h"
+#include "host.h"
 #include "mx/executor/executor.h"
 
 namespace mx {
@@ -9,7 +10,7 @@ namespace mx {
 inline Executor::Monitor monitor_for(ExecutorMonitorCallback callback, void* user) {
   if (callback == nullptr) return nullptr;
   return [=](const std::string& name, const NDArray& value) {
-    callback(name.c_str(), make_handle<NDArray>(value), user);
+    enter_host([&] { callback(name.c_str(), make_handle<NDArray>(value), user); });
   };
 }
 

@@ -1,6 +1,7 @@
 #include "dlpack.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
+#include "mx/common/per_thread.h"
 #include "mx/ndarray/array_file.h"
 #include "shapes.h"
 
@@ -24,7 +25,7 @@ int create(const Size* shape, int64_t ndim, int dev_type, int dev_id, int delay_
 template <class Rank, class Size>
 int get_shape(NDArrayHandle handle, Rank* out_dim, const Size** out_pdata) {
   return guard([&] {
-    thread_local std::vector<Size> storage;
+    auto& storage = per_thread([] { return std::vector<Size>(); });
     const NDArray& array = array_of(handle);
     const Shape shape = array.is_none() ? Shape::unknown() : array.shape();
     deref(out_dim, "out_dim") = std::is_signed_v<Rank> ? rank_to_user(shape) : shape.rank();
@@ -46,8 +47,8 @@ NDArray reshape_by_codes(const NDArray& array, const Dims& codes, bool reverse) 
 int give_list(FunctionRef<ArrayList()> load, uint32_t* out_size, NDArrayHandle** out_arr,
               uint32_t* out_name_size, const char*** out_names) {
   return guard([&] {
-    thread_local std::vector<NDArrayHandle> handles;
-    thread_local ReturnedTexts names;
+    auto& handles = per_thread([] { return std::vector<NDArrayHandle>(); });
+    auto& names = per_thread([] { return ReturnedTexts(); });
     const ArrayList list = load();
     names.give(list.names, out_name_size, out_names);
     deref(out_size, "out_size") = list.arrays.size();
@@ -202,7 +203,7 @@ int MXNDArrayLoadFromBuffer(const void* ndarray_buffer, size_t size, uint32_t* o
 
 int MXNDArraySaveRawBytes(NDArrayHandle handle, size_t* out_size, const char** out_buf) {
   return guard([&] {
-    thread_local std::string bytes;
+    auto& bytes = per_thread([] { return std::string(); });
     bytes = array_to_bytes(array_of(handle));
     deref(out_size, "out_size") = bytes.size();
     deref(out_buf, "out_buf") = bytes.data();

@@ -1,9 +1,9 @@
 #include <map>
-#include <mutex>
 
 #include "absent_operators.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
+#include "mx/common/fork.h"
 
 using namespace mx;
 
@@ -24,7 +24,7 @@ const Definition& operator_or_stand_in(const void* handle, const char* name) {
 }
 
 const OperatorInfo& info_of(const Definition& definition) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const known = new std::map<const Definition*, OperatorInfo>;
   const std::lock_guard lock(mutex);
   OperatorInfo& info = (*known)[&definition];
@@ -52,7 +52,7 @@ struct Listing {
 };
 
 Listing& listing(bool has_absent = true) {
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const known = new std::map<std::pair<const Registry*, bool>, Listing>;
   const Registry& registry = Registry::get();
   const std::lock_guard lock(mutex);

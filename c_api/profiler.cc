@@ -1,6 +1,7 @@
 #include "mx/profiler/profiler.h"
 
 #include "handles.h"
+#include "mx/common/per_thread.h"
 
 using namespace mx;
 using profiler::Probe;
@@ -78,7 +79,7 @@ int MXAggregateProfileStatsPrintEx(const char** out_str, int reset, int format, 
     require(format == 0 || format == 1, "format must be 0 for a table or 1 for JSON, not ", format);
     require(sort_by >= 0 && sort_by <= 4, "sort_by must be 0 to 4, not ", sort_by);
     engine::drain();
-    thread_local std::string report;
+    auto& report = per_thread([] { return std::string(); });
     report = profiler::report(static_cast<profiler::Format>(format), static_cast<profiler::SortKey>(sort_by),
                               ascending != 0, reset != 0);
     result = report.c_str();

@@ -3,6 +3,7 @@
 #include "boundary.h"
 #include "custom/callback_list.h"
 #include "dlpack.h"
+#include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
 #include "mx/engine/engine.h"
@@ -128,6 +129,14 @@ int MXNDArrayWaitAll() {
   const int status = guard(engine::wait_all);
   return_borrowed_tensors();
   return status;
+}
+
+int MXSetInterruptCheck(MXInterruptCheck check) {
+  constinit thread_local MXInterruptCheck current = nullptr;
+  current = check;
+  const InterruptCheck call = [] { call_host("waiting", [] { return current(); }); };
+  set_interrupt_check(check == nullptr ? nullptr : call);
+  return 0;
 }
 
 int MXNotifyShutdown() {

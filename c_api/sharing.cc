@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/ndarray/invoke.h"
 #include "shapes.h"
 
@@ -20,7 +21,7 @@ int attach(int descriptor, const Size* shape, int64_t ndim, int dtype, NDArrayHa
 
 int MXNDArrayGetSharedMemHandle(NDArrayHandle handle, int* shared_pid, int* shared_id) {
   return guard([&] {
-    thread_local NDArray copy;
+    auto& copy = per_thread([] { return NDArray(); });
     const NDArray& array = unwrap<NDArray>(handle, "handle");
     std::optional<int> descriptor = array.share();
     if (!descriptor) {

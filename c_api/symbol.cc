@@ -1,4 +1,5 @@
 #include "handles.h"
+#include "mx/common/per_thread.h"
 #include "mx/symbol/json.h"
 
 using namespace mx;
@@ -32,15 +33,13 @@ void give_optional_text(const std::optional<std::string>& value, std::string& st
   deref(success, "success") = static_cast<int>(value.has_value());
 }
 
-int list_attributes(SymbolHandle symbol, bool of_all_nodes, ReturnedTexts& storage, uint32_t* out_size,
-                    const char*** out) {
-  return guard([&] {
-    std::vector<std::string> texts;
-    for (const auto& [key, value] : symbol_of(symbol).list_attributes(of_all_nodes))
-      texts.insert(texts.end(), {key, value});
-    storage.give(std::move(texts), out_size, out);
-    *out_size /= 2;
-  });
+void list_attributes(SymbolHandle symbol, bool of_all_nodes, ReturnedTexts& storage, uint32_t* out_size,
+                     const char*** out) {
+  std::vector<std::string> texts;
+  for (const auto& [key, value] : symbol_of(symbol).list_attributes(of_all_nodes))
+    texts.insert(texts.end(), {key, value});
+  storage.give(std::move(texts), out_size, out);
+  *out_size /= 2;
 }
 
 }  // namespace
@@ -93,7 +92,7 @@ int MXSymbolSaveToFile(SymbolHandle symbol, const char* fname) {
 
 int MXSymbolSaveToJSON(SymbolHandle symbol, const char** out_json) {
   return guard([&] {
-    thread_local std::string json;
+    auto& json = per_thread([] { return std::string(); });
     json = symbol_to_json(symbol_of(symbol));
     deref(out_json, "out_json") = json.c_str();
   });
@@ -110,21 +109,24 @@ int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle)
 
 int MXSymbolPrint(SymbolHandle symbol, const char** out_str) {
   return guard([&] {
-    thread_local std::string description;
+    auto& description = per_thread([] { return std::string(); });
     description = symbol_of(symbol).describe();
     deref(out_str, "out_str") = description.c_str();
   });
 }
 
 int MXSymbolGetName(SymbolHandle symbol, const char** out, int* success) {
-  thread_local std::string storage;
-  return guard([&] { give_optional_text(symbol_of(symbol).attribute("name"), storage, out, success); });
+  return guard([&] {
+    auto& storage = per_thread([] { return std::string(); });
+    give_optional_text(symbol_of(symbol).attribute("name"), storage, out, success);
+  });
 }
 
 int MXSymbolGetAttr(SymbolHandle symbol, const char* key, const char** out, int* success) {
-  thread_local std::string storage;
-  return guard(
-      [&] { give_optional_text(symbol_of(symbol).attribute(read_text(key, "key")), storage, out, success); });
+  return guard([&] {
+    auto& storage = per_thread([] { return std::string(); });
+    give_optional_text(symbol_of(symbol).attribute(read_text(key, "key")), storage, out, success);
+  });
 }
 
 int MXSymbolSetAttr(SymbolHandle symbol, const char* key, const char* value) {
@@ -140,13 +142,17 @@ int NNSymbolSetAttrs(SymbolHandle symbol, nn_uint num_param, const char** keys, 
 }
 
 int MXSymbolListAttr(SymbolHandle symbol, uint32_t* out_size, const char*** out) {
-  thread_local ReturnedTexts storage;
-  return list_attributes(symbol, true, storage, out_size, out);
+  return guard([&] {
+    auto& storage = per_thread([] { return ReturnedTexts(); });
+    list_attributes(symbol, true, storage, out_size, out);
+  });
 }
 
 int MXSymbolListAttrShallow(SymbolHandle symbol, uint32_t* out_size, const char*** out) {
-  thread_local ReturnedTexts storage;
-  return list_attributes(symbol, false, storage, out_size, out);
+  return guard([&] {
+    auto& storage = per_thread([] { return ReturnedTexts(); });
+    list_attributes(symbol, false, storage, out_size, out);
+  });
 }
 
 int MXSymbolListArguments(SymbolHandle symbol, uint32_t* out_size, const char*** out_str_array) {
@@ -158,22 +164,24 @@ int MXSymbolListAuxiliaryStates(SymbolHandle symbol, uint32_t* out_size, const c
 }
 
 int NNSymbolListInputNames(SymbolHandle symbol, int option, nn_uint* out_size, const char*** out_str_array) {
-  thread_local std::array<ReturnedTexts, 3> storage;
   return guard([&] {
+    auto& storage = per_thread([] { return std::array<ReturnedTexts, 3>(); });
     const std::vector<std::string> names = symbol_of(symbol).variable_names(input_kind(option));
     storage[option].give(names, out_size, out_str_array);
   });
 }
 
 int MXSymbolListOutputs(SymbolHandle symbol, uint32_t* out_size, const char*** out_str_array) {
-  thread_local ReturnedTexts storage;
-  return guard([&] { storage.give(symbol_of(symbol).output_names(), out_size, out_str_array); });
+  return guard([&] {
+    auto& storage = per_thread([] { return ReturnedTexts(); });
+    storage.give(symbol_of(symbol).output_names(), out_size, out_str_array);
+  });
 }
 
 int NNSymbolListInputVariables(SymbolHandle symbol, int option, nn_uint* out_size,
                                SymbolHandle** out_sym_array) {
   return guard([&] {
-    thread_local std::vector<SymbolHandle> storage;
+    auto& storage = per_thread([] { return std::vector<SymbolHandle>(); });
     std::vector<Entry> variables;
     for (const NodeRef& node : symbol_of(symbol).variables(input_kind(option)))
       variables.push_back({node, 0});
@@ -190,7 +198,7 @@ int MXSymbolGetInputSymbols(SymbolHandle sym, SymbolHandle** inputs, int* input_
 
 int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle** inputs, int* input_size) {
   return guard([&] {
-    thread_local std::vector<SymbolHandle> storage;
+    auto& storage = per_thread([] { return std::vector<SymbolHandle>(); });
     SymbolHandle*& target = deref(inputs, "inputs");
     int& count = deref(input_size, "input_size");
     const std::vector<Entry> cut = cut_subgraph(symbol_of(sym));

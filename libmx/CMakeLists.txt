@@ -36,6 +36,9 @@ foreach(module IN LISTS modules)
   target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${module}>)
 endforeach()
 target_link_libraries(mx_modules INTERFACE mx_settings $<LINK_ONLY:mx_codecs> ZLIB::ZLIB ${CMAKE_DL_LIBS})
+# No fork happens while a function-local static is being made: see common/fork.cc.
+target_link_options(mx_modules INTERFACE
+  LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 
 # The innermost loops, once for each instruction set. They rely on inlining, whatever the build type.
 function(mx_add_vector_kernels name source)

@@ -4,6 +4,8 @@
 #include <memory>
 #include <utility>
 
+#include "../host.h"
+#include "mx/common/interrupt.h"
 #include "mx/engine/in_task.h"
 
 namespace mx {
@@ -19,7 +21,7 @@ constinit std::atomic<Postponed*> postponed = nullptr;
 constinit std::atomic<bool> is_deleting = true;
 
 void call_delete(const CallbackList::Entry& entry) {
-  if (is_deleting) reinterpret_cast<CustomOpDelFunc>(entry.function)(entry.state);
+  if (is_deleting) enter_host([&] { reinterpret_cast<CustomOpDelFunc>(entry.function)(entry.state); });
 }
 
 void delete_postponed() {
@@ -35,7 +37,12 @@ void call_host(std::string_view what, FunctionRef<int()> callback) {
   delete_postponed();
   const std::string earlier = MXGetLastError();
   set_last_error("", "");
-  if (callback() != 0) return set_last_error(earlier.c_str(), "");
+  if (enter_host(callback) != 0) {
+    set_last_error(earlier.c_str(), "");
+    // An interrupt may have cut the callback short where it could not report that.
+    if (!engine::is_in_task()) check_for_interrupt_now();
+    return;
+  }
   std::string_view message = MXGetLastError();
   if (constexpr std::string_view kind = "MXNetError: "; message.starts_with(kind))
     message.remove_prefix(kind.size());

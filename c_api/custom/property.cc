@@ -1,8 +1,8 @@
 #include "property.h"
 
-#include <mutex>
 #include <numeric>
 
+#include "mx/common/fork.h"
 #include "mx/common/shape_mode.h"
 
 namespace mx {
@@ -24,7 +24,7 @@ class Creators {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, CustomOpPropCreator> by_type_;
 };
 

@@ -6,10 +6,10 @@
 #include <filesystem>
 #include <fstream>
 #include <map>
-#include <mutex>
 
 #include "../handles.h"
 #include "description.h"
+#include "mx/common/fork.h"
 
 namespace mx::plugin {
 namespace {
@@ -78,6 +78,7 @@ class Loader {
     auto known = loaded_.find(library.get());
     if (known == loaded_.end()) {
       Loaded fresh{identity_of(status), add_operators(plugin_in(library.get()))};
+      const ForkDelay whole;
       known = loaded_.emplace(library.release(), std::move(fresh)).first;
     }
     require(
@@ -110,7 +111,7 @@ class Loader {
     return descriptions;
   }
 
-  std::recursive_mutex mutex_;  // a plugin may load those that it builds on
+  CallMutex mutex_;  // a plugin may load those that it builds on
   std::map<void*, Loaded> loaded_;
 };
 

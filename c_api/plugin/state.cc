@@ -1,6 +1,7 @@
 #include "../handles.h"
 #include "expressions.h"
 #include "mx/autograd/autograd.h"
+#include "mx/common/interrupt.h"
 #include "mx/ndarray/sparse.h"
 
 namespace mx::plugin {
@@ -169,6 +170,7 @@ class PluginState final : public OperatorState {
       if (is_written) access.writes.push_back(array.variable());
       size.bytes += type->bytes();
     }
+    const Uninterrupted lends_stack;
     submit(kernel, access, size);
     engine::run_here([] {}, {{access.writes.back()}, {}});
   }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <list>
-#include <mutex>
 #include <thread>
 
+#include "mx/common/fork.h"
 #include "mx/common/parallel.h"
 #include "mx/executor/instance.h"
 
@@ -40,10 +40,11 @@ class InstancePool : public std::enable_shared_from_this<InstancePool> {
     lent.front().instance.detach();
     const std::lock_guard lock(mutex_);
     idle_.splice(idle_.begin(), lent);
-    if (std::ssize(idle_) > 2 + usable_cores()) idle_.pop_back();
+    // The oldest is destroyed with `lent`, outside the lock.
+    if (std::ssize(idle_) > 2 + usable_cores()) lent.splice(lent.end(), idle_, std::prev(idle_.end()));
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::list<Idle> idle_;  // the most recently used first
 };
 

@@ -1,9 +1,9 @@
 #include "tape.h"
 
-#include <mutex>
 #include <utility>
 
 #include "mx/common/error.h"
+#include "mx/common/fork.h"
 
 namespace mx::autograd {
 namespace {
@@ -39,11 +39,13 @@ NDArray SavedArray::restore(const std::string& name) const {
 }
 
 Entry entry_of(const NDArray& array) {
-  static std::mutex mutex;  // threads may record with the same constant
+  static Mutex mutex;                   // threads may record with the same constant
+  std::shared_ptr<TapeEntry> replaced;  // freed outside the lock
   const std::lock_guard lock(mutex);
   std::shared_ptr<TapeEntry>& entry = array.tape_entry();
   if (entry == nullptr || tape_node(entry->node).is_freed)
-    entry = std::make_shared<TapeEntry>(TapeEntry{{std::make_shared<TapeNode>(), 0}});
+    replaced =
+        std::exchange(entry, std::make_shared<TapeEntry>(TapeEntry{{std::make_shared<TapeNode>(), 0}}));
   require(entry->base == nullptr || !entry->base->is_overwritten, "the array behind a view ", array.shape(),
           " was written while recording, so its gradient would be wrong; take the view after the write");
   return {entry->node, entry->output};

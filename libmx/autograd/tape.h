@@ -49,7 +49,7 @@ struct TapeNode : Node {
   // For marked variables.
   GradRequest request = GradRequest::null;
   NDArray gradient;
-  bool is_fresh = false;
+  std::atomic<bool> is_fresh = false;  ///< Threads may differentiate for the same variable.
 };
 
 inline TapeNode& tape_node(const NodeRef& node) { return static_cast<TapeNode&>(*node); }

@@ -5,12 +5,11 @@
 namespace mx::engine {
 
 Task::Task(const Access& variables) : access(variables) {
-  claims.reserve(access.writes.size() + access.reads.size());
   for (Variable* variable : access.writes) claims.push_back({variable, true, this});
   for (Variable* variable : access.reads) claims.push_back({variable, false, this});
   // A task would wait for itself if it claimed a variable twice. The write is the one to keep.
   std::ranges::sort(claims, {}, [](const Claim& claim) { return std::pair(claim.variable, !claim.writes); });
-  claims.erase(std::ranges::unique(claims, {}, &Claim::variable).begin(), claims.end());
+  claims.resize(std::ranges::unique(claims, {}, &Claim::variable).begin() - claims.begin());
 }
 
 bool Dependencies::is_free(const Variable& variable, bool to_write) {
@@ -64,13 +63,17 @@ void Dependencies::release(Task& task, ReadyCallback on_ready) {
   }
 }
 
-bool Dependencies::try_acquire(const Access& access) {
+bool Dependencies::are_free(const Access& access) {
   const auto all_free = [](const SmallVector<Variable*>& variables, bool to_write) {
     return std::ranges::all_of(variables, [&](const Variable* variable) {
       return variable->first_waiting_ == nullptr && is_free(*variable, to_write);
     });
   };
-  if (!all_free(access.reads, false) || !all_free(access.writes, true)) return false;
+  return all_free(access.reads, false) && all_free(access.writes, true);
+}
+
+bool Dependencies::try_acquire(const Access& access) {
+  if (!are_free(access)) return false;
   for (Variable* variable : access.reads) take(*variable, false);
   for (Variable* variable : access.writes) {
     take(*variable, true);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include <exception>
-#include <vector>
 
+#include "backlog.h"
 #include "mx/engine/engine.h"
 
 namespace mx::engine {
@@ -26,12 +26,15 @@ struct Task {
   explicit Task(const Access& variables);
 
   Access access;
-  std::vector<Claim> claims;  // one for each distinct variable
+  SmallVector<Claim> claims;  // one for each distinct variable
   size_t missing_claims = 0;
   std::function<void()> work;  // empty if the caller waits to run it
   Lane lane = Lane::serial;
   size_t bytes = 0;
-  AsyncStart start;  // set instead of `work` if another thread ends the task
+  AsyncStart start;                    // set instead of `work` if another thread ends the task
+  std::shared_ptr<Failure> inherited;  // what it then passes on
+  Backlog::Epoch epoch = Backlog::always;
+  Task* next_ready = nullptr;
 };
 
 /// Who may use which variable: many readers or one writer, first come first served.
@@ -45,6 +48,8 @@ class Dependencies {
   /// Gives up the task's variables, and reports each task that now holds all of its own.
   static void release(Task& task, ReadyCallback on_ready);
 
+  /// Whether a task could have them all at once.
+  static bool are_free(const Access& access);
   /// Takes the variables without a Task if all are free; otherwise takes none.
   static bool try_acquire(const Access& access);
   static void release(const Access& access, ReadyCallback on_ready);

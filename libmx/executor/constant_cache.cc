@@ -1,7 +1,6 @@
 #include "constant_cache.h"
 
-#include <mutex>
-
+#include "mx/common/fork.h"
 #include "mx/ndarray/invoke.h"
 
 namespace mx {
@@ -30,7 +29,7 @@ class SharedConstants {
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<Key, std::weak_ptr<const Cached>> table_;
   size_t next_sweep_ = 0;
 };

@@ -5,7 +5,8 @@
 #include <set>
 #include <utility>
 
-#include "mx/storage/device.h"
+#include "mx/common/interrupt.h"
+#include "mx/common/threads.h"
 
 namespace mx::io {
 namespace {
@@ -42,28 +43,25 @@ void Prefetcher::release_all(void (*change)(Prefetcher&)) {
   living().mutex.unlock();
 }
 
-void Prefetcher::install_process_handlers() {
-  // Handlers run last to first, and the threads need the memory pool until they rest.
-  device_for(Context{});
-  const auto in_child = [] {
-    release_all([](Prefetcher& each) {
-      // These know of threads that the child lacks, so destroying them would hang or abort.
-      std::construct_at(&each.threads_);
-      std::construct_at(&each.has_work_);
-      std::construct_at(&each.has_progressed_);
-      each.holds_ = 0;
-    });
-  };
-  pthread_atfork(hold_all, [] { release_all([](Prefetcher&) {}); }, in_child);
-  std::atexit([] {
-    hold_all();
-    release_all([](Prefetcher& each) { each.has_no_threads_ = true; });
-  });
+void Prefetcher::stop_all() {
+  hold_all();
+  release_all([](Prefetcher& each) { each.has_no_threads_ = true; });
 }
 
+const ForkHandlers Prefetcher::fork_handlers(
+    ForkStage::iterators, hold_all, [] { release_all([](Prefetcher&) {}); },
+    [] {
+      release_all([](Prefetcher& each) {
+        // These know of threads that the child lacks, so destroying them would hang or abort.
+        std::construct_at(&each.threads_);
+        std::construct_at(&each.has_work_);
+        std::construct_at(&each.has_progressed_);
+        each.holds_ = 0;
+      });
+    });
+
 Prefetcher::Prefetcher(std::unique_ptr<Dataset> dataset) : dataset_(std::move(dataset)), reader_(*dataset_) {
-  static std::once_flag once;
-  std::call_once(once, install_process_handlers);
+  [[maybe_unused]] static const int stops_at_exit = std::atexit(stop_all);
   const std::lock_guard lock(living().mutex);
   living().all.insert(this);
 }
@@ -80,8 +78,9 @@ Prefetcher::~Prefetcher() {
 }
 
 void Prefetcher::start_threads() {
+  threads_.reserve(dataset_->batching.threads);
   while (!has_no_threads_ && std::ssize(threads_) < dataset_->batching.threads)
-    threads_.emplace_back([this] { work(); });
+    threads_.push_back(start_without_signals([this] { work(); }));
 }
 
 void Prefetcher::work() {
@@ -123,15 +122,17 @@ void Prefetcher::read_batch(Lock& lock) {
   bool has_batch = false;
   std::exception_ptr failure;
   try {
-    has_batch = reader_.read(slot);
+    const bool has_read = reader_.read(slot);
+    lock.lock();
+    if (has_read) queue_.push_back(std::move(slot));
+    has_batch = has_read;
   } catch (...) {
     failure = std::current_exception();
   }
-  lock.lock();
+  if (!lock) lock.lock();
   is_reading_ = false;
   has_read_all_ = !has_batch;
   read_failure_ = failure;
-  if (has_batch) queue_.push_back(std::move(slot));
   (has_batch ? has_work_ : has_progressed_).notify_all();
 }
 
@@ -172,12 +173,18 @@ void Prefetcher::reset() {
   has_work_.notify_all();
 }
 
+bool Prefetcher::has_batch_or_end() const {
+  return queue_.empty() ? has_read_all_ : queue_.front().filled_rows == queue_.front().examples.size();
+}
+
 bool Prefetcher::next() {
   Lock lock(mutex_);
   current_.reset();
   start_threads();
-  while (queue_.empty() ? !has_read_all_ : queue_.front().filled_rows < queue_.front().examples.size()) {
-    if (!has_no_threads_ || !step(lock)) has_progressed_.wait(lock);
+  while (!has_batch_or_end()) {
+    if (!has_no_threads_ || !step(lock)) wait_until_next_check(has_progressed_, lock);
+    check_for_interrupt(lock);
+    start_threads();  // the check may have forked
   }
   if (queue_.empty()) {
     if (read_failure_) std::rethrow_exception(read_failure_);

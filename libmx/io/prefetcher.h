@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "batch_reader.h"
+#include "mx/common/fork.h"
 
 namespace mx::io {
 
@@ -32,12 +33,15 @@ class Prefetcher {
     size_t failed_row = 0;
   };
 
-  static void install_process_handlers();
+  static const ForkHandlers fork_handlers;
+
+  static void stop_all();
   static void hold_all();
   static void release_all(void (*change)(Prefetcher&));
 
   void start_threads();
   void work();
+  bool has_batch_or_end() const;
   void wait_for_rest(Lock& lock);
   /// Does one piece of work, without the lock meanwhile. False if there is none.
   bool step(Lock& lock);

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "mx/common/error.h"
+#include "mx/common/signals.h"
 
 namespace mx {
 namespace {
@@ -18,15 +19,17 @@ void* find_routine(void* library, const char* name) {
 }
 
 // Resolved when libmx is loaded: its own path may be relative, and the program may change folder.
-const std::filesystem::path library_folder = [] {
+// Never destroyed: exit handlers may compute.
+const std::filesystem::path* const library_folder = [] {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&blas_routine), &self);
   std::error_code ignored;
-  return std::filesystem::canonical(self.dli_fname, ignored).parent_path();
+  return new std::filesystem::path(std::filesystem::canonical(self.dli_fname, ignored).parent_path());
 }();
 
 void* load_openblas() {
-  void* library = dlopen((library_folder / MX_OPENBLAS_FILE).c_str(), RTLD_NOW | RTLD_LOCAL);
+  const SignalsBlocked starts_threads;
+  void* library = dlopen((*library_folder / MX_OPENBLAS_FILE).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (library == nullptr) fail("cannot load OpenBLAS: ", dlerror());
   // libmx splits the work over its own team.
   reinterpret_cast<void (*)(int)>(find_routine(library, "openblas_set_num_threads"))(1);

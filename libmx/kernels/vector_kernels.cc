@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "mx/common/error.h"
+#include "mx/common/per_thread.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/storage/device.h"
 
@@ -40,30 +41,32 @@ int64_t whole_vectors(int64_t count) {
 
 namespace {
 
-// A plain pointer, since kernels may still run on a thread after its thread_local objects are destroyed.
-thread_local float* workspace = nullptr;
-thread_local int64_t workspace_count = 0;
+struct Workspace {
+  Workspace() = default;
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+  ~Workspace() { clear(); }
 
-void free_workspace() {
-  device_for({}).release(std::exchange(workspace, nullptr));
-  workspace_count = 0;
-}
+  void clear() {
+    device_for({}).release(std::exchange(data, nullptr));
+    count = 0;
+  }
 
-struct WorkspaceOwner {
-  ~WorkspaceOwner() { free_workspace(); }
+  float* data = nullptr;
+  int64_t count = 0;
 };
 
 }  // namespace
 
 float* thread_workspace(int64_t count) {
-  if (count <= workspace_count) return workspace;
-  thread_local const WorkspaceOwner owner;
-  free_workspace();
+  Workspace& workspace = per_thread([] { return Workspace(); });
+  if (count <= workspace.count) return workspace.data;
+  workspace.clear();
   const size_t bytes = std::bit_ceil(std::max(count * sizeof(float), memory_alignment));
-  workspace = static_cast<float*>(device_for({}).allocate(bytes));
-  require(workspace != nullptr, "out of memory: cannot allocate ", bytes, " bytes");
-  workspace_count = static_cast<int64_t>(bytes / sizeof(float));
-  return workspace;
+  workspace.data = static_cast<float*>(device_for({}).allocate(bytes));
+  require(workspace.data != nullptr, "out of memory: cannot allocate ", bytes, " bytes");
+  workspace.count = static_cast<int64_t>(bytes / sizeof(float));
+  return workspace.data;
 }
 
 }  // namespace mx

@@ -116,6 +116,7 @@ void KVStore::init(Items values) {
   for (const auto& [key, array] : values) {
     const Slot slot{key, static_cast<int>(slots_.size()), {array.shape(), array.dtype()}, array.storage()};
     backend_->init(slot, invoke("_copyto", {&array, 1}));
+    const ForkDelay whole;
     slots_.emplace(key, slot);
   }
 }
@@ -175,6 +176,7 @@ void KVStore::set_updater(Updater updater) {
 
 void KVStore::set_compression(const Attributes& settings) {
   const std::lock_guard lock(mutex_);
+  const ForkDelay whole;
   backend_->compressor = Compressor(settings);
 }
 

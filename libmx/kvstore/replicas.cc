@@ -1,5 +1,6 @@
 #include "backend.h"
 #include "job.h"
+#include "mx/common/fork.h"
 #include "mx/ndarray/sparse.h"
 #include "sparse_exchange.h"
 
@@ -11,14 +12,18 @@ namespace {
 
 class Replica : public Backend {
  public:
-  void init(const Slot& /*slot*/, const NDArray& value) override { values_.push_back(value); }
+  // By index, since an earlier attempt may have got no further than this.
+  void init(const Slot& slot, const NDArray& value) override {
+    const ForkDelay whole;
+    values_.resize(slot.index + 1);
+    values_[slot.index] = value;
+  }
 
   void push(const Slot& slot, std::span<const NDArray> values, int priority) override {
     const NDArray sum = total(slot, values, priority);
     // A sum that is not the caller's own array need not be copied.
     if (!updater_ && sum.variable() != values[0].variable()) {
-      values_[slot.index] = sum;
-      return;
+      return store(slot, sum);
     }
     const Updater updater = updater_;  // it may replace itself
     NDArray stored = values_[slot.index];
@@ -28,7 +33,7 @@ class Replica : public Backend {
     } else if (stored.storage() != sum.storage()) {
       stored = NDArray(sum.type());
     }
-    values_[slot.index] = stored;
+    store(slot, stored);
     merge(updater, slot, sum, stored);
   }
 
@@ -40,9 +45,17 @@ class Replica : public Backend {
     return rows_of(values_[slot.index], rows.data(), rows.size());
   }
 
-  void set_updater(Updater updater) override { updater_ = std::move(updater); }
+  void set_updater(Updater updater) override {
+    const ForkDelay whole;
+    updater_.swap(updater);
+  }
 
  private:
+  void store(const Slot& slot, NDArray value) {
+    const ForkDelay whole;
+    std::swap(values_[slot.index], value);
+  }
+
   virtual NDArray total(const Slot& slot, std::span<const NDArray> values, int priority) = 0;
 
   std::vector<NDArray> values_;

@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "mx/common/error.h"
+#include "mx/common/fork.h"
 #include "mx/common/shape_mode.h"
 #include "mx/storage/buffer.h"
 #include "mx/storage/shared_memory.h"
@@ -196,6 +197,7 @@ View NDArray::view() const {
 SparseContent& NDArray::sparse() const { return *state().chunk->sparse; }
 
 void* NDArray::expose() const {
+  const ForkDelay may_allocate;  // elsewhere a task does, and forks wait for those
   state().chunk->is_exposed = true;
   return view().data;
 }

@@ -1,15 +1,14 @@
 #include "mx/profiler/profiler.h"
 
-#include <pthread.h>
 #include <unistd.h>
 
 #include <cstdio>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
+#include "mx/common/fork.h"
 #include "mx/common/parse.h"
 #include "recorder.h"
 #include "statistics.h"
@@ -64,7 +63,7 @@ struct Configuration {
 };
 
 struct Profiler {
-  std::mutex mutex;
+  Mutex mutex;
   Configuration configuration;
   Trace trace;
   Statistics statistics;
@@ -100,7 +99,6 @@ void stop_in_child() {
   state.is_running = state.has_unwritten_events = false;
   state.is_finished = true;
   state.publish();
-  state.mutex.unlock();
 }
 
 void dump_at_exit() {
@@ -112,9 +110,9 @@ void dump_at_exit() {
   }
 }
 
-// Fork handlers run in reverse, so these early ones come after the engine's tasks have finished.
+const ForkHandlers fork_handlers(ForkStage::profiler, nullptr, nullptr, stop_in_child);
+
 [[maybe_unused]] const bool is_set_up = [] {
-  pthread_atfork([] { profiler().mutex.lock(); }, [] { profiler().mutex.unlock(); }, stop_in_child);
   std::atexit(dump_at_exit);
   if (environment_text("MXNET_PROFILER_AUTOSTART") == "1") set_running(true);
   return true;

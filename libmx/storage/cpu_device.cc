@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <sys/mman.h>
 
 #include <cstdlib>
@@ -44,12 +43,7 @@ class CpuDevice final : public Device {
 
 // Never destroyed: finalizers free arrays while the process exits.
 Device& cpu_device() {
-  static Device* const device = [] {
-    auto* created = new CpuDevice;
-    const auto unlock = [] { cpu_device().pool().mutex().unlock(); };
-    pthread_atfork([] { cpu_device().pool().mutex().lock(); }, unlock, unlock);
-    return created;
-  }();
+  static Device* const device = new CpuDevice;
   return *device;
 }
 

@@ -9,7 +9,7 @@
 #include <system_error>
 
 #include "mx/common/error.h"
-#include "mx/storage/pool.h"
+#include "mx/common/fork.h"
 
 namespace mx {
 namespace {
@@ -20,11 +20,10 @@ std::set<int>& owned_descriptors() {
   return *descriptors;
 }
 
-// The pool's lock is held across a fork.
-std::unique_lock<std::mutex> lock_descriptors() { return std::unique_lock(device_for({}).pool().mutex()); }
+constinit Mutex descriptors_mutex;
 
 bool is_owned(int descriptor) {
-  const auto lock = lock_descriptors();
+  const std::lock_guard lock(descriptors_mutex);
   return owned_descriptors().contains(descriptor);
 }
 
@@ -66,13 +65,13 @@ void SharedMemory::map(bool closes_on_failure) {
     if (closes_on_failure) close(descriptor_);
     fail_to_share(bytes_, error);
   }
-  const auto lock = lock_descriptors();
+  const std::lock_guard lock(descriptors_mutex);
   owned_descriptors().insert(descriptor_);
 }
 
 SharedMemory::~SharedMemory() {
   munmap(data_, bytes_);
-  const auto lock = lock_descriptors();
+  const std::lock_guard lock(descriptors_mutex);
   owned_descriptors().erase(descriptor_);
   close(descriptor_);
 }

@@ -4,7 +4,7 @@ import importlib
 import sys
 from typing import Any
 
-from . import autograd, engine, model, name, ndarray, random, runtime, symbol, util
+from . import _interrupts, autograd, engine, model, name, ndarray, random, runtime, symbol, util
 from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
@@ -15,6 +15,8 @@ __version__ = "0.1.0"
 
 nd = sys.modules[f"{__name__}.nd"] = ndarray
 sym = sys.modules[f"{__name__}.sym"] = symbol
+
+_interrupts.install()
 
 __all__ = [
     "AttrScope",

@@ -10,9 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from .base import ArgumentError, IndexingError, MXNetError
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 #: The package is an installed tree of libmx, with lib/, include/ and share/.
 PREFIX = Path(__file__).resolve().parent
@@ -75,6 +78,9 @@ class _Library:
 #: By thread, the exception of a callback that is on its way through the library, and its text there.
 _callback_failures: dict[int, tuple[str, BaseException]] = {}
 
+#: That text for the exception of a signal's handler.
+SIGNAL_FAILURE = "a signal's handler raised an exception"
+
 
 def report_callback_failure(text: str, cause: BaseException) -> None:
     lib.NNAPISetLastError(text.replace("\0", " ").encode(errors="backslashreplace"))
@@ -87,7 +93,7 @@ def last_error() -> BaseException:
     error = _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
     text, cause = _callback_failures.pop(get_ident(), ("", None))
     if cause is not None and text in message:
-        if not isinstance(cause, Exception):  # such as KeyboardInterrupt
+        if text == SIGNAL_FAILURE or not isinstance(cause, Exception):  # such as KeyboardInterrupt
             return cause
         error.__cause__ = cause
     return error
@@ -101,21 +107,32 @@ def _raise_on_failure(status: Any, _function: object, _arguments: object) -> Any
 
 lib = _Library()
 
+_as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
+
 
 class Owner:
-    """An object that frees its handle when it goes."""
+    """An object that frees its handle when it goes.
+
+    Its finalizer is the C function itself: a Ctrl-C that landed in one written in Python would be lost.
+    """
 
     __slots__ = ("__weakref__", "handle")
 
     handle: c_void_p
     _free: ClassVar[Callable[[c_void_p], object]]
 
-    def __del__(self) -> None:
-        try:
-            handle = self.handle
-        except AttributeError:  # the constructor failed
-            return
-        type(self)._free(handle)
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "_free" in vars(cls):
+            cls.__del__ = _as_method(cls._free)  # type: ignore[attr-defined]
+
+    def __new__(cls, *_arguments: Any, **_keywords: Any) -> Self:
+        owner = super().__new__(cls)
+        owner.handle = c_void_p()  # for the finalizer, should the constructor fail
+        return owner
+
+
+Owner._as_parameter_ = vars(Owner)["handle"]  # type: ignore[attr-defined]
 
 
 def result_of(kind: type[Any], function: Callable[..., Any], *arguments: object) -> Any:

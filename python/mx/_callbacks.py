@@ -57,7 +57,8 @@ def method(*kinds: Any) -> Callable[[Callable[..., None]], c_void_p]:
     return make
 
 
-delete = _immortal(CFUNCTYPE(c_int, c_void_p)(lambda key, pop=_objects.pop: pop(key, None) is not None))
+# No bytecode, which a Ctrl-C could land in. The library ignores the result.
+delete = _immortal(CFUNCTYPE(None, c_void_p)(_objects.pop))
 
 
 def callback_list(target: object, functions: Sequence[c_void_p]) -> CallbackList:

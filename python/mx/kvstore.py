@@ -7,7 +7,6 @@ import ctypes
 import operator
 import os
 import sys
-import threading
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import c_char_p, c_int, c_void_p
 from pathlib import Path
@@ -26,6 +25,7 @@ from ._abi import (
     result_of,
     texts,
 )
+from ._locks import ProcessLock
 from ._registry import attribute_texts
 from .base import ArgumentError
 from .ndarray import NDArray
@@ -48,12 +48,12 @@ class _Relay:
         #: They cannot cross the library, so the store's next call raises them.
         self.errors: list[BaseException] = []
         #: In dist_async the updater runs on a thread of the library's.
-        self.lock = threading.RLock()
+        self.lock = ProcessLock()
 
     def update(self, key: Key, received: int, stored: int) -> None:
         arrays = NDArray(c_void_p(received)), NDArray(c_void_p(stored))
         try:
-            with self.lock:
+            with self.lock.here():
                 if self.updater is not None and not self.errors:
                     self.updater(key, *arrays)
         except BaseException as error:
@@ -182,12 +182,12 @@ class KVStore(Owner):
 
     def save_optimizer_states(self, fname: FilePath, dump_optimizer: bool = False) -> None:
         """In dist_async each rank holds a share of them, which it writes to `fname`.RANK-of-RANKS."""
-        with self._relay.lock:
+        with self._relay.lock.here():
             self._optimizer_updater()._save(self._states_path(fname))
 
     def load_optimizer_states(self, fname: FilePath) -> None:
         """Read what `save_optimizer_states` wrote. In dist_async all ranks must call it."""
-        with self._relay.lock:
+        with self._relay.lock.here():
             self._optimizer_updater()._load(self._states_path(fname))
         if self._is_asynchronous:
             self.barrier()

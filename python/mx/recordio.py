@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import struct
-import threading
 from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p, string_at
 from pathlib import Path
@@ -16,6 +15,7 @@ from numpy.typing import NDArray as NumpyArray
 
 from ._abi import FilePath, Owner, encode_path, lib, new_handle, result_of
 from ._image_files import encode_image
+from ._locks import ProcessLock
 from .base import ArgumentError, MXNetError
 from .ndarray import array, op
 
@@ -165,7 +165,7 @@ class MXIndexedRecordIO(MXRecordIO):
             raise ArgumentError(f"{self.uri} is not open for writing")
         if set(str(key)) & set("\t\r\n"):
             raise ArgumentError(f"a key cannot hold a tab or a line break, as {key!r} does")
-        with index.lock:
+        with index.lock.here():
             position = self.tell()
             self.write(buf)
             index.add(key, position)
@@ -177,7 +177,7 @@ class _IndexWriter:
     """Like the records, lines are not buffered: a crash would lose them, and a fork write them twice."""
 
     def __init__(self, path: FilePath) -> None:
-        self.lock = threading.Lock()
+        self.lock = ProcessLock()
         self._file = Path(path).open("wb", buffering=0)  # noqa: SIM115
 
     def add(self, key: object, position: int) -> None:

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "mx/common/environment.h"
+#include "mx/common/fork.h"
 #include "mx/common/parse.h"
 #include "mx/operator/registry.h"
 #include "mx/profiler/spans.h"
@@ -19,7 +20,7 @@ void report_fallback(const Invocation& call) {
   for (const NDArray& input : call.inputs)
     message += text(&input == call.inputs.data() ? "" : ", ", name_of(input.storage()));
   message += "), and uses dense copies. MXNET_STORAGE_FALLBACK_LOG_VERBOSE=0 turns this message off.\n";
-  static std::mutex mutex;
+  static Mutex mutex;
   static auto* const reported = new std::set<std::string>;
   const std::lock_guard lock(mutex);
   if (reported->insert(message).second) (void)std::fputs(message.c_str(), stderr);

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import threading
-import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -70,8 +70,9 @@ class _Fetch(threading.Thread):
         super().__init__()
         self._source = source
         self._outcome: DataBatch | BaseException | None = None
-        with _fetches_lock:
-            _fetches.add(self)
+        # Not `join`, which takes the thread for finished once a Ctrl-C has interrupted it.
+        self.finished = threading.Event()
+        with contextlib.nullcontext() if _is_fetching() else _forking:
             self.start()
 
     def run(self) -> None:
@@ -81,29 +82,38 @@ class _Fetch(threading.Thread):
             pass
         except BaseException as error:
             self._outcome = error
+        self.finished.set()
 
     def result(self) -> DataBatch | None:
-        self.join()
+        self.finished.wait()
         if isinstance(self._outcome, BaseException):
             raise self._outcome
         return self._outcome
 
 
-_fetches: weakref.WeakSet[_Fetch] = weakref.WeakSet()
-_fetches_lock = threading.Lock()
+#: Held across a fork, so that only fetches start new ones.
+_forking = threading.RLock()
+
+
+def _is_fetching() -> bool:
+    return isinstance(threading.current_thread(), _Fetch)
 
 
 def _finish_fetches() -> None:
     """A forked child would find their iterators halfway through a batch."""
-    if isinstance(threading.current_thread(), _Fetch):
+    if _is_fetching():
         return
-    with _fetches_lock:
-        running = list(_fetches)
-    for fetch in running:
-        fetch.join()
+    _forking.acquire()
+    while running := [each for each in threading.enumerate() if isinstance(each, _Fetch) and each.is_alive()]:
+        running[0].join()
 
 
-os.register_at_fork(before=_finish_fetches)
+def _allow_fetches() -> None:
+    if not _is_fetching():
+        _forking.release()
+
+
+os.register_at_fork(before=_finish_fetches, after_in_parent=_allow_fetches, after_in_child=_allow_fetches)
 
 Renames = Sequence[Mapping[str, str]] | None
 
@@ -127,7 +137,7 @@ class PrefetchingIter(_Wrapper):
 
     def reset(self) -> None:
         for fetch, source in zip(self._pending, self.iters, strict=True):
-            fetch.join()
+            fetch.finished.wait()
             source.reset()
         self._pending = list(map(_Fetch, self.iters))
 

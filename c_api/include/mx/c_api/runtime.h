@@ -49,6 +49,13 @@ MX_API int MXNDArrayWaitAll(void);
 /** The same, for a binding that is about to exit: no Delete callback of custom.h is called afterwards. */
 MX_API int MXNotifyShutdown(void);
 
+/** Returns non-zero to go on. To stop, it gives a reason to NNAPISetLastError and returns 0. */
+typedef int (*MXInterruptCheck)(void);
+/** libmx only. This thread calls `check` every 0.1 s while it waits for arrays, for room in the queue or for
+ * a batch, and after each callback of custom.h, so that a binding can act on Ctrl-C. If that stops the wait,
+ * the waiting function fails, and queued work goes on. `check` may call the library. NULL removes it. */
+MX_API int MXSetInterruptCheck(MXInterruptCheck check);
+
 /** Returns cached memory to the system. */
 MX_API int MXStorageEmptyCache(int dev_type, int dev_id);
 

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <list>
 #include <map>
-#include <mutex>
 #include <utility>
+
+#include "mx/common/fork.h"
 
 namespace mx {
 
@@ -16,42 +18,44 @@ class LruCache {
       size_t capacity, size_t (*size_of)(const Value&) = [](const Value&) { return size_t{1}; })
       : capacity_(capacity), size_of_(size_of) {}
 
-  /// The value for `key`, from `make()` if there is none. `make` runs outside the lock.
+  /// The value for `key`, from `make()` if there is none. Values are made and destroyed outside the lock.
   template <class Make>
   Value get(const Key& key, const Make& make) {
-    std::unique_lock lock(mutex_);
-    if (const auto found = entries_.find(key); found != entries_.end()) {
-      recent_.splice(recent_.begin(), recent_, found->second.position);
-      return found->second.value;
+    {
+      const std::lock_guard lock(mutex_);
+      if (const auto found = positions_.find(key); found != positions_.end()) {
+        recent_.splice(recent_.begin(), recent_, found->second);
+        return found->second->value;
+      }
     }
-    lock.unlock();
     Value value = make();
-    lock.lock();
-    if (const auto [entry, is_new] = entries_.try_emplace(key, Entry{value, {}}); is_new) {
-      entry->second.position = recent_.insert(recent_.begin(), &entry->first);
-      used_ += size_of_(value);
-    }
-    while (used_ > capacity_ && entries_.size() > 1) {
-      const auto oldest = entries_.find(*recent_.back());
-      used_ -= size_of_(oldest->second.value);
-      entries_.erase(oldest);
-      recent_.pop_back();
+    Entries outside{{key, value}};
+    const std::lock_guard lock(mutex_);
+    // The only step here that can fail comes first.
+    if (!positions_.try_emplace(outside.front().key, outside.begin()).second) return value;
+    recent_.splice(recent_.begin(), outside);
+    used_ += size_of_(value);
+    while (used_ > capacity_ && recent_.size() > 1) {
+      outside.splice(outside.begin(), recent_, std::prev(recent_.end()));
+      used_ -= size_of_(outside.front().value);
+      positions_.erase(outside.front().key);
     }
     return value;
   }
 
  private:
   struct Entry {
+    Key key;
     Value value;
-    typename std::list<const Key*>::iterator position;
   };
+  using Entries = std::list<Entry>;
 
   size_t capacity_;
   size_t (*size_of_)(const Value&);
   size_t used_ = 0;
-  std::mutex mutex_;
-  std::map<Key, Entry> entries_;
-  std::list<const Key*> recent_;
+  Mutex mutex_;
+  Entries recent_;  // the most recently used first
+  std::map<std::reference_wrapper<const Key>, typename Entries::iterator, std::less<Key>> positions_;
 };
 
 }  // namespace mx

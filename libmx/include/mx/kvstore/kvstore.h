@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <map>
-#include <mutex>
 #include <variant>
 
+#include "mx/common/fork.h"
 #include "mx/ndarray/ndarray.h"
 #include "mx/operator/attributes.h"
 
@@ -79,7 +79,7 @@ class KVStore {
   std::string type_;
   std::unique_ptr<Backend> backend_;
   std::map<Key, Slot> slots_;
-  std::recursive_mutex mutex_;  // an updater may use its store
+  CallMutex mutex_;  // an updater may use its store
 };
 
 /// Checks a setting meant for MXNet's own launcher, and fails if it asks for processes that libmx lacks.

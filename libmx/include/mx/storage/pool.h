@@ -2,9 +2,9 @@
 
 #include <array>
 #include <cstdint>
-#include <mutex>
 #include <vector>
 
+#include "mx/common/fork.h"
 #include "mx/storage/device.h"
 
 namespace mx {
@@ -30,9 +30,6 @@ class MemoryPool {
   void empty_cache();
   MemoryStatistics statistics();
 
-  /// Held across a fork, so that the child does not inherit a pool in mid-change.
-  std::mutex& mutex() { return mutex_; }
-
  private:
   struct SizeClass {
     size_t block_bytes = 0;
@@ -45,7 +42,7 @@ class MemoryPool {
 
   Device& device_;
   size_t cache_limit_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::array<SizeClass, 512> classes_;
   MemoryStatistics statistics_;
 };

@@ -1,0 +1,71 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <latch>
+#include <thread>
+
+#include "check.h"
+#include "mx/common/fork.h"
+
+namespace mx::test {
+namespace {
+
+/// Whether `in_child` ends and is true, after a fork that began while another thread was inside `hold`.
+bool holds_in_child(FunctionRef<void(FunctionRef<void()>)> hold, FunctionRef<bool()> in_child) {
+  std::latch is_inside(1);
+  const std::jthread holder([&] {
+    hold([&] {
+      is_inside.count_down();
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    });
+  });
+  is_inside.wait();
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    _exit(in_child() ? 0 : 1);
+  }
+  int status = -1;
+  return waitpid(child, &status, 0) == child && status == 0;
+}
+
+const Test mutexes("a child finds a mutex free, and what it guards whole", [] {
+  Mutex mutex;
+  bool is_whole = true;
+  const auto change = [&](FunctionRef<void()> linger) {
+    const std::lock_guard lock(mutex);
+    is_whole = false;
+    linger();
+    is_whole = true;
+  };
+  check(holds_in_child(change, [&] {
+    const std::lock_guard lock(mutex);
+    return is_whole;
+  }));
+});
+
+int made_once(FunctionRef<void()> linger) {
+  static const int value = (linger(), 7);
+  return value;
+}
+
+const Test statics("a child finds no function-local static half made", [] {
+  check(holds_in_child([](FunctionRef<void()> linger) { made_once(linger); },
+                       [] { return made_once([] {}) == 7; }));
+});
+
+const Test call_mutexes("a child takes a CallMutex from a thread that it lacks", [] {
+  CallMutex mutex;
+  const auto hold = [&](FunctionRef<void()> linger) {
+    const std::lock_guard outer(mutex);
+    const std::lock_guard inner(mutex);
+    linger();
+  };
+  check(holds_in_child(hold, [&] {
+    hold([] {});
+    return true;
+  }));
+});
+
+}  // namespace
+}  // namespace mx::test
