@@ -1,3 +1,4 @@
+#include <array>
 #include <cstdlib>
 
 #include "boundary.h"
@@ -116,6 +117,17 @@ int MXRandomSeedContext(int seed, int dev_type, int dev_id) {
 
 int MXSetNumOMPThreads(int thread_num) {
   return guard([&] { set_team_size(thread_num); });
+}
+
+int MXGetNumThreads(int* out) {
+  return guard([&] { deref(out, "out") = team_size(); });
+}
+
+int MXGetInstructionSet(const char** name) {
+  return guard([&] {
+    constexpr std::array names = {"baseline", "avx2", "avx512"};
+    deref(name, "name") = names.at(static_cast<size_t>(instruction_set()));
+  });
 }
 
 int MXEngineSetBulkSize(int bulk_size, int* prev_bulk_size) {

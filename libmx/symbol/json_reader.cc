@@ -5,6 +5,7 @@
 #include "mx/operator/registry.h"
 #include "mx/symbol/absent_operators.h"
 #include "mx/symbol/json.h"
+#include "stand_ins.h"
 #include "upgrade.h"
 
 namespace mx {
@@ -40,9 +41,17 @@ std::string attribute_text(const Json& value) {
   return text(items);
 }
 
+const Definition& definition_of(const std::string& op, size_t subgraph_count) {
+  if (const AbsentOperator* absent = find_absent_operator(op)) absent->refuse();
+  const Definition& definition = Registry::get().at(op);
+  require(subgraph_count == definition.subgraph_names.size(), "it has the wrong number of subgraphs");
+  return definition;
+}
+
 class GraphReader {
  public:
-  explicit GraphReader(const FileOrigin& origin, int depth = 0) : origin_(origin), depth_(depth) {
+  GraphReader(const FileOrigin& origin, StandIns* stand_ins, int depth = 0)
+      : origin_(origin), stand_ins_(stand_ins), depth_(depth) {
     require(depth <= deepest_subgraph, "subgraphs are nested more than ", deepest_subgraph, " deep");
   }
 
@@ -67,6 +76,7 @@ class GraphReader {
     require(entry.is_array() && entry.size() >= 2 && entry[1].is_number_unsigned(),
             "an input must be [node, output]");
     const NodeRef& node = earlier_node(entry[0]);
+    if (stand_ins_ != nullptr) stand_ins_->provide_output(*node, entry[1].get<uint64_t>());
     require(entry[1].get<uint64_t>() < static_cast<uint64_t>(node->output_count()), node->place(),
             " has no output ", entry[1].dump());
     return {node, entry[1].get<int>()};
@@ -74,16 +84,12 @@ class GraphReader {
 
   NodeRef read_node(const Json& json) const {
     auto node = std::make_shared<Node>();
-    const Definition* definition = nullptr;
+    std::string op;
     Subgraphs subgraphs;
-    at_place([&] { return node->name.empty() ? text("node ", nodes_.size()) : node->name; },
+    at_place([&] { return label_of(*node); },
              [&] {
                node->name = word(json, "name");
-               if (const std::string op = word(json, "op"); op != "null") {
-                 const AbsentOperator* absent = find_absent_operator(op);
-                 if (absent != nullptr && Registry::get().find(op) == nullptr) absent->refuse();
-                 definition = &Registry::get().at(op);
-               }
+               op = word(json, "op");
                // Oldest first: later ones win.
                for (const char* key : {"param", "attr", "attrs"}) {
                  if (!json.contains(key)) continue;
@@ -93,21 +99,44 @@ class GraphReader {
                for (const Json& input : list(json, "inputs")) node->inputs.push_back(read_entry(input));
                if (json.contains("subgraphs")) {
                  for (const Json& body : list(json, "subgraphs"))
-                   subgraphs.push_back(
-                       std::make_shared<const Symbol>(GraphReader(origin_, depth_ + 1).read(body)));
+                   subgraphs.push_back(std::make_shared<const Symbol>(
+                       GraphReader(origin_, stand_ins_, depth_ + 1).read(body)));
                }
-               require(definition == nullptr || subgraphs.size() == definition->subgraph_names.size(),
-                       "it has the wrong number of subgraphs");
                if (json.contains("control_deps")) {
                  for (const Json& index : list(json, "control_deps"))
                    node->control_dependencies.push_back(earlier_node(index));
                }
              });
-    finish_loaded_node(*node, definition, std::move(subgraphs), origin_);
+    if (op == "null") {
+      finish_loaded_node(*node, nullptr, {}, origin_);
+    } else {
+      give_operator(*node, op, std::move(subgraphs));
+    }
     return node;
   }
 
+  void give_operator(Node& node, const std::string& op, Subgraphs subgraphs) const {
+    try {
+      const Definition* definition =
+          at_place([&] { return label_of(node); }, [&] { return &definition_of(op, subgraphs.size()); });
+      finish_loaded_node(node, definition, std::move(subgraphs), origin_);
+    } catch (const Error& error) {
+      if (stand_ins_ == nullptr) throw;
+      // Without the layer's name, so that layers with one reason are reported together.
+      const std::string message = error.what();
+      const size_t name_length = message.starts_with(node.name) ? node.name.size() : 0;
+      const std::string reason(trim(message.substr(message.find(':', name_length) + 1)));
+      const AbsentOperator* absent = find_absent_operator(op);
+      stand_ins_->replace(node, op, absent == nullptr ? reason : absent->explanation);
+    }
+  }
+
+  std::string label_of(const Node& node) const {
+    return node.name.empty() ? text("node ", nodes_.size()) : node.name;
+  }
+
   FileOrigin origin_;
+  StandIns* stand_ins_;  // null unless missing operators are allowed
   int depth_;
   std::vector<NodeRef> nodes_;
 };
@@ -131,14 +160,22 @@ Json parse_json(std::string_view source) {
   }
 }
 
-}  // namespace
-
-Symbol symbol_from_json(std::string_view json) {
+SalvagedSymbol read_symbol(std::string_view json, StandIns* stand_ins) {
   const Json graph = parse_json(json);
   require(graph.contains("nodes"), "this is JSON, but not a symbol: it has no \"nodes\"");
   const FileOrigin origin{graph_attribute(graph, "mxnet_version", FileOrigin().version),
                           graph_attribute(graph, "is_np_shape", 0) != 0};
-  return GraphReader(origin).read(graph);
+  const bool has_version = origin.version != FileOrigin().version;
+  return {GraphReader(origin, stand_ins).read(graph),
+          has_version ? std::optional(origin.version) : std::nullopt};
+}
+
+}  // namespace
+
+Symbol symbol_from_json(std::string_view json) { return read_symbol(json, nullptr).symbol; }
+
+SalvagedSymbol salvage_symbol(std::string_view json, StandIns& stand_ins) {
+  return read_symbol(json, &stand_ins);
 }
 
 Symbol load_symbol(const std::string& path) {

@@ -67,6 +67,8 @@ _LAZY_MODULES = {
     "profiler": "profiler",
     "recordio": "recordio",
     "test_utils": "test_utils",
+    "visualization": "visualization",
+    "viz": "visualization",
 }
 
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray as NumpyArray
 from . import ndarray as nd
 from . import random
 from . import symbol as sym
+from ._demo_pictures import DemoPictures
 from .base import ArgumentError
 from .executor import Executor, simple_bind
 from .initializer import Xavier
@@ -81,7 +82,7 @@ def _batches_of(examples: Examples, **settings: Any) -> NDArrayIter:
     return NDArrayIter(images, examples.labels, min(BATCH_SIZE, len(images)), **settings)
 
 
-def _fit(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
+def _fit(network: sym.Symbol, examples: Examples, epochs: int, **watchers: Any) -> Module:
     batches = _batches_of(examples, shuffle=True, last_batch_handle="discard")
     updates = epochs * (batches.num_data // batches.batch_size)
     # The rate climbs through the first tenth of the run, then falls to zero.
@@ -94,6 +95,7 @@ def _fit(network: sym.Symbol, examples: Examples, epochs: int) -> Module:
         initializer=Xavier("gaussian", "in", magnitude=1),
         optimizer_params={"lr_scheduler": schedule, "momentum": 0.9, "wd": 5e-4, "rescale_grad": 1},
         progress=True,
+        **watchers,
     )
     return module
 
@@ -110,7 +112,8 @@ def test_accuracy(prefix: str, epoch: int, examples: Examples) -> float:
     return float(accuracy)
 
 
-def run(folder: Path, epochs: int, prefix: str) -> None:
+def run(folder: Path, epochs: int, prefix: str, plot: bool = False) -> None:
+    pictures = DemoPictures() if plot else None
     training, testing = read_examples(folder, "train"), read_examples(folder, "t10k")
     network = build_network()
     # Saved first, so that a folder that cannot be written to costs no training time.
@@ -118,10 +121,17 @@ def run(folder: Path, epochs: int, prefix: str) -> None:
     print(f"Training on {len(training.labels):,} images", flush=True)
     random.seed(0)
     np.random.seed(0)
-    _fit(network, training, epochs).save_checkpoint(prefix, epochs)
+    watchers = pictures.watchers(_batches_of(testing)) if pictures else {}
+    module = _fit(network, training, epochs, **watchers)
+    module.save_checkpoint(prefix, epochs)
     print(f"Saved {prefix}-symbol.json and {prefix}-{epochs:04d}.params")
     accuracy = test_accuracy(prefix, epochs, testing)
     print(f"Test accuracy of the reloaded model on {len(testing.labels):,} images: {accuracy:.1%}")
+    if pictures:
+        scores = module.predict(_batches_of(testing)).asnumpy()
+        pictures.save_curves(f"{prefix}-curves.png")
+        pictures.save_predictions(f"{prefix}-predictions.png", testing.images, testing.labels, scores)
+        print(f"Saved {prefix}-curves.png and {prefix}-predictions.png")
 
 
 # The rest serves programs that train the same network with an Executor and a loop of their own.

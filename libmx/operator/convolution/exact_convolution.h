@@ -28,6 +28,12 @@ struct ExactConvolution : ExactWindow {
   Shape weight_shape() const { return join({filters, channels / groups}, kernel); }
   Shape result_shape() const { return output_shape(filters); }
 
+  double multiply_adds(std::span<const TensorType> /*inputs*/,
+                       std::span<const TensorType> /*outputs*/) const {
+    const int64_t per_result = weight_shape().without(0).elements();
+    return static_cast<double>(result_shape().elements()) * static_cast<double>(per_result);
+  }
+
   /// The attributes that give these settings.
   Attributes settings() const {
     return with(exact(batch, image, positions),

@@ -42,6 +42,10 @@ struct FullyConnected {
         0, join(io.partial_output(0).part(0, row_axis(data)), data.part(row_axis(data), data.rank())));
   }
 
+  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
+    return static_cast<double>(inputs[0].shape.elements()) * static_cast<double>(num_hidden);
+  }
+
   template <class T>
   void compute(const KernelCall& call) const {
     const Shape matrix = as_matrix(call.in[0].shape);

@@ -31,6 +31,11 @@ struct BatchDot {
     io.set_output(0, join(batch, {product.rows, product.columns}));
   }
 
+  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+    const int64_t depth = sizes(inputs[0].shape, inputs[1].shape).depth;
+    return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(depth);
+  }
+
   template <class T>
   void compute(const KernelCall& call) const {
     const Shape& a = call.in[0].shape;

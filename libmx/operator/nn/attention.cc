@@ -59,6 +59,11 @@ struct Scores : Attention {
     io.set_output(0, {checked_product(shape[1], heads), shape[0], io.shape(keys)[0]});
   }
 
+  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+    const int64_t size = inputs[0].shape[2] / (heads * queries().parts);
+    return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(size);
+  }
+
   template <class T>
   void compute(const KernelCall& call) const {
     const Shape& shape = call.out[0].shape;
@@ -89,6 +94,10 @@ struct WeightedValues : Attention {
     const Shape& shape = io.shape(0);
     io.expect_input(1, {checked_product(shape[1], heads), is_self ? shape[0] : unknown_size, shape[0]});
     io.set_output(0, {io.shape(1)[1], shape[1], heads * size});
+  }
+
+  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+    return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(inputs[1].shape[2]);
   }
 
   template <class T>

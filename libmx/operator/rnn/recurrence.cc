@@ -113,6 +113,11 @@ struct Recurrence : Settings {
     io.set_output(3, {size.steps, size.batch, size.record});
   }
 
+  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
+    const int64_t per_step = inputs[weight].shape.elements() + inputs[projection].shape.elements();
+    return static_cast<double>(inputs[from_input].shape.product(0, 2)) * static_cast<double>(per_step);
+  }
+
   template <class T>
   void compute(const KernelCall& call) const {
     const Sizes size(kind, call.in[from_input].shape, call.in[state].shape);

@@ -236,6 +236,12 @@ class Symbol(Operand):
             return f"<Symbol {self.name}>"
         return f"<Symbol group [{', '.join(str(output.name) for output in self)}]>"
 
+    def _repr_svg_(self) -> str | None:
+        """What a notebook shows. Without Graphviz, or for a huge graph, it falls back to text."""
+        from .._drawing import notebook_picture
+
+        return notebook_picture(self)
+
     def _output_index(self, name: str) -> int:
         names = self.list_outputs()
         if name not in names:

@@ -44,6 +44,12 @@ MX_API int MXRandomSeedContext(int seed, int dev_type, int dev_id);
 /** Sets the number of threads that one kernel may use. */
 MX_API int MXSetNumOMPThreads(int thread_num);
 
+/** libmx only. That number. */
+MX_API int MXGetNumThreads(int* out);
+
+/** libmx only. The level that kernels use: "baseline", "avx2" or "avx512". It is never freed. */
+MX_API int MXGetInstructionSet(const char** name);
+
 /** Waits for all queued work, and reports a failure that no other wait has reported. */
 MX_API int MXNDArrayWaitAll(void);
 /** The same, for a binding that is about to exit: no Delete callback of custom.h is called afterwards. */

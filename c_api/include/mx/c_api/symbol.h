@@ -165,6 +165,23 @@ MX_API int MXSymbolInferTypePartial(SymbolHandle sym, uint32_t num_args, const c
  * results of other nodes with variables of their names, and returns those results. */
 MX_API int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle** inputs, int* input_size);
 
+/** libmx only. Describes the symbol in `json` layer by layer, even if it has operators that libmx lacks. Some
+ * variables' shapes are given as to MXSymbolInferShapeEx64, by name. The arrays of a checkpoint, named
+ * without "arg:" or "aux:", settle what those leave open. The result is a JSON object, with null for what is
+ * unknown:
+ *
+ * - "nodes": in order of computation, each with "name", "role" and "outputs" ("name", "shape", "dtype").
+ * - A variable's role is "input", "label", "state", "parameter" or "auxiliary". It has "takes_any_dtype".
+ * - The role "layer" has "operator", "is_missing", "attributes", "inputs", "parameters" and "multiply_adds",
+ *   and its outputs have "is_hidden". A shared parameter counts for its first layer.
+ * - "outputs": like a layer's inputs, pairs of a node's number and that of its output.
+ * - "missing_operators": each with "operator", "reason" and the number of "layers".
+ * - "problem": the first contradiction between the graph, the shapes and the checkpoint.
+ * - "mxnet_version": that which wrote the graph. */
+MX_API int MXSymbolSummarize(const char* json, uint32_t num_args, const char** keys,
+                             const uint32_t* arg_ind_ptr, const int64_t* arg_shape_data, uint32_t num_saved,
+                             const char** saved_names, NDArrayHandle* saved_arrays, const char** out_json);
+
 #ifdef __cplusplus
 }
 #endif
