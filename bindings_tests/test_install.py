@@ -116,3 +116,10 @@ def test_plugins_build_against_a_wheel_outside_the_checkout(programs, tmp_path):
     run("cc", "-std=c99", "call_from_c.c", *flags, "-o", "call_from_c", folder=folder)
     printed = run(folder / "call_from_c", "plain_sqrt.so", folder=folder)
     assert printed == "roots: 1 2 4\ngradients: 0.5 0.25 0.125"
+
+
+def test_a_wheel_holds_the_stubs(programs, tmp_path):
+    package = Path(run(programs / "mx", "config", "--mxnet-home", folder=tmp_path)).parent
+    assert (package / "py.typed").exists()
+    for stub in ("ndarray.pyi", "methods.pyi"):
+        assert (package / "_stubs" / stub).read_text() == (ROOT / "python/mx/_stubs" / stub).read_text()

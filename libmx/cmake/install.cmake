@@ -13,3 +13,18 @@ write_basic_package_version_file(mx-config-version.cmake COMPATIBILITY AnyNewerV
 configure_file(libmx/cmake/mx.pc.in mx.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/mx-config-version.cmake DESTINATION lib/cmake/mx)
 install(FILES ${PROJECT_BINARY_DIR}/mx.pc DESTINATION lib/pkgconfig)
+
+# A wheel gets the stubs of the operators. The package writes them, from a copy around the installed library.
+if(SKBUILD)
+  install(CODE "set(python \"${Python_EXECUTABLE}\")")
+  install(CODE "set(source \"${PROJECT_SOURCE_DIR}/python/mx\")")
+  install(CODE "set(scratch \"${PROJECT_BINARY_DIR}/stub_writer\")")
+  install(CODE [[
+    file(REMOVE_RECURSE "${scratch}")
+    file(COPY "${source}" DESTINATION "${scratch}" FILES_MATCHING PATTERN "*.py" REGEX "/mx/(lib|share)$" EXCLUDE)
+    file(CREATE_LINK "${CMAKE_INSTALL_PREFIX}/lib" "${scratch}/mx/lib" SYMBOLIC)
+    file(CREATE_LINK "${CMAKE_INSTALL_PREFIX}/share" "${scratch}/mx/share" SYMBOLIC)
+    execute_process(COMMAND "${python}" -m mx._write_stubs "${CMAKE_INSTALL_PREFIX}/_stubs"
+      WORKING_DIRECTORY "${scratch}" COMMAND_ERROR_IS_FATAL ANY)
+  ]])
+endif()

@@ -2,7 +2,7 @@
 
 import importlib
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import _interrupts, autograd, engine, model, name, ndarray, random, runtime, symbol, util
 from .attribute import AttrScope
@@ -70,6 +70,26 @@ _LAZY_MODULES = {
     "visualization": "visualization",
     "viz": "visualization",
 }
+
+if TYPE_CHECKING:  # editors cannot follow __getattr__
+    from . import callback as callback
+    from . import compat as compat
+    from . import image as image
+    from . import initializer as initializer
+    from . import io as io
+    from . import kvstore as kvstore
+    from . import library as library
+    from . import lr_scheduler as lr_scheduler
+    from . import metric as metric
+    from . import module as module
+    from . import operator as operator
+    from . import optimizer as optimizer
+    from . import profiler as profiler
+    from . import recordio as recordio
+    from . import test_utils as test_utils
+    from . import visualization as visualization
+
+    img, init, kv, mod, viz = image, initializer, kvstore, module, visualization
 
 
 def __getattr__(name: str) -> Any:

@@ -27,7 +27,7 @@ class DemoPictures:
         """Arguments for `Module.fit`."""
         return {
             "eval_data": test_batches,
-            "eval_metric": ["accuracy", "cross-entropy"],
+            "eval_metric": ["accuracy", "ce"],
             "validation_metric": "accuracy",
             "batch_end_callback": self._after_batch,
             "eval_end_callback": self._after_test,

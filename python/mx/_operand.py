@@ -5,12 +5,17 @@ from __future__ import annotations
 import functools
 import numbers
 from collections.abc import Callable
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from ._abi import Owner
 from ._registry import Namespace
+
+if TYPE_CHECKING:
+    from ._stubs.methods import Methods as _Base
+else:
+    _Base = Owner
 
 T = TypeVar("T", bound="Operand")
 
@@ -75,7 +80,7 @@ def _method(function: str, is_reflected: bool = False) -> Callable[[T, Any], T]:
     return apply
 
 
-class Operand(Owner):
+class Operand(_Base):
     """An array or a symbol."""
 
     __slots__ = ()
@@ -144,10 +149,12 @@ class Operand(Owner):
         result: T = self._operators.transpose(self, **keywords)
         return result
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _METHODS:
-            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-        return functools.partial(getattr(self._operators, name), self)
+    if not TYPE_CHECKING:  # which would let any name pass
+
+        def __getattr__(self, name: str) -> Any:
+            if name not in _METHODS:
+                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
+            return functools.partial(getattr(self._operators, name), self)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *_METHODS]

@@ -45,6 +45,8 @@ class Operator:
         self.attributes = [
             name for name, kind, _ in self.arguments if not kind.startswith(("NDArray", "Symbol"))
         ]
+        #: The attribute that the library fills with the number of inputs, if any.
+        self.counter = decode(counter.value or b"")
         self.is_variadic = any(kind.endswith("-Symbol[]") for _, kind, _ in self.arguments)
 
     def split_positional(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Sequence[Any]:

@@ -16,7 +16,8 @@ from . import ndarray as nd
 from ._abi import FilePath
 from ._catalog import Catalog
 from .base import ArgumentError
-from .ndarray import NDArray, op
+from .ndarray import NDArray
+from .ndarray.ndarray import op
 
 InitFunction = Callable[[str, NDArray], object]
 

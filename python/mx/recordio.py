@@ -17,7 +17,8 @@ from ._abi import FilePath, Owner, encode_path, lib, new_handle, result_of
 from ._image_files import encode_image
 from ._locks import ProcessLock
 from .base import ArgumentError, MXNetError
-from .ndarray import array, op
+from .ndarray import array
+from .ndarray.ndarray import op
 
 Bytes = bytes | bytearray | memoryview
 _File = TypeVar("_File", bound="MXRecordIO")

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from commands import Command
 from peer import Peer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -28,3 +29,10 @@ def models():
     if not folder:
         pytest.skip("MX_TEST_MODELS does not name a folder of models")
     return Path(folder)
+
+
+@pytest.fixture
+def command(capsys, tmp_path, monkeypatch):
+    """The `mx` command, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

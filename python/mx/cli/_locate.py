@@ -99,10 +99,12 @@ def _from_folder(folder: Path, epoch: int | None) -> ModelFiles:
     if symbols:
         names = name_list([path.name for path in symbols])
         raise ArgumentError(f"{folder} holds several models; name one of {names}")
-    arrays = [path for path in _files_in(folder) if path.suffix in _ARRAY_ENDINGS]
+    if len(files := _files_in(folder)) == 1:
+        return _from_params(files[0], epoch)
+    arrays = [path for path in files if path.suffix in _ARRAY_ENDINGS]
     if len({_prefix_and_epoch(path)[0] for path in arrays}) == 1:
         return ModelFiles(None, _pick_epoch(arrays, epoch, folder))
-    names = name_list([path.name for path in _files_in(folder)]) or "no files"
+    names = name_list([path.name for path in files]) or "no files"
     raise ArgumentError(f"{folder} holds no symbol file; it has {names}")
 
 

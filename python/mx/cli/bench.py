@@ -63,7 +63,8 @@ def _milliseconds_of_one_run(executor: Executor) -> float:
 
 
 def _time(executor: Executor, runs: int | None) -> list[float]:
-    times, deadline = [], time.perf_counter() + (0 if runs else _SECONDS)
+    times: list[float] = []
+    deadline = time.perf_counter() + (0 if runs else _SECONDS)
     while len(times) < (runs or _FEWEST_RUNS) or time.perf_counter() < deadline:
         times.append(_milliseconds_of_one_run(executor))
     return times

@@ -93,9 +93,11 @@ class _Runner:
             if is_as_told and summary.problem is None:
                 return inputs, summary
             tried = ", ".join(f"{name} of shape {shape_text(shape)}" for name, shape in shapes.items())
-            complaints.append(f"{tried} does not fit: {summary.problem or '--shape says otherwise'}")
+            reason = summary.problem or "--shape says otherwise"
+            complaints.append((_place_of_problem(summary), f"{tried} does not fit: {reason}"))
         has_image = any(map(is_image, sample.values()))
-        raise ArgumentError(complaints[0] + "; see --resize, --crop and --grey" * has_image)
+        _, nearest = max(complaints, key=lambda complaint: complaint[0])
+        raise ArgumentError(nearest + "; see --resize, --crop and --grey" * has_image)
 
     def outputs_for(self, sample: Sample) -> dict[str, Values]:
         inputs, summary = self._first_fit(sample)
@@ -122,6 +124,14 @@ class _Runner:
         return {name: output.asnumpy() for name, output in zip(unique, executor.forward(), strict=True)}
 
 
+def _place_of_problem(summary: Summary) -> int:
+    """How far into the graph a reading gets. The library's message starts with the name of a node."""
+    names = [node["name"] for node in summary.nodes]
+    return next(
+        (place for place, name in enumerate(names) if (summary.problem or "").startswith(f"{name} ")), -1
+    )
+
+
 def _has_large_integers(values: Values) -> bool:
     return values.dtype.kind in "iu" and max(int(values.max()), -int(values.min())) > 2**24
 
@@ -146,11 +156,15 @@ def _samples(given: Sample, output: Path | None) -> list[tuple[Sample, Path | No
 
 
 def _save(target: Path, outputs: dict[str, Values]) -> None:
-    arrays = {name: nd.array(values, dtype=values.dtype) for name, values in outputs.items()}
-    if target.suffix == ".npy" and len(arrays) != 1:
-        raise ArgumentError(f"{target} can hold one array, but the model has {len(arrays)} outputs; use .npz")
+    if target.suffix == ".npy" and len(outputs) != 1:
+        raise ArgumentError(
+            f"{target} can hold one array, but the model has {len(outputs)} outputs; use .npz"
+        )
     target.parent.mkdir(parents=True, exist_ok=True)
-    nd.save(target, list(arrays.values()) if target.suffix == ".npy" else arrays)
+    if target.suffix == ".npy":
+        np.save(target, next(iter(outputs.values())))
+    else:
+        nd.save(target, {name: nd.array(values, dtype=values.dtype) for name, values in outputs.items()})
 
 
 def _describe(outputs: dict[str, Values], labels: list[str] | None, options: argparse.Namespace) -> list[Any]:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..ndarray import NDArray, array, op
+from ..ndarray import NDArray, array
+from ..ndarray.ndarray import op
 from . import functions
 from .functions import Size
 

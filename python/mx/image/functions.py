@@ -13,7 +13,8 @@ from typing import Any, cast
 import numpy as np
 
 from .._abi import FilePath
-from ..ndarray import NDArray, array, op
+from ..ndarray import NDArray, array
+from ..ndarray.ndarray import op
 
 Size = Sequence[int]
 #: Left, top, width and height.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ..base import ArgumentError
-from ..ndarray import NDArray, op
+from ..ndarray import NDArray
+from ..ndarray.ndarray import op
 from .base import Names, SummedMetric, alias, register
 
 

@@ -1,7 +1,7 @@
 """Arrays, and every operator as a function on them: `mx.nd.relu(x)`."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._operand import BINARY
 from . import contrib, random
@@ -10,11 +10,19 @@ from .conveniences import concatenate, histogram, moveaxis, split_v2
 from .creation import arange, array, empty, eye, full, linspace, ones, zeros
 from .dlpack import from_dlpack, from_numpy, to_dlpack_for_read, to_dlpack_for_write
 from .files import load, load_frombuffer, save
-from .ndarray import NDArray, op, waitall
+from .ndarray import NDArray, waitall
+from .ndarray import op as _internal
 
-image = op.within("_image_")
-linalg = op.within("_linalg_")
-_internal = op
+if TYPE_CHECKING:
+    from .._stubs import ndarray_image as image
+    from .._stubs import ndarray_linalg as linalg
+    from .._stubs import ndarray_op as op
+    from .._stubs.ndarray import *  # noqa: F403
+    from . import sparse as sparse
+else:
+    op = _internal
+    image = op.within("_image_")
+    linalg = op.within("_linalg_")
 
 __all__ = [
     "CachedOp",
@@ -47,11 +55,13 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    if name == "sparse":
-        return importlib.import_module(".sparse", __name__)
-    globals()[name] = NDArray._binary_function(name) if name in BINARY else getattr(op, name)
-    return globals()[name]
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        if name == "sparse":
+            return importlib.import_module(".sparse", __name__)
+        globals()[name] = NDArray._binary_function(name) if name in BINARY else getattr(op, name)
+        return globals()[name]
 
 
 def __dir__() -> list[str]:

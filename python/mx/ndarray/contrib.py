@@ -1,12 +1,15 @@
 """The `_contrib_` operators, and eager twins of the control flow in `mx.sym.contrib`."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._nesting import check_same_count, flatten, regroup
 from ..base import ArgumentError
 from ..util import is_np_shape
 from .ndarray import NDArray, op
+
+if TYPE_CHECKING:
+    from .._stubs.ndarray_contrib import *  # noqa: F403
 
 _operators = op.within("_contrib_")
 
@@ -66,8 +69,10 @@ def _stacked(steps: list[Any], length: int) -> Any:
     return regroup((op.stack(*rows) for rows in padded), steps[0])
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(_operators, name)
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        return getattr(_operators, name)
 
 
 def __dir__() -> list[str]:

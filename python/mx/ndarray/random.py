@@ -1,9 +1,12 @@
 """Random arrays. Any other operator `_random_name` is here as `name`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._distributions import Distributions
 from ..ndarray.ndarray import NDArray, op
+
+if TYPE_CHECKING:
+    from .._stubs.ndarray_random import *  # noqa: F403
 
 _shared = Distributions[NDArray](op, usual_shape=(1,))
 _operators = op.within("_random_")
@@ -21,8 +24,10 @@ multinomial = _shared.multinomial
 shuffle = _shared.shuffle
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(_operators, name)
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        return getattr(_operators, name)
 
 
 def __dir__() -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -14,6 +14,9 @@ from . import creation
 from ._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
 from .creation import ShapeLike, is_scipy_sparse
 from .ndarray import NDArray, allocate, as_shape, op
+
+if TYPE_CHECKING:
+    from .._stubs.ndarray_sparse import *  # noqa: F403
 
 __all__ = [
     "BaseSparseNDArray",
@@ -143,8 +146,10 @@ def _from_parts(stype: str, shape: ShapeLike, ctx: Context | None, *parts: NDArr
     return result
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(_operators, name)
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        return getattr(_operators, name)
 
 
 def __dir__() -> list[str]:

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from ..base import ArgumentError
-from ..ndarray import NDArray, op, zeros
+from ..ndarray import NDArray, zeros
+from ..ndarray.ndarray import op
 from .base import Index, Optimizer, as_lists, register, zero_states
 
 

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from ..base import ArgumentError
-from ..ndarray import NDArray, array, op
+from ..ndarray import NDArray, array
+from ..ndarray.ndarray import op
 from ..ndarray.sparse import BaseSparseNDArray
 from .base import Index, Optimizer, as_lists, register, zero_states
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterable
 from ctypes import c_void_p
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._abi import lib, list_of
 from .._nesting import check_same_count, flatten, regroup
@@ -11,6 +11,9 @@ from ..attribute import AttrScope
 from ..base import ArgumentError
 from .creation import Group, var
 from .symbol import Symbol, op
+
+if TYPE_CHECKING:
+    from .._stubs.symbol_contrib import *  # noqa: F403
 
 _operators = op.within("_contrib_")
 _serial_numbers = itertools.count()
@@ -158,8 +161,10 @@ def cond(pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any
     return regroup(branch, results[1])
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(_operators, name)
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        return getattr(_operators, name)
 
 
 def __dir__() -> list[str]:

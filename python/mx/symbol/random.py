@@ -1,9 +1,12 @@
 """Nodes that draw random values. Any other operator `_random_name` is here as `name`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._distributions import Distributions, DTypeOrNone, ShapeLike
 from ..symbol.symbol import Symbol, op
+
+if TYPE_CHECKING:
+    from .._stubs.symbol_random import *  # noqa: F403
 
 _shared = Distributions[Symbol](op, usual_shape=None)
 _operators = op.within("_random_")
@@ -31,8 +34,10 @@ def multinomial(
     return _shared.multinomial(data, shape, get_prob, dtype=dtype, **keywords)
 
 
-def __getattr__(name: str) -> Any:
-    return getattr(_operators, name)
+if not TYPE_CHECKING:  # which would let any name pass
+
+    def __getattr__(name: str) -> Any:
+        return getattr(_operators, name)
 
 
 def __dir__() -> list[str]:
