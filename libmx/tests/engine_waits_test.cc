@@ -40,7 +40,7 @@ const Test interrupts("an interrupted wait leaves no claim behind", [] {
       require(++checks == 1, "stop");
     });
     check_fails("stop", [&] { engine::run_here([] {}, {{}, {&variable}}); });
-    check_fails("stop", engine::wait_all);
+    check_fails("stop", [] { engine::wait_all(); });
     check_fails("stop", [&] {
       while (true) engine::push([] {}, {{&variable}, {}});
     });
