@@ -87,13 +87,24 @@ def report_callback_failure(text: str, cause: BaseException) -> None:
     _callback_failures[get_ident()] = lib.MXGetLastError().decode(), cause
 
 
+def _is_interrupt(text: str, cause: BaseException) -> bool:
+    return text == SIGNAL_FAILURE or not isinstance(cause, Exception)
+
+
+def raise_overlooked_interrupt() -> None:
+    """The library goes on after some callbacks fail, such as a rule that may not know enough yet."""
+    failure = _callback_failures.get(get_ident())
+    if failure is not None and _is_interrupt(*failure):
+        raise failure[1]
+
+
 def last_error() -> BaseException:
     message = lib.MXGetLastError().decode()
     kind, _, rest = message.partition(": ")
     error = _ERRORS[kind](rest) if kind in _ERRORS else MXNetError(message)
     text, cause = _callback_failures.pop(get_ident(), ("", None))
     if cause is not None and text in message:
-        if text == SIGNAL_FAILURE or not isinstance(cause, Exception):  # such as KeyboardInterrupt
+        if _is_interrupt(text, cause):
             return cause
         error.__cause__ = cause
     return error

@@ -12,9 +12,10 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
+from types import MethodType
 from typing import Any
 
-from ._abi import SIGNAL_FAILURE, lib, report_callback_failure
+from ._abi import SIGNAL_FAILURE, Owner, lib, raise_overlooked_interrupt, report_callback_failure
 
 
 def _verdicts() -> Iterator[bool]:
@@ -27,6 +28,7 @@ def _verdicts() -> Iterator[bool]:
                 failure = None
                 yield False
             while True:
+                raise_overlooked_interrupt()
                 yield True
         except GeneratorExit:
             return
@@ -53,6 +55,10 @@ def _redeliver_interrupts(lost: Any, former_hook: Any = sys.unraisablehook) -> A
         module = lost.exc_traceback.tb_frame.f_globals.get("__name__", "")
         if module.startswith(f"{__package__}."):
             return _Redelivery()
+    # An interrupt came before an object had its handle.
+    owner = lost.object.__self__ if isinstance(lost.object, MethodType) else None
+    if isinstance(owner, Owner) and not hasattr(owner, "handle"):
+        return None
     return former_hook(lost)
 
 

@@ -42,14 +42,21 @@ def set_training(train_mode: bool) -> bool:
 
 @contextmanager
 def _mode(recording: bool | None, training: bool) -> Iterator[None]:
-    was_recording = None if recording is None else set_recording(recording)
-    was_training = set_training(training)
+    # Ctrl-C may land at any call, so only the C functions come between a change and its undoing.
+    was_recording, was_training, ignored = c_int(-1), c_int(-1), byref(c_int())
+    change_recording, change_training = lib.MXAutogradSetIsRecording, lib.MXAutogradSetIsTraining
     try:
+        if recording is not None:
+            change_recording(bool(recording), byref(was_recording))
+        change_training(bool(training), byref(was_training))
         yield
     finally:
-        set_training(was_training)
-        if was_recording is not None:
-            set_recording(was_recording)
+        try:
+            if was_training.value >= 0:
+                change_training(was_training, ignored)
+        finally:
+            if was_recording.value >= 0:
+                change_recording(was_recording, ignored)
 
 
 def record(train_mode: bool = True) -> AbstractContextManager[None]:

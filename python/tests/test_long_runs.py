@@ -1,0 +1,65 @@
+"""Memory is flat, however long a program runs. `pytest -s` prints the growth."""
+
+import pytest
+
+from scripts import run
+
+# The warm-up fills the caches. Python's small objects are put on the C heap, where they are counted.
+LOOPS = [
+    ("module_steps", 100, 100_000),
+    ("autograd_steps", 100, 100_000),
+    ("cached_op_steps", 100, 100_000),
+    ("changing_scalars", 4_200, 4_000),
+    ("eager_shapes", 4_000, 4_000),
+    ("cached_op_shapes", 4_000, 4_000),
+    ("executor_shapes", 4_000, 4_000),
+    ("predictor_shapes", 4_000, 4_000),
+    ("switching_buckets", 100, 4_000),
+    ("symbols_and_executors", 100, 4_000),
+    ("iterators", 100, 4_000),
+    ("threads", 100, 4_000),
+    ("custom_operators", 100, 4_000),
+]
+
+
+@pytest.mark.parametrize(("loop", "warm_up", "count"), LOOPS)
+def test_memory_is_flat(tmp_path, loop, warm_up, count):
+    script = f"import long_runs; print(*long_runs.growth(long_runs.{loop}, {warm_up}, {count}))"
+    heap, resident = map(int, run(script, tmp_path, PYTHONMALLOC="malloc").split())
+    print(f"{loop}: the heap grew by {heap} bytes, and resident memory by {resident}")
+    # One block lost in each step, of at least 32 bytes, would exceed this.
+    assert heap < 100_000
+    assert resident < 2_000_000
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "x = mx.nd.tanh(x + 1)",
+        "total += (mx.nd.array(values) + total).sum()",
+        "total = summed(mx.nd.array(values), total)",
+    ],
+)
+def test_a_caller_that_never_reads_is_held_back(step):
+    script = f"""
+import resource
+
+def peak_megabytes():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+
+values = np.zeros(500_000, "float32")
+x, total = mx.nd.array(values), mx.nd.zeros(1)
+summed = mx.nd.CachedOp(mx.sym.broadcast_add(mx.sym.var("x"), mx.sym.var("total")).sum())
+before = peak_megabytes()
+# Everything else queues up behind this.
+for _ in range(300):
+    total += mx.nd.random.normal(shape=500_000).sum() * 0
+x = x + total
+for _ in range(1500):
+    {step}
+mx.nd.waitall()
+print(peak_megabytes() - before)
+"""
+    megabytes = int(run(script))
+    print(f"{step}: the peak grew by {megabytes} MiB")
+    assert megabytes < 300  # all steps together hold 3,000
