@@ -38,6 +38,7 @@ def test_version(command):
         ("info nett", "did you mean net?"),
         ("bench net", "give --shape data=SIZES"),
         ("run net --input missing.npy", "missing.npy: No such file"),
+        ("run net --input data=~nobody_here/x.npy", "No such file"),
         ("plot net -o net.txt", "must end in one of .svg"),
     ],
 )

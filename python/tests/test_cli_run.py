@@ -169,6 +169,7 @@ def test_tokens_with_states_and_a_reshaped_label(command):
     expected = save_model("net", net, **shapes).forward(data=tokens)[0].asnumpy()
     np.save("x.npy", tokens)
     np.testing.assert_allclose(output_of(command, "-i x.npy"), expected, rtol=1e-5)
+    assert "zeros: lstm_state, lstm_state_cell, target\n" in command.text("run net -i x.npy")
 
 
 def test_large_integers_are_not_rounded(command):

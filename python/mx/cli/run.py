@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,9 @@ def _named_path(text: str) -> tuple[str | None, Path]:
     name, has_name, path = text.partition("=")
     if not text or (has_name and not path):
         raise argparse.ArgumentTypeError(f"expected a file or a folder, not {text!r}")
-    return (name, Path(path).expanduser()) if has_name and not Path(text).exists() else (None, Path(text))
+    return (
+        (name, Path(os.path.expanduser(path))) if has_name and not Path(text).exists() else (None, Path(text))
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -80,6 +83,12 @@ class _Runner:
             raise ArgumentError(f"nothing is given for {name_list(missing)}; add --input {missing[0]}=FILE")
         variables = summary.variables(*INPUT_ROLES)
         self._wanted = {node["name"]: node["shape"] for node in variables if is_known(node["shape"])}
+        #: Roles are partly guessed, so the user is told of these.
+        self.zeros = [
+            node["name"]
+            for node in variables
+            if node["name"] not in given and not (node["role"] == "state" and node["name"] in model.saved)
+        ]
         self._bound: tuple[object, Executor] | None = None
 
     def _first_fit(self, sample: Sample) -> tuple[dict[str, Values], Summary]:
@@ -197,6 +206,8 @@ def run(options: argparse.Namespace) -> int:
     read += [options.mean] if isinstance(options.mean, Path) else []
     refuse_to_overwrite([target for _, target in samples if target], read)
 
+    if runner.zeros and not options.json:
+        print(printable(f"Not given, so zeros: {name_list(runner.zeros)}"))
     results = []
     for sample, target in samples:
         result: dict[str, Any] = {"inputs": {name: str(path) for name, path in sample.items()}}
@@ -215,5 +226,5 @@ def run(options: argparse.Namespace) -> int:
                 _print(result)
         results.append(result)
     if options.json:
-        print_json({"results": results})
+        print_json({"zero_inputs": runner.zeros, "results": results})
     return int(any("error" in result for result in results))
