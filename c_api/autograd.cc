@@ -64,8 +64,10 @@ int MXAutogradBackwardEx(uint32_t num_output, NDArrayHandle* output_handles, NDA
         unwrap_arrays(var_handles, num_variables, "var_handles"), {retain_graph != 0, create_graph != 0});
     if (num_variables == 0) return;
     auto& storage = per_thread([] { return std::vector<NDArrayHandle>(); });
-    *grad_handles = give_arrays(gradients, storage);
+    NewHandles made;
+    *grad_handles = made.make_arrays(gradients, storage);
     if (grad_stypes != nullptr) *grad_stypes = give_storage_types(storage);
+    made.release();
   });
 }
 

@@ -30,15 +30,15 @@ struct BindingOutputs {
     deref(out, "out");
   }
 
-  void give(const Symbol& symbol, Context context, const Binding& binding) const {
+  void give(const Symbol& symbol, Context context, const Binding& binding, NewHandles& made) const {
     auto& storage = per_thread([] { return std::array<std::vector<NDArrayHandle>, 3>(); });
     check();
-    *out = make_handle<Executor>(symbol, context, binding);
+    *out = made.make<Executor>(symbol, context, binding);
     *num_in_args = binding.arguments.size();
-    *in_args = give_arrays(binding.arguments, storage[0]);
-    *arg_grads = give_arrays(binding.gradients, storage[1], Nulls::allowed);
+    *in_args = made.make_arrays(binding.arguments, storage[0]);
+    *arg_grads = made.make_arrays(binding.gradients, storage[1], Nulls::allowed);
     *num_aux_states = binding.auxiliary.size();
-    *aux_states = give_arrays(binding.auxiliary, storage[2]);
+    *aux_states = made.make_arrays(binding.auxiliary, storage[2]);
   }
 };
 
@@ -89,7 +89,7 @@ struct SharedBuffers {
     return table;
   }
 
-  void give(const std::map<std::string, NDArray>& table) const {
+  void give(const std::map<std::string, NDArray>& table, NewHandles& made) const {
     auto& name_storage = per_thread([] { return ReturnedTexts(); });
     auto& handle_storage = per_thread([] { return std::vector<NDArrayHandle>(); });
     std::vector<std::string> keys;
@@ -100,7 +100,7 @@ struct SharedBuffers {
     }
     *length = static_cast<int>(table.size());
     *updated_names = name_storage.set(std::move(keys));
-    *updated_handles = give_arrays(arrays, handle_storage);
+    *updated_handles = made.make_arrays(arrays, handle_storage);
   }
 };
 
@@ -131,7 +131,9 @@ int reshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id, 
     const Executor& old = unwrap<Executor>(shared_exec, "shared_exec");
     const ReshapeRequest request{read_named_shapes(count, names, starts, sizes), partial_shaping != 0,
                                  allow_up_sizing != 0};
-    outputs.give(old.symbol(), Context::from_codes(dev_type, dev_id), reshape_binding(old, request));
+    NewHandles made;
+    outputs.give(old.symbol(), Context::from_codes(dev_type, dev_id), reshape_binding(old, request), made);
+    made.release();
   });
 }
 
@@ -213,8 +215,10 @@ int MXExecutorSimpleBindEx64(
     if (buffers.is_on()) request.shared_buffers = &(table = buffers.read());
 
     const BindingOutputs outputs{num_in_args, in_args, arg_grads, num_aux_states, aux_states, out};
-    outputs.give(symbol, context, allocate_binding(symbol, context, request));
-    if (buffers.is_on()) buffers.give(table);
+    NewHandles made;
+    outputs.give(symbol, context, allocate_binding(symbol, context, request), made);
+    if (buffers.is_on()) buffers.give(table, made);
+    made.release();
   });
 }
 

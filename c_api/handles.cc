@@ -44,13 +44,20 @@ std::vector<NDArray> unwrap_arrays(const NDArrayHandle* handles, int64_t count, 
   return arrays;
 }
 
-NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
-                           Nulls nulls) {
+NDArrayHandle* NewHandles::make_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
+                                       Nulls nulls) {
   storage.clear();
   storage.reserve(arrays.size() + 1);
   for (const NDArray& array : arrays) {
-    storage.push_back(array.is_none() && nulls == Nulls::allowed ? nullptr : make_handle<NDArray>(array));
+    storage.push_back(array.is_none() && nulls == Nulls::allowed ? nullptr : make<NDArray>(array));
   }
+  return storage.data();
+}
+
+NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage) {
+  NewHandles made;
+  made.make_arrays(arrays, storage);
+  made.release();
   return storage.data();
 }
 
@@ -86,8 +93,12 @@ int* give_storage_types(std::span<const NDArrayHandle> handles) {
 
 int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, const int** out_stypes,
                        FunctionRef<int()> call) {
+  const bool are_new = outputs != nullptr && *outputs == nullptr;
   if (guard([&] { deref(out_stypes, "out_stypes"); }) != 0 || call() != 0) return -1;
-  return guard([&] { *out_stypes = give_storage_types({*outputs, static_cast<size_t>(*num_outputs)}); });
+  const std::span results(*outputs, *num_outputs);
+  const int status = guard([&] { *out_stypes = give_storage_types(results); });
+  if (status != 0 && are_new) std::ranges::for_each(results, destroy_handle<NDArray>);
+  return status;
 }
 
 const Definition& unwrap_operator(const void* handle, const char* name) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
+#include <tuple>
 
 #include "boundary.h"
 #include "mx/ndarray/ndarray.h"
@@ -108,13 +110,18 @@ void give(T value, void** out, const char* name = "out") {
 }
 
 template <class T>
+void destroy_handle(void* handle) noexcept {
+  auto* box = static_cast<Box<T>*>(handle);
+  box->kind = HandleKind::freed;
+  delete box;
+}
+
+template <class T>
 int free_handle(void* handle, const char* function = __builtin_FUNCTION()) {
   const auto destroy = [&] {
     if (handle == nullptr) return;
     unwrap<T>(handle, "handle");
-    auto* box = static_cast<Box<T>*>(handle);
-    box->kind = HandleKind::freed;
-    delete box;
+    destroy_handle<T>(handle);
   };
   return guard(destroy, function);
 }
@@ -125,9 +132,32 @@ enum class Nulls : uint8_t { refused, allowed };
 std::vector<NDArray> unwrap_arrays(const NDArrayHandle* handles, int64_t count, const char* name,
                                    Nulls nulls = Nulls::refused);
 
-/// New handles for `arrays` in `storage`, whose data is returned. With Nulls::allowed, none arrays give NULL.
-NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
-                           Nulls nulls = Nulls::refused);
+/// For a call that returns several handles. If it fails before `release`, those made so far are freed.
+class NewHandles {
+ public:
+  template <class T, class... Args>
+  void* make(Args&&... args) {
+    Owner owner(make_handle<T>(std::forward<Args>(args)...), destroy_handle<T>);
+    owners_.push_back(std::move(owner));
+    return owners_.back().get();
+  }
+
+  /// Handles for `arrays` in `storage`, whose data is returned. With Nulls::allowed, none arrays give NULL.
+  NDArrayHandle* make_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage,
+                             Nulls nulls = Nulls::refused);
+
+  /// Leaves the handles to the caller.
+  void release() {
+    for (Owner& owner : owners_) std::ignore = owner.release();
+  }
+
+ private:
+  using Owner = std::unique_ptr<void, void (*)(void*)>;
+  SmallVector<Owner, 4> owners_;
+};
+
+/// `NewHandles::make_arrays` as the last step of a call.
+NDArrayHandle* give_arrays(std::span<const NDArray> arrays, std::vector<NDArrayHandle>& storage);
 
 /// The convention for results: if `*outputs` is NULL they get new handles; otherwise it holds
 /// `*num_outputs` handles to write to. `compute` gets no arrays in the first case.

@@ -143,12 +143,13 @@ int MXKVStoreSetUpdaterEx(KVStoreHandle handle, MXKVStoreUpdater updater, MXKVSt
                           void* updater_handle) {
   const auto update = [=](const kvstore::Slot& slot, const NDArray& received, const NDArray& stored) {
     const auto* name = std::get_if<std::string>(&slot.key);
-    if (name != nullptr && str_updater != nullptr)
-      return str_updater(name->c_str(), make_handle<NDArray>(received), make_handle<NDArray>(stored),
-                         updater_handle);
-    require(updater != nullptr, "the store has integer keys, but only an updater for string keys");
-    const int number = name != nullptr ? slot.index : std::get<int>(slot.key);
-    updater(number, make_handle<NDArray>(received), make_handle<NDArray>(stored), updater_handle);
+    const bool is_by_name = name != nullptr && str_updater != nullptr;
+    require(is_by_name || updater != nullptr,
+            "the store has integer keys, but only an updater for string keys");
+    std::vector<NDArrayHandle> handles;
+    give_arrays(std::array{received, stored}, handles);
+    if (is_by_name) return str_updater(name->c_str(), handles[0], handles[1], updater_handle);
+    updater(name != nullptr ? slot.index : std::get<int>(slot.key), handles[0], handles[1], updater_handle);
   };
   const auto relay = [=](const auto&... arguments) { enter_host([&] { update(arguments...); }); };
   return guard([&] {

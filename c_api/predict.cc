@@ -112,8 +112,10 @@ int MXPredCreateMultiThread(const char* symbol_json_str, const void* param_bytes
     std::vector<Predictor> predictors;
     predictors.push_back(model.make());
     while (predictors.size() < handles.size()) predictors.push_back(predictors[0].reshaped({}));
+    NewHandles made;
     for (size_t index = 0; index < handles.size(); ++index)
-      give_predictor(std::move(predictors[index]), &handles[index]);
+      handles[index] = made.make<PredictorState>(PredictorState{std::move(predictors[index]), {}});
+    made.release();
   });
 }
 

@@ -22,7 +22,9 @@ InputKind input_kind(int option) {
 
 SymbolHandle* give_each(const std::vector<Entry>& entries, std::vector<SymbolHandle>& storage) {
   storage.clear();
-  for (const Entry& entry : entries) storage.push_back(make_handle<Symbol>(std::vector{entry}));
+  NewHandles made;
+  for (const Entry& entry : entries) storage.push_back(made.make<Symbol>(std::vector{entry}));
+  made.release();
   return storage.data();
 }
 

@@ -59,7 +59,9 @@ std::shared_ptr<const GradientTrace> trace_gradient(const GradientKey& key) {
   // Its name and attributes do not settle the rule of a Custom operator, which may be registered anew.
   if (key.op->traits().reads_values) return make_trace(key);
   static auto* const cache = new LruCache<std::string, std::shared_ptr<const GradientTrace>>(2048);
-  return cache->get(cache_key(key), [&] { return make_trace(key); });
+  auto trace = cache->get(cache_key(key), [&] { return make_trace(key); });
+  // A failure, such as for lack of memory, need not last.
+  return trace->error.empty() ? trace : make_trace(key);
 }
 
 }  // namespace mx::autograd

@@ -1,5 +1,4 @@
-#include <nlohmann/json.hpp>
-
+#include "json_document.h"
 #include "mx/common/error.h"
 #include "mx/common/file.h"
 #include "mx/operator/registry.h"
@@ -14,6 +13,8 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr int deepest_subgraph = 16;
+// One short node can claim a million outputs. A file may have this many, and one more for each of its bytes.
+constexpr int64_t free_outputs = 1 << 21;
 
 const Json& member(const Json& object, const char* key, Json::value_t type) {
   require(object.is_object() && object.contains(key), "\"", key, "\" is missing");
@@ -50,8 +51,8 @@ const Definition& definition_of(const std::string& op, size_t subgraph_count) {
 
 class GraphReader {
  public:
-  GraphReader(const FileOrigin& origin, StandIns* stand_ins, int depth = 0)
-      : origin_(origin), stand_ins_(stand_ins), depth_(depth) {
+  GraphReader(const FileOrigin& origin, StandIns* stand_ins, int64_t& outputs_left, int depth = 0)
+      : origin_(origin), stand_ins_(stand_ins), outputs_left_(outputs_left), depth_(depth) {
     require(depth <= deepest_subgraph, "subgraphs are nested more than ", deepest_subgraph, " deep");
   }
 
@@ -100,7 +101,7 @@ class GraphReader {
                if (json.contains("subgraphs")) {
                  for (const Json& body : list(json, "subgraphs"))
                    subgraphs.push_back(std::make_shared<const Symbol>(
-                       GraphReader(origin_, stand_ins_, depth_ + 1).read(body)));
+                       GraphReader(origin_, stand_ins_, outputs_left_, depth_ + 1).read(body)));
                }
                if (json.contains("control_deps")) {
                  for (const Json& index : list(json, "control_deps"))
@@ -112,6 +113,9 @@ class GraphReader {
     } else {
       give_operator(*node, op, std::move(subgraphs));
     }
+    outputs_left_ -= node->output_count();
+    require(outputs_left_ >= 0, "the nodes have too many outputs; the limit is ", free_outputs,
+            " and one for each byte of the file");
     return node;
   }
 
@@ -137,6 +141,7 @@ class GraphReader {
 
   FileOrigin origin_;
   StandIns* stand_ins_;  // null unless missing operators are allowed
+  int64_t& outputs_left_;
   int depth_;
   std::vector<NodeRef> nodes_;
 };
@@ -149,24 +154,15 @@ int64_t graph_attribute(const Json& graph, const char* key, int64_t fallback) {
   return pair[1].get<int64_t>();
 }
 
-Json parse_json(std::string_view source) {
-  try {
-    return Json::parse(source);
-  } catch (const Json::exception& error) {
-    const std::string_view guess = guess_content(source);
-    if (!guess.empty() && guess != "JSON") fail("this is not symbol JSON; it seems to be ", guess);
-    const std::string_view reason = error.what();
-    fail("this is not valid JSON:", reason.substr(reason.find(']') + 1, 300));
-  }
-}
-
 SalvagedSymbol read_symbol(std::string_view json, StandIns* stand_ins) {
-  const Json graph = parse_json(json);
+  const JsonDocument document(json);
+  const Json& graph = document.root();
   require(graph.contains("nodes"), "this is JSON, but not a symbol: it has no \"nodes\"");
   const FileOrigin origin{graph_attribute(graph, "mxnet_version", FileOrigin().version),
                           graph_attribute(graph, "is_np_shape", 0) != 0};
   const bool has_version = origin.version != FileOrigin().version;
-  return {GraphReader(origin, stand_ins).read(graph),
+  int64_t outputs_left = free_outputs + std::ssize(json);
+  return {GraphReader(origin, stand_ins, outputs_left).read(graph),
           has_version ? std::optional(origin.version) : std::nullopt};
 }
 

@@ -8,8 +8,11 @@ Node::~Node() {
   thread_local std::vector<NodeRef>* handed_over = nullptr;
   std::vector<NodeRef> pending;
   std::vector<NodeRef>& sink = handed_over == nullptr ? pending : *handed_over;
-  for (Entry& input : inputs) sink.push_back(std::move(input.node));
-  for (NodeRef& dependency : control_dependencies) sink.push_back(std::move(dependency));
+  try {
+    for (Entry& input : inputs) sink.push_back(std::move(input.node));
+    for (NodeRef& dependency : control_dependencies) sink.push_back(std::move(dependency));
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): the rest go with the members
+  }
   if (handed_over != nullptr) return;
   handed_over = &pending;
   while (!pending.empty()) {
