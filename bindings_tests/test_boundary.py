@@ -39,7 +39,7 @@ RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
     | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
-    | SetEnv\ value | SetUpdater\w*\ \w*updater"""
+    | SetEnv\ value | InterruptCheck | SetUpdater\w*\ \w*updater"""
 
 
 def matches(pattern, place):
@@ -173,7 +173,8 @@ class Samples:
             r"CreateIter\ keys": lambda: list_of(c_char_p, b"data_csv", b"data_shape", b"batch_size"),
             r"CreateIter\ vals": lambda: list_of(c_char_p, b"table", b"1", b"1"),
             r"ReaderCreate\ uri": lambda: b"records",
-            r"RecordIOWriter\w+\ handle": lambda: new_handle(lib.MXRecordIOWriterCreate, b"x"),
+            r"RecordIOWriter\w+\ handle": lambda: new_handle(lib.MXRecordIOWriterCreateIndexed, b"x", b"y"),
+            r"\ index_uri": lambda: b"y",
             r"ImageEncode\ image": lambda: self.keep(mx.nd.ones((1, 1), dtype="uint8")),
             r"ImageEncode\ format": lambda: b"png",
             r"ImageListLoad\ fname": lambda: b"list",
@@ -200,7 +201,9 @@ class Samples:
             r"\ ctx_handle": lambda: list_of(c_int, 1, 0),
             r"\ shared_id$(?<!Handle\ shared_id)": self.shared_memory,
             r"\ async_func": lambda: complete_at_once,
-            r"\ deleter | \ (callback|sync_func)$": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
+            r"\ deleter | \ (callback|sync_func|check)$": lambda: ctypes.cast(
+                ctypes.CDLL(None).getpid, c_void_p
+            ),
             r"LoadLib\ path": lambda: bytes(self.plugin),
             r"CustomOpRegister\ creator": lambda: ctypes.cast(ctypes.CDLL(None).getpid, c_void_p),
             r"FunctionRecord\ callbacks": self.callback_list,

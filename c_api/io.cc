@@ -2,6 +2,7 @@
 #include "mx/common/per_thread.h"
 #include "mx/io/images.h"
 #include "mx/io/iterator.h"
+#include "mx/io/record_writer.h"
 #include "mx/io/recordio.h"
 
 using namespace mx;
@@ -127,12 +128,41 @@ int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out) {
   });
 }
 
-int MXRecordIOWriterFree(RecordIOHandle handle) { return free_handle<RecordWriter>(handle); }
+int MXRecordIOWriterCreateIndexed(const char* uri, const char* index_uri, RecordIOHandle* out) {
+  return guard([&] {
+    RecordIOHandle& target = deref(out, "out");
+    target = make_handle<RecordWriter>(read_text(uri, "uri"), read_text(index_uri, "index_uri"));
+  });
+}
+
+int MXRecordIOWriterClose(RecordIOHandle handle, int is_complete) {
+  return guard([&] {
+    auto& writer = unwrap<RecordWriter>(handle, "handle");
+    is_complete != 0 ? writer.close() : writer.abandon();
+  });
+}
+
+int MXRecordIOWriterFree(RecordIOHandle handle) {
+  const int status = guard([&] {
+    if (handle != nullptr) unwrap<RecordWriter>(handle, "handle").close();
+  });
+  return free_handle<RecordWriter>(handle) == 0 ? status : -1;
+}
 
 int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size) {
   return guard([&] {
     const std::span bytes = read_list(buf, static_cast<int64_t>(size), "buf");
     unwrap<RecordWriter>(handle, "handle").write({bytes.data(), bytes.size()});
+  });
+}
+
+int MXRecordIOWriterWriteIndexed(RecordIOHandle handle, const char* key, const char* buf, size_t size,
+                                 size_t* pos) {
+  return guard([&] {
+    const std::span bytes = read_list(buf, static_cast<int64_t>(size), "buf");
+    size_t& position = deref(pos, "pos");
+    position =
+        unwrap<RecordWriter>(handle, "handle").write({bytes.data(), bytes.size()}, read_text(key, "key"));
   });
 }
 

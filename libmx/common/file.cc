@@ -1,12 +1,11 @@
 #include "mx/common/file.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
-#include <atomic>
 #include <cerrno>
+#include <cstdio>
 #include <filesystem>
 #include <memory>
 #include <system_error>
@@ -18,14 +17,6 @@ namespace mx {
 namespace {
 
 std::string last_system_error() { return std::generic_category().message(errno); }
-
-// Makes a rename durable. Some file systems refuse this; the data is complete either way.
-void sync_folder_of(const std::string& path) {
-  const int folder = open(std::filesystem::path(path).parent_path().c_str(), O_RDONLY | O_CLOEXEC);
-  if (folder < 0) return;
-  fsync(folder);
-  close(folder);
-}
 
 }  // namespace
 
@@ -43,48 +34,20 @@ std::string read_file(const std::string& path) {
   return content;
 }
 
-AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
-  require(!path_.empty(), "cannot write to a file with an empty name");
-  struct stat old{};
-  const bool exists = stat(path_.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) {
-    file_ = std::fopen(path_.c_str(), "wbe");
-    check(file_ != nullptr);
-    return;
+bool write_all(int descriptor, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) return false;
+    if (written > 0) bytes.remove_prefix(written);
   }
-  check(!exists || access(path_.c_str(), W_OK) == 0);
-  static std::atomic<int> serial = 0;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(std::filesystem::absolute(path_));
-  target_ = target;
-  do {
-    temporary_ = target.parent_path() / text(".mx-", getpid(), "-", serial++, ".tmp");
-    file_ = std::fopen(temporary_.c_str(), "wbxe");
-  } while (file_ == nullptr && errno == EEXIST);
-  check(file_ != nullptr);
-  if (exists) fchmod(fileno(file_), old.st_mode & ALLPERMS);
+  return true;
 }
 
-AtomicFile::~AtomicFile() {
-  if (file_ != nullptr) std::fclose(file_);
-  if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-void AtomicFile::check(bool succeeded) const {
-  if (!succeeded) fail("cannot write ", path_, ": ", last_system_error());
-}
-
-void AtomicFile::write(std::string_view bytes) {
-  check(bytes.empty() || std::fwrite(bytes.data(), 1, bytes.size(), file_) == bytes.size());
-}
-
-void AtomicFile::commit() {
-  check(std::fflush(file_) == 0);
-  check(temporary_.empty() || fsync(fileno(file_)) == 0);
-  check(std::fclose(std::exchange(file_, nullptr)) == 0);
-  if (temporary_.empty()) return;
-  check(std::rename(temporary_.c_str(), target_.c_str()) == 0);
-  temporary_.clear();
-  sync_folder_of(target_);
+std::string resolved_path(const std::string& path) {
+  std::error_code error;  // using the path gives the better message
+  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(absolute, error);
+  return error ? path : resolved.string();
 }
 
 std::string_view guess_content(std::string_view content) {

@@ -1,6 +1,5 @@
 #include "byte_stream.h"
 
-#include <unistd.h>
 #include <zlib.h>
 
 namespace mx::io {
@@ -9,15 +8,6 @@ namespace {
 constexpr size_t block_size = 1 << 16;
 
 }  // namespace
-
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(descriptor, bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) bytes.remove_prefix(written);
-  }
-  return true;
-}
 
 struct ByteStream::Inflater {
   Inflater() {

@@ -16,9 +16,6 @@ template <class... Parts>
   fail(parts..., ": ", std::generic_category().message(code));
 }
 
-/// False, with errno set, if not all could be written.
-bool write_all(int descriptor, std::string_view bytes);
-
 /// The content of a file from start to end, unpacked if it is gzipped. zlib's own gzFile would share
 /// its place in the file with a forked child.
 class ByteStream {

@@ -10,12 +10,14 @@
 
 #include "byte_stream.h"
 #include "mx/common/error.h"
+#include "mx/io/record_writer.h"
 
 namespace mx::io {
 
-// Without O_NONBLOCK, opening a pipe would wait for its writer.
-InputFile::InputFile(const std::string& path)
-    : InputFile(path, open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+InputFile::InputFile(const std::string& path) : InputFile(path, -1) {
+  RecordWriter::reveal(path);
+  // Without O_NONBLOCK, opening a pipe would wait for its writer.
+  descriptor_ = open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   struct stat status{};
   if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) fail_on_errno("cannot read ", path_);
   require(S_ISREG(status.st_mode), "cannot read ", path_, ": it is not a regular file");
@@ -31,14 +33,15 @@ InputFile::~InputFile() {
   if (descriptor_ >= 0) close(descriptor_);
 }
 
-InputFile InputFile::unpacked(const std::string& path) {
+InputFile InputFile::unpacked(const std::string& path, uint64_t wanted) {
   ByteStream stream(path);
   if (!stream.is_gzipped()) return InputFile(path);
   std::string temporary = std::filesystem::temp_directory_path() / "mx-XXXXXX";
   InputFile file(path, mkostemp(temporary.data(), O_CLOEXEC));
   if (file.descriptor_ < 0) fail_on_errno("cannot unpack ", path, " into ", temporary);
   unlink(temporary.c_str());
-  for (std::string block; stream.append_to(block); block.clear()) {
+  // Going on at exactly `wanted` lets the checksum at the end be seen.
+  for (std::string block; file.size_ <= wanted && stream.append_to(block); block.clear()) {
     if (!write_all(file.descriptor_, block)) fail_on_errno("cannot unpack ", path, " into ", temporary);
     file.size_ += block.size();
   }

@@ -1,6 +1,7 @@
 #include <numeric>
 #include <utility>
 
+#include "byte_stream.h"
 #include "dataset.h"
 #include "mx/common/file.h"
 #include "mx/io/input_file.h"
@@ -9,25 +10,41 @@
 namespace mx::io {
 namespace {
 
+constexpr int64_t most_unpacked_gib = 64;
+
+size_t idx_header_size(int rank) { return size_t{4} * (rank + 1); }
+
+Shape read_idx_shape(const std::string& path, int rank, const char* content) {
+  ByteStream stream(path);
+  std::string header;
+  for (bool has_more = true; has_more && header.size() < 64;) has_more = stream.append_to(header);
+  if (header.size() < idx_header_size(rank) ||
+      !header.starts_with(std::string{0, 0, 8, static_cast<char>(rank)})) {
+    const std::string_view guess = guess_content(header);
+    fail(path, " is not an idx file of ", content, guess.empty() ? "" : "; it seems to be ", guess);
+  }
+  Shape shape;
+  for (size_t at = 4; at < idx_header_size(rank); at += 4) {
+    int64_t size = 0;
+    for (const char byte : header.substr(at, 4)) size = (size << 8) | static_cast<uint8_t>(byte);
+    shape.push_back(size);
+  }
+  const int64_t bytes = at_place([&] { return path; }, [&] { return shape.elements(); });
+  require(bytes > 0, path, " is empty: its shape is ", shape);
+  require(!stream.is_gzipped() || bytes <= most_unpacked_gib << 30, path, " has shape ", shape,
+          ", which unpacks to more than the limit of ", most_unpacked_gib, " GiB");
+  return shape;
+}
+
 /// An array of bytes in the idx format: a type code and a rank, big-endian sizes, then the values.
 class IdxFile {
  public:
-  IdxFile(const std::string& path, int rank, const char* content) : file_(InputFile::unpacked(path)) {
-    start_ = size_t{4} * (rank + 1);
-    const std::string header = file_.read(0, 64);
-    if (header.size() < start_ || !header.starts_with(std::string{0, 0, 8, static_cast<char>(rank)})) {
-      const std::string_view guess = guess_content(header);
-      fail(path, " is not an idx file of ", content, guess.empty() ? "" : "; it seems to be ", guess);
-    }
-    for (size_t at = 4; at < start_; at += 4) {
-      int64_t size = 0;
-      for (const char byte : header.substr(at, 4)) size = (size << 8) | static_cast<uint8_t>(byte);
-      shape.push_back(size);
-    }
-    const int64_t bytes = at_place([&] { return path; }, [&] { return shape.elements(); });
-    require(std::cmp_less_equal(bytes, file_.size() - start_), path, " is cut short at byte ", file_.size(),
-            ": its header promises an array of shape ", shape);
-    require(bytes > 0, path, " is empty: its shape is ", shape);
+  IdxFile(const std::string& path, int rank, const char* content)
+      : shape(read_idx_shape(path, rank, content)),
+        start_(idx_header_size(rank)),
+        file_(InputFile::unpacked(path, start_ + shape.elements())) {
+    require(std::cmp_less_equal(start_ + shape.elements(), file_.size()), path, " is cut short at byte ",
+            file_.size(), ": its header promises an array of shape ", shape);
   }
 
   std::string row(uint64_t index) const {
@@ -40,8 +57,8 @@ class IdxFile {
   Shape shape;
 
  private:
-  InputFile file_;
   size_t start_;
+  InputFile file_;
 };
 
 class MnistDataset final : public Dataset {

@@ -1,8 +1,5 @@
 #include "mx/io/recordio.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <utility>
 
 #include "byte_stream.h"
@@ -34,19 +31,6 @@ void append_chunk(std::string& out, Part part, std::string_view bytes) {
   out.resize(padded(out.size()));
 }
 
-std::string chunks_of(std::string_view record) {
-  std::string out;
-  out.reserve(padded(record.size()) + sizeof(ChunkHeader));
-  size_t start = 0;
-  for (size_t at = 0; (at = record.find(magic_bytes, at)) != std::string_view::npos; at += 4) {
-    if (at % 4 != 0) continue;
-    append_chunk(out, start == 0 ? Part::first : Part::middle, record.substr(start, at - start));
-    start = at + 4;
-  }
-  append_chunk(out, start == 0 ? Part::whole : Part::last, record.substr(start));
-  return out;
-}
-
 [[noreturn]] void fail_on_marker(const InputFile& file, uint64_t position) {
   require(position == 0, file.path(), ", byte ", position,
           ": no record starts here; the file is damaged, or the index belongs to another");
@@ -62,6 +46,21 @@ struct Seek {
 thread_local Seek last_seek;
 
 }  // namespace
+
+std::string chunks_of(std::string_view record) {
+  require(record.size() < (1U << length_bits), "a record must be shorter than 2^", length_bits,
+          " bytes, but this has ", record.size());
+  std::string out;
+  out.reserve(padded(record.size()) + sizeof(ChunkHeader));
+  size_t start = 0;
+  for (size_t at = 0; (at = record.find(magic_bytes, at)) != std::string_view::npos; at += 4) {
+    if (at % 4 != 0) continue;
+    append_chunk(out, start == 0 ? Part::first : Part::middle, record.substr(start, at - start));
+    start = at + 4;
+  }
+  append_chunk(out, start == 0 ? Part::whole : Part::last, record.substr(start));
+  return out;
+}
 
 std::optional<uint64_t> read_record(const InputFile& file, uint64_t position, std::string* record) {
   if (record != nullptr) record->clear();
@@ -109,27 +108,6 @@ void RecordReader::seek(uint64_t position) {
           " bytes; it is cut short, or the index belongs to another");
   last_seek = {id_, position};
   cursor_ = position;
-}
-
-RecordWriter::RecordWriter(std::string path) : path_(std::move(path)), process_(getpid()) {
-  descriptor_ = open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666);
-  if (descriptor_ < 0) fail_on_errno("cannot write ", path_);
-}
-
-RecordWriter::~RecordWriter() { close(descriptor_); }
-
-void RecordWriter::write(std::string_view record) {
-  require(getpid() == process_, "cannot write ", path_, ": it was opened by another process");
-  require(record.size() < (1U << length_bits), "cannot write ", path_, ": a record must be shorter than 2^",
-          length_bits, " bytes, but this has ", record.size());
-  const std::string chunks = chunks_of(record);
-  const std::lock_guard lock(mutex_);
-  if (!write_all(descriptor_, chunks)) {
-    const std::string reason = std::generic_category().message(errno);
-    const bool is_whole = ftruncate(descriptor_, static_cast<off_t>(size_.load())) == 0;
-    fail("cannot write ", path_, ": ", reason, is_whole ? "" : "; it may end in part of a record");
-  }
-  size_ += chunks.size();
 }
 
 }  // namespace mx::io

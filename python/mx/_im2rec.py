@@ -1,6 +1,7 @@
 """`mx im2rec`: packs images into RecordIO."""
 
 import contextlib
+import fcntl
 import os
 import random
 from argparse import Namespace
@@ -13,18 +14,17 @@ from tqdm import tqdm
 
 from . import image, recordio
 from ._image_files import ListedImage, encode_image, read_image_list
+from ._replacing import replacing
 from .base import ArgumentError, MXNetError
 
 
 @contextlib.contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """A name to write to. It becomes `path` only if all goes well."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}.tmp")
-    try:
-        yield temporary
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)
+def _alone_with(path: Path) -> Iterator[None]:
+    """Runs on the same list take turns, since they write under the same names."""
+    with path.open("rb") as file:
+        with contextlib.suppress(OSError):  # not every file system has locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _raise(error: OSError) -> None:
@@ -72,13 +72,12 @@ def _write_lists(prefix: str, options: Namespace) -> list[Path]:
         random.Random(0).shuffle(images)
     first, second = round(len(images) * train), round(len(images) * (train + test))
     splits = {"_train": images[:first], "_test": images[first:second], "_val": images[second:]}
-    paths = []
-    for suffix, part in ({"": images} if train == 1 else splits).items():
-        if part:
-            paths.append(Path(f"{prefix}{suffix}.lst"))
-            with _replacing(paths[-1]) as temporary:
-                temporary.write_text("".join(map(_list_line, part)), "utf-8", "surrogateescape")
-    return paths
+    parts = {"": images} if train == 1 else splits
+    lists = {Path(f"{prefix}{suffix}.lst"): part for suffix, part in parts.items() if part}
+    with replacing(*lists) as paths:
+        for path, part in zip(paths, lists.values(), strict=True):
+            path.write_text("".join(map(_list_line, part)), "utf-8", "surrogateescape")
+    return list(lists)
 
 
 def _changes_images(options: Namespace) -> bool:
@@ -121,8 +120,8 @@ def _pack(list_path: Path, options: Namespace) -> None:
         raise ArgumentError(f"{list_path} must have at least one row, and another id in each")
     step = 16 * options.num_thread  # bounds the records in memory
     with (
-        _replacing(list_path.with_suffix(".idx")) as index,
-        _replacing(target) as records,
+        _alone_with(list_path),
+        replacing(target, list_path.with_suffix(".idx")) as (records, index),
         recordio.MXIndexedRecordIO(index, records, "w") as writer,
         ThreadPoolExecutor(options.num_thread) as threads,
         tqdm(total=len(images), unit=" images", disable=None, leave=False) as progress,

@@ -1,12 +1,13 @@
 """Checkpoints: PREFIX-symbol.json beside PREFIX-0007.params."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from . import ndarray as nd
 from . import symbol as sym
 from ._abi import FilePath
+from ._replacing import replacing
 from .base import ArgumentError
 
 Params = dict[str, nd.NDArray]
@@ -37,10 +38,29 @@ def save_checkpoint(
     aux_params: Mapping[str, nd.NDArray],
     remove_amp_cast: bool = True,
 ) -> None:
-    """Save the parameters, and the symbol unless it is None."""
+    """Save the parameters, and the symbol unless it is None. A failure leaves both old files whole."""
+    _write_checkpoint(prefix, epoch, symbol, arg_params, aux_params, remove_amp_cast)
+
+
+def _write_checkpoint(
+    prefix: FilePath,
+    epoch: int,
+    symbol: sym.Symbol | None,
+    arg_params: Mapping[str, nd.NDArray],
+    aux_params: Mapping[str, nd.NDArray],
+    remove_amp_cast: bool,
+    write_states: Callable[[FilePath], None] | None = None,
+) -> None:
+    """The parameters come last, so that a checkpoint that has them is complete."""
+    writers: dict[str, Callable[[FilePath], None]] = {}
+    if write_states is not None:
+        writers[_states_path(prefix, epoch)] = write_states
     if symbol is not None:
-        symbol.save(f"{os.fspath(prefix)}-symbol.json", remove_amp_cast)
-    _write_params(_params_path(prefix, epoch), arg_params, aux_params)
+        writers[f"{os.fspath(prefix)}-symbol.json"] = lambda path: symbol.save(path, remove_amp_cast)
+    writers[_params_path(prefix, epoch)] = lambda path: _write_params(path, arg_params, aux_params)
+    with replacing(*writers) as paths:
+        for write, path in zip(writers.values(), paths, strict=True):
+            write(path)
 
 
 def _write_params(

@@ -2,20 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import struct
 from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p, string_at
-from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from numpy.typing import NDArray as NumpyArray
 
-from ._abi import FilePath, Owner, encode_path, lib, new_handle, result_of
+from ._abi import FilePath, Owner, encode, encode_path, lib, new_handle, result_of
 from ._image_files import encode_image
-from ._locks import ProcessLock
 from .base import ArgumentError, MXNetError
 from .ndarray import array
 from .ndarray.ndarray import op
@@ -34,14 +31,18 @@ class _Reader(Owner):
 class _Writer(Owner):
     _free = lib.MXRecordIOWriterFree
 
-    def __init__(self, path: FilePath) -> None:
-        self.handle = new_handle(lib.MXRecordIOWriterCreate, encode_path(path))
+    def __init__(self, path: FilePath, index_path: FilePath | None = None) -> None:
+        if index_path is None:
+            self.handle = new_handle(lib.MXRecordIOWriterCreate, encode_path(path))
+        else:
+            self.handle = new_handle(lib.MXRecordIOWriterCreateIndexed, *map(encode_path, (path, index_path)))
 
 
 class MXRecordIO:
     """A file of records, opened for reading ("r") or writing ("w").
 
     Threads and forked processes may share a reader. A pickled one starts again at the first record.
+    A writer keeps an old file until it is closed, and for good if its `with` block ends in an exception.
     """
 
     def __init__(self, uri: FilePath, flag: str) -> None:
@@ -60,7 +61,13 @@ class MXRecordIO:
         self._file = (_Writer if self.writable else _Reader)(self.uri)
 
     def close(self) -> None:
-        self._file = None
+        """A writer's file becomes durable, and takes the place of the old one."""
+        self._close(is_complete=True)
+
+    def _close(self, is_complete: bool) -> None:
+        file, self._file = self._file, None
+        if isinstance(file, _Writer):
+            lib.MXRecordIOWriterClose(file.handle, is_complete)
 
     def reset(self) -> None:
         """Go back to the first record. For a writer, this empties the file."""
@@ -87,7 +94,9 @@ class MXRecordIO:
     def __enter__(self: _File) -> _File:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, error_type: object, *_: object) -> None:
+        if error_type is not None:
+            self._close(is_complete=False)
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -108,16 +117,17 @@ class MXIndexedRecordIO(MXRecordIO):
         self.idx_path, self.key_type = idx_path, key_type
         self.idx: dict[Any, int] = {}
         self.keys: list[Any] = []
-        self._index: _IndexWriter | None = None
         super().__init__(uri, flag)
 
     def open(self) -> None:
         self.idx, self.keys = {}, []
         if self.writable:
-            self._index = _IndexWriter(self.idx_path)
-        else:
-            self._read_index()
-        super().open()
+            self._file = _Writer(self.uri, self.idx_path)
+            return
+        try:
+            super().open()  # first, as it brings the new files of an open writer into place
+        finally:
+            self._read_index()  # a missing index is a FileNotFoundError, even if the records are missing too
 
     def _read_index(self) -> None:
         with open(self.idx_path, encoding="utf-8-sig", errors="surrogateescape") as lines:
@@ -135,10 +145,6 @@ class MXIndexedRecordIO(MXRecordIO):
                     )
                 self.idx[key] = position
                 self.keys.append(key)
-
-    def close(self) -> None:
-        self._index = None
-        super().close()
 
     def seek(self, idx: Any) -> None:
         """Make the record with this key the next one that this thread reads."""
@@ -161,39 +167,12 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def write_idx(self, idx: Any, buf: Bytes) -> None:
         """Append one record under this key."""
-        index, key = self._index, self.key_type(idx)
-        if index is None:
-            raise ArgumentError(f"{self.uri} is not open for writing")
+        file, key, record = self._opened(for_writing=True), self.key_type(idx), bytes(memoryview(buf))
         if set(str(key)) & set("\t\r\n"):
             raise ArgumentError(f"a key cannot hold a tab or a line break, as {key!r} does")
-        with index.lock.here():
-            position = self.tell()
-            self.write(buf)
-            index.add(key, position)
-            self.idx[key] = position
-            self.keys.append(key)
-
-
-class _IndexWriter:
-    """Like the records, lines are not buffered: a crash would lose them, and a fork write them twice."""
-
-    def __init__(self, path: FilePath) -> None:
-        self.lock = ProcessLock()
-        self._file = Path(path).open("wb", buffering=0)  # noqa: SIM115
-
-    def add(self, key: object, position: int) -> None:
-        line, start = f"{key}\t{position}\n".encode(errors="surrogateescape"), self._file.tell()
-        try:
-            while line:
-                line = line[self._file.write(line) :]
-        except OSError:
-            with contextlib.suppress(OSError):
-                self._file.truncate(self._file.seek(start))
-            raise
-
-    def __del__(self) -> None:
-        if hasattr(self, "_file"):
-            self._file.close()
+        arguments = (file.handle, encode(f"{key}"), record, len(record))
+        self.idx[key] = result_of(c_size_t, lib.MXRecordIOWriterWriteIndexed, *arguments)
+        self.keys.append(key)
 
 
 class IRHeader(NamedTuple):

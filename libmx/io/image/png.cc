@@ -38,12 +38,21 @@ class Codec {
     unread_ = bytes;
     guard([&] {
       png_set_read_fn(png, &unread_, take_bytes);
+      // Nobody reads the text, of which a small file can unpack to gigabytes.
+      png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER,
+                                  reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0sPLT"), 3);
       png_read_info(png, info);
     });
+    const Size size{png_get_image_width(png, info), png_get_image_height(png, info)};
+    check_image_size(size);
+    constexpr int64_t most_pixels_per_byte = int64_t{8} * 1032;  // one bit each, and deflate at its best
+    require(size.width * size.height / most_pixels_per_byte <= std::ssize(bytes),
+            "the PNG image is damaged: it is cut short, since ", bytes.size(), " bytes cannot hold ",
+            size.width, " x ", size.height, " pixels");
     const int type = png_get_color_type(png, info);
     const bool has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
     const int colors = (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1;
-    return {{png_get_image_width(png, info), png_get_image_height(png, info)}, has_alpha ? 4 : colors};
+    return {size, has_alpha ? 4 : colors};
   }
 
   png_structp png = nullptr;

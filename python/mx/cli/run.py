@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .. import ndarray as nd
+from .._replacing import replacing
 from .._summary import INPUT_ROLES, Summary, is_known
 from .._text import counted, name_list, printable, shape_text
 from ..base import ArgumentError, MXNetError
@@ -171,7 +172,8 @@ def _save(target: Path, outputs: dict[str, Values]) -> None:
         )
     target.parent.mkdir(parents=True, exist_ok=True)
     if target.suffix == ".npy":
-        np.save(target, next(iter(outputs.values())))
+        with replacing(target) as (staged,), staged.open("wb") as file:
+            np.save(file, next(iter(outputs.values())))
     else:
         nd.save(target, {name: nd.array(values, dtype=values.dtype) for name, values in outputs.items()})
 

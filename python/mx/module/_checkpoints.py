@@ -12,6 +12,7 @@ import numpy as np
 from .. import ndarray as nd
 from .. import random
 from .._abi import FilePath
+from .._replacing import set_aside
 from ..base import ArgumentError
 from ..kvstore import KVStore, create
 from ..model import _params_path, _states_path
@@ -46,15 +47,20 @@ class Checkpoints:
         random.seed(self._seed + stage)
 
     def save(self, module: Module, epoch: int) -> None:
-        """The parameters come last, so that a checkpoint that has them is complete."""
         trainer = module._require_trainer()
         trainer.settle()
-        if self._is_first_rank or trainer.has_own_states:
+        if trainer.has_own_states:
+            # The ranks cannot replace their files in one step, so old parameters must not vouch for them.
+            if self._is_first_rank:
+                set_aside(_params_path(self._prefix, epoch))
+            self._wait_for_all()
             trainer.save_states(_states_path(self._prefix, epoch))
-        if self._store:
-            self._store.barrier()
+            self._wait_for_all()
         if self._is_first_rank:
-            module.save_checkpoint(self._prefix, epoch)
+            module.save_checkpoint(self._prefix, epoch, not trainer.has_own_states)
+        self._wait_for_all()
+
+    def _wait_for_all(self) -> None:
         if self._store:
             self._store.barrier()
 

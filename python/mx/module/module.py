@@ -219,9 +219,13 @@ class Module(Network):
         self, prefix: FilePath, epoch: int, save_optimizer_states: bool = False, remove_amp_cast: bool = True
     ) -> None:
         """Write PREFIX-symbol.json and PREFIX-EPOCH.params, and on request PREFIX-EPOCH.states."""
-        if save_optimizer_states:
-            self.save_optimizer_states(model._states_path(prefix, epoch))
-        model.save_checkpoint(prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast)
+        write_states = self.save_optimizer_states if save_optimizer_states else None
+        if write_states and self._require_trainer().has_own_states:  # each rank adds an ending to the name
+            write_states(model._states_path(prefix, epoch))
+            write_states = None
+        model._write_checkpoint(
+            prefix, epoch, self._symbol, *self.get_params(), remove_amp_cast, write_states
+        )
 
     def install_monitor(self, mon: Any) -> None:
         self._require_bound()

@@ -41,11 +41,22 @@ MX_API int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint6
 /** How many examples at its end only fill it up. */
 MX_API int MXDataIterGetPadNum(DataIterHandle handle, int* pad);
 
-/** Creates or empties a file. Records are not buffered, and one that cannot be written whole is taken back.
- * Only the process that made a writer may write with it. */
+/** Starts a file. Records are not buffered, and one that cannot be written whole is taken back. Only the
+ * process that made a writer may write with it. An old file stays until the writer is closed or the process
+ * exits. If this process opens it for reading before then, or a caller who keeps an index asks
+ * MXRecordIOWriterTell, the old file moves to `.NAME.old` meanwhile. */
 MX_API int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out);
+/** libmx only. The same with an index, which is replaced together with the records. */
+MX_API int MXRecordIOWriterCreateIndexed(const char* uri, const char* index_uri, RecordIOHandle* out);
+/** libmx only. Makes the files durable and puts them in place; without `is_complete`, or after a failed
+ * write, old files are kept. The handle must still be freed. */
+MX_API int MXRecordIOWriterClose(RecordIOHandle handle, int is_complete);
+/** Closes it first. The handle is freed even if that fails. */
 MX_API int MXRecordIOWriterFree(RecordIOHandle handle);
 MX_API int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size);
+/** libmx only. Also adds a line to the index, and tells where the record starts. */
+MX_API int MXRecordIOWriterWriteIndexed(RecordIOHandle handle, const char* key, const char* buf, size_t size,
+                                        size_t* pos);
 /** Where the next record will start. */
 MX_API int MXRecordIOWriterTell(RecordIOHandle handle, size_t* pos);
 

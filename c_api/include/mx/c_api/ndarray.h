@@ -68,7 +68,8 @@ MX_API int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t* dims, bool 
 /** Writes a `.params` file. `keys` may be NULL. A failure leaves the old file whole. */
 MX_API int MXNDArraySave(const char* fname, uint32_t num_args, NDArrayHandle* args, const char** keys);
 
-/** Reads a `.params` file of any age, a `.npy` or a `.npz`. There are no names, or one for each array. */
+/** Reads a `.params` file of any age, safetensors, a `.npy` or a `.npz`. There are no names, or one for each
+ * array. */
 MX_API int MXNDArrayLoad(const char* fname, uint32_t* out_size, NDArrayHandle** out_arr,
                          uint32_t* out_name_size, const char*** out_names);
 MX_API int MXNDArrayLoadFromBuffer(const void* ndarray_buffer, size_t size, uint32_t* out_size,

@@ -14,8 +14,9 @@ class InputFile {
   InputFile& operator=(InputFile&&) = delete;
   ~InputFile();
 
-  /// The file itself or, if it is gzipped, its content in a temporary file that has no name.
-  static InputFile unpacked(const std::string& path);
+  /// The file itself or, if it is gzipped, its content in a temporary file that has no name. Unpacking
+  /// stops soon after `wanted` bytes.
+  static InputFile unpacked(const std::string& path, uint64_t wanted);
 
   const std::string& path() const { return path_; }
   /// As it was when the file was opened.

@@ -1,9 +1,6 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <string_view>
 
@@ -14,6 +11,9 @@
 /// is split into several chunks wherever it holds the magic word at an aligned offset.
 
 namespace mx::io {
+
+/// The bytes that stand for `record` in a file.
+std::string chunks_of(std::string_view record);
 
 /// Reads the record at `position` into `record`, or passes over it if that is null. Returns where the
 /// next one starts, or nothing at the end of the file. Damage is reported with file and position.
@@ -36,26 +36,6 @@ class RecordReader {
   InputFile file_;
   std::atomic<uint64_t> cursor_ = 0;
   const uint64_t id_ = next_id++;
-};
-
-/// Writes records to a new file, without a buffer that a crash could lose or a fork could write twice.
-class RecordWriter {
- public:
-  explicit RecordWriter(std::string path);
-  RecordWriter(const RecordWriter&) = delete;
-  RecordWriter& operator=(const RecordWriter&) = delete;
-  ~RecordWriter();
-
-  /// If this fails, the file ends with the record before.
-  void write(std::string_view record);
-  uint64_t tell() const { return size_; }
-
- private:
-  std::string path_;
-  int descriptor_;
-  pid_t process_;
-  std::mutex mutex_;
-  std::atomic<uint64_t> size_ = 0;
 };
 
 }  // namespace mx::io

@@ -1,0 +1,183 @@
+#include "mx/io/record_writer.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <utility>
+
+#include "byte_stream.h"
+#include "mx/common/fork.h"
+#include "mx/io/recordio.h"
+
+namespace mx::io {
+namespace {
+
+namespace fs = std::filesystem;
+
+// In a folder that is closed to us, the old file can only be written over.
+bool can_be_replaced(const std::string& path) {
+  std::error_code error;
+  return fs::is_regular_file(path, error) && !fs::is_empty(path, error) &&
+         access(fs::path(resolved_path(path)).parent_path().c_str(), W_OK) == 0;
+}
+
+// Hidden, so that it does not count among the files of a folder of data.
+std::string backup_of(const AtomicFile& file) {
+  const fs::path target = file.target();
+  return target.parent_path() / text(".", target.filename().string(), ".old");
+}
+
+// A backup that is there already stays, since it is the last file that was finished.
+void back_up(const AtomicFile& file) {
+  if (file.target().empty()) return;
+  const std::string backup = backup_of(file);
+  if (link(file.target().c_str(), backup.c_str()) == 0 || errno == EEXIST || errno == ENOENT) return;
+  if (rename(file.target().c_str(), backup.c_str()) != 0)
+    fail_on_errno("cannot keep ", file.path(), " as ", backup);
+}
+
+void close_or_warn(RecordWriter& writer) noexcept {
+  try {
+    writer.close();
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "libmx: %s\n", reason_of(error));
+  }
+}
+
+}  // namespace
+
+/// The open writers that replace a file. A forked child inherits them.
+class RecordWriter::Replacing {
+ public:
+  static inline CallMutex mutex;
+
+  static std::vector<RecordWriter*>& writers() {
+    static auto* const all = [] {
+      (void)std::atexit(close_all);
+      return new std::vector<RecordWriter*>;
+    }();
+    return *all;
+  }
+
+ private:
+  static void close_all() {
+    const std::lock_guard lock(mutex);
+    for (RecordWriter* writer : std::vector(writers())) close_or_warn(*writer);
+  }
+};
+
+RecordWriter::RecordWriter(const std::string& path, const std::optional<std::string>& index_path)
+    : process_(getpid()) {
+  reveal(path);  // or an earlier writer that is closed later would win
+  replaces_ = is_hidden_ = can_be_replaced(path);
+  const auto placing = replaces_ ? AtomicFile::Placing::on_commit : AtomicFile::Placing::at_once;
+  if (index_path) index_.emplace(*index_path, placing);
+  records_.emplace(path, placing);
+  std::vector<RecordWriter*>& writers = Replacing::writers();
+  const std::lock_guard lock(Replacing::mutex);
+  const ForkDelay list_changes;
+  if (replaces_) writers.push_back(this);
+}
+
+RecordWriter::~RecordWriter() {
+  close_or_warn(*this);
+  const std::lock_guard lock(Replacing::mutex);
+  const ForkDelay list_changes;
+  std::erase(Replacing::writers(), this);
+}
+
+uint64_t RecordWriter::write(std::string_view record, std::optional<std::string_view> key) {
+  const std::string& path = records_->path();
+  require(getpid() == process_, "cannot write ", path, ": it was opened by another process");
+  require(!key || index_, "cannot write ", path, " with keys: it was opened without an index");
+  require(!key || key->find_first_of("\t\r\n") == std::string_view::npos, "cannot write ", path,
+          ": a key cannot hold a tab or a line break");
+  const std::string chunks =
+      at_place([&] { return text("cannot write ", path); }, [&] { return chunks_of(record); });
+  const std::lock_guard lock(mutex_);
+  require(!is_closed_, "cannot write ", path, ": it has been closed");
+  const std::string line = key ? text(*key, "\t", size_.load(), "\n") : "";
+  append(*records_, chunks);
+  if (key) append(*index_, line);
+  index_size_ += line.size();
+  return size_.fetch_add(chunks.size());
+}
+
+void RecordWriter::append(AtomicFile& file, std::string_view bytes) {
+  if (write_all(file.descriptor(), bytes)) return;
+  const int cause = errno;
+  has_failed_ = true;
+  const bool is_whole = ftruncate(records_->descriptor(), static_cast<off_t>(size_.load())) == 0 &&
+                        (!index_ || ftruncate(index_->descriptor(), static_cast<off_t>(index_size_)) == 0);
+  fail("cannot write ", file.path(), ": ", std::generic_category().message(cause),
+       is_whole ? "" : "; it may end in part of a record");
+}
+
+uint64_t RecordWriter::tell() {
+  if (replaces_ && !index_) {
+    const std::lock_guard lock(Replacing::mutex);
+    if (is_hidden_) back_up(*records_);
+    publish();
+  }
+  return size_;
+}
+
+void RecordWriter::reveal(const std::string& path) {
+  const std::vector<RecordWriter*>& writers = Replacing::writers();
+  const std::lock_guard lock(Replacing::mutex);
+  if (writers.empty()) return;
+  const std::string target = resolved_path(path);
+  for (RecordWriter* writer : writers) {
+    const bool is_index = writer->index_ && writer->index_->target() == target;
+    if (!writer->is_hidden_ || (writer->records_->target() != target && !is_index)) continue;
+    back_up(*writer->records_);
+    writer->publish();
+  }
+}
+
+// The old index goes first, so that at no moment does an index stand beside records that it was not made for.
+void RecordWriter::publish() {
+  if (!is_hidden_) return;
+  if (index_ && !index_->is_published()) {
+    back_up(*records_);
+    back_up(*index_);
+    unlink(index_->target().c_str());
+  }
+  records_->publish();
+  if (index_) index_->publish();
+  is_hidden_ = false;
+}
+
+void RecordWriter::close() {
+  if (getpid() != process_) return;
+  try {
+    const std::lock_guard lock(mutex_);
+    if (std::exchange(is_closed_, true)) return;
+    require(!has_failed_ || !replaces_, "a write to ", records_->path(),
+            " has failed, so the old file is kept");
+    records_->sync();
+    if (index_) index_->sync();
+  } catch (...) {
+    abandon();
+    throw;
+  }
+  const std::lock_guard lock(Replacing::mutex);
+  publish();
+  for (std::optional<AtomicFile>* file : {&records_, &index_}) {
+    if (!*file || (*file)->target().empty()) continue;
+    (*file)->publish();  // the name of a file that was written in place is not durable yet
+    unlink(backup_of(**file).c_str());
+  }
+}
+
+void RecordWriter::abandon() {
+  if (getpid() != process_) return;
+  {
+    const std::lock_guard lock(mutex_);
+    is_closed_ = true;
+  }
+  const std::lock_guard lock(Replacing::mutex);
+  is_hidden_ = false;
+}
+
+}  // namespace mx::io

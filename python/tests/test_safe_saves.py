@@ -1,0 +1,227 @@
+"""A full disk or a kill in mid-write leaves the old files whole, and nothing in a file is executed."""
+
+import ctypes
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import mx
+import saves
+from mx._abi import lib, new_handle, result_of
+from mx.recordio import MXIndexedRecordIO, MXRecordIO
+
+
+def save_all(folder, fate, *kinds, **variables):
+    command = [sys.executable, "-B", saves.__file__, fate, *kinds]
+    result = subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True, text=True)
+    return dict(zip(kinds or saves.SAVES, map(int, result.stdout.split()), strict=True)), result.stderr
+
+
+def contents(folder, pattern="*"):
+    files = (path for kind in saves.SAVES for path in (folder / kind).glob(pattern))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
+
+
+def records_in(path):
+    return list(iter(MXRecordIO(path, "r").read, None))
+
+
+def run(source, folder):
+    return subprocess.run([sys.executable, "-c", f"import mx, os\n{source}"], cwd=folder, capture_output=True)
+
+
+def test_every_save_leaves_the_old_files_whole_if_the_disk_is_full_or_the_process_is_killed(tmp_path):
+    statuses, errors = save_all(tmp_path, "done")
+    assert statuses == dict.fromkeys(saves.SAVES, 0), errors
+    old = contents(tmp_path)
+
+    statuses, errors = save_all(tmp_path, "full")
+    assert statuses == dict.fromkeys(saves.SAVES, 1), errors
+    assert errors.count("File too large") >= len(saves.SAVES)
+    assert contents(tmp_path) == old
+
+    assert save_all(tmp_path, "killed")[0] == dict.fromkeys(saves.SAVES, -signal.SIGXFSZ)
+    assert contents(tmp_path, "[!.]*") == old
+
+    save_all(tmp_path, "done")
+    assert [name for name in contents(tmp_path) if name not in old and "/.mx-" not in name] == []
+
+
+WITHOUT_NAMELESS_FILES = """
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+int access(const char* path, int mode) {
+  if (strncmp(path, "/proc/", 6) != 0) return faccessat(AT_FDCWD, path, mode, 0);
+  errno = ENOENT;
+  return -1;
+}
+"""
+
+
+def test_temporary_files_do_not_pile_up(tmp_path):
+    def temporaries():
+        return list((tmp_path / "params").glob(".*"))
+
+    os.close(os.open(tmp_path, os.O_TMPFILE | os.O_WRONLY))  # the test needs a file system that can
+    save_all(tmp_path, "killed", "params")
+    assert temporaries() == []
+
+    # Where a file needs a name, as on NFS, the next save removes it once it is an hour old.
+    (tmp_path / "shim.c").write_text(WITHOUT_NAMELESS_FILES)
+    subprocess.run(["cc", "-shared", "-fPIC", "shim.c", "-o", "shim.so"], cwd=tmp_path, check=True)
+    preload = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {tmp_path / 'shim.so'}"}
+    save_all(tmp_path, "killed", "params", "params", **preload)
+    stale, fresh = temporaries()
+    os.utime(stale, (0, 0))
+    save_all(tmp_path, "done", "params", **preload)
+    assert temporaries() == [fresh]
+    assert mx.nd.load(tmp_path / "params" / "a.params")[0].tolist() == [1] * 10
+
+
+def test_a_checkpoint_is_never_half_old_and_half_new(tmp_path, monkeypatch):
+    """A kill before any of the renames leaves the folder as it is at that moment."""
+
+    def save(name):
+        mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var(name), {name: mx.nd.ones(1)}, {})
+
+    def look():
+        try:
+            symbol, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
+            seen.add((symbol.name, *arguments))
+        except mx.MXNetError:
+            seen.add(("missing", *mx.nd.load(tmp_path / ".a-0001.params.old")))
+
+    save("old")
+    seen, replace = set(), os.replace
+    monkeypatch.setattr(os, "replace", lambda *paths: (look(), replace(*paths), look()))
+    save("new")
+    assert seen == {("old", "old"), ("missing", "arg:old"), ("new", "new")}
+    assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
+
+
+def test_a_checkpoint_keeps_links_and_permissions(tmp_path):
+    real = tmp_path / "elsewhere"
+    real.touch(0o600)
+    (tmp_path / "a-0001.params").symlink_to(real)
+    mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var("x"), {"w": mx.nd.ones(1)}, {})
+    assert (list(mx.nd.load(real)), real.stat().st_mode & 0o777) == (["arg:w"], 0o600)
+
+
+@pytest.fixture
+def old_pair(tmp_path):
+    with MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "w") as writer:
+        writer.write_idx(1, b"old")
+    return {name: (tmp_path / name).read_bytes() for name in ("a.idx", "a.rec")}
+
+
+OPEN = "writer = mx.recordio.MXIndexedRecordIO('a.idx', 'a.rec', 'w'); writer.write_idx(2, b'new')\n"
+READ = "assert mx.recordio.MXIndexedRecordIO('a.idx', 'a.rec', 'r').read_idx(2) == b'new'\n"
+KILL = "os.kill(os.getpid(), 9)"
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("ending", [KILL, "with writer: raise KeyboardInterrupt"])
+def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, ending):
+    assert run(OPEN + ending, tmp_path).returncode < 0
+    assert files_in(tmp_path) == old_pair
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))",
+        f"if not os.fork():\n  {READ}  raise SystemExit\nassert os.wait()[1] == 0",
+    ],
+    ids=["never freed", "read in a fork"],
+)
+def test_a_writer_that_is_never_closed_replaces_the_old_pair(old_pair, tmp_path, ending):
+    result = run(OPEN + ending, tmp_path)
+    assert (result.returncode, result.stderr) == (0, b"")
+    assert files_in(tmp_path).keys() == old_pair.keys()
+    assert MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "r").read_idx(2) == b"new"
+
+
+def test_reading_before_the_writer_is_closed_sets_the_old_pair_aside(old_pair, tmp_path):
+    for _ in range(2):
+        assert run(OPEN + READ + KILL, tmp_path).returncode == -signal.SIGKILL
+        assert {name: (tmp_path / f".{name}.old").read_bytes() for name in old_pair} == old_pair
+    run(OPEN, tmp_path)
+    assert files_in(tmp_path).keys() == old_pair.keys()
+
+
+def test_a_caller_with_an_index_of_their_own_never_has_it_beside_the_old_records(old_pair, tmp_path):
+    """As MXNet's Python package does."""
+    writer = new_handle(lib.MXRecordIOWriterCreate, bytes(tmp_path / "a.rec"))
+    assert (tmp_path / "a.rec").read_bytes() == old_pair["a.rec"]
+    assert result_of(ctypes.c_size_t, lib.MXRecordIOWriterTell, writer) == 0
+    assert files_in(tmp_path) == old_pair | {"a.rec": b"", ".a.rec.old": old_pair["a.rec"]}
+    lib.MXRecordIOWriterFree(writer)
+    assert files_in(tmp_path).keys() == old_pair.keys()
+
+
+@pytest.mark.usefixtures("old_pair")
+def test_of_two_writers_the_later_wins(tmp_path):
+    first, second = (MXRecordIO(tmp_path / "a.rec", "w") for _ in range(2))
+    second.write(b"second")
+    second.close()
+    first.close()
+    assert records_in(tmp_path / "a.rec") == [b"second"]
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return os.mkdir, (str(self.path),)
+
+
+def test_nothing_in_a_file_is_executed(tmp_path):
+    mark, path = tmp_path / "mark", tmp_path / "file"
+    trap, code = Trap(mark), f"__import__('os').mkdir({str(mark)!r})"
+    np.save(tmp_path / "a.npy", np.array([trap]))
+    np.savez(tmp_path / "a.npz", w=np.array([trap]))
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': ({code},)}}".encode()
+    files = [pickle.dumps(trap, protocol) for protocol in (0, 2, 5)]
+    files += [(tmp_path / name).read_bytes() for name in ("a.npy", "a.npz")]
+    files += [b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header, code.encode()]
+    module = saves.trained(1)
+    for content in files:
+        path.write_bytes(content)
+        for load in (mx.nd.load, mx.sym.load, module.load_params, module.load_optimizer_states):
+            with pytest.raises(mx.MXNetError):
+                load(path)
+
+    def graph(op, attributes, tags):
+        variable = {"op": "null", "name": "weight", "inputs": [], "attrs": tags}
+        head = {"op": op, "name": "n", "inputs": [[0, 0]], "attrs": attributes}
+        return json.dumps({"nodes": [variable, head], "heads": [[1, 0]]})
+
+    def initialize(text):
+        loaded = mx.mod.Module(mx.sym.load_json(text) + mx.sym.var("data"), label_names=None)
+        loaded.bind([("data", (1,))])
+        loaded.init_params(mx.init.One())
+
+    initialize(graph("relu", {}, {"__shape__": "(1,)"}))
+    for op, attributes, tags in [
+        ("Custom", {"op_type": code}, {}),
+        ("Custom", {"op_type": "os.mkdir", "path": str(mark)}, {}),
+        (code, {}, {}),
+        ("relu", {}, {"__shape__": code}),
+        ("relu", {}, {"__init__": code}),
+        ("relu", {}, {"__init__": json.dumps(["os.mkdir", {"path": str(mark)}])}),
+    ]:
+        with pytest.raises((mx.MXNetError, ValueError)):
+            initialize(graph(op, attributes, {"__shape__": "(1,)"} | tags))
+    assert not mark.exists()
