@@ -1,6 +1,7 @@
 #include <ranges>
 
 #include "mx/common/error.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/sparse.h"
 #include "tape.h"
 
@@ -72,11 +73,10 @@ class BackwardPass {
     }
   }
 
-  bool stores_into(const NDArray& array) const {
-    return std::ranges::any_of(topology_.nodes(), [&](const NodeRef& node) {
-      const NDArray& stored = tape_node(node).gradient;
-      return !stored.is_none() && stored.overlaps(array);
-    });
+  ArraySet stored_gradients() const {
+    ArraySet stored;
+    for (const NodeRef& node : topology_.nodes()) stored.add(tape_node(node).gradient);
+    return stored;
   }
 
   NDArray result_for(const NDArray& variable, const Entry& entry) const {
@@ -149,6 +149,8 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
   std::vector<Entry> variable_entries;
   for (const NDArray& variable : variables) variable_entries.push_back(entry_of(variable));
 
+  const bool may_overwrite_heads = variables.empty() && !head_gradients.empty();
+  const ArraySet written = may_overwrite_heads ? pass.stored_gradients() : ArraySet();
   const ModeScope mode(options.creates_graph, is_training());
   for (size_t index = 0; index < heads.size(); ++index) {
     const NDArray& head = heads[index];
@@ -159,7 +161,7 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
     require(gradient.shape() == head.shape(), "head gradient ", index, " has shape ", gradient.shape(),
             ", but the head has shape ", head.shape());
     // It may reach one variable unchanged after it has been overwritten as the gradient of another.
-    if (variables.empty() && pass.stores_into(gradient)) gradient = apply("_copyto", {&gradient, 1});
+    if (written.overlaps(gradient)) gradient = apply("_copyto", {&gradient, 1});
     pass.add(head_entries.outputs[index], BackwardPass::with_dtype(gradient, head.dtype()));
   }
   // The recorded backward pass leads into the old tape, which must then stay.

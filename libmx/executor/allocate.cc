@@ -137,7 +137,7 @@ Binding reshape_binding(const Executor& executor, const ReshapeRequest& request)
     type.dtype = binding.arguments[index].dtype();
     if (type.shape.is_known()) continue;
     type.shape = binding.arguments[index].shape();
-    types.infer_shapes();
+    types.infer_shapes_from(*arguments[index]);
   }
   for (size_t index = 0; index < states.size(); ++index)
     types.type(*states[index]).dtype = binding.auxiliary[index].dtype();

@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "mx/common/lru_cache.h"
 #include "mx/common/shape_mode.h"
 #include "mx/executor/lower.h"
 #include "mx/operator/declare.h"
@@ -34,6 +35,30 @@ Value stack_rows(Graph& graph, const Values& rows, const TensorType& type) {
   return concat(parts, 0);
 }
 
+struct BodyTypes {
+  std::vector<TensorType> variables;
+  std::vector<TensorType> outputs;
+};
+
+/// Inference visits a node several times, which would multiply with each level of nesting.
+/// A copy starts empty, since it may get other bodies.
+struct InferredBodies : LruCache<std::string, BodyTypes> {
+  InferredBodies() : LruCache(32) {}
+  InferredBodies(const InferredBodies& /*other*/) : InferredBodies() {}
+};
+
+BodyTypes infer_body_types(const Symbol& body, std::span<const TensorType> given) {
+  TypeInference types(body);
+  const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
+  for (size_t index = 0; index < variables.size(); ++index) types.type(*variables[index]) = given[index];
+  types.infer_dtypes();
+  types.infer_shapes();
+  BodyTypes found;
+  for (const NodeRef& variable : variables) found.variables.push_back(types.type(*variable));
+  for (const Entry& output : body.outputs) found.outputs.push_back(types.type(output));
+  return found;
+}
+
 /// What the operators with bodies share. `input_of[b][v]` is the operator's input that feeds variable `v` of
 /// body `b`.
 struct WithBodies {
@@ -41,6 +66,7 @@ struct WithBodies {
   std::vector<Dims> input_of;
   int64_t num_args = 0;
   int64_t num_outputs = 1;
+  mutable InferredBodies inferred;
 
   void count_fields(Fields& f) {
     f("num_args", num_args, "Number of subgraphs and inputs.").required().at_least(1).at_most(1 << 20);
@@ -87,17 +113,12 @@ struct WithBodies {
   // Infers a body as far as `inputs` allow, adds what it learns of them, and returns the types of its
   // outputs.
   std::vector<TensorType> infer_body(size_t body, std::vector<TensorType>& inputs) const {
-    TypeInference types(*subgraphs[body]);
-    const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
-    for (size_t index = 0; index < variables.size(); ++index)
-      types.type(*variables[index]) = inputs[input_of[body][index]];
-    types.infer_dtypes();
-    types.infer_shapes();
-    for (size_t index = 0; index < variables.size(); ++index)
-      inputs[input_of[body][index]] = types.type(*variables[index]);
-    std::vector<TensorType> outputs;
-    for (const Entry& output : subgraphs[body]->outputs) outputs.push_back(types.type(output));
-    return outputs;
+    const std::vector<TensorType> given = picked<TensorType>(inputs, input_of[body]);
+    const BodyTypes found = inferred.get(text(body, " ", is_numpy_shape(), given),
+                                         [&] { return infer_body_types(*subgraphs[body], given); });
+    for (size_t index = 0; index < given.size(); ++index)
+      inputs[input_of[body][index]] = found.variables[index];
+    return found.outputs;
   }
 
   static void report_input(Inference& io, int input, const TensorType& type) {
@@ -223,7 +244,9 @@ struct ForEach : Loop {
     const Dims variable_of = join(join(data_variables, state_variables), other_variables);
     Dims all(variable_of.size());
     std::iota(all.begin(), all.end(), 0);
-    require(!data_variables.empty() && std::ranges::is_permutation(variable_of, all),
+    Dims sorted = variable_of;
+    std::ranges::sort(sorted);
+    require(!data_variables.empty() && sorted == all,
             "the locations must name each variable of fn once, and at least one to loop over");
     input_of = {inverse_order(variable_of)};
     state_inputs = Dims(all.begin() + data_variables.size(),

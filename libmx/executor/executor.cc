@@ -3,6 +3,7 @@
 #include "interpretation.h"
 #include "mx/common/error.h"
 #include "mx/executor/storage_types.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/ndarray/sparse.h"
 
@@ -136,6 +137,9 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
   heads.resize(outputs_.size());
   const std::vector<bool> is_needed =
       instance_ ? instance_->program().needs_head_gradient : interpretation_->needs_head_gradient();
+  ArraySet written;
+  for (size_t index = 0; !head_gradients.empty() && index < gradients_.size(); ++index)
+    written.add(gradients_[index]);
   for (size_t index = 0; index < heads.size(); ++index) {
     if (!is_needed[index]) {
       heads[index] = {};
@@ -150,10 +154,7 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
     if (heads[index].dtype() != dtype) heads[index] = invoke("Cast", {&heads[index], 1}, {{"dtype", dtype}});
     if (instance_) heads[index] = to_storage(heads[index], StorageType::dense);
     // The pass may write a gradient before it has read all of an array that is both.
-    if (std::ranges::any_of(gradients_,
-                            [&](const NDArray& gradient) { return gradient.overlaps(heads[index]); })) {
-      heads[index] = invoke("_copyto", {&heads[index], 1});
-    }
+    if (written.overlaps(heads[index])) heads[index] = invoke("_copyto", {&heads[index], 1});
   }
   instance_ ? instance_->backward(heads, gradients_) : interpretation_->backward(heads, gradients_);
 }

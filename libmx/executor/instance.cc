@@ -12,7 +12,7 @@ struct RangeTask {
   std::shared_ptr<const Program> program;
   const Program::Range* range;
   NDArray arena;
-  std::vector<NDArray> slots;
+  std::shared_ptr<const std::vector<NDArray>> slots;
   std::vector<RandomKey> random_keys;  // one for each random step, however steps are cut into tasks
   uint64_t profiled_pass;
 
@@ -24,7 +24,7 @@ struct RangeTask {
         const Program::Place& place = program->places[id];
         const TensorType& type = program->graph.types[id];
         views.push_back(
-            {place.slot == Program::in_arena ? base + place.offset : slots[place.slot].view().data,
+            {place.slot == Program::in_arena ? base + place.offset : (*slots)[place.slot].view().data,
              type.shape, type.dtype});
       }
     };
@@ -55,12 +55,18 @@ Instance::Instance(std::shared_ptr<const Program> program, Context context)
       constants_(program_->constants.size()) {}
 
 void Instance::attach(std::span<const NDArray> variables, std::span<const NDArray> outputs) {
+  queued_slots_.reset();
   auto next_slot = std::ranges::copy(variables, slots_.begin()).out;
   for (size_t index = 0; index < constants_.size(); ++index) {
     refresh(constants_[index], program_->constants[index], variables);
     next_slot = std::ranges::copy(constants_[index]->results, next_slot).out;
   }
   std::ranges::copy(outputs, slots_.begin() + std::ssize(program_->graph.inputs));
+}
+
+void Instance::detach() {
+  queued_slots_.reset();
+  std::ranges::fill(slots_, NDArray());
 }
 
 void Instance::forward() {
@@ -73,6 +79,7 @@ void Instance::forward_range(size_t index) {
 }
 
 void Instance::backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients) {
+  queued_slots_.reset();
   std::ranges::copy(head_gradients, slots_.begin() + static_cast<int64_t>(program_->variable_count));
   size_t next_input = program_->variable_count + program_->needs_head_gradient.size();
   const size_t first_gradient = program_->graph.inputs.size() + program_->forward_output_count;
@@ -94,7 +101,8 @@ void Instance::push(const Program::Range& range, bool continues) {
     if (!is_result || continues) access.reads.push_back(slots_[slot].variable());
   }
   for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].variable());
-  RangeTask task{program_, &range, arena_, slots_, {}, profiled_pass_};
+  if (!queued_slots_) queued_slots_ = std::make_shared<const std::vector<NDArray>>(slots_);
+  RangeTask task{program_, &range, arena_, queued_slots_, {}, profiled_pass_};
   for (size_t index = range.begin; range.is_random && index < range.end; ++index) {
     if (program_->graph.steps[index].op->traits().is_random) task.random_keys.push_back(next_random_key());
   }

@@ -1,5 +1,6 @@
 #include <unordered_set>
 
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/registry.h"
 #include "mx/storage/shared_memory.h"
@@ -50,12 +51,11 @@ void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner r
 
   static const auto* const copy = new OperatorRef(Registry::get().at("_copyto").create({}));
   // A result that is an input passed on must not be overwritten by the copy of an earlier result.
+  ArraySet written;
   for (size_t index = 1; index < outputs.size(); ++index) {
     NDArray& result = arrays[graph.outputs[index]];
-    const auto overwrites = [&](const NDArray& target) {
-      return !target.is_none() && target.overlaps(result);
-    };
-    if (std::none_of(outputs.begin(), outputs.begin() + index, overwrites)) continue;
+    written.add(outputs[index - 1]);
+    if (!written.overlaps(result)) continue;
     Arrays spare(1);
     runner({*copy, {&result, 1}, graph.is_training}, spare);
     result = spare[0];

@@ -39,18 +39,19 @@ std::vector<Entry> match_inputs(const std::vector<std::string>& names, std::span
     fail("it takes ", names.size(), " inputs (", name_list(names), "), but got ", inputs.size());
   }
   std::vector<Entry> matched(names.size());
-  for (size_t given = 0; given < inputs.size(); ++given) {
-    if (keys.empty()) {
+  if (keys.empty()) {
+    for (size_t given = 0; given < inputs.size(); ++given)
       matched[given] = single_output(inputs[given], names[given]);
-      continue;
-    }
-    if (std::ranges::find(names, keys[given]) == names.end()) {
-      fail("there is no input '", keys[given], "'; the inputs are ", name_list(names));
-    }
-    for (size_t index = 0; index < names.size(); ++index) {
-      if (names[index] != keys[given]) continue;
-      require(matched[index].node == nullptr, "input ", keys[given], " is given twice");
-      matched[index] = single_output(inputs[given], keys[given]);
+    return matched;
+  }
+  std::multimap<std::string_view, size_t> by_name;
+  for (size_t index = 0; index < names.size(); ++index) by_name.emplace(names[index], index);
+  for (size_t given = 0; given < inputs.size(); ++given) {
+    const auto [first, last] = by_name.equal_range(keys[given]);
+    if (first == last) fail("there is no input '", keys[given], "'; the inputs are ", name_list(names));
+    for (auto place = first; place != last; ++place) {
+      require(matched[place->second].node == nullptr, "input ", keys[given], " is given twice");
+      matched[place->second] = single_output(inputs[given], keys[given]);
     }
   }
   return matched;

@@ -29,19 +29,6 @@ bool learn(TensorType& known, const TensorType& news) {
   return known != before;
 }
 
-// The nodes that read or make each value.
-std::vector<SmallVector<int>> nodes_by_entry(const Topology& topology) {
-  std::vector<SmallVector<int>> touching(topology.entry_count());
-  for (const NodeRef& node : topology.nodes()) {
-    if (node->is_variable()) continue;
-    const int index = topology.index(*node);
-    for (const Entry& input : node->inputs) touching[topology.entry(input)].push_back(index);
-    for (int output = 0; output < node->output_count(); ++output)
-      touching[topology.entry(*node, output)].push_back(index);
-  }
-  return touching;
-}
-
 }  // namespace
 
 std::vector<TensorType*> TypeInference::named(const std::string& name) {
@@ -57,15 +44,42 @@ std::vector<TensorType*> TypeInference::named(const std::string& name) {
   fail("there is no argument '", name, "'; the arguments are ", name_list(names));
 }
 
-// Always the earliest node with news goes next, so that a contradiction is blamed on the layer where
-// it first shows, and not on one that was told about it from behind.
-void TypeInference::apply_until_stable(void (Inference::*rule)()) {
-  const std::vector<SmallVector<int>> touching = nodes_by_entry(topology_);
-  std::set<int> pending;
+const std::vector<SmallVector<int>>& TypeInference::nodes_by_entry() {
+  if (!touching_.empty()) return touching_;
+  std::vector<SmallVector<int>> touching(topology_.entry_count());
   for (const NodeRef& node : topology_.nodes()) {
-    if (!node->is_variable()) pending.insert(pending.end(), topology_.index(*node));
+    if (node->is_variable()) continue;
+    const int index = topology_.index(*node);
+    for (const Entry& input : node->inputs) touching[topology_.entry(input)].push_back(index);
+    for (int output = 0; output < node->output_count(); ++output)
+      touching[topology_.entry(*node, output)].push_back(index);
   }
-  while (!pending.empty()) {
+  return touching_ = std::move(touching);
+}
+
+void TypeInference::apply_until_stable(void (Inference::*rule)()) {
+  std::vector<int> operators;
+  for (const NodeRef& node : topology_.nodes()) {
+    if (!node->is_variable()) operators.push_back(topology_.index(*node));
+  }
+  apply_from(rule, operators);
+}
+
+// Always the earliest node with news goes next, so that a contradiction is blamed on the layer where
+// it first shows, and not on one that was told about it from behind. Only a wide node that has had its
+// turn waits for all others: it would otherwise go over all its values again for each that is found.
+void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> first_nodes) {
+  constexpr size_t most_narrow_ports = 32;
+  const std::vector<SmallVector<int>>& touching = nodes_by_entry();
+  std::set<int> pending(first_nodes.begin(), first_nodes.end());
+  std::set<int> put_off;
+  const auto wake = [&](int index) {
+    const Node& node = *topology_.nodes()[index];
+    const bool is_wide = node.inputs.size() + node.output_count() > most_narrow_ports;
+    (is_wide && !pending.contains(index) ? put_off : pending).insert(index);
+  };
+  while (!pending.empty() || !put_off.empty()) {
+    if (pending.empty()) pending.swap(put_off);
     const int index = pending.extract(pending.begin()).value();
     const Node& node = *topology_.nodes()[index];
     SmallVector<int, 8> entries;
@@ -83,7 +97,7 @@ void TypeInference::apply_until_stable(void (Inference::*rule)()) {
                (io.*rule)();
                for (size_t slot = 0; slot < entries.size(); ++slot) {
                  if (learn(types_[entries[slot]], local[slot]))
-                   pending.insert(touching[entries[slot]].begin(), touching[entries[slot]].end());
+                   std::ranges::for_each(touching[entries[slot]], wake);
                }
              });
   }
@@ -97,6 +111,10 @@ void TypeInference::infer_shapes() {
              [&](const std::string& value) { shape = shape_from_user(parse_dims(value)); });
   }
   apply_until_stable(&Inference::infer_shapes);
+}
+
+void TypeInference::infer_shapes_from(const Node& variable) {
+  apply_from(&Inference::infer_shapes, nodes_by_entry()[topology_.entry(variable)]);
 }
 
 void TypeInference::infer_dtypes() {

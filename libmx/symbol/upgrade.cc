@@ -74,7 +74,10 @@ void finish_loaded_node(Node& node, const Definition* definition, Subgraphs subg
   at_place([&] { return node.place(); },
            [&] {
              // Auxiliary states were not always inputs.
-             while (origin.version < 900 && node.inputs.size() < node.op->inputs().size()) {
+             constexpr size_t most_missing = 16;
+             const bool may_lack =
+                 origin.version < 900 && node.op->inputs().size() <= node.inputs.size() + most_missing;
+             while (may_lack && node.inputs.size() < node.op->inputs().size()) {
                node.inputs.push_back(make_missing_input(node, node.inputs.size()));
              }
              node.op->check_input_count(node.inputs.size());

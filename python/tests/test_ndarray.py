@@ -3,8 +3,10 @@
 import copy
 import operator
 import pickle
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -277,7 +279,7 @@ assert mx.runtime.memory_statistics().peak_bytes < 200 * 2**20, mx.runtime.memor
 """)
 
 
-def test_an_array_may_have_more_than_2_to_the_31_elements():
+def test_an_array_may_have_more_than_2_to_the_31_elements(tmp_path):
     size = 2**31 + 8
     array = mx.nd.ones(size, dtype="uint8")
     array[size - 2] = 5
@@ -287,6 +289,16 @@ def test_an_array_may_have_more_than_2_to_the_31_elements():
     holds(array.reshape(-1, 4)[-1], [2, 2, 6, 2], "uint8")
     holds(mx.nd.slice(array, begin=size - 2, end=size), [6, 2], "uint8")
     holds(mx.nd.take(array, mx.nd.array([size - 2], dtype="int64")), [6], "uint8")
+    holds(array.max(), [6], "uint8")
+    # A position has the dtype of the data, so the axis must be short.
+    holds(array.reshape(-1, 8).argmax(axis=1)[-2:], [0, 6], "uint8")
+    available = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
+    if int(available[1]) < 12 * 2**20:
+        pytest.skip("saving and loading it needs more free memory")
+    mx.nd.save(tmp_path / "a.npz", array)
+    del array
+    holds(mx.nd.load(tmp_path / "a.npz")[0][size - 3 :], [2, 6, 2], "uint8")
+    (tmp_path / "a.npz").unlink()
 
 
 @pytest.mark.parametrize(

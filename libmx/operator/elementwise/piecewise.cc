@@ -32,7 +32,7 @@ void declare_limits() {
       .epilogue(EpilogueRole::activation);
   broadcasting<3>(
       "_backward_clip", "The gradient, where clipping changed nothing.",
-      [](auto dy, auto x, auto y) { return (x < y) | (x > y) ? 0 : dy; },
+      [](auto dy, auto x, auto y) { return ((x < y) | (x > y)) ? 0 : dy; },
       [](const Grad& g) { return Values{call("_backward_clip", {g.dy, g.in[1], g.in[2]})}; })
       .inputs({"gradient", "data", "output"});
 

@@ -134,9 +134,14 @@ struct Tile {
   Value expand(const Call& c) const {
     const Shape sizes = padded(c.in[0].shape(), reps.size());
     const Shape copies = padded(reps, sizes.size());
-    Shape single;
-    Shape repeated;
+    Shape single = {1};
+    Shape repeated = {1};
+    // Two axes for each would soon be too many, so those that are not repeated join the one before.
     for (int axis = 0; axis < sizes.rank(); ++axis) {
+      if (copies[axis] == 1) {
+        repeated.back() = single.back() = checked_product(single.back(), sizes[axis]);
+        continue;
+      }
       single = join(single, {1, sizes[axis]});
       repeated = join(repeated, {copies[axis], sizes[axis]});
     }

@@ -15,7 +15,7 @@ class Instance {
   /// Chooses the arrays of the next pass, and brings cached constants up to date.
   void attach(std::span<const NDArray> variables, std::span<const NDArray> outputs);
   /// Lets go of those arrays.
-  void detach() { std::ranges::fill(slots_, NDArray()); }
+  void detach();
   /// Queues the forward pass, or one of its ranges.
   void forward();
   void forward_range(size_t index);
@@ -31,6 +31,7 @@ class Instance {
   std::shared_ptr<const Program> program_;
   NDArray arena_;
   std::vector<NDArray> slots_;
+  std::shared_ptr<const std::vector<NDArray>> queued_slots_;  // one copy for all the tasks of a pass
   std::vector<std::shared_ptr<const CachedConstant>> constants_;
   uint64_t profiled_pass_ = 0;
 };

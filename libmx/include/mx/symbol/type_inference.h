@@ -27,6 +27,8 @@ class TypeInference {
   /// then applies the operators' rules until nothing changes. Fails on a contradiction.
   void infer_shapes();
   void infer_dtypes();
+  /// After `infer_shapes`: follows up a shape that has been set since, without going over the rest.
+  void infer_shapes_from(const Node& variable);
 
   /// Infers both, assumes float32 for variables whose dtype stays open, and fails, naming them,
   /// if any shapes stay unknown.
@@ -37,11 +39,15 @@ class TypeInference {
 
  private:
   void apply_until_stable(void (Inference::*rule)());
+  void apply_from(void (Inference::*rule)(), std::span<const int> first_nodes);
+  /// The nodes that read or make each value.
+  const std::vector<SmallVector<int>>& nodes_by_entry();
 
   Symbol symbol_;
   Topology topology_;
   std::vector<TensorType> types_;
   std::multimap<std::string_view, TensorType*> by_name_;  // filled on first use
+  std::vector<SmallVector<int>> touching_;                // likewise
 };
 
 }  // namespace mx
