@@ -29,7 +29,4 @@ struct Event {
   int thread = 0;
 };
 
-/// `source` as a JSON string.
-std::string quoted(std::string_view source);
-
 }  // namespace mx::profiler

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "mx/common/json_text.h"
 #include "mx/common/text.h"
 
 namespace mx::profiler {
@@ -65,7 +66,7 @@ std::string fixed(double value) {
 // A name must neither break its line nor drive the terminal.
 std::string printable(std::string_view name) {
   std::string shown = valid_utf8(name);
-  std::ranges::replace_if(shown, [](unsigned char code) { return code < ' '; }, '?');
+  std::ranges::replace_if(shown, [](unsigned char code) { return code < ' ' || code == '\x7F'; }, '?');
   return shown;
 }
 
@@ -91,10 +92,11 @@ std::string table(const std::string& category, const std::vector<NamedRow>& rows
 }
 
 std::string json_member(const std::string& category, const std::vector<NamedRow>& rows, Section section) {
-  std::string out = text("\n  ", quoted(category), ": {");
+  std::string out = text("\n  ", json_string(category), ": {");
   for (const auto& [name, row] : rows) {
-    out += text(out.ends_with('}') ? "," : "", "\n   ", quoted(name), R"(: {"Count": )", row.count);
-    for (const Cell& cell : cells_of(row, section)) out += text(", ", quoted(cell.key), ": ", cell.value);
+    out += text(out.ends_with('}') ? "," : "", "\n   ", json_string(name), R"(: {"Count": )", row.count);
+    for (const Cell& cell : cells_of(row, section))
+      out += text(", ", json_string(cell.key), ": ", cell.value);
     out += '}';
   }
   return out + '}';
@@ -158,7 +160,7 @@ std::string Statistics::report(Format format, SortKey key, bool is_ascending) {
   std::string out = is_json ? "{" : "Profile Statistics\n";
   for (const auto& [section, title] : {std::pair(Section::time, "Time"), std::pair(Section::memory, "Memory"),
                                        std::pair(Section::counters, "Counters")}) {
-    if (is_json) out += text("\n ", quoted(title), ": {");
+    if (is_json) out += text("\n ", json_string(title), ": {");
     for (const auto& [category, rows] : sections_[section]) {
       if (is_json && out.ends_with('}')) out += ',';
       out += (is_json ? json_member : table)(category, sorted(rows, key, is_ascending), section);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "mx/common/file.h"
+#include "mx/common/json_text.h"
 #include "mx/common/text.h"
 
 namespace mx::profiler {
@@ -17,15 +18,15 @@ std::string microseconds(int64_t nanoseconds) {
 
 std::string record(const Event& event, const char* phase, int64_t time, int process,
                    const std::string& rest) {
-  return text(R"({"name":)", quoted(event.name), R"(,"cat":)", quoted(event.category), R"(,"ph":")", phase,
-              R"(","ts":)", microseconds(time), R"(,"pid":)", process, R"(,"tid":)", event.thread, ",", rest,
-              "},\n");
+  return text(R"({"name":)", json_string(event.name), R"(,"cat":)", json_string(event.category), R"(,"ph":")",
+              phase, R"(","ts":)", microseconds(time), R"(,"pid":)", process, R"(,"tid":)", event.thread, ",",
+              rest, "},\n");
 }
 
 std::string kernel_arguments(const Event& event) {
-  const std::string layer = event.layer.empty() ? "" : text(R"("layer":)", quoted(event.layer), ",");
-  return text(R"("args":{)", layer, R"("kernel":)", quoted(event.detail), R"(,"output_bytes":)", event.value,
-              R"(,"scratch_bytes":)", event.scratch_bytes, "}");
+  const std::string layer = event.layer.empty() ? "" : text(R"("layer":)", json_string(event.layer), ",");
+  return text(R"("args":{)", layer, R"("kernel":)", json_string(event.detail), R"(,"output_bytes":)",
+              event.value, R"(,"scratch_bytes":)", event.scratch_bytes, "}");
 }
 
 std::string records_of(const Event& event, size_t index, int process) {
@@ -40,27 +41,12 @@ std::string records_of(const Event& event, size_t index, int process) {
       const std::string id = text(R"("id2":{"local":")", index, R"("})");
       return at_start("b", id) + record(event, "e", event.start + event.duration, process, id);
     }
-    case Event::Kind::marker: return at_start("i", text(R"("s":)", quoted(event.detail)));
-    default: return at_start("C", text(R"("args":{)", quoted(event.name), ":", event.value, "}"));
+    case Event::Kind::marker: return at_start("i", text(R"("s":)", json_string(event.detail)));
+    default: return at_start("C", text(R"("args":{)", json_string(event.name), ":", event.value, "}"));
   }
 }
 
 }  // namespace
-
-std::string quoted(std::string_view source) {
-  constexpr std::string_view digits = "0123456789abcdef";
-  std::string out = "\"";
-  for (const char letter : valid_utf8(source)) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < ' ') {
-      out += {'\\', 'u', '0', '0', digits[code / 16], digits[code % 16]};
-      continue;
-    }
-    if (letter == '"' || letter == '\\') out += '\\';
-    out += letter;
-  }
-  return out + '"';
-}
 
 std::string_view Trace::keep(std::string_view source) {
   if (source.empty()) return {};

@@ -19,6 +19,17 @@ _LANGUAGES = {
 _FLAGS = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-Wall", "-fPIC", "-fvisibility=hidden")
 
 
+def _source_arguments(source: Path, folder: str) -> list[str | Path]:
+    """Names `source` to a compiler, which takes "-name" for an option and "@name" for a file of options."""
+    source = source.absolute()
+    if not source.name.startswith("@"):
+        return [source]
+    # Even from a full path, GCC hands the bare name on to its own passes.
+    link = Path(tempfile.mkdtemp(dir=folder), f"_{source.name}")
+    link.symlink_to(source)
+    return ["-iquote", source.parent, link]
+
+
 def build(sources: Sequence[Path], output: Path | None = None, flags: Sequence[str] = ()) -> Path:
     for source in sources:
         if source.suffix not in _LANGUAGES:
@@ -35,10 +46,11 @@ def build(sources: Sequence[Path], output: Path | None = None, flags: Sequence[s
 
     compiler = shlex.split(os.environ.get(variable) or default)
     # A process that has loaded the old file would crash if that were overwritten in place.
-    with tempfile.TemporaryDirectory(dir=output.parent) as folder:
+    with tempfile.TemporaryDirectory(dir=output.parent.absolute()) as folder:
         built, exports = Path(folder, "plugin.so"), Path(folder, "exports.map")
         exports.write_text("{ global: mx_plugin; local: *; };\n")
-        compiling = [standard, *_FLAGS, f"-I{PREFIX / 'include'}", *(source.absolute() for source in sources)]
+        named = (word for source in sources for word in _source_arguments(source, folder))
+        compiling = [standard, *_FLAGS, f"-I{PREFIX / 'include'}", *named]
         linking = ["-shared", "-Xlinker", f"--version-script={exports}", "-Wl,--no-undefined", "-o", built]
         # Only a plugin that calls the C ABI depends on libmx, and then on the one that has loaded it.
         libraries = ["-Wl,--as-needed", f"-L{LIBRARY_PATH.parent}", "-lmx", "-lm"]
