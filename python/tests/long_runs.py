@@ -55,7 +55,8 @@ def pooled_convolution(data):
 
 
 def image_shape(index):
-    """Different for each index."""
+    """Different for each index below 97 x 199. Large and small are mixed, so that later ones need no more."""
+    index = index * 7919 % (97 * 199)
     return 1, 2, 3 + index % 97, 3 + index // 97
 
 

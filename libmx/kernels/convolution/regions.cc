@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t chunk_terms = 512;
 // Every size of image has tables of its own. Those of a large network take a few megabytes.
 constexpr size_t cached_bytes = size_t{32} << 20;
+constexpr size_t most_cached_tables = 2048;
 
 /// A Region along one axis.
 struct Run {
@@ -203,7 +204,7 @@ TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stri
 }
 
 size_t TermTables::bytes() const {
-  size_t total = 1024;  // with its key in the cache
+  size_t total = sizeof(*this);
   for (const Region& region : regions.all())
     total += sizeof(region) + (region.taps.capacity() * sizeof(Region::Tap));
   for (const auto* tables : {&of_chunk, &of_last_chunk}) {
@@ -216,7 +217,8 @@ std::shared_ptr<const TermTables> TermTables::of(const PackedConvolution& convol
                                                  int64_t source_stride) {
   using Shared = std::shared_ptr<const TermTables>;
   static auto* const cache = new LruCache<std::pair<int64_t, PackedConvolution>, Shared>(
-      cached_bytes, [](const Shared& tables) { return tables->bytes(); });
+      cached_bytes,
+      [](const Shared& tables) { return std::max(tables->bytes(), cached_bytes / most_cached_tables); });
   return cache->get({source_stride, convolution},
                     [&] { return std::make_shared<const TermTables>(convolution, source_stride); });
 }
