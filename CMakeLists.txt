@@ -3,6 +3,7 @@ project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's 
 
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
 set(MX_SANITIZER "" CACHE STRING "With clang: 'address' (with UBSan, and for fuzzing) or 'thread'")
+option(MX_SANITIZE_WIDE_KERNELS "Also build the AVX2 and AVX-512 kernels with the sanitizer, which takes minutes" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -32,4 +33,7 @@ include(libmx/cmake/install.cmake)
 if(MX_BUILD_TESTS)
   enable_testing()
   add_subdirectory(libmx/tests)
+  if(NOT MX_SANITIZER STREQUAL thread)
+    add_subdirectory(bindings_tests)
+  endif()
 endif()

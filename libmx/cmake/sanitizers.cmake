@@ -6,13 +6,15 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   message(FATAL_ERROR "MX_SANITIZER needs clang: set CC and CXX")
 endif()
 
+# The tests take less time than optimising would, and unrolling the vector kernels takes longest.
+set(CMAKE_CXX_FLAGS_RELEASE -O0)
+set(MX_VECTOR_SANITIZER_FLAGS -O0)
+
 if(MX_SANITIZER STREQUAL address)
-  set(CMAKE_CXX_FLAGS_RELEASE -O1)
   set(runtime_name asan)
   set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize=vptr,function -fno-sanitize-recover=all)
   add_compile_options(-fsanitize=fuzzer-no-link -D_GLIBCXX_ASSERTIONS)
 elseif(MX_SANITIZER STREQUAL thread)
-  set(CMAKE_CXX_FLAGS_RELEASE -O0) # its tests take less time than optimising would
   set(runtime_name tsan)
   set(sanitizer_flags -fsanitize=thread)
 else()
@@ -33,6 +35,13 @@ if(NOT runtime_folder)
   message(FATAL_ERROR "clang's sanitizers are missing. On Debian or Ubuntu: apt-get install libclang-rt-dev")
 endif()
 add_link_options(${sanitizer_flags} -shared-libsan LINKER:-rpath,${runtime_folder})
+
+# The instrumented library is 200 MB, which the default linker takes long over.
+include(CheckLinkerFlag)
+check_linker_flag(CXX -fuse-ld=lld MX_HAS_LLD)
+if(MX_HAS_LLD)
+  add_link_options(-fuse-ld=lld)
+endif()
 
 # These halve the time of a build. Other builds go without, since ccache cannot share them between checkouts.
 set(MX_PRECOMPILED_HEADERS <algorithm> <array> <atomic> <cmath> <deque> <functional> <map> <memory> <mutex>

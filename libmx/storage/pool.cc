@@ -6,6 +6,13 @@
 #include "mx/common/error.h"
 #include "mx/profiler/spans.h"
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, size) static_cast<void>(0)
+#define ASAN_UNPOISON_MEMORY_REGION(address, size) static_cast<void>(0)
+#endif
+
 namespace mx {
 
 // Eight classes to each doubling, so that rounding up wastes at most an eighth.
@@ -36,6 +43,9 @@ void* MemoryPool::allocate(size_t bytes) {
     statistics_.cached_bytes -= sized.block_bytes;
     ++statistics_.cache_hits;
   }
+  // AddressSanitizer must not let a kernel into the rounding, or into a block that waits for reuse.
+  ASAN_POISON_MEMORY_REGION(memory, sized.block_bytes);
+  ASAN_UNPOISON_MEMORY_REGION(memory, bytes);
   ++statistics_.allocations;
   statistics_.used_bytes += sized.block_bytes;
   statistics_.peak_bytes = std::max(statistics_.peak_bytes, statistics_.used_bytes);
@@ -46,6 +56,7 @@ void* MemoryPool::allocate(size_t bytes) {
 void MemoryPool::release(void* memory, size_t bytes) noexcept {
   const std::lock_guard lock(mutex_);
   SizeClass& sized = size_class(bytes);
+  ASAN_POISON_MEMORY_REGION(memory, sized.block_bytes);
   statistics_.used_bytes -= sized.block_bytes;
   profiler::note_memory(statistics_.used_bytes, -static_cast<int64_t>(sized.block_bytes));
   if (sized.block_bytes > cache_limit_) {

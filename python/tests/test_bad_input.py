@@ -1,10 +1,13 @@
 """No shape, value or attribute makes an operator crash or hang: it gives a result or an MXNetError.
 
-Each operator's first case is spoilt in many ways. That runs in a process of its own, with a cap on
-memory, which prints each attempt before making it, so that its last line names a culprit.
+The table's cases are spoilt in many ways; `./dev sanitize` also sees each slip that does not crash. That
+runs in a process of its own, with a cap on memory, which prints each attempt before making it, so that its
+last line names a culprit. Control flow and the decoders have no cases, and are left to the fuzzers.
 """
 
 import contextlib
+import os
+import re
 import resource
 import signal
 import subprocess
@@ -13,82 +16,147 @@ import sys
 import numpy as np
 
 import mx
-from operator_cases import collect
+from operator_cases import Case, collect
 
-ODD_VALUES = (np.nan, np.inf, -1.0, 0.0, 1e30, -(2.0**31))
-ODD_INTEGERS = (0, -1, -7, 7, 2**31 - 1, -(2**63), 2**63 - 1)
+ODD_VALUES = (np.nan, np.inf, -np.inf, -1.0, 0.0, 1000.0, 1e30, 2.0**31, -(2.0**31))
+ODD_INTEGERS = (0, -1, -7, 7, 2**31 - 1, 2**62, -(2**63), 2**63 - 1)
 SECONDS_PER_ATTEMPT = 60
+# What the standard library says when one of its own checks stands in for ours.
+UNEXPLAINED = re.compile(r"std::|vector::|basic_string|map::at|bad optional")
+
+CASES = [*collect("CASES"), Case("reset_arrays", [(2, 3), (2,)])]
 
 
-def spoilt_inputs(values):
+def odd_shapes(value):
+    yield from {"no axes": np.ones((), value.dtype), "extra axis": value[None], "flat": value.ravel()}.items()
+    for axis, size in enumerate(value.shape):
+        for other in {0, 1, size + 1} - {size} if size else ():
+            yield f"size {other} on axis {axis}", value.take(range(other), axis, mode="wrap")
+
+
+def odd_values(value, is_thorough):
+    if value.dtype.kind == "f":
+        numbers = np.array(ODD_VALUES, "float32")
+    else:
+        numbers = np.array(ODD_INTEGERS).astype(value.dtype)
+    for name, order in (("in order", numbers), ("reversed", numbers[::-1])):
+        yield f"odd values {name}", np.resize(order, value.shape)
+    for odd in numbers if is_thorough else ():
+        yield f"all {odd}", np.full_like(value, odd)
+        yield f"last {odd}", np.append(value.ravel()[:-1], odd)[: value.size].reshape(value.shape)
+    if is_thorough:
+        yield "odd integers", np.resize(ODD_INTEGERS[::-1], value.shape)
+
+
+def spoilt_inputs(values, is_thorough):
     for index, value in enumerate(values):
-        variants = {"no axes": np.ones((), value.dtype), "extra axis": value[None], "flat": value.ravel()}
-        for axis in range(value.ndim):
-            for size in (0, 1):
-                variants[f"size {size} on axis {axis}"] = value.take(
-                    range(min(size, value.shape[axis])), axis
-                )
-        if value.dtype == "float32":
-            variants |= {f"all {odd}": np.full_like(value, odd) for odd in ODD_VALUES}
-        for name, variant in variants.items():
+        for name, variant in (*odd_values(value, is_thorough), *(odd_shapes(value) if is_thorough else ())):
             yield f"input {index}: {name}", [*values[:index], variant, *values[index + 1 :]]
     for axis in range(max((value.ndim for value in values), default=0)):
-        yield (
-            f"all empty on axis {axis}",
-            [value.take([], axis) if axis < value.ndim else value for value in values],
-        )
-    for dtype in ("int8", "bool"):
+        for size in (0, 1):
+            cut = [
+                value[(slice(None),) * axis + (slice(size),)] if axis < value.ndim else value
+                for value in values
+            ]
+            yield f"all of size {size} on axis {axis}", cut
+    for dtype in ("int8", "bool", "int64") if is_thorough else ():
         yield f"all {dtype}", [np.nan_to_num(value).clip(-9, 9).astype(dtype) for value in values]
 
 
-def spoilt_attributes(case):
+def spoilt_attributes(case, is_thorough):
     for name, kind, _ in mx._registry.find_operator(case.op).arguments:
         given = case.attributes.get(name)
+        if not is_thorough and given is None:
+            continue
         if kind.startswith(("int", "long")):
             variants = ODD_INTEGERS
         elif kind.startswith(("float", "double")):
             variants = ODD_VALUES
         elif kind.startswith(("Shape", "tuple")):
             length = len(given) if isinstance(given, (tuple, list)) else 2
-            variants = [(), (1,) * 9, *((odd,) * length for odd in ODD_INTEGERS)]
+            odds = ODD_VALUES if "float" in kind or "double" in kind else ODD_INTEGERS
+            variants = [(), (1,) * 9, (1,) * 40, *((odd,) * length for odd in odds)]
         else:
             continue
         for variant in variants:
             yield f"{name}={variant}", {**case.attributes, name: variant}
 
 
-def attempt(case, description, values, attributes):
-    print(case.op, description, flush=True)
-    signal.alarm(SECONDS_PER_ATTEMPT)
-    inputs = [mx.nd.array(value, dtype=value.dtype) for value in values]
+def eagerly(case, inputs, attributes):
     for array, spec in zip(inputs, case.inputs, strict=True):
         if spec.varies:
             array.attach_grad()
-    with contextlib.suppress(mx.MXNetError):
-        with mx.autograd.record(train_mode=case.is_training):
-            outputs = getattr(mx.nd.op, case.op)(*inputs, **attributes)
-        mx.autograd.backward(outputs)
-    with contextlib.suppress(mx.MXNetError):
-        mx.nd.waitall()
+    with mx.autograd.record(train_mode=case.is_training):
+        outputs = getattr(mx.nd.op, case.op)(*inputs, **attributes)
+    mx.autograd.backward(outputs)
 
 
-def sweep(names):
-    resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
-    for case in {
-        case.op: case for case in reversed(collect("CASES")) if not names or case.op in names
-    }.values():
-        for description, values in spoilt_inputs(case.draw()):
-            attempt(case, description, values, case.attributes)
-        for description, attributes in spoilt_attributes(case):
-            attempt(case, description, case.draw(), attributes)
+def compiled(case, inputs, attributes):
+    arrays = {f"input{index}": array for index, array in enumerate(inputs)}
+    symbol = getattr(mx.sym.op, case.op)(*map(mx.sym.var, arrays), name="layer", **attributes)
+    mx.bind(symbol, args=arrays, aux_states=arrays, grad_req="null").forward()
+
+
+def as_sparse(storage):
+    def run(case, inputs, attributes):
+        eagerly(case, [inputs[0].tostype(storage), *inputs[1:]], attributes)
+
+    return run
+
+
+@contextlib.contextmanager
+def explained_failure():
+    try:
+        yield
+    except mx.MXNetError as error:
+        if UNEXPLAINED.search(str(error)):
+            raise
+
+
+def sweep(case, is_thorough):
+    ways = {"eager": eagerly, "compiled": compiled}
+    values = case.draw()
+    if is_thorough and values and values[0].ndim == 2:
+        ways |= {storage: as_sparse(storage) for storage in ("csr", "row_sparse")}
+    attempts = [(name, spoilt, case.attributes) for name, spoilt in spoilt_inputs(values, is_thorough)]
+    attempts += [(name, values, spoilt) for name, spoilt in spoilt_attributes(case, is_thorough)]
+    for description, arrays, attributes in attempts:
+        # A compiled operator has the same kernels, so only its shapes are news.
+        for name, way in ways.items():
+            if way is compiled and "size" not in description:
+                continue
+            print(case.op, case.attributes, name, description, flush=True)
+            signal.alarm(SECONDS_PER_ATTEMPT)
+            with explained_failure():
+                way(case, [mx.nd.array(array, dtype=array.dtype) for array in arrays], attributes)
+            with explained_failure():
+                mx.nd.waitall()
+
+
+def main(names):
+    # A sanitizer reserves far more than this, and its runner caps single blocks instead.
+    if "MX_TEST_LARGEST_BLOCK" not in os.environ:
+        resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+    for name in names:
+        for number, case in enumerate(case for case in CASES if case.op == name):
+            sweep(case, is_thorough=number == 0)
 
 
 def test_spoilt_cases_neither_crash_nor_hang():
-    done = subprocess.run([sys.executable, __file__], capture_output=True, text=True, check=False)
-    attempts = done.stdout.splitlines()
-    assert done.returncode == 0, f"{attempts[-1:]} ended with status {done.returncode}: {done.stderr[-1000:]}"
-    assert len(attempts) > 10_000
+    names, attempts, faults = sorted({case.op for case in CASES}), [], []
+    environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
+    while names:
+        done = subprocess.run(
+            [sys.executable, __file__, *names], capture_output=True, text=True, env=environment
+        )
+        attempts += done.stdout.splitlines()
+        if done.returncode == 0:
+            break
+        faults.append(f"{attempts[-1]} ended with status {done.returncode}:\n{done.stderr[:1500]}")
+        names = names[names.index(attempts[-1].split()[0]) + 1 :]
+    assert not faults, "\n".join(faults)
+    assert len(attempts) > 50_000
 
 
 if __name__ == "__main__":
-    sweep(sys.argv[1:])
+    main(sys.argv[1:])

@@ -1,0 +1,32 @@
+# Programs that give the C ABI bad input and too little memory.
+add_library(test_client OBJECT faults/client.cc faults/allocator.cc)
+target_include_directories(test_client PUBLIC faults)
+target_link_libraries(test_client PUBLIC mx::mx ${CMAKE_DL_LIBS})
+
+add_executable(allocation_failures faults/allocation_failures.cc)
+target_link_libraries(allocation_failures PRIVATE test_client)
+function(mx_add_allocation_tests run)
+  foreach(job IN LISTS ARGN)
+    add_test(NAME allocation_failures_${job}_${run} COMMAND allocation_failures ${job} ${run})
+    set_tests_properties(allocation_failures_${job}_${run} PROPERTIES TIMEOUT 600)
+  endforeach()
+endfunction()
+mx_add_allocation_tests(later eager cached_op executor inference data checkpoint)
+# A first run takes a process for each allocation, which is too slow for files and under a sanitizer.
+if(NOT MX_SANITIZER)
+  mx_add_allocation_tests(first eager cached_op executor inference)
+endif()
+
+# Other builds only compile these, for the linter.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.cc)
+if(MX_SANITIZER STREQUAL address)
+  add_executable(mx_fuzz ${fuzz_sources})
+  target_link_options(mx_fuzz PRIVATE -fsanitize=fuzzer)
+  set_target_properties(mx_fuzz PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+  # For Python to preload.
+  add_library(test_allocator MODULE faults/allocator.cc)
+else()
+  add_library(mx_fuzz OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
+endif()
+target_link_libraries(mx_fuzz PRIVATE test_client ZLIB::ZLIB)
+set_source_files_properties(faults/allocator.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
