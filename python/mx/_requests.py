@@ -16,6 +16,7 @@ class GradReq(IntEnum):
 
     @classmethod
     def of(cls, request: GradReqLike) -> GradReq:
+        """The request for a word such as "write", or for a member."""
         for member in cls:
             if request in (member, member.word):
                 return member
@@ -25,6 +26,7 @@ class GradReq(IntEnum):
 
     @property
     def word(self) -> str:
+        """As MXNet spells it: "null", "write" or "add"."""
         return self.name.lower()
 
 

@@ -23,10 +23,12 @@ HeadGradients = NDArray | Sequence[NDArray | None] | None
 
 
 def is_recording() -> bool:
+    """Whether this thread's operators go on the tape."""
     return bool(result_of(c_bool, lib.MXAutogradIsRecording))
 
 
 def is_training() -> bool:
+    """Whether this thread's operators, such as Dropout, act as in training."""
     return bool(result_of(c_bool, lib.MXAutogradIsTraining))
 
 

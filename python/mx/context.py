@@ -25,6 +25,7 @@ class Context(Scoped):
 
     @property
     def device_type(self) -> str:
+        """The kind of device as a word, such as "cpu"."""
         return self.devtype2str[self.device_typeid]
 
     def empty_cache(self) -> None:
@@ -42,14 +43,17 @@ class Context(Scoped):
 
 
 def cpu(device_id: int = 0) -> Context:
+    """The CPU. Every `device_id` computes on the same cores."""
     return Context("cpu", device_id)
 
 
 def cpu_pinned(device_id: int = 0) -> Context:
+    """Ordinary CPU memory, under MXNet's name for memory that a GPU copies from."""
     return Context("cpu_pinned", device_id)
 
 
 def gpu(device_id: int = 0) -> Context:
+    """Names a GPU. libmx has none, so making an array there is an error."""
     return Context("gpu", device_id)
 
 

@@ -93,6 +93,7 @@ class Executor(Owner):
 
     @property
     def output_dict(self) -> dict[str, NDArray]:
+        """The outputs by name."""
         return dict(zip(_unique(self.symbol.list_outputs(), "output"), self.outputs, strict=True))
 
     def forward(self, is_train: bool = False, **inputs: NDArray | ArrayLike) -> list[NDArray]:

@@ -142,6 +142,8 @@ def _require_axes(initializer: Initializer, name: str, arr: NDArray, least: int)
 @register
 @alias("zeros")
 class Zero(Initializer):
+    """Fills weights with zeros."""
+
     def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[...] = 0
 
@@ -149,6 +151,8 @@ class Zero(Initializer):
 @register
 @alias("ones")
 class One(Initializer):
+    """Fills weights with ones."""
+
     def _init_weight(self, name: str, arr: NDArray) -> None:
         arr[...] = 1
 

@@ -110,14 +110,17 @@ class KVStore(Owner):
 
     @property
     def type(self) -> str:
+        """The kind of store, such as "local" or "dist_sync"."""
         return decode(result_of(c_char_p, lib.MXKVStoreGetType, self.handle))
 
     @property
     def rank(self) -> int:
+        """This process's number in the job, from 0."""
         return int(result_of(c_int, lib.MXKVStoreGetRank, self.handle))
 
     @property
     def num_workers(self) -> int:
+        """The number of processes in the job."""
         return int(result_of(c_int, lib.MXKVStoreGetGroupSize, self.handle))
 
     def init(self, key: Keys, value: Values) -> None:
@@ -200,6 +203,7 @@ class KVStore(Owner):
 
     @staticmethod
     def is_capable(capability: str) -> bool:
+        """True for "optimizer", the only capability there is."""
         if capability.lower() != "optimizer":
             raise ArgumentError(f"there is no capability {capability!r}; there is 'optimizer'")
         return True

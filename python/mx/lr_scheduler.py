@@ -34,6 +34,7 @@ class LRScheduler:
         self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
 
     def get_warmup_lr(self, num_update: int) -> float:
+        """The rate for an update within the warm-up."""
         climbed = num_update / self.warmup_steps if self.warmup_mode == "linear" else 0
         return self.warmup_begin_lr + climbed * (self.warmup_final_lr - self.warmup_begin_lr)
 

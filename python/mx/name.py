@@ -12,6 +12,7 @@ class NameManager(Scoped):
         self._counts: Counter[str] = Counter()
 
     def get(self, name: str | None, hint: str) -> str:
+        """`name` if there is one, or else `hint` with the next free number."""
         if name:
             return name
         self._counts[hint] += 1
@@ -26,6 +27,7 @@ class Prefix(NameManager):
         self._prefix = prefix
 
     def get(self, name: str | None, hint: str) -> str:
+        """The usual name, after the prefix."""
         return self._prefix + super().get(name, hint)
 
 
@@ -33,5 +35,6 @@ _default = NameManager()
 
 
 def current() -> NameManager:
+    """The manager of the innermost `with` block, or the default one."""
     entered: list[NameManager] = NameManager._stack.entries
     return entered[-1] if entered else _default

@@ -61,12 +61,15 @@ class CustomOpProp:
         self.need_top_grad_ = need_top_grad
 
     def list_arguments(self) -> Sequence[str]:
+        """The names of the inputs."""
         return ["data"]
 
     def list_outputs(self) -> Sequence[str]:
+        """The names of the outputs."""
         return ["output"]
 
     def list_auxiliary_states(self) -> Sequence[str]:
+        """The names of the arrays that the operator keeps and may change, without a gradient."""
         return []
 
     def infer_shape(self, in_shape: list[list[int]]) -> Sequence[Any]:

@@ -80,6 +80,7 @@ def pause(profile_process: str = "worker") -> None:
 
 
 def resume(profile_process: str = "worker") -> None:
+    """Record again after `pause`."""
     lib.MXProcessProfilePause(False, *_process(profile_process))
 
 
@@ -140,15 +141,19 @@ class Domain(_Probe):
         super().__init__(name, lib.MXProfileCreateDomain)
 
     def new_task(self, name: str) -> Task:
+        """A `Task` in this domain."""
         return Task(self, name)
 
     def new_frame(self, name: str) -> Frame:
+        """A `Frame` in this domain."""
         return Frame(self, name)
 
     def new_counter(self, name: str, value: int | None = None) -> Counter:
+        """A `Counter` in this domain."""
         return Counter(self, name, value)
 
     def new_marker(self, name: str) -> Marker:
+        """A `Marker` in this domain."""
         return Marker(self, name)
 
 
@@ -191,12 +196,15 @@ class Counter(_Probe):
             self.set_value(value)
 
     def set_value(self, value: int) -> None:
+        """Replace the value."""
         lib.MXProfileSetCounter(self.handle, _int64(value))
 
     def increment(self, delta: int = 1) -> None:
+        """Add to the value."""
         lib.MXProfileAdjustCounter(self.handle, _int64(delta))
 
     def decrement(self, delta: int = 1) -> None:
+        """Subtract from the value."""
         self.increment(-delta)
 
     def __iadd__(self, delta: int) -> Counter:

@@ -19,6 +19,7 @@ class _LibFeature(ctypes.Structure):
 
 
 def feature_list() -> list[Feature]:
+    """Each feature that the library knows of, and whether it is on."""
     features, count = POINTER(_LibFeature)(), ctypes.c_size_t()
     lib.MXLibInfoFeatures(byref(features), byref(count))
     return [Feature(feature.name.decode(), feature.enabled) for feature in features[: count.value]]
@@ -31,6 +32,7 @@ class Features(dict[str, Feature]):
         super().__init__((feature.name, feature) for feature in feature_list())
 
     def is_enabled(self, feature_name: str) -> bool:
+        """Whether the library has this feature. An unknown name is an error."""
         if feature_name.upper() not in self:
             raise ArgumentError(f"there is no feature {feature_name}; the features are {', '.join(self)}")
         return self[feature_name.upper()].enabled

@@ -8,6 +8,7 @@ from ._abi import lib, result_of
 
 
 def is_np_shape() -> bool:
+    """Whether a size of 0 means an empty axis, and the shape `()` a scalar."""
     return bool(result_of(c_int, lib.MXIsNumpyShape))
 
 

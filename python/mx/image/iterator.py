@@ -160,16 +160,20 @@ class ImageIter(DataIter):
         return DataBatch([data], [array(labels, dtype=self.dtype)], pad)
 
     def check_data_shape(self, data_shape: Sequence[int]) -> None:
+        """Raise unless the shape is (1 or 3, height, width)."""
         if len(data_shape) != 3 or data_shape[0] not in (1, 3):
             raise ArgumentError(f"data_shape must be (1 or 3, height, width), not {data_shape}")
 
     def imdecode(self, s: bytes) -> NDArray:
+        """Decode an image, in colour or grey as `data_shape` asks."""
         return imdecode(s, flag=int(self.data_shape[0] == 3))
 
     def read_image(self, fname: FilePath) -> bytes:
+        """The bytes of a file under `path_root`."""
         return Path(self.path_root or "", fname).read_bytes()
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
+        """Apply each augmenter in turn."""
         for augmenter in self.auglist:
             data = augmenter(data)
         return data

@@ -69,14 +69,17 @@ class EvalMetric:
         raise NotImplementedError(f"{type(self).__name__} must define update")
 
     def update_dict(self, label: Mapping[str, NDArray], pred: Mapping[str, NDArray]) -> None:
+        """Like `update`, on the arrays that `label_names` and `output_names` choose."""
         self.update(_chosen(label, self.label_names), _chosen(pred, self.output_names))
 
     def reset(self) -> None:
+        """Forget all examples."""
         self.sum_metric: Any = 0.0
         self.global_sum_metric: Any = 0.0
         self.num_inst = self.global_num_inst = 0
 
     def reset_local(self) -> None:
+        """Forget the examples behind `get`, and keep those behind `get_global`."""
         self.sum_metric, self.num_inst = 0.0, 0
 
     def get(self) -> tuple[Any, Any]:
@@ -84,15 +87,18 @@ class EvalMetric:
         return self.name, self._score(self.sum_metric, self.num_inst) if self.num_inst else math.nan
 
     def get_global(self) -> tuple[Any, Any]:
+        """Like `get`, over all examples since `reset`."""
         if not self._has_global_stats:
             return self.get()
         count = self.global_num_inst
         return self.name, self._score(self.global_sum_metric, count) if count else math.nan
 
     def get_name_value(self) -> list[tuple[str, Any]]:
+        """The result of `get` as pairs of name and score."""
         return list(zip(*map(as_list, self.get()), strict=True))
 
     def get_global_name_value(self) -> list[tuple[str, Any]]:
+        """The result of `get_global` as pairs of name and score."""
         return list(zip(*map(as_list, self.get_global()), strict=True))
 
     def get_config(self) -> dict[str, Any]:
@@ -159,9 +165,11 @@ class CompositeEvalMetric(EvalMetric):
         self.metrics += map(create, metrics or ())
 
     def add(self, metric: Any) -> None:
+        """Append a metric, given as anything that `create` takes."""
         self.metrics.append(create(metric))
 
     def get_metric(self, index: int) -> EvalMetric:
+        """The metric at this place."""
         return self.metrics[index]
 
     def update(self, labels: Arrays, preds: Arrays) -> None:

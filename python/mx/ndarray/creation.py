@@ -71,12 +71,14 @@ def zeros(
     out: NDArray | None = None,
     stype: str | None = None,
 ) -> NDArray:
+    """An array of zeros, float32 and dense by default."""
     return full(shape, 0, ctx, dtype, empty(shape, ctx, dtype, stype) if out is None else out)
 
 
 def ones(
     shape: ShapeLike, ctx: Context | None = None, dtype: DTypeLike | None = None, out: NDArray | None = None
 ) -> NDArray:
+    """An array of ones, float32 by default."""
     return full(shape, 1, ctx, dtype, out)
 
 

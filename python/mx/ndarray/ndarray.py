@@ -122,16 +122,19 @@ class NDArray(Operand):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         rank, sizes = c_int(), POINTER(c_int64)()
         lib.MXNDArrayGetShapeEx64(self.handle, byref(rank), byref(sizes))
         return tuple(sizes[: max(rank.value, 0)])
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
@@ -141,6 +144,7 @@ class NDArray(Operand):
 
     @property
     def context(self) -> Context:
+        """The device that holds the values."""
         device_type, device_id = c_int(), c_int()
         lib.MXNDArrayGetContext(self.handle, byref(device_type), byref(device_id))
         return Context(Context.devtype2str.get(device_type.value, "cpu"), device_id.value)
@@ -158,6 +162,7 @@ class NDArray(Operand):
 
     @property
     def T(self) -> NDArray:
+        """A copy with the axes reversed; the array itself if it has fewer than two."""
         return self if self.ndim < 2 else self.transpose()
 
     def wait_to_read(self) -> None:
@@ -183,9 +188,11 @@ class NDArray(Operand):
         return self.asscalar().item()
 
     def tolist(self) -> Any:
+        """Wait for the values, and return them as nested lists."""
         return self._readable().tolist()
 
     def astype(self, dtype: DTypeLike, copy: bool = True) -> NDArray:
+        """A copy in another dtype. With `copy=False`, the array itself if it has that dtype."""
         if not copy and dtype_code(dtype) == dtype_code(self.dtype):
             return self
         result: NDArray = op.Cast(self, dtype=dtype_name(dtype))
@@ -198,9 +205,11 @@ class NDArray(Operand):
         return result
 
     def copy(self) -> NDArray:
+        """A new array with the same values."""
         return self.copyto(self.context)
 
     def as_in_context(self, context: Context) -> NDArray:
+        """The array itself if it is in that context, or else a copy there."""
         return self if context == self.context else self.copyto(context)
 
     def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:

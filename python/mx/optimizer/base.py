@@ -77,9 +77,11 @@ class Optimizer:
 
     @property
     def learning_rate(self) -> float:
+        """The current rate, from the schedule if there is one."""
         return self.lr if self.lr_scheduler is None else self.lr_scheduler(self.num_update)
 
     def set_learning_rate(self, lr: float) -> None:
+        """Change the rate. With a schedule, this is an error."""
         if self.lr_scheduler is not None:
             raise ArgumentError("the rate of this optimizer comes from its lr_scheduler, and cannot be set")
         self.lr = lr

@@ -92,4 +92,5 @@ class Updater:
 
 
 def get_updater(optimizer: Optimizer) -> Updater:
+    """A function of key, gradient and weight that applies `optimizer` and keeps its states."""
     return Updater(optimizer)

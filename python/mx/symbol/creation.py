@@ -62,6 +62,7 @@ def load(fname: FilePath) -> Symbol:
 
 
 def load_json(json_str: str) -> Symbol:
+    """A symbol from the text of a `-symbol.json` file."""
     return Symbol(new_handle(lib.MXSymbolCreateFromJSON, encode(json_str)))
 
 
@@ -72,11 +73,13 @@ def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> 
 
 
 def ones(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    """A node that gives an array of ones."""
     result: Symbol = op._ones(shape=shape, dtype=dtype, **keywords)
     return result
 
 
 def full(shape: ShapeLike, val: float, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
+    """A node that gives an array filled with `val`."""
     result: Symbol = op._full(shape=shape, value=float(val), dtype=dtype, **keywords)
     return result
 

@@ -78,6 +78,7 @@ class Symbol(Operand):
         return self._optional_text(lib.MXSymbolGetName)
 
     def attr(self, key: str) -> str | None:
+        """The text of one attribute, or None."""
         return self._optional_text(lib.MXSymbolGetAttr, encode(key))
 
     def list_attr(self) -> dict[str, str]:
@@ -93,9 +94,11 @@ class Symbol(Operand):
         return by_node
 
     def list_arguments(self) -> list[str]:
+        """The names of the data and parameters, in the order in which `bind` takes them."""
         return names_from(lib.MXSymbolListArguments, self.handle)
 
     def list_auxiliary_states(self) -> list[str]:
+        """The names of the states that operators update themselves, such as BatchNorm's statistics."""
         return names_from(lib.MXSymbolListAuxiliaryStates, self.handle)
 
     def list_inputs(self) -> list[str]:
@@ -103,6 +106,7 @@ class Symbol(Operand):
         return names_from(lib.NNSymbolListInputNames, self.handle, 0)
 
     def list_outputs(self) -> list[str]:
+        """The names of the outputs."""
         return names_from(lib.MXSymbolListOutputs, self.handle)
 
     def get_internals(self) -> Symbol:
@@ -174,6 +178,7 @@ class Symbol(Operand):
         return self.bind(ctx, arguments).forward()
 
     def tojson(self, remove_amp_cast: bool = True) -> str:
+        """The text that `save` writes."""
         saved = self._for_saving(remove_amp_cast)
         return decode(result_of(c_char_p, lib.MXSymbolSaveToJSON, saved.handle))
 
@@ -183,17 +188,21 @@ class Symbol(Operand):
         lib.MXSymbolSaveToFile(saved.handle, encode_path(fname))
 
     def debug_str(self) -> str:
+        """The nodes as text, for reading."""
         return decode(result_of(c_char_p, lib.MXSymbolPrint, self.handle))
 
     def reshape(self, *arguments: Any, **keywords: Any) -> Symbol:
+        """Apply the operator `Reshape`."""
         result: Symbol = op.reshape(self, *arguments, **keywords)
         return result
 
     def tostype(self, stype: str) -> Symbol:
+        """Convert to another storage type."""
         result: Symbol = op.cast_storage(self, stype=stype)
         return result
 
     def astype(self, dtype: DTypeLike) -> Symbol:
+        """Convert to another dtype."""
         result: Symbol = op.cast(self, dtype=dtype)
         return result
 
