@@ -21,7 +21,7 @@ class Flavour(NamedTuple):
     is_method: bool = False
 
 
-class _Parameter(NamedTuple):
+class Parameter(NamedTuple):
     name: str
     annotation: str
     #: None if it is required.
@@ -67,13 +67,13 @@ def _default_of(description: str, annotation: str) -> str:
     return repr(tuple(value) if isinstance(value, list) else value)
 
 
-def _attribute(operator: Operator, name: str, description: str) -> _Parameter:
+def _attribute(operator: Operator, name: str, description: str) -> Parameter:
     annotation = "Context | str | None" if name == "ctx" else _type_of(description)[0]
     if description.endswith("required") and name != operator.counter:
-        return _Parameter(name, annotation + " | None" * ("None" in description), None)
+        return Parameter(name, annotation + " | None" * ("None" in description), None)
     default = _default_of(description, annotation)
     takes_none = "None" in description or annotation == "DTypeLike"
-    return _Parameter(name, annotation + " | None" * (takes_none and "None" not in annotation), default)
+    return Parameter(name, annotation + " | None" * (takes_none and "None" not in annotation), default)
 
 
 @functools.cache
@@ -94,15 +94,15 @@ def _output_counts(operator: Operator) -> set[int]:
     return counts
 
 
-def _listed_parameters(operator: Operator, flavour: Flavour) -> list[_Parameter]:
+def listed_parameters(operator: Operator, flavour: Flavour) -> list[Parameter]:
     """In the order in which a call takes them."""
-    inputs = [_Parameter(name, f"{flavour.operand} | None", "None") for name in operator.inputs]
+    inputs = [Parameter(name, f"{flavour.operand} | None", "None") for name in operator.inputs]
     if inputs and flavour.needs_first_input:
-        inputs[0] = _Parameter(inputs[0].name, flavour.operand, None)
+        inputs[0] = Parameter(inputs[0].name, flavour.operand, None)
     if flavour.is_method:
-        inputs[0] = _Parameter("self", flavour.operand, None)
+        inputs[0] = Parameter("self", flavour.operand, None)
     if operator.is_variadic:
-        inputs = [_Parameter(f"*{operator.inputs[0]}", flavour.operand, None)]
+        inputs = [Parameter(f"*{operator.inputs[0]}", flavour.operand, None)]
     attributes = [
         _attribute(operator, name, description)
         for name, description, _ in operator.arguments
@@ -113,7 +113,7 @@ def _listed_parameters(operator: Operator, flavour: Flavour) -> list[_Parameter]
 
 def signatures_of(operator: Operator, flavour: Flavour) -> list[str]:
     """Each is "(PARAMETERS) -> RESULT". It takes two where a required parameter follows an optional one."""
-    parameters, counts = _listed_parameters(operator, flavour), _output_counts(operator)
+    parameters, counts = listed_parameters(operator, flavour), _output_counts(operator)
     names = {parameter.name for parameter in parameters}
     keywords = [text for text in flavour.keywords if text.partition(":")[0] not in names]
     if not counts:
@@ -123,7 +123,7 @@ def signatures_of(operator: Operator, flavour: Flavour) -> list[str]:
     # A Symbol holds any number of outputs, but several arrays come as a list.
     result = flavour.operand if counts == {1} or flavour.operand == "Symbol" else "Any"
 
-    def signature(in_order: list[_Parameter], by_name: list[_Parameter]) -> str:
+    def signature(in_order: list[Parameter], by_name: list[Parameter]) -> str:
         star = [] if operator.is_variadic else ["*"]
         return f"({', '.join(map(str, [*in_order, *star, *by_name, *keywords]))}) -> {result}"
 
