@@ -55,9 +55,11 @@ class MXRecordIO:
 
     @property
     def is_open(self) -> bool:
+        """Whether it can be read or written."""
         return self._file is not None
 
     def open(self) -> None:
+        """Open the file at its start; the constructor has done so."""
         self._file = (_Writer if self.writable else _Reader)(self.uri)
 
     def close(self) -> None:

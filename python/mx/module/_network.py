@@ -85,32 +85,39 @@ class Network(BaseModule):
 
     @property
     def symbol(self) -> Symbol:
+        """The network."""
         return self._symbol
 
     @property
     def data_names(self) -> list[str]:
+        """The inputs that a batch gives as data."""
         return self._data_names
 
     @property
     def label_names(self) -> list[str]:
+        """The inputs that a batch gives as labels."""
         return self._label_names
 
     @property
     def output_names(self) -> list[str]:
+        """The names of the network's outputs."""
         return (self._executor.symbol if self.binded else self._symbol).list_outputs()
 
     @property
     def data_shapes(self) -> list[DataDesc]:
+        """The data as it is bound."""
         self._require_bound()
         return self._data
 
     @property
     def label_shapes(self) -> list[DataDesc] | None:
+        """The labels as they are bound."""
         self._require_bound()
         return self._labels or None
 
     @property
     def output_shapes(self) -> list[tuple[str, tuple[int, ...]]]:
+        """Pairs of name and shape."""
         return [(name, each.shape) for name, each in zip(self.output_names, self.get_outputs(), strict=True)]
 
     def reshape(self, data_shapes: Shapes, label_shapes: Shapes | None = None) -> None:
@@ -146,6 +153,7 @@ class Network(BaseModule):
         self._executor.backward(out_grads)
 
     def forward_backward(self, data_batch: DataBatch) -> None:
+        """Both passes of a training step, without the update."""
         self.forward(data_batch, is_train=True)
         self.backward()
 
@@ -155,6 +163,7 @@ class Network(BaseModule):
         return _by_device(self._executor.outputs, merge_multi_context)
 
     def get_input_grads(self, merge_multi_context: bool = True) -> list[Any]:
+        """The gradients of the data, for a module that is bound with `inputs_need_grad`."""
         if not (self.binded and self.inputs_need_grad):
             raise ArgumentError("get_input_grads needs a module that is bound with inputs_need_grad=True")
         return _by_device([self._executor.grad_dict[name] for name in self._data_names], merge_multi_context)

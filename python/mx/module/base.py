@@ -38,18 +38,23 @@ def _without_padding(arrays: Sequence[NDArray], batch: DataBatch, source: Any) -
 
 
 class BaseModule(ABC):
+    """What every module can do with a forward pass: scoring and predicting."""
+
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
 
     @property
     @abstractmethod
-    def output_names(self) -> list[str]: ...
+    def output_names(self) -> list[str]:
+        """The names of the outputs."""
 
     @abstractmethod
-    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None: ...
+    def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
+        """Compute the outputs for a batch."""
 
     @abstractmethod
-    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]: ...
+    def get_outputs(self, merge_multi_context: bool = True) -> list[Any]:
+        """The outputs of the last forward pass."""
 
     @abstractmethod
     def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]: ...

@@ -67,6 +67,7 @@ class Module(Network):
 
     @property
     def optimizer_initialized(self) -> bool:
+        """Whether `init_optimizer` has been called."""
         return self._trainer is not None
 
     def bind(
@@ -160,9 +161,11 @@ class Module(Network):
         return arguments, states
 
     def save_params(self, fname: FilePath) -> None:
+        """Write the parameters and auxiliary states, as in a checkpoint."""
         model._write_params(fname, *self.get_params())
 
     def load_params(self, fname: FilePath) -> None:
+        """Read what `save_params` has written."""
         self.set_params(*model._read_params(fname))
 
     def init_optimizer(
@@ -210,9 +213,11 @@ class Module(Network):
         self._require_trainer().step(used=self._executor.arg_dict)
 
     def save_optimizer_states(self, fname: FilePath) -> None:
+        """Write what the optimizer needs in order to go on, such as momenta."""
         self._require_trainer().save_states(fname)
 
     def load_optimizer_states(self, fname: FilePath) -> None:
+        """Read what `save_optimizer_states` has written. Call `init_optimizer` first."""
         self._require_trainer().load_states(fname)
 
     def save_checkpoint(
@@ -228,6 +233,7 @@ class Module(Network):
         )
 
     def install_monitor(self, mon: Any) -> None:
+        """Let a Monitor see the outputs of each layer."""
         self._require_bound()
         mon.install(self._executor)
 
