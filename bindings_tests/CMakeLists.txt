@@ -12,6 +12,7 @@ function(mx_add_allocation_tests run)
   endforeach()
 endfunction()
 mx_add_allocation_tests(later eager cached_op executor inference data checkpoint)
+set_tests_properties(allocation_failures_inference_later allocation_failures_checkpoint_later PROPERTIES LABELS slow)
 # A first run takes a process for each allocation, which is too slow for files and under a sanitizer.
 if(NOT MX_SANITIZER)
   mx_add_allocation_tests(first eager cached_op executor inference)

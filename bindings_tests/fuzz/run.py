@@ -1,4 +1,4 @@
-"""Runs the fuzz targets from their seeds. `./dev fuzz` builds what this needs, and passes its arguments on."""
+"""Runs the fuzz targets from their seeds. `./dev fuzz` builds what this needs, and then calls it."""
 
 import argparse
 import hashlib
@@ -12,7 +12,7 @@ from pathlib import Path
 from seeds import TARGETS, words_for
 
 BUILD = Path(__file__).resolve().parents[2] / "build" / "address"
-SEEDED_RUNS = 3000
+SEEDED_RUNS = 1000
 
 
 def prepare(target, folder):

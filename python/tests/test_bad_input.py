@@ -21,6 +21,8 @@ from operator_cases import Case, collect
 ODD_VALUES = (np.nan, np.inf, -np.inf, -1.0, 0.0, 1000.0, 1e30, 2.0**31, -(2.0**31))
 ODD_INTEGERS = (0, -1, -7, 7, 2**31 - 1, 2**62, -(2**63), 2**63 - 1)
 SECONDS_PER_ATTEMPT = 60
+# All attempts take minutes under a sanitizer, so its short run makes only every nth.
+STRIDE = int(os.environ.get("MX_TEST_SWEEP_STRIDE", 1))
 # What the standard library says when one of its own checks stands in for ours.
 UNEXPLAINED = re.compile(r"std::|vector::|basic_string|map::at|bad optional")
 
@@ -113,14 +115,16 @@ def explained_failure():
             raise
 
 
-def sweep(case, is_thorough):
+def sweep(case, number):
+    """`number` counts the cases of one operator."""
+    is_thorough = number == 0
     ways = {"eager": eagerly, "compiled": compiled}
     values = case.draw()
     if is_thorough and values and values[0].ndim == 2:
         ways |= {storage: as_sparse(storage) for storage in ("csr", "row_sparse")}
     attempts = [(name, spoilt, case.attributes) for name, spoilt in spoilt_inputs(values, is_thorough)]
     attempts += [(name, values, spoilt) for name, spoilt in spoilt_attributes(case, is_thorough)]
-    for description, arrays, attributes in attempts:
+    for description, arrays, attributes in attempts[number % STRIDE :: STRIDE]:
         # A compiled operator has the same kernels, so only its shapes are news.
         for name, way in ways.items():
             if way is compiled and "size" not in description:
@@ -139,7 +143,7 @@ def main(names):
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
     for name in names:
         for number, case in enumerate(case for case in CASES if case.op == name):
-            sweep(case, is_thorough=number == 0)
+            sweep(case, number)
 
 
 def test_spoilt_cases_neither_crash_nor_hang():
@@ -155,7 +159,7 @@ def test_spoilt_cases_neither_crash_nor_hang():
         faults.append(f"{attempts[-1]} ended with status {done.returncode}:\n{done.stderr[:1500]}")
         names = names[names.index(attempts[-1].split()[0]) + 1 :]
     assert not faults, "\n".join(faults)
-    assert len(attempts) > 50_000
+    assert len(attempts) > 50_000 / STRIDE
 
 
 if __name__ == "__main__":
