@@ -120,12 +120,6 @@ int64_t checked_product(int64_t a, int64_t b) {
   return result;
 }
 
-int64_t checked_sum(int64_t a, int64_t b) {
-  int64_t result = 0;
-  require(!__builtin_add_overflow(a, b, &result), "the size ", a, " + ", b, " is larger than 2^63");
-  return result;
-}
-
 void append_text(std::string& out, const Dims& dims) { append_tuple(out, dims); }
 
 void append_text(std::string& out, const Shape& shape) {

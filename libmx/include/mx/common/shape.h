@@ -91,9 +91,6 @@ inline Dims channels_first_order(int rank) { return inverse_order(channels_last_
 /// `a * b`; fails where the product overflows.
 int64_t checked_product(int64_t a, int64_t b);
 
-/// `a + b`; fails where the sum overflows.
-int64_t checked_sum(int64_t a, int64_t b);
-
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 
 void append_text(std::string& out, const Dims& dims);

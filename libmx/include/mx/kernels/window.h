@@ -33,13 +33,6 @@ struct SlidingWindow {
   int64_t output_pixels() const { return batch * axes[0].output * axes[1].output * axes[2].output; }
   int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
 
-  /// One member of each axis in use.
-  Dims along_axes(int64_t WindowAxis::* member) const {
-    Dims values;
-    for (int axis = 3 - rank; axis < 3; ++axis) values.push_back(axes[axis].*member);
-    return values;
-  }
-
   /// The image of an output pixel, and its position on each axis.
   std::array<int64_t, 4> locate(int64_t output_pixel) const {
     const int64_t row = output_pixel / axes[2].output;
