@@ -8,7 +8,6 @@ target_compile_options(mx_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers
   # Vector loops need the first two. Integer arithmetic on users' values wraps.
   -fno-trapping-math -fno-math-errno -fwrapv -ftree-vectorize -fopenmp-simd)
-target_precompile_headers(mx_settings INTERFACE ${MX_PRECOMPILED_HEADERS})
 
 # Fails if one of the files includes a header of a module that is not in `allowed`, or leaves its folder.
 function(mx_check_includes module allowed)
@@ -52,7 +51,6 @@ endfunction()
 
 mx_add_vector_kernels(baseline table.cc)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND (NOT MX_SANITIZER OR MX_SANITIZE_WIDE_KERNELS))
-  set_source_files_properties(kernels/vector_kernels.cc PROPERTIES COMPILE_DEFINITIONS MX_HAS_WIDE_KERNELS)
   set(avx512 -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq)
   mx_add_vector_kernels(avx2 table.cc -mfma -mavx2)
   mx_add_vector_kernels(avx512 table.cc ${avx512})
@@ -60,12 +58,11 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND (NOT MX_SANITIZER OR MX_SAN
 endif()
 
 if(MX_SANITIZER)
-  target_precompile_headers(mx_operator PRIVATE include/mx/operator/declare.h)
-endif()
-if(MX_SANITIZER STREQUAL address)
-  # The fuzzers spend their time in these.
-  foreach(module common ndarray symbol io)
-    target_compile_options(mx_${module} PRIVATE -O1)
+  target_precompile_headers(mx_common PRIVATE ${MX_PRECOMPILED_HEADERS})
+  target_precompile_headers(mx_operator PRIVATE ${MX_PRECOMPILED_HEADERS} include/mx/operator/declare.h)
+  list(REMOVE_ITEM modules common operator)
+  foreach(module IN LISTS modules)
+    target_precompile_headers(mx_${module} REUSE_FROM mx_common)
   endforeach()
 endif()
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")

@@ -9,6 +9,9 @@ endif()
 # The tests take less time than optimising would, and unrolling the vector kernels takes longest.
 set(CMAKE_CXX_FLAGS_RELEASE -O0)
 set(MX_VECTOR_SANITIZER_FLAGS -O0)
+if(NOT MX_SANITIZE_WIDE_KERNELS)
+  add_compile_definitions(MX_PORTABLE_KERNELS_ONLY)
+endif()
 
 if(MX_SANITIZER STREQUAL address)
   set(runtime_name asan)
@@ -20,7 +23,8 @@ elseif(MX_SANITIZER STREQUAL thread)
 else()
   message(FATAL_ERROR "MX_SANITIZER is '${MX_SANITIZER}'; it must be address or thread")
 endif()
-add_compile_options(${sanitizer_flags} -gline-tables-only -fno-omit-frame-pointer -Wno-pass-failed)
+add_compile_options(${sanitizer_flags} -gline-tables-only -fno-omit-frame-pointer -Wno-pass-failed
+  -Wno-deprecated-declarations) # libstdc++ 12 uses what it deprecates
 
 # One shared runtime serves the library, the tests, and a Python that preloads it.
 foreach(name libclang_rt.${runtime_name}.so libclang_rt.${runtime_name}-${CMAKE_SYSTEM_PROCESSOR}.so)
