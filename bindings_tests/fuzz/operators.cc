@@ -40,7 +40,7 @@ void run_operator(std::string_view input) {
   Handles inputs;
   for (const std::string_view line : lines) {
     if (line.starts_with("array ")) inputs.push_back(read_array(line));
-    if (line.starts_with("array float") && !line.ends_with(" ")) attach_gradient(inputs.back());
+    if (line.starts_with("array float") && !line.ends_with(' ')) attach_gradient(inputs.back());
   }
   Handles outputs;
   {

@@ -12,6 +12,7 @@ import numpy as np
 import scipy.sparse
 
 import mx
+from internal_cases import internal_cases
 from operator_cases import collect
 from pictures import encoded, picture, with_orientation, write_records
 from random_graphs import random_graph
@@ -66,7 +67,7 @@ def safetensors():
 
 
 def small_cases():
-    for case in collect("CASES"):
+    for case in [*collect("CASES"), *internal_cases()]:
         values = case.draw()
         if all(value.size <= 4096 for value in values):
             yield case, values

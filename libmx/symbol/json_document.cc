@@ -61,6 +61,7 @@ JsonDocument::JsonDocument(std::string_view source) : JsonDocument() {
           source.size() - buffer.rest().size());
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): iterators throw only if they are misused
 JsonDocument::~JsonDocument() { dismantle(root_); }
 
 }  // namespace mx

@@ -16,6 +16,7 @@ import sys
 import numpy as np
 
 import mx
+from internal_cases import internal_cases, is_internal, works
 from operator_cases import Case, collect
 
 ODD_VALUES = (np.nan, np.inf, -np.inf, -1.0, 0.0, 1000.0, 1e30, 2.0**31, -(2.0**31))
@@ -26,7 +27,7 @@ STRIDE = int(os.environ.get("MX_TEST_SWEEP_STRIDE", 1))
 # What the standard library says when one of its own checks stands in for ours.
 UNEXPLAINED = re.compile(r"std::|vector::|basic_string|map::at|bad optional")
 
-CASES = [*collect("CASES"), Case("reset_arrays", [(2, 3), (2,)])]
+CASES = [*collect("CASES"), Case("reset_arrays", [(2, 3), (2,)]), *internal_cases()]
 
 
 def odd_shapes(value):
@@ -144,6 +145,14 @@ def main(names):
     for name in names:
         for number, case in enumerate(case for case in CASES if case.op == name):
             sweep(case, number)
+
+
+def test_internal_operators_have_working_cases():
+    internal = [case for case in CASES if is_internal(case.op)]
+    assert [case.op for case in internal if not works(case)] == []
+    # These take a subgraph or a file, and no arrays to spoil.
+    covered = {case.op for case in internal} | {"_internal_call", "_internal_image_snapshot"}
+    assert covered == set(filter(is_internal, mx._registry.operator_names()))
 
 
 def test_spoilt_cases_neither_crash_nor_hang():

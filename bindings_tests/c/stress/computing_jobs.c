@@ -1,5 +1,3 @@
-#include <stdatomic.h>
-
 #include "jobs.h"
 
 /* LARGE elements are work for the whole team. A CachedOp keeps fewer programs than BATCH_SIZES. */
@@ -12,7 +10,7 @@ static PredictorHandle predictor;
 static char* params;
 static int params_size;
 static long guarded_by_turn;
-static _Atomic(NDArrayHandle) handed_over;
+static NDArrayHandle handed_over;
 
 static float score_of(float input) { return input * WIDTH * 0.5F + 1; }
 
@@ -179,7 +177,7 @@ static void free_elsewhere(int round) {
   record(1);
   NDArrayHandle made = invoke("exp", 1, &variable, NO_SETTINGS);
   record(0);
-  OK(MXNDArrayFree(atomic_exchange(&handed_over, made)));
+  OK(MXNDArrayFree(__atomic_exchange_n(&handed_over, made, __ATOMIC_SEQ_CST)));
 }
 
 const Job computing_jobs[] = {{"engine", engine},
