@@ -103,12 +103,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     target->run(input);
   } catch (const client::Refusal& refusal) {
     const auto has = [](std::string_view text, const char* part) { return text.find(part) != text.npos; };
-    client::expect(target->has_settings || !has(refusal.what(), "out of memory"),
+    // A message may quote the input.
+    const auto says = [&](const char* phrase) { return has(refusal.what(), phrase) && !has(input, phrase); };
+    client::expect(target->has_settings || !says("out of memory"),
                    "sizes in a file are checked before they are used");
     for (const char* phrase :
          {"std::", "vector::", "basic_string", "map::at", "bad optional", "json.exception"}) {
-      client::expect(!has(refusal.what(), phrase) || has(input, phrase),
-                     std::string("the message is the library's own: ") + refusal.what());
+      client::expect(!says(phrase), std::string("the message is the library's own: ") + refusal.what());
     }
   }
   client::expect(client::settle() == 0, "no array outlives its handles");
