@@ -4,9 +4,10 @@ import argparse
 import hashlib
 import os
 import re
-import resource
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from seeds import TARGETS, words_for
@@ -15,7 +16,12 @@ BUILD = Path(__file__).resolve().parents[2] / "build" / "address"
 SEEDED_RUNS = 1000
 
 
-def prepare(target, folder):
+def folder_of(target):
+    return BUILD / "fuzz" / target.__name__
+
+
+def prepare(target):
+    folder = folder_of(target)
     for name in ("seeds", "corpus", "work"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     for seed in target():
@@ -26,8 +32,7 @@ def prepare(target, folder):
 
 def fuzz(target, seconds):
     """Tells whether the target has found nothing."""
-    folder = BUILD / "fuzz" / target.__name__
-    prepare(target, folder)
+    folder = folder_of(target)
     command = [BUILD / "lib" / "mx_fuzz", f"--target={target.__name__}", f"-dict={folder / 'words'}"]
     command += [
         f"-artifact_prefix={folder}/",
@@ -43,18 +48,18 @@ def fuzz(target, seconds):
         runs = len(list((folder / "seeds").iterdir())) + SEEDED_RUNS
         command += ["-seed=1", f"-runs={runs}", f"-seed_inputs=@{folder / 'list'}"]
         (folder / "list").write_text(",".join(map(str, sorted((folder / "seeds").iterdir()))))
-    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    start = time.monotonic()
     # clang links the C++ library ahead of the sanitizer, which does no harm: the program has its own `new`.
     environment = os.environ | {"ASAN_OPTIONS": "verify_asan_link_order=0", "OMP_NUM_THREADS": "1"}
     done = subprocess.run(
         command, cwd=folder / "work", env=environment, stderr=subprocess.PIPE, text=True, errors="replace"
     )
-    spent = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+    spent = time.monotonic() - start
     if done.returncode != 0:
         print(done.stderr[-8000:], f"{target.__name__}: FAILED", sep="\n", flush=True)
         return False
     inputs = int(re.search(r"executed_units: (\d+)", done.stderr)[1])
-    print(f"{target.__name__}: no fault in {inputs:,} inputs and {spent:.0f} CPU seconds", flush=True)
+    print(f"{target.__name__}: no fault in {inputs:,} inputs and {spent:.0f} seconds", flush=True)
     return True
 
 
@@ -68,7 +73,12 @@ def main():
     options = parser.parse_args()
     if unknown := set(options.targets) - set(by_name):
         parser.error(f"there is no target {unknown.pop()}")
-    results = [fuzz(by_name[name], options.seconds) for name in options.targets or by_name]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        runs = []
+        for name in options.targets or by_name:
+            prepare(by_name[name])
+            runs.append(pool.submit(fuzz, by_name[name], options.seconds))
+    results = [run.result() for run in runs]
     print(f"{results.count(True)} passed, {results.count(False)} failed")
     return 0 if all(results) else 1
 

@@ -12,6 +12,7 @@ import resource
 import signal
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -155,8 +156,9 @@ def test_internal_operators_have_working_cases():
     assert covered == set(filter(is_internal, mx._registry.operator_names()))
 
 
-def test_spoilt_cases_neither_crash_nor_hang():
-    names, attempts, faults = sorted({case.op for case in CASES}), [], []
+def sweep_in_a_child(names):
+    """The attempts and the faults. After a fault, a new child goes on with the next operator."""
+    attempts, faults = [], []
     environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
     while names:
         done = subprocess.run(
@@ -167,8 +169,16 @@ def test_spoilt_cases_neither_crash_nor_hang():
             break
         faults.append(f"{attempts[-1]} ended with status {done.returncode}:\n{done.stderr[:1500]}")
         names = names[names.index(attempts[-1].split()[0]) + 1 :]
+    return attempts, faults
+
+
+def test_spoilt_cases_neither_crash_nor_hang():
+    names = sorted({case.op for case in CASES})
+    with ThreadPoolExecutor(2) as pool:
+        halves = list(pool.map(sweep_in_a_child, (names[::2], names[1::2])))
+    faults = [fault for _, found in halves for fault in found]
     assert not faults, "\n".join(faults)
-    assert len(attempts) > 50_000 / STRIDE
+    assert sum(len(attempts) for attempts, _ in halves) > 50_000 / STRIDE
 
 
 if __name__ == "__main__":
