@@ -186,7 +186,10 @@ int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, NDArrayHandle* out_handle)
 int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle* out_handle) {
   return guard([&] {
     NDArrayHandle& target = deref(out_handle, "out_handle");
-    give(import_tensor(deref(static_cast<ManagedTensor*>(dlpack), "dlpack"), transient_handle), &target);
+    // The handle comes first, since nothing may fail once the tensor is ours.
+    auto handle = std::make_unique<Box<NDArray>>(std::in_place);
+    handle->value = import_tensor(deref(static_cast<ManagedTensor*>(dlpack), "dlpack"), transient_handle);
+    target = handle.release();
   });
 }
 

@@ -6,13 +6,14 @@ Python runs a signal's handler at the next bytecode, which may be the very first
 
 import _thread
 import atexit
+import contextlib
 import ctypes
 import itertools
 import os
 import sys
 import threading
 from collections.abc import Iterator
-from types import MethodType
+from types import FrameType, MethodType, TracebackType
 from typing import Any
 
 from ._abi import SIGNAL_FAILURE, Owner, lib, raise_overlooked_interrupt, report_callback_failure
@@ -49,12 +50,27 @@ class _Redelivery:
     __del__ = staticmethod(_thread.interrupt_main)
 
 
+def _runs_for_us(frame: FrameType | None) -> bool:
+    """Whether `frame` or one of its callers belongs to this package."""
+    while frame is not None and not frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame = frame.f_back
+    return frame is not None
+
+
+def _free_local_variables(traceback: TracebackType | None) -> None:
+    while traceback is not None:
+        with contextlib.suppress(RuntimeError):  # the frame still runs
+            traceback.tb_frame.clear()
+        traceback = traceback.tb_next
+
+
 def _redeliver_interrupts(lost: Any, former_hook: Any = sys.unraisablehook) -> Any:
-    """Python drops what a callback or a finalizer raises. A Ctrl-C that lands in ours is sent again."""
-    if lost.exc_type is KeyboardInterrupt and lost.exc_traceback is not None:
-        module = lost.exc_traceback.tb_frame.f_globals.get("__name__", "")
-        if module.startswith(f"{__package__}."):
-            return _Redelivery()
+    """Python drops what a callback or a finalizer raises. A Ctrl-C that lands in our work is sent again."""
+    traceback = lost.exc_traceback
+    if lost.exc_type is KeyboardInterrupt and traceback is not None and _runs_for_us(traceback.tb_frame):
+        # Afterwards, their finalizers would take the interrupt and drop it again.
+        _free_local_variables(traceback)
+        return _Redelivery()
     # An interrupt came before an object had its handle.
     owner = lost.object.__self__ if isinstance(lost.object, MethodType) else None
     if isinstance(owner, Owner) and not hasattr(owner, "handle"):

@@ -7,10 +7,19 @@ from scripts import run
 
 # A timer's signal arrives at any instruction; one from a thread would wait for the interpreter's lock.
 CTRL_C = """
+has_fired = False
+
+def fire(*_):
+    global has_fired
+    has_fired = True
+    raise KeyboardInterrupt
+
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGALRM, signal.default_int_handler)
+signal.signal(signal.SIGALRM, fire)
 
 def interrupt(job, seconds=0.01):
+    global has_fired
+    has_fired = False
     try:
         signal.setitimer(signal.ITIMER_REAL, seconds)
         job()
@@ -20,11 +29,9 @@ def interrupt(job, seconds=0.01):
 """
 
 LOOPS = """
-def is_pending():
-    return signal.getitimer(signal.ITIMER_REAL)[0] > 0
-
+# The timer cannot be asked: it reads zero for a while before its signal arrives.
 def repeat(step):
-    while is_pending():
+    while not has_fired:
         step()
     step()
 
@@ -36,6 +43,8 @@ cached_op = mx.nd.CachedOp(data * 2)
 store = mx.kv.create()
 store.init(0, mx.nd.zeros(2))
 store.set_optimizer(mx.optimizer.SGD())
+monitored = mx.sym.relu(data).simple_bind(mx.cpu(), data=(2,))
+monitored.set_monitor_callback(lambda name, value: value.asnumpy())
 
 def fit():
     batches.reset()
@@ -48,7 +57,38 @@ steps = {
     "cached_op": lambda: differentiate(cached_op),
     "custom": differentiate,
     "updater": lambda: store.push(0, mx.nd.ones(2)),
+    "monitor": monitored.forward,
+    "dlpack": lambda: np.from_dlpack(mx.nd.from_numpy(np.ones(4))),
 }
+"""
+
+# A signal seldom hits a given line, so a tracer stands in for it.
+EVERY_LINE = """
+def place_of(frame):
+    return (frame.f_code, frame.f_lineno, *place_of(frame.f_back)) if frame.f_code.co_name != "traced" else ()
+
+def traced(step, on_line):
+    def trace(frame, event, _):
+        if event == "line":
+            on_line(place_of(frame))
+        return trace
+
+    sys.settrace(trace)
+    try:
+        step()
+    finally:
+        sys.settrace(None)
+
+def interrupt_at(step, target):
+    global has_fired
+    has_fired = False
+    try:
+        traced(step, lambda place: place == target and fire())
+        step()
+    except KeyboardInterrupt:
+        return True
+    assert not has_fired, f"the interrupt was lost at {target}"
+    return False
 """
 
 BLOCKED_ARRAY = """
@@ -64,7 +104,12 @@ x += 1
 """
 
 
-@pytest.mark.parametrize("loop", ["fit", "eager", "autograd", "cached_op", "custom", "updater"])
+each_loop = pytest.mark.parametrize(
+    "loop", ["fit", "eager", "autograd", "cached_op", "custom", "updater", "monitor", "dlpack"]
+)
+
+
+@each_loop
 def test_no_interrupt_of_a_loop_is_lost(loop):
     script = f"""
 import logging
@@ -77,6 +122,19 @@ for attempt in range(200):
     step()
 """
     run(CTRL_C + LOOPS + script)
+
+
+@each_loop
+def test_no_line_of_a_loop_loses_an_interrupt(loop):
+    script = f"""
+import logging
+logging.disable()
+step, places = steps[{loop!r}], []
+step()
+traced(step, places.append)
+print(sum(interrupt_at(step, place) for place in dict.fromkeys(places)))
+"""
+    assert int(run(CTRL_C + LOOPS + EVERY_LINE + script)) > 20
 
 
 def test_waits_for_queued_work_end_and_the_work_goes_on(tmp_path):

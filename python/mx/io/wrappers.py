@@ -70,8 +70,9 @@ class _Fetch(threading.Thread):
         super().__init__()
         self._source = source
         self._outcome: DataBatch | BaseException | None = None
-        # Not `join`, which takes the thread for finished once a Ctrl-C has interrupted it.
-        self.finished = threading.Event()
+        # Neither `join` nor an Event works after a Ctrl-C has hit it.
+        self._unfinished = threading.Lock()
+        self._unfinished.acquire()
         with contextlib.nullcontext() if _is_fetching() else _forking:
             self.start()
 
@@ -82,10 +83,14 @@ class _Fetch(threading.Thread):
             pass
         except BaseException as error:
             self._outcome = error
-        self.finished.set()
+        self._unfinished.release()
+
+    def wait(self) -> None:
+        with self._unfinished:
+            pass
 
     def result(self) -> DataBatch | None:
-        self.finished.wait()
+        self.wait()
         if isinstance(self._outcome, BaseException):
             raise self._outcome
         return self._outcome
@@ -137,7 +142,7 @@ class PrefetchingIter(_Wrapper):
 
     def reset(self) -> None:
         for fetch, source in zip(self._pending, self.iters, strict=True):
-            fetch.finished.wait()
+            fetch.wait()
             source.reset()
         self._pending = list(map(_Fetch, self.iters))
 

@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray as NumpyArray
 
 from .._abi import lib, new_handle
-from ..base import ArgumentError
+from ..base import ArgumentError, MXNetError
 from .creation import array as new_array
 from .ndarray import NDArray
 
@@ -68,9 +68,14 @@ def from_dlpack(dlpack: Any) -> NDArray:
         raise ArgumentError(
             f"expected an array with __dlpack__, or a capsule that was not used yet, not {dlpack!r}"
         )
-    result = NDArray(new_handle(lib.MXNDArrayFromDLPack, _pointer_in(capsule, _PLAIN)))
+    tensor = _pointer_in(capsule, _PLAIN)
+    # First, so that a Ctrl-C cannot leave the tensor with two owners.
     _rename(capsule, _USED)
-    return result
+    try:
+        return NDArray(new_handle(lib.MXNDArrayFromDLPack, tensor))
+    except MXNetError:
+        _rename(capsule, _PLAIN)
+        raise
 
 
 def from_numpy(ndarray: NumpyArray[Any], zero_copy: bool = True) -> NDArray:
