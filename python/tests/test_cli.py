@@ -1,6 +1,7 @@
 """What all of the `mx` commands share, and `mx bench` and `mx demo --plot`."""
 
 import gzip
+import json
 import os
 import subprocess
 import sys
@@ -147,6 +148,14 @@ def test_bench(command):
     Path("net-0000.params").unlink()
     assert "8 arrays of random values" in command.text("bench net --shape 1,3,6,8 --runs 1")
     assert os.listdir() == ["net-symbol.json"]
+
+
+def test_bench_does_not_count_the_memory_of_its_caller(tmp_path):
+    save_model(tmp_path / "net")
+    held = np.ones(500 << 20, "uint8")
+    line = [sys.executable, "-m", "mx", "bench", "net", "--shape", "1,3,6,8", "--runs", "1", "--json"]
+    memory = json.loads(subprocess.check_output(line, cwd=tmp_path))["memory_bytes"]
+    assert memory["arrays_peak"] < memory["process_peak"] < held.nbytes
 
 
 def test_the_demo_draws_pictures(command, monkeypatch):

@@ -42,15 +42,12 @@ def test_memory_is_flat(tmp_path, loop, warm_up, count):
 )
 def test_a_caller_that_never_reads_is_held_back(step):
     script = f"""
-import resource
-
-def peak_megabytes():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+from mx.cli.bench import peak_resident_bytes
 
 values = np.zeros(500_000, "float32")
 x, total = mx.nd.array(values), mx.nd.zeros(1)
 summed = mx.nd.CachedOp(mx.sym.broadcast_add(mx.sym.var("x"), mx.sym.var("total")).sum())
-before = peak_megabytes()
+before = peak_resident_bytes()
 # Everything else queues up behind this.
 for _ in range(300):
     total += mx.nd.random.normal(shape=500_000).sum() * 0
@@ -58,7 +55,7 @@ x = x + total
 for _ in range(1500):
     {step}
 mx.nd.waitall()
-print(peak_megabytes() - before)
+print((peak_resident_bytes() - before) >> 20)
 """
     megabytes = int(run(script))
     print(f"{step}: the peak grew by {megabytes} MiB")

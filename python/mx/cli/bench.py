@@ -4,9 +4,9 @@ import argparse
 import json
 import math
 import os
-import resource
 import time
 from ctypes import c_int
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -86,6 +86,12 @@ def _layer_times(executor: Executor, runs: int) -> list[dict[str, Any]]:
     ]
 
 
+def peak_resident_bytes() -> int:
+    """Of this program. `getrusage` would count the peak of the one that started it too."""
+    kibibytes = Path("/proc/self/status").read_bytes().split(b"VmHWM:")[1].split()[0]
+    return 1024 * int(kibibytes)
+
+
 def _measure(model: Model, options: argparse.Namespace) -> dict[str, Any]:
     summary = model.summarize(model.shapes)
     model.check_loaded(summary)
@@ -95,8 +101,7 @@ def _measure(model: Model, options: argparse.Namespace) -> dict[str, Any]:
     warmup = [_milliseconds_of_one_run(executor) for _ in range(options.warmup)]
     times = _time(executor, options.runs)
     memory = runtime.memory_statistics()
-    # Linux counts it in KiB.
-    resident = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    resident = peak_resident_bytes()
     layers = _layer_times(executor, min(len(times), _MOST_PROFILED_RUNS)) if options.top else []
 
     inputs = {node["name"]: node["shape"] for node in summary.variables("input")}
