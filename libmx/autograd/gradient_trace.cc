@@ -59,9 +59,9 @@ std::shared_ptr<const GradientTrace> trace_gradient(const GradientKey& key) {
   // Its name and attributes do not settle the rule of a Custom operator, which may be registered anew.
   if (key.op->traits().reads_values) return make_trace(key);
   static auto* const cache = new LruCache<std::string, std::shared_ptr<const GradientTrace>>(2048);
-  auto trace = cache->get(cache_key(key), [&] { return make_trace(key); });
   // A failure, such as for lack of memory, need not last.
-  return trace->error.empty() ? trace : make_trace(key);
+  const auto has_succeeded = [](const auto& trace) { return trace->error.empty(); };
+  return cache->get(cache_key(key), [&] { return make_trace(key); }, has_succeeded);
 }
 
 }  // namespace mx::autograd

@@ -58,6 +58,13 @@ const Test eviction("the cache forgets what was used longest ago", [] {
   check(made == 3 && cache.get(2, [] { return -1; }) == -1);
 });
 
+const Test passing_values("the cache makes a value again until it is one that lasts", [] {
+  LruCache<int, int> cache(2);
+  int made = 0;
+  for (const int expected : {1, 2, 3, 3})
+    check(cache.get(0, [&] { return ++made; }, [](const int& value) { return value > 2; }) == expected);
+});
+
 const Test team("a parallel loop covers each item once, and passes a failure on", [] {
   const TeamScope team;
   std::vector<int> visits(100'001);

@@ -18,9 +18,10 @@ class LruCache {
       size_t capacity, size_t (*size_of)(const Value&) = [](const Value&) { return size_t{1}; })
       : capacity_(capacity), size_of_(size_of) {}
 
-  /// The value for `key`, from `make()` if there is none. Values are made and destroyed outside the lock.
+  /// The value for `key`. If there is none, it comes from `make()`, and stays unless `is_lasting` objects.
+  /// Values are made and destroyed outside the lock.
   template <class Make>
-  Value get(const Key& key, const Make& make) {
+  Value get(const Key& key, const Make& make, bool (*is_lasting)(const Value&) = nullptr) {
     {
       const std::lock_guard lock(mutex_);
       if (const auto found = positions_.find(key); found != positions_.end()) {
@@ -29,6 +30,7 @@ class LruCache {
       }
     }
     Value value = make();
+    if (is_lasting != nullptr && !is_lasting(value)) return value;
     Entries outside{{key, value}};
     const std::lock_guard lock(mutex_);
     // The only step here that can fail comes first.
