@@ -7,7 +7,7 @@ from ctypes import byref, c_char_p
 from pathlib import Path
 
 from mx._abi import lib, names_from
-from mx._registry import find_operator, operator_names
+from mx._registry import find_operator, is_internal, operator_names
 
 HEADERS = Path(__file__).parent / "include" / "mx" / "c_api"
 
@@ -57,7 +57,7 @@ def page() -> str:
     built = {main_name(name) for name in operator_names()}
     for name in {main_name(name) for name in names_from(lib.MXListAllOpNames)} - built:
         absent[reason_in(find_operator(name).doc)].append(name)
-    public = [name for name in built if not name.startswith(("_internal_", "_backward_"))]
+    public = [name for name in built if not is_internal(name)]
 
     def row(kind: str, have: int, lack: int) -> str:
         return f"| {kind} | {have + lack} | {have} | {lack} |"

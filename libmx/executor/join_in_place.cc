@@ -1,5 +1,5 @@
+#include "mx/operator/channel_ranges.h"
 #include "mx/operator/expression.h"
-#include "mx/operator/registry.h"
 #include "passes.h"
 
 namespace mx {
@@ -74,11 +74,7 @@ class Joiner {
 
   Value& whole_of(const Home& home) {
     Value& whole = latest_[home.whole];
-    if (!whole) {
-      const OperatorRef room =
-          Registry::get().at("_internal_room").create({{"shape", source_.types[home.whole].shape}});
-      whole = rewrite_.graph().apply(room, {})[0];
-    }
+    if (!whole) whole = rewrite_.graph().apply(room_for(source_.types[home.whole].shape), {})[0];
     return whole;
   }
 

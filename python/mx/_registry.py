@@ -17,6 +17,11 @@ from ._dtypes import dtype_name
 Applier = Callable[["Operator", tuple[Any, ...], dict[str, Any]], Any]
 
 
+def is_internal(name: str) -> bool:
+    """Whether only gradients and passes use the operator."""
+    return name.startswith(("_internal_", "_backward_"))
+
+
 def docstring(summary: str, arguments: Sequence[Sequence[str]]) -> str:
     """From the name, type and doc of each argument."""
     lines = [textwrap.fill(summary, 90), "", "Parameters", "----------"]

@@ -8,6 +8,7 @@ import re
 import numpy as np
 
 import mx
+from mx._registry import is_internal
 from operator_cases import Case, collect, given, integers, uniform
 from pictures import encoded, picture
 
@@ -41,17 +42,12 @@ WRITTEN = [
     Case("_internal_first", [(2, 3), (2,)]),
     Case("_internal_recurrence", CELL, {"mode": "rnn_tanh"}),
     Case("_internal_reshape", [(2, 3)], {"shape": (3, 2)}),
-    Case("_internal_room", [], {"shape": (3, 2)}),
     Case("_internal_sample_points", [(1, 2, 3, 4), (1, 5), (1, 5)]),
     Case("_internal_spread_points", [(1, 2, 5), (1, 5), (1, 5)], {"plane": (3, 4)}),
     Case("_internal_take_at_maxima", [(1, 4, 4, 2), (1, 4, 4, 2), (1, 3, 3, 2)], WINDOW),
     Case("_internal_write_channels", [(2, 3), (2, 5)], {"target_first": 1}),
     Case("_internal_zeros_like", [(2, 3)]),
 ]
-
-
-def is_internal(name):
-    return name.startswith(("_internal_", "_backward_"))
 
 
 def parsed(text):

@@ -17,7 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import mx
-from internal_cases import internal_cases, is_internal, works
+from internal_cases import internal_cases, works
+from mx._registry import is_internal
 from operator_cases import Case, collect
 
 ODD_VALUES = (np.nan, np.inf, -np.inf, -1.0, 0.0, 1000.0, 1e30, 2.0**31, -(2.0**31))

@@ -1,11 +1,13 @@
 """The registry says what MXNet's does, and every operator in it is tested."""
 
 import inspect
+import json
 import re
 
 import pytest
 
 import mx
+from mx._registry import is_internal
 from operator_cases import collect
 
 #: Operators that a row of the table cannot describe, and the file that tests each.
@@ -58,7 +60,7 @@ def list_registry(mx):
 
 
 OURS = list_registry(mx)
-PUBLIC = sorted(name for name in OURS if not name.startswith(("_internal_", "_backward_")))
+PUBLIC = sorted(name for name in OURS if not is_internal(name))
 
 
 @pytest.fixture(scope="module")
@@ -119,3 +121,9 @@ def test_functions_carry_their_docs_and_signature():
 def test_an_unknown_operator_is_an_attribute_error():
     with pytest.raises(AttributeError, match="no operator 'Convolushun'"):
         mx.nd.Convolushun  # noqa: B018
+
+
+def test_no_file_can_ask_for_memory_that_was_never_written():
+    nodes = [{"op": "_internal_room", "name": "room", "attrs": {"shape": "(4,)"}, "inputs": []}]
+    with pytest.raises(mx.MXNetError, match="no operator '_internal_room'"):
+        mx.sym.load_json(json.dumps({"nodes": nodes, "arg_nodes": [], "heads": [[0, 0, 0]]}))

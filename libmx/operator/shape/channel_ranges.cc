@@ -20,6 +20,7 @@ struct Room {
   Dims shape;
 
   void fields(Fields& f) { f("shape", shape, "The shape of the result.").at_least(0); }
+  void ports(Ports& p) const { p.output("output"); }
   void infer(Inference& io) const { io.set_output(0, shape); }
   void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::float32); }
   void run(const KernelCall& /*call*/) const {}
@@ -41,13 +42,19 @@ struct WriteChannels : ChannelRanges {
 };
 
 void declare_channel_ranges() {
-  declare<Room>("_internal_room", "An array that later steps fill.").inputs({});
   declare<WriteChannels>("_internal_write_channels", "`target`, with `data` in a range of its last axis.");
 }
 
 const Family family(declare_channel_ranges);
 
 }  // namespace
+
+OperatorRef room_for(const Shape& shape) {
+  static const auto* const definition =
+      new Definition{.name = "_internal_room",
+                     .make_default = [] { return std::make_unique<detail::Declared<Room>>(Room{}); }};
+  return definition->create({{"shape", shape}});
+}
 
 void ChannelRanges::range_fields(Fields& f) {
   f("source_first", source_first, "The first channel to read of a wider input.").at_least(0);

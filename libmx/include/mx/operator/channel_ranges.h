@@ -1,9 +1,6 @@
 #pragma once
 
-#include "mx/operator/fields.h"
-#include "mx/operator/inference.h"
-#include "mx/operator/kernel_call.h"
-#include "mx/operator/ports.h"
+#include "mx/operator/operator.h"
 
 namespace mx {
 
@@ -22,5 +19,9 @@ struct ChannelRanges {
   /// Makes sure that the output holds the rest of the target.
   void keep_other_channels(const KernelCall& call) const;
 };
+
+/// Gives a float32 array that later steps must fill. It is not in the registry, since a file that could name
+/// it would get to see what the memory held before.
+OperatorRef room_for(const Shape& shape);
 
 }  // namespace mx
