@@ -108,7 +108,7 @@ class Shard {
 class ParameterServer : public Backend {
  public:
   ParameterServer() {
-    job_.postbox().open(id_, [this](const Message& request) { shard_.answer(request); });
+    postbox_.open(id_, [this](const Message& request) { shard_.answer(request); });
   }
 
   ~ParameterServer() override {
@@ -117,7 +117,7 @@ class ParameterServer : public Backend {
       if (waits_before_exit) meet("the closing");
     } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the others hear of it when they ask
     }
-    job_.postbox().close(id_);
+    postbox_.close(id_);
   }
 
   int rank() const override { return job_.rank(); }
@@ -214,7 +214,8 @@ class ParameterServer : public Backend {
 
   Job& job_ = Job::get();
   int id_ = job_.new_store_id();
-  Shard shard_{job_.postbox()};
+  Postbox& postbox_ = job_.postbox();  // the process may begin to exit while the destructor waits
+  Shard shard_{postbox_};
   std::vector<size_t> bytes_held_ = std::vector<size_t>(job_.size());
   std::vector<Route> routes_;
 };
