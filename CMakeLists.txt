@@ -4,6 +4,7 @@ project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's 
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
 set(MX_SANITIZER "" CACHE STRING "With clang: 'address' (with UBSan, and for fuzzing) or 'thread'")
 option(MX_SANITIZE_WIDE_KERNELS "Also build the AVX2 and AVX-512 kernels with the sanitizer, which takes minutes" OFF)
+option(MX_JOIN_SOURCES "Compile the sources of each folder as one: a quicker first build, and slower later ones" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
@@ -25,6 +26,7 @@ if(MX_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 include(libmx/cmake/dependencies.cmake)
+include(libmx/cmake/joined_sources.cmake)
 include(libmx/cmake/sanitizers.cmake)
 add_subdirectory(libmx)
 add_subdirectory(c_api)

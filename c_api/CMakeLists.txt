@@ -3,7 +3,7 @@ add_library(mx SHARED ${sources})
 add_library(mx::mx ALIAS mx)
 target_include_directories(mx PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_link_libraries(mx PRIVATE mx_modules)
-target_precompile_headers(mx PRIVATE ${MX_PRECOMPILED_HEADERS})
+mx_join_sources(mx)
 # nodelete: the engine's threads and exit handler outlive a dlclose.
 target_link_options(mx PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--no-undefined,-z,nodelete")
 set_target_properties(mx PROPERTIES

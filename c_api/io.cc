@@ -17,8 +17,8 @@ struct IteratorInfo {
 };
 
 // Bindings keep these pointers while they make other calls, so all of this lives for ever.
-struct Listing {
-  Listing() : infos(iterator_kinds().size()) {
+struct IteratorListing {
+  IteratorListing() : infos(iterator_kinds().size()) {
     for (const IteratorKind& kind : iterator_kinds()) {
       std::array<std::vector<std::string>, 3> columns;
       for (const Definition::Argument& argument : kind.describe()) {
@@ -38,13 +38,13 @@ struct Listing {
   std::vector<IteratorInfo> infos;
 };
 
-Listing& listing() {
-  static auto* const all = new Listing;
+IteratorListing& iterator_listing() {
+  static auto* const all = new IteratorListing;
   return *all;
 }
 
 size_t index_of(DataIterCreator creator, const char* name) {
-  const std::vector<DataIterCreator>& creators = listing().creators;
+  const std::vector<DataIterCreator>& creators = iterator_listing().creators;
   const auto found = std::ranges::find(creators, creator);
   require(found != creators.end(), "argument ", name, " must be a kind of iterator, as from MXListDataIters");
   return found - creators.begin();
@@ -58,8 +58,8 @@ std::shared_ptr<const Batch> batch_of(DataIterHandle handle) {
 
 int MXListDataIters(uint32_t* out_size, DataIterCreator** out_array) {
   return guard([&] {
-    deref(out_size, "out_size") = listing().creators.size();
-    deref(out_array, "out_array") = listing().creators.data();
+    deref(out_size, "out_size") = iterator_listing().creators.size();
+    deref(out_array, "out_array") = iterator_listing().creators.data();
   });
 }
 
@@ -68,7 +68,7 @@ int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char
                           const char*** arg_descriptions) {
   return guard([&] {
     const size_t index = index_of(creator, "creator");
-    const IteratorInfo& info = listing().infos[index];
+    const IteratorInfo& info = iterator_listing().infos[index];
     deref(name, "name") = iterator_kinds()[index].name;
     deref(description, "description") = iterator_kinds()[index].doc;
     deref(num_args, "num_args") = info.count;

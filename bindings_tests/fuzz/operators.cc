@@ -9,7 +9,7 @@ namespace {
 
 using namespace client;
 
-constexpr double most_elements = 1 << 12;
+constexpr double most_input_elements = 1 << 12;
 
 Handle read_array(std::string_view line) {
   std::istringstream words{std::string(line)};
@@ -23,7 +23,7 @@ Handle read_array(std::string_view line) {
   words >> keyword;
   std::vector<double> values;
   for (std::string word; words >> word;) values.push_back(std::strtod(word.c_str(), nullptr));
-  if (values.empty() || element_count(shape) > most_elements) throw Refusal("no array");
+  if (values.empty() || element_count(shape) > most_input_elements) throw Refusal("no array");
   const Handle dense = invoke("Cast", {array_of(shape, values)}, Settings("dtype=" + dtype))[0];
   return storage == "default" ? dense : invoke("cast_storage", {dense}, Settings("stype=" + storage))[0];
 }

@@ -6,12 +6,8 @@ if(NOT CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   message(FATAL_ERROR "MX_SANITIZER needs clang: set CC and CXX")
 endif()
 
-# The tests take less time than optimising would, and unrolling the vector kernels takes longest.
+# The tests take less time than optimising would.
 set(CMAKE_CXX_FLAGS_RELEASE -O0)
-set(MX_VECTOR_SANITIZER_FLAGS -O0)
-if(NOT MX_SANITIZE_WIDE_KERNELS)
-  add_compile_definitions(MX_PORTABLE_KERNELS_ONLY)
-endif()
 
 if(MX_SANITIZER STREQUAL address)
   set(runtime_name asan)
@@ -46,9 +42,3 @@ check_linker_flag(CXX -fuse-ld=lld MX_HAS_LLD)
 if(MX_HAS_LLD)
   add_link_options(-fuse-ld=lld)
 endif()
-
-# These halve the time of a build. Other builds go without, since ccache cannot share them between checkouts.
-set(MX_PRECOMPILED_HEADERS <algorithm> <array> <atomic> <cmath> <deque> <functional> <map> <memory> <mutex>
-  <numeric> <optional> <ranges> <span> <string> <unordered_map> <variant> <vector>
-  ${PROJECT_SOURCE_DIR}/libmx/include/mx/common/error.h ${PROJECT_SOURCE_DIR}/libmx/include/mx/common/tensor.h)
-add_compile_options("SHELL:-Xclang -fno-pch-timestamp")

@@ -16,7 +16,7 @@ extern const VectorKernels avx512_kernels;
 extern const PairKernels avx512_bf16_kernels;
 
 const VectorKernels& vector_kernels() {
-#if MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_WIDE_KERNELS
   switch (instruction_set()) {
     case InstructionSet::avx512: return avx512_kernels;
     case InstructionSet::avx2: return avx2_kernels;
@@ -27,7 +27,7 @@ const VectorKernels& vector_kernels() {
 }
 
 const PairKernels* pair_kernels() {
-#if MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_WIDE_KERNELS
   if (instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16"))
     return &avx512_bf16_kernels;
 #endif

@@ -9,7 +9,7 @@ namespace mx {
 namespace {
 
 InstructionSet best_supported() {
-#if MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_WIDE_KERNELS
   if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return InstructionSet::baseline;
   const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq");

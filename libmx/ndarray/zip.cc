@@ -11,7 +11,6 @@ constexpr uint16_t method_stored = 0;
 constexpr uint16_t method_deflate = 8;
 constexpr uint64_t best_deflate_ratio = 1032;
 constexpr uint64_t most_unpacked_gib = 64;
-constexpr uint32_t see_zip64 = 0xFFFFFFFF;
 
 struct Directory {
   uint64_t members;

@@ -7,6 +7,9 @@
 
 namespace mx {
 
+/// In a field of 32 bits, says that the value is in the 64-bit extension.
+constexpr uint32_t see_zip64 = 0xFFFFFFFF;
+
 struct ZipMember {
   std::string_view name;
   std::string_view stored;  ///< As it lies in the archive, perhaps compressed.

@@ -3,12 +3,12 @@
 #include <zlib.h>
 
 #include "mx/common/text.h"
+#include "zip.h"
 
 namespace mx {
 namespace {
 
 constexpr uint16_t zip64_version = 45;
-constexpr uint32_t see_zip64 = 0xFFFFFFFF;
 
 template <class... Numbers>
 std::string packed(Numbers... numbers) {

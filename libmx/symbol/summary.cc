@@ -11,19 +11,20 @@
 namespace mx {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using OrderedJson = nlohmann::ordered_json;
 
 template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
+OrderedJson or_null(const std::optional<T>& value) {
+  return value ? OrderedJson(*value) : OrderedJson();
 }
 
-Json describe(const std::string& name, const TensorType& type) {
-  Json shape = type.shape.has_rank() ? Json::array() : Json();
-  for (const int64_t size : type.shape) shape.push_back(size == unknown_size ? Json() : Json(size));
+OrderedJson describe(const std::string& name, const TensorType& type) {
+  OrderedJson shape = type.shape.has_rank() ? OrderedJson::array() : OrderedJson();
+  for (const int64_t size : type.shape)
+    shape.push_back(size == unknown_size ? OrderedJson() : OrderedJson(size));
   return {{"name", name},
           {"shape", shape},
-          {"dtype", type.dtype == DType::unknown ? Json() : Json(text(type.dtype))}};
+          {"dtype", type.dtype == DType::unknown ? OrderedJson() : OrderedJson(text(type.dtype))}};
 }
 
 // From the kernels that the layer comes down to, so that expansions need not declare anything.
@@ -54,11 +55,11 @@ class Summarizer {
         model_(infer_model_types(file_.symbol, facts)),
         is_counted_(topology().nodes().size()) {}
 
-  Json summarize() {
-    Json nodes = Json::array();
+  OrderedJson summarize() {
+    OrderedJson nodes = OrderedJson::array();
     for (const NodeRef& node : topology().nodes())
       nodes.push_back(node->is_variable() ? describe_variable(*node) : describe_layer(node));
-    Json missing = Json::array();
+    OrderedJson missing = OrderedJson::array();
     for (const auto& [definition, layers] : stand_ins_.uses())
       missing.push_back({{"operator", definition.name}, {"reason", definition.doc}, {"layers", layers}});
     return {{"mxnet_version", or_null(file_.version)},
@@ -71,21 +72,21 @@ class Summarizer {
  private:
   const Topology& topology() const { return model_.types.topology(); }
 
-  Json edges(const std::vector<Entry>& entries) const {
-    Json pairs = Json::array();
+  OrderedJson edges(const std::vector<Entry>& entries) const {
+    OrderedJson pairs = OrderedJson::array();
     for (const Entry& entry : entries) pairs.push_back({topology().index(*entry.node), entry.output});
     return pairs;
   }
 
-  Json describe_variable(const Node& node) const {
+  OrderedJson describe_variable(const Node& node) const {
     return {{"name", node.name},
             {"role", name_of(model_.roles[topology().index(node)])},
             {"takes_any_dtype", model_.takes_any_dtype.contains(&node)},
-            {"outputs", Json::array({describe(node.name, model_.types.type(node))})}};
+            {"outputs", OrderedJson::array({describe(node.name, model_.types.type(node))})}};
   }
 
-  Json describe_layer(const NodeRef& node) {
-    Json outputs = Json::array();
+  OrderedJson describe_layer(const NodeRef& node) {
+    OrderedJson outputs = OrderedJson::array();
     for (int output = 0; output < node->output_count(); ++output) {
       outputs.push_back(describe(Entry{node, output}.name(), model_.types.type(*node, output)));
       outputs.back()["is_hidden"] = node->op->outputs()[output].is_hidden;
@@ -99,7 +100,7 @@ class Summarizer {
             {"inputs", edges(node->inputs)},
             {"outputs", outputs},
             {"parameters", or_null(take_parameters(*node))},
-            {"multiply_adds", is_missing ? Json() : or_null(multiply_adds_of(*node, model_.types))}};
+            {"multiply_adds", is_missing ? OrderedJson() : or_null(multiply_adds_of(*node, model_.types))}};
   }
 
   // A shared parameter counts for the first layer that reads it, so that the layers add up to the total.
@@ -127,7 +128,7 @@ class Summarizer {
 }  // namespace
 
 std::string summarize_symbol(std::string_view json, const ModelFacts& facts) {
-  return Summarizer(json, facts).summarize().dump(-1, ' ', false, Json::error_handler_t::replace);
+  return Summarizer(json, facts).summarize().dump(-1, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
 }  // namespace mx

@@ -2,6 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_executable(mx_tests ${sources})
 target_link_libraries(mx_tests PRIVATE mx_modules)
+mx_join_sources(mx_tests)
 # OpenBLAS is looked for beside the program.
 set_target_properties(mx_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 

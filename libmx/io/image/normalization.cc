@@ -14,7 +14,7 @@ namespace {
 
 template <int channels>
 void split_channels(const uint8_t* __restrict pixels, int64_t width, uint8_t* __restrict planes) {
-#pragma GCC ivdep
+#pragma omp simd
   for (int64_t x = 0; x < width; ++x) {
 #pragma GCC unroll 4
     for (int channel = 0; channel < channels; ++channel)

@@ -6,7 +6,7 @@
 namespace mx {
 namespace {
 
-constexpr int64_t most_band_pixels = 256;
+constexpr int64_t longest_band = 256;
 
 /// There are no weights worth keeping in the cache, so images are finished one by one.
 class Images {
@@ -26,7 +26,7 @@ class Images {
   void for_each_band(const float* source, int64_t begin, int64_t end, int64_t band,
                      const Visitor& visit) const {
     const std::vector<Region>& regions = tables_->regions.all();
-    std::array<Row, most_band_pixels> rows;
+    std::array<Row, longest_band> rows;
     for (int64_t image = begin / target_pixels_; image * target_pixels_ < end; ++image) {
       const int64_t start = image * target_pixels_;
       for (size_t index = 0; index < regions.size(); ++index) {
@@ -62,7 +62,7 @@ void run_by_column(void (*kernel)(const Product&), const PackedConvolution& conv
   const int64_t channels = convolution.geometry.channels;
   parallel_for(images.pixels, channels * ceil_div(convolution.geometry.window.taps(), 4),
                [&](int64_t begin, int64_t end) {
-                 images.for_each_band(source, begin, end, most_band_pixels,
+                 images.for_each_band(source, begin, end, longest_band,
                                       [&](Product product, int64_t image_start) {
                                         product.right = packed;
                                         product.columns = channels;
@@ -94,7 +94,7 @@ void depthwise::convolve_to_weight(const ConvolutionGeometry& geometry, const fl
   const Images images(convolution, geometry.channels);
   const int threads = threads_for(static_cast<double>(images.pixels * geometry.channels));
   // A band is read once for every few taps, so it should stay in the first-level cache.
-  const int64_t band = std::clamp<int64_t>(2048 / geometry.channels, 16, most_band_pixels);
+  const int64_t band = std::clamp<int64_t>(2048 / geometry.channels, 16, longest_band);
   sum_weight_gradient(WeightLayout(convolution), images.pixels, threads, weight,
                       [&](int64_t /*group*/, int64_t /*panel*/, int64_t begin, int64_t end, float* sums) {
                         images.for_each_band(

@@ -10,7 +10,7 @@
 namespace mx {
 namespace {
 
-constexpr int64_t most_block_tiles = 128;
+constexpr int64_t tiles_per_sum = 128;
 constexpr int64_t chunk_channels = 32;
 
 }  // namespace
@@ -21,8 +21,8 @@ void winograd::convolve_to_weight(const ConvolutionGeometry& geometry, const flo
   const WeightLayout layout({geometry});
   const WinogradTiles tiles(geometry, false);
   const std::vector<float> zeros(std::max(geometry.channels, geometry.filters));
-  std::array<Term, most_block_tiles> terms;
-  for (int32_t tile = 0; tile < most_block_tiles; ++tile)
+  std::array<Term, tiles_per_sum> terms;
+  for (int32_t tile = 0; tile < tiles_per_sum; ++tile)
     terms[tile] = {static_cast<int32_t>(tile * chunk_channels), tile};
   std::array<Row, chunk_channels> rows;
   for (int64_t channel = 0; channel < chunk_channels; ++channel) rows[channel] = {channel, channel};

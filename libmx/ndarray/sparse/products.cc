@@ -147,7 +147,7 @@ void dense_times_csr(const SparseCall& call) {
   store(product, call.out);
 }
 
-Choice product_rule(const Query& q) {
+Choice batch_dot_rule(const Query& q) {
   const bool transposes_a = is_set(q.op, "transpose_a");
   if (q.is_csr(0) && !q.is_csr(1)) {
     return transposes_a ? Kernel{StorageType::row_sparse, transposed_csr_times_matrix}
@@ -205,7 +205,7 @@ Choice add_rows_rule(const Query& q) {
 }  // namespace
 
 void add_product_rules(Table& table) {
-  table.add({"batch_dot"}, product_rule);  // what `dot` expands to
+  table.add({"batch_dot"}, batch_dot_rule);  // what `dot` expands to
   table.add({"FullyConnected"}, dense_layer_rule);
   table.add({"Embedding", "_contrib_SparseEmbedding"}, embedding_rule);
   table.add_maker("_internal_add_rows", add_rows_rule);

@@ -2,12 +2,6 @@
 
 #include <cstdint>
 
-#if defined(__x86_64__) && !defined(MX_PORTABLE_KERNELS_ONLY)
-#define MX_HAS_WIDE_KERNELS 1
-#else
-#define MX_HAS_WIDE_KERNELS 0
-#endif
-
 namespace mx {
 
 enum class InstructionSet : uint8_t { baseline, avx2, avx512 };
@@ -15,7 +9,7 @@ enum class InstructionSet : uint8_t { baseline, avx2, avx512 };
 /// The best level that this CPU has, capped by the environment variable MX_MAX_ISA.
 InstructionSet instruction_set();
 
-#if MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_WIDE_KERNELS
 // `flatten` inlines all that the loop calls, so no out-of-line function is built for a higher level.
 template <class Loop>
 [[gnu::target("avx2,fma,f16c"), gnu::flatten]] void run_with_avx2(Loop loop) {
@@ -33,7 +27,7 @@ template <class Loop>
 /// vectorise a loop whose stores might change what it reads through a reference.
 template <class Loop>
 void vectorized(Loop loop) {
-#if MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_WIDE_KERNELS
   switch (instruction_set()) {
     case InstructionSet::avx512: return run_with_avx512(loop);
     case InstructionSet::avx2: return run_with_avx2(loop);
