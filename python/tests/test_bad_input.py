@@ -1,4 +1,4 @@
-"""No shape, value or attribute makes an operator crash or hang: it gives a result or an MXNetError.
+"""No shape, value or attribute makes an operator crash or hang: it gives a whole result or an MXNetError.
 
 The table's cases are spoilt in many ways; `./dev sanitize` also sees each slip that does not crash. That
 runs in a process of its own, with a cap on memory, which prints each attempt before making it, so that its
@@ -18,6 +18,7 @@ import numpy as np
 
 import mx
 from internal_cases import internal_cases, works
+from mx._abi import as_list
 from mx._registry import is_internal
 from operator_cases import Case, collect
 
@@ -28,6 +29,9 @@ SECONDS_PER_ATTEMPT = 60
 STRIDE = int(os.environ.get("MX_TEST_SWEEP_STRIDE", 1))
 # What the standard library says when one of its own checks stands in for ours.
 UNEXPLAINED = re.compile(r"std::|vector::|basic_string|map::at|bad optional")
+# The C library fills new blocks with this byte, and the pool hands out no used ones.
+UNWRITTEN = 0x5A
+MARKED_MEMORY = {"MALLOC_PERTURB_": str(UNWRITTEN ^ 0xFF), "MX_MEMORY_CACHE_MB": "0"}
 
 CASES = [*collect("CASES"), Case("reset_arrays", [(2, 3), (2,)]), *internal_cases()]
 
@@ -87,19 +91,31 @@ def spoilt_attributes(case, is_thorough):
             yield f"{name}={variant}", {**case.attributes, name: variant}
 
 
+def holds_unwritten_memory(array):
+    return bytes([UNWRITTEN] * 4) in array.asnumpy().tobytes()
+
+
+def check_written(results):
+    for result in results:
+        if result is not None and result.size < 100_000:
+            assert not holds_unwritten_memory(result)
+
+
 def eagerly(case, inputs, attributes):
     for array, spec in zip(inputs, case.inputs, strict=True):
         if spec.varies:
             array.attach_grad()
     with mx.autograd.record(train_mode=case.is_training):
         outputs = getattr(mx.nd.op, case.op)(*inputs, **attributes)
+    check_written(as_list(outputs))
     mx.autograd.backward(outputs)
+    check_written(array.grad for array in inputs)
 
 
 def compiled(case, inputs, attributes):
     arrays = {f"input{index}": array for index, array in enumerate(inputs)}
     symbol = getattr(mx.sym.op, case.op)(*map(mx.sym.var, arrays), name="layer", **attributes)
-    mx.bind(symbol, args=arrays, aux_states=arrays, grad_req="null").forward()
+    check_written(mx.bind(symbol, args=arrays, aux_states=arrays, grad_req="null").forward())
 
 
 def as_sparse(storage):
@@ -144,6 +160,7 @@ def main(names):
     # A sanitizer reserves far more than this, and its runner caps single blocks instead.
     if "MX_TEST_LARGEST_BLOCK" not in os.environ:
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
+        assert holds_unwritten_memory(mx.nd.empty(3))
     for name in names:
         for number, case in enumerate(case for case in CASES if case.op == name):
             sweep(case, number)
@@ -160,7 +177,7 @@ def test_internal_operators_have_working_cases():
 def sweep_in_a_child(names):
     """The attempts and the faults. After a fault, a new child goes on with the next operator."""
     attempts, faults = [], []
-    environment = os.environ | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
+    environment = os.environ | MARKED_MEMORY | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
     while names:
         done = subprocess.run(
             [sys.executable, __file__, *names], capture_output=True, text=True, env=environment
