@@ -89,15 +89,20 @@ void Dependencies::release(const Access& access, ReadyCallback on_ready) {
   for (Variable* variable : access.writes) admit_waiting(*variable, on_ready);
 }
 
-std::shared_ptr<Failure> Dependencies::inherited_failure(const Access& access) {
+std::shared_ptr<Failure> Dependencies::inherited_failure(const Access& access, uint64_t raised_before) {
   for (const Variable* variable : access.reads) {
-    if (variable->failure_ && !variable->failure_->was_raised) return variable->failure_;
+    const std::shared_ptr<Failure>& failure = variable->failure_;
+    if (failure && (!failure->was_raised() || failure->raised_as > raised_before)) return failure;
   }
   return nullptr;
 }
 
 void Dependencies::store_failure(const Access& access, const std::shared_ptr<Failure>& failure) {
   for (Variable* variable : access.writes) variable->failure_ = failure;
+}
+
+bool Dependencies::is_whole(const Variable& variable) {
+  return !variable.failure_ && !variable.has_writer_ && variable.first_waiting_ == nullptr;
 }
 
 }  // namespace mx::engine

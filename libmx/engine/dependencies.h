@@ -9,7 +9,9 @@ namespace mx::engine {
 
 struct Failure {
   std::exception_ptr error;
-  bool was_raised = false;
+  uint64_t raised_as = 0;  // its number among the failures that waits have raised; 0 until then
+
+  bool was_raised() const { return raised_as != 0; }
 };
 
 struct Task;
@@ -34,6 +36,7 @@ struct Task {
   AsyncStart start;                    // set instead of `work` if another thread ends the task
   std::shared_ptr<Failure> inherited;  // what it then passes on
   Backlog::Epoch epoch = Backlog::always;
+  uint64_t raised_before = 0;  // failures that had been raised when it was pushed
   Task* next_ready = nullptr;
 };
 
@@ -54,9 +57,10 @@ class Dependencies {
   static bool try_acquire(const Access& access);
   static void release(const Access& access, ReadyCallback on_ready);
 
-  /// A failure, not yet raised, of a variable that `access` reads.
-  static std::shared_ptr<Failure> inherited_failure(const Access& access);
+  /// A failure of a variable that `access` reads, unless it is among the first `raised_before` raised.
+  static std::shared_ptr<Failure> inherited_failure(const Access& access, uint64_t raised_before);
   static void store_failure(const Access& access, const std::shared_ptr<Failure>& failure);
+  static bool is_whole(const Variable& variable);
 
  private:
   static bool is_free(const Variable& variable, bool to_write);

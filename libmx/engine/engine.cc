@@ -91,4 +91,8 @@ void wait_all() { scheduler().wait_all(); }
 
 void drain() { scheduler().drain(); }
 
+uint64_t raised_failures() { return scheduler().raised_failures(); }
+
+bool is_whole(const Variable& variable) { return scheduler().is_whole(variable); }
+
 }  // namespace mx::engine

@@ -49,11 +49,11 @@ Scheduler::Scheduler() : spare_failure_(std::make_shared<Failure>()) {
 
 void Scheduler::push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
   auto task = std::make_unique<Task>(access);
-  Lock lock = admit();
+  Lock lock = admit(*task);
   if (runs_in_order_) {
     acquire(lock, *task);
     const TeamScope team;
-    execute(lock, work, access);
+    execute(lock, work, access, task->raised_before);
     release(*task);
     return end_work(task->epoch);
   }
@@ -65,7 +65,7 @@ void Scheduler::push(std::function<void()> work, const Access& access, Lane lane
 void Scheduler::push_async(AsyncStart start, const Access& access, size_t bytes) {
   const Uninterrupted others_expect_it;
   auto task = std::make_unique<Task>(access);
-  Lock lock = admit();
+  Lock lock = admit(*task);
   const bool starts_here = runs_in_order_;
   if (starts_here) acquire(lock, *task);
   task->start = std::move(start);
@@ -78,7 +78,7 @@ bool Scheduler::try_run_here(FunctionRef<void()> work, const Access& access, Lan
   if (lane == Lane::team && (is_team_taken_ || queue_of(lane).first_ready != nullptr)) return false;
   if (!Dependencies::try_acquire(access)) return false;
   const Backlog::Epoch epoch = begin_work();
-  on_lane(lane, [&] { execute(lock, work, access); });
+  on_lane(lane, [&] { execute(lock, work, access, raised_failures_); });
   Dependencies::release(access, [this](Task& task) { make_ready(task); });
   if (lane == Lane::team) wake_worker(lane);
   end_work(epoch);
@@ -89,12 +89,12 @@ void Scheduler::run_here(FunctionRef<void()> work, const Access& access) {
   Task task(access);
   const bool is_interruptible = running_tasks == 0 && can_be_interrupted();
   if (is_interruptible) check_for_interrupt();  // one call may wait briefly many times
-  Lock lock = admit();
+  Lock lock = admit(task);
   if (is_interruptible && !Dependencies::are_free(access)) wait_interruptibly(lock, access);
   acquire(lock, task);
   std::exception_ptr error;
-  if (const std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access)) {
-    failure->was_raised = true;
+  if (const std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access, task.raised_before)) {
+    mark_raised(*failure);
     error = failure->error;
   } else {
     error = call_unlocked(lock, work);
@@ -110,8 +110,8 @@ void Scheduler::wait_all() {
   help_with_all(lock);
   std::exception_ptr first;
   for (const std::shared_ptr<Failure>& failure : failures_) {
-    if (!first && !failure->was_raised) first = failure->error;
-    failure->was_raised = true;
+    if (!first && !failure->was_raised()) first = failure->error;
+    mark_raised(*failure);
   }
   failures_.clear();
   if (first) std::rethrow_exception(first);
@@ -120,6 +120,11 @@ void Scheduler::wait_all() {
 void Scheduler::drain() {
   Lock lock(mutex_);
   if (running_tasks == 0) help_with_all(lock);
+}
+
+bool Scheduler::is_whole(const Variable& variable) {
+  const Lock lock(mutex_);
+  return Dependencies::is_whole(variable);
 }
 
 void Scheduler::pause() {
@@ -167,6 +172,12 @@ Scheduler::Lock Scheduler::admit() {
   Lock lock(mutex_);
   progress_.wait(lock, [&] { return may_enter(); });
   require(!was_forked_in_task_, "this process was forked from inside a kernel, and so cannot compute");
+  return lock;
+}
+
+Scheduler::Lock Scheduler::admit(Task& task) {
+  Lock lock = admit();
+  task.raised_before = raised_failures_;
   return lock;
 }
 
@@ -281,8 +292,8 @@ void Scheduler::release(Task& task) {
   queued_bytes_ -= task.bytes;
 }
 
-void Scheduler::execute(Lock& lock, FunctionRef<void()> work, const Access& access) {
-  std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access);
+void Scheduler::execute(Lock& lock, FunctionRef<void()> work, const Access& access, uint64_t raised_before) {
+  std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access, raised_before);
   if (!failure) {
     const std::exception_ptr error = call_unlocked(lock, work);
     if (!error) return;
@@ -292,7 +303,7 @@ void Scheduler::execute(Lock& lock, FunctionRef<void()> work, const Access& acce
 }
 
 std::shared_ptr<Failure> Scheduler::keep_failure(const std::exception_ptr& error) {
-  std::erase_if(failures_, [](const auto& kept) { return kept->was_raised; });
+  std::erase_if(failures_, [](const auto& kept) { return kept->was_raised(); });
   std::shared_ptr<Failure> failure;
   try {
     failure = std::make_shared<Failure>();
@@ -304,8 +315,12 @@ std::shared_ptr<Failure> Scheduler::keep_failure(const std::exception_ptr& error
   return failure;
 }
 
+void Scheduler::mark_raised(Failure& failure) {
+  if (!failure.was_raised()) failure.raised_as = ++raised_failures_;
+}
+
 void Scheduler::start_async(Lock& lock, Task* task) {
-  task->inherited = Dependencies::inherited_failure(task->access);
+  task->inherited = Dependencies::inherited_failure(task->access, task->raised_before);
   // Another thread may complete the task before its start has returned and freed what it owns.
   const Backlog::Epoch epoch = task->epoch;
   backlog_.add(epoch);
@@ -337,7 +352,7 @@ void Scheduler::run_next(Lock& lock, Lane lane) {
   // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
   const Backlog::Epoch epoch = task->epoch;
   on_lane(lane, [&] {
-    execute(lock, task->work, task->access);
+    execute(lock, task->work, task->access, task->raised_before);
     release(*task);
     progress_.notify_all();
     call_unlocked(lock, [&] { task.reset(); });

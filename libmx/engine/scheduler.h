@@ -23,6 +23,8 @@ class Scheduler {
   void run_here(FunctionRef<void()> work, const Access& access);
   void wait_all();
   void drain();
+  uint64_t raised_failures() const { return raised_failures_; }
+  bool is_whole(const Variable& variable);
 
   /// From now on each task runs on its caller.
   void run_in_order() { runs_in_order_ = true; }
@@ -52,6 +54,7 @@ class Scheduler {
   // Accepting tasks.
   bool may_enter() const;
   Lock admit();
+  Lock admit(Task& task);
   bool has_room();
   Backlog::Epoch begin_work();
   void end_work(Backlog::Epoch epoch);
@@ -69,8 +72,9 @@ class Scheduler {
   void on_lane(Lane lane, FunctionRef<void()> body);
   void make_ready(Task& task);
   void release(Task& task);
-  void execute(Lock& lock, FunctionRef<void()> work, const Access& access);
+  void execute(Lock& lock, FunctionRef<void()> work, const Access& access, uint64_t raised_before);
   std::shared_ptr<Failure> keep_failure(const std::exception_ptr& error);
+  void mark_raised(Failure& failure);
   void start_async(Lock& lock, Task* task);
   void complete_async(Task* task, const std::exception_ptr& error);
   void run_next(Lock& lock, Lane lane);
@@ -85,6 +89,7 @@ class Scheduler {
   std::array<Queue, 2> queues_;
   std::vector<std::shared_ptr<Failure>> failures_;
   std::shared_ptr<Failure> spare_failure_;  // for when there is no memory for a new one
+  std::atomic<uint64_t> raised_failures_ = 0;
   Backlog backlog_;
   size_t active_tasks_ = 0;  // queued ones that are ready or running, and so will end without help
   size_t queued_bytes_ = 0;

@@ -34,6 +34,13 @@ class SharedConstants {
   size_t next_sweep_ = 0;
 };
 
+// Results that have failed pass their failure on only until a wait raises it.
+bool is_usable(const std::shared_ptr<const Cached>& cached) {
+  const auto is_whole = [](const NDArray& result) { return engine::is_whole(*result.variable()); };
+  return cached && (cached->raised_failures == engine::raised_failures() ||
+                    std::ranges::all_of(cached->results, is_whole));
+}
+
 }  // namespace
 
 void refresh(std::shared_ptr<const Cached>& cached, const Program::Constant& constant,
@@ -46,15 +53,16 @@ void refresh(std::shared_ptr<const Cached>& cached, const Program::Constant& con
   }
   // Outsiders write to exposed storage without changing its version.
   const bool is_trusted = std::ranges::none_of(inputs, &NDArray::is_exposed);
-  if (is_trusted && cached && cached->sources == sources) return;
+  if (is_trusted && is_usable(cached) && cached->sources == sources) return;
 
   static auto* const shared = new SharedConstants;
   SharedConstants::Key key(sources, constant.signature);
   cached = is_trusted ? shared->find(key) : nullptr;
-  if (cached) return;
+  if (is_usable(cached)) return;
+  const uint64_t raised_failures = engine::raised_failures();
   Arrays results(constant.graph.outputs.size());
   evaluate(constant.graph, std::move(inputs), results);
-  cached = std::make_shared<const Cached>(Cached{std::move(sources), std::move(results)});
+  cached = std::make_shared<const Cached>(Cached{std::move(sources), std::move(results), raised_failures});
   if (is_trusted) shared->add(std::move(key), cached);
 }
 

@@ -10,6 +10,7 @@ struct Instance::CachedConstant {
 
   std::vector<Source> sources;
   Arrays results;
+  uint64_t raised_failures = 0;  ///< The engine's count before they were computed.
 };
 
 /// Makes `cached` hold the results of `constant` for the present values of `variables`. Instances

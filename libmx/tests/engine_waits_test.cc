@@ -84,6 +84,23 @@ const Test failing_start("a task whose start throws has failed", [] {
   check_fails("no start", [&] { engine::run_here([] {}, {{&variable}, {}}); });
 });
 
+const Test late_dependent("raising a failure does not set off what was queued on it", [] {
+  engine::Variable failed;
+  engine::Variable busy;
+  bool has_run = false;
+  {
+    const Blocker blocker(busy);
+    engine::push([] { fail("broken kernel"); }, {{}, {&failed}});
+    engine::push([&] { has_run = true; }, {{&failed}, {&busy}});
+    check_fails("broken kernel", [&] { engine::run_here([] {}, {{&failed}, {}}); });
+  }
+  engine::wait_all();
+  check(!has_run && !engine::is_whole(busy));
+  engine::push([&] { has_run = true; }, {{&failed}, {&busy}});
+  engine::wait_all();
+  check(has_run);
+});
+
 int status_of(pid_t child) {
   int status = -1;
   waitpid(child, &status, 0);

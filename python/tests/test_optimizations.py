@@ -225,6 +225,18 @@ def test_cached_weights_never_go_stale(write):
         assert executor.forward()[0].asscalar() == -value
 
 
+@pytest.mark.parametrize("is_same_executor", [True, False])
+def test_weights_whose_packing_was_skipped_are_packed_again(is_same_executor):
+    convolution, arrays = doubling_convolution()
+    executor = mx.bind(convolution, args=arrays)
+    arrays["w"][:] = 12345
+    arrays["w"] += mx.nd.take(arrays["w"], mx.nd.array([9]), mode="raise")
+    with pytest.raises(mx.MXNetError, match="take"):
+        executor.forward()[0].wait_to_read()
+    again = executor if is_same_executor else mx.bind(convolution, args=arrays)
+    assert again.forward()[0].asscalar() == -12345
+
+
 def test_executors_on_the_same_weights_pack_them_once():
     def used_after_forward(executor):
         executor.forward()

@@ -14,7 +14,8 @@
 /// as if they had run one by one in the order of pushing.
 ///
 /// A task that throws leaves its failure on the variables that it writes. Tasks that read those are
-/// skipped and pass it on. The next wait raises it, once.
+/// skipped and pass it on. The next wait raises it, once. Tasks that were pushed before then are still
+/// skipped.
 ///
 /// A thread that waits may itself run the tasks that it waits for.
 
@@ -76,5 +77,11 @@ void wait_all();
 
 /// Waits for every task, and leaves failures to the next wait. Inside a task it does nothing.
 void drain();
+
+/// How many failures waits have raised. New tasks are no longer kept from what those left unwritten.
+uint64_t raised_failures();
+
+/// Whether every write that was pushed to it has finished, and none has failed or been skipped.
+bool is_whole(const Variable& variable);
 
 }  // namespace mx::engine
