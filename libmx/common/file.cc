@@ -20,14 +20,16 @@ std::string last_system_error() { return std::generic_category().message(errno);
 
 }  // namespace
 
-std::string read_file(const std::string& path) {
+std::string read_file(const std::string& path, bool (*plausible)(std::string_view start)) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
   if (!file) fail("cannot read ", path, ": ", last_system_error());
-  std::string content;
   struct stat status{};
-  if (fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode)) content.reserve(status.st_size);
+  const bool has_size = fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode);
+  std::string content;
   std::vector<char> block(1 << 16);
   while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    if (content.empty() && !plausible({block.data(), count})) return {block.data(), count};
+    if (content.empty() && has_size) content.reserve(status.st_size);
     content.append(block.data(), count);
   }
   if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", last_system_error());
@@ -44,9 +46,13 @@ bool write_all(int descriptor, std::string_view bytes) {
 }
 
 std::string resolved_path(const std::string& path) {
-  std::error_code error;  // using the path gives the better message
-  const std::filesystem::path absolute = std::filesystem::absolute(path, error);
-  const std::filesystem::path resolved = std::filesystem::weakly_canonical(absolute, error);
+  namespace fs = std::filesystem;
+  constexpr int most_links = 40;  // as in Linux
+  std::error_code error;          // using the path gives the better message
+  fs::path target = fs::absolute(path, error);
+  for (int links = 0; links < most_links && fs::is_symlink(target, error); ++links)
+    target = target.parent_path() / fs::read_symlink(target, error);
+  const fs::path resolved = fs::weakly_canonical(target, error);
   return error ? path : resolved.string();
 }
 

@@ -71,8 +71,10 @@ RecordWriter::RecordWriter(const std::string& path, const std::optional<std::str
   reveal(path);  // or an earlier writer that is closed later would win
   replaces_ = is_hidden_ = can_be_replaced(path);
   const auto placing = replaces_ ? AtomicFile::Placing::on_commit : AtomicFile::Placing::at_once;
+  // Opening may empty a file, so one that is not there, and has nothing to lose, comes first.
+  if (access(path.c_str(), F_OK) != 0) records_.emplace(path, placing);
   if (index_path) index_.emplace(*index_path, placing);
-  records_.emplace(path, placing);
+  if (!records_) records_.emplace(path, placing);
   std::vector<RecordWriter*>& writers = Replacing::writers();
   const std::lock_guard lock(Replacing::mutex);
   const ForkDelay list_changes;

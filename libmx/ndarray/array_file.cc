@@ -165,6 +165,14 @@ ListWriter writer_for(const std::string& path, const ArrayList& list) {
   return write_list;
 }
 
+bool is_list(std::string_view bytes) {
+  return bytes.size() >= sizeof(list_magic) && ByteReader(bytes).read<uint64_t>() == list_magic;
+}
+
+bool is_array_file(std::string_view start) {
+  return is_list(start) || is_safetensors(start) || is_npy(start) || is_zip(start);
+}
+
 }  // namespace
 
 ArrayList parse_array_list(std::string_view bytes) {
@@ -172,7 +180,7 @@ ArrayList parse_array_list(std::string_view bytes) {
   if (is_safetensors(bytes)) return parse_safetensors(bytes);
   if (is_npy(bytes)) return {{parse_npy(bytes)}, {}};
   if (is_zip(bytes)) return parse_npz(bytes);
-  if (bytes.size() < sizeof(list_magic) || ByteReader(bytes).read<uint64_t>() != list_magic) {
+  if (!is_list(bytes)) {
     const std::string_view guess = guess_content(bytes);
     if (guess == "an array file") fail("the data is cut off or damaged in its first bytes");
     fail("this is not an array file", guess.empty() ? "" : "; it seems to be ", guess);
@@ -182,7 +190,7 @@ ArrayList parse_array_list(std::string_view bytes) {
 }
 
 ArrayList load_array_list(const std::string& path) {
-  const std::string bytes = read_file(path);
+  const std::string bytes = read_file(path, is_array_file);
   return at_place([&] { return path; }, [&] { return parse_array_list(bytes); });
 }
 

@@ -96,6 +96,9 @@ class Archive {
  public:
   explicit Archive(std::string_view bytes) {
     for (ZipMember member : list_zip(bytes)) {
+      require(
+          !member.name.ends_with("/data.pkl"),
+          "this is not an array file; it seems to be a pickle of PyTorch's, so convert it to safetensors");
       if (member.name.ends_with(".npy")) member.name.remove_suffix(4);
       members_.emplace(member.name, member);
       order_.emplace_back(member.name);

@@ -166,6 +166,11 @@ SalvagedSymbol read_symbol(std::string_view json, StandIns* stand_ins) {
           has_version ? std::optional(origin.version) : std::nullopt};
 }
 
+bool may_be_json_object(std::string_view start) {
+  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");  // with a byte-order mark
+  return first == std::string_view::npos || start[first] == '{';
+}
+
 }  // namespace
 
 Symbol symbol_from_json(std::string_view json) { return read_symbol(json, nullptr).symbol; }
@@ -175,7 +180,7 @@ SalvagedSymbol salvage_symbol(std::string_view json, StandIns& stand_ins) {
 }
 
 Symbol load_symbol(const std::string& path) {
-  const std::string json = read_file(path);
+  const std::string json = read_file(path, may_be_json_object);
   return at_place([&] { return path; }, [&] { return symbol_from_json(json); });
 }
 

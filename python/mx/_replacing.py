@@ -61,21 +61,29 @@ def replacing(*paths: FilePath) -> Iterator[list[Path]]:
             _staged(real) if real in targets else Path(path)
             for path, real in zip(paths, resolved, strict=True)
         ]
-        _move_into_place(targets)
+        _make_durable(targets)
     except BaseException:
         for target in targets:
             with contextlib.suppress(OSError):
                 _staged(target).unlink()
         raise
+    try:
+        _move_into_place(targets)
+    except BaseException:
+        _move_into_place(targets)  # after the first rename, only the new set can still be whole
+        raise
 
 
-def _move_into_place(targets: list[Path]) -> None:
-    # Processes that save the same files at once share the names, so another may have done any step.
+# Processes that save the same files at once share the names, so another may have done any of these steps.
+def _make_durable(targets: list[Path]) -> None:
     for target in targets:
         with contextlib.suppress(FileNotFoundError):
             _sync(_staged(target))
         with contextlib.suppress(OSError):
             shutil.copymode(target, _staged(target))
+
+
+def _move_into_place(targets: list[Path]) -> None:
     if any(map(_changes, targets[:-1])) and _staged(targets[-1]).exists():
         set_aside(targets[-1])
     for target in targets:

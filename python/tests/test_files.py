@@ -248,6 +248,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 
         (mx.nd.load, array_list([sparse(2, VALUES[1], [0, 0, 4], [0, 1, 2])]), "bad range"),
         (mx.nd.load, numpy_file(np.save, np.array([None])), "dtype.*not supported"),
         (mx.nd.load, numpy_file(np.savez, a=VALUES).replace(VALUES.tobytes(), bytes(24)), "checksum"),
+        (mx.nd.load, numpy_file(np.savez, **{"m/data": VALUES}).replace(b".npy", b".pkl"), "PyTorch"),
         (mx.sym.load, LFS_POINTER, "Git LFS pointer"),
         (mx.sym.load, array_list([]), "an array file"),
         (mx.sym.load, b"[" * 100_000 + b"]" * 100_000, "not a symbol"),

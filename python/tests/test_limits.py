@@ -123,6 +123,13 @@ def record(size):
     lib.MXRecordIOWriterWriteRecord(writer._file.handle, b"", size)
 
 
+def large_records():
+    with open("large.rec", "wb") as file:
+        file.write(b"\x0a\x23\xd7\xce")
+        file.truncate(4 * HEADROOM)
+    return "large.rec"
+
+
 def refusals():
     return {
         **{f"axes, way {index}": (way, "32") for index, way in enumerate(with_rank(33))},
@@ -154,6 +161,8 @@ def refusals():
             lambda: mx.nd.load_frombuffer(struct.pack("<Q", 10**8 + 1) + b"{"),
             "100000000",
         ),
+        "arrays of another kind": (lambda: mx.nd.load(large_records()), "a RecordIO file"),
+        "a symbol of another kind": (lambda: mx.sym.load(large_records()), "a RecordIO file"),
         "npy header": (lambda: npy((1,), 2**16), "limit is 65535"),
         "unpacked npz": (lambda: npz_that_claims(2**36 + 1), "64 GiB"),
         "npz that lies": (lambda: npz_that_claims(2**36), "impossible size"),

@@ -107,6 +107,42 @@ def test_a_checkpoint_is_never_half_old_and_half_new(tmp_path, monkeypatch):
     assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
 
 
+@pytest.mark.parametrize("renames", [1, 2, 3])
+def test_ctrl_c_among_the_renames_leaves_a_whole_checkpoint(tmp_path, monkeypatch, renames):
+    def save(name):
+        mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var(name), {name: mx.nd.ones(1)}, {})
+
+    def replace_and_interrupt(*paths):
+        replace(*paths)
+        done.append(paths)
+        if len(done) == renames:
+            raise KeyboardInterrupt
+
+    save("old")
+    done, replace = [], os.replace
+    monkeypatch.setattr(os, "replace", replace_and_interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        save("new")
+    symbol, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
+    assert (symbol.name, *arguments) == ("new", "new")
+    assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
+
+
+def test_a_save_through_a_link_makes_its_target(tmp_path):
+    (tmp_path / "latest").symlink_to("previous")
+    (tmp_path / "previous").symlink_to(tmp_path / "a.params")
+    mx.nd.save(tmp_path / "latest", [mx.nd.ones(1)])
+    assert (tmp_path / "latest").is_symlink()
+    assert mx.nd.load(tmp_path / "a.params")[0].tolist() == [1]
+
+
+def test_a_writer_that_cannot_be_opened_leaves_the_index(tmp_path):
+    (tmp_path / "a.idx").write_text("0\t0\n")
+    with pytest.raises(mx.MXNetError, match="typo"):
+        mx.recordio.MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "typo" / "a.rec", "w")
+    assert (tmp_path / "a.idx").read_text() == "0\t0\n"
+
+
 def test_a_checkpoint_keeps_links_and_permissions(tmp_path):
     real = tmp_path / "elsewhere"
     real.touch(0o600)

@@ -7,8 +7,9 @@
 
 namespace mx {
 
-/// The whole content of a file. Fails with the path and the system's reason.
-std::string read_file(const std::string& path);
+/// The whole content of a file, or only its start if that is not `plausible`: a file of another kind may be
+/// larger than the memory. Fails with the path and the system's reason.
+std::string read_file(const std::string& path, bool (*plausible)(std::string_view start));
 
 /// False, with errno set, if not all could be written.
 bool write_all(int descriptor, std::string_view bytes);
@@ -55,7 +56,7 @@ class AtomicFile {
   pid_t process_;
 };
 
-/// `path` from the root, with links resolved as far as it exists.
+/// `path` from the root, with links resolved, also one whose target does not exist yet.
 std::string resolved_path(const std::string& path);
 
 /// What a file that starts with `content` seems to be, as in "a Git LFS pointer"; empty if unclear.
