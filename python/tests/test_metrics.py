@@ -111,3 +111,9 @@ def test_functions_subclasses_names_and_configs():
 def test_bad_input(name, labels, message):
     with pytest.raises(ValueError, match=message):
         mx.metric.create(name).update(list(map(mx.nd.array, labels)), [mx.nd.ones((2, 3))])
+
+
+def test_float16_scores_may_have_more_classes_than_float16_can_count():
+    metric = mx.metric.Accuracy()
+    metric.update([mx.nd.array([4099])], [mx.nd.array(np.eye(1, 5000, 4099), dtype="float16")])
+    assert metric.get() == ("accuracy", 1)

@@ -296,9 +296,18 @@ def test_an_array_may_have_more_than_2_to_the_31_elements(tmp_path):
     if int(available[1]) < 12 * 2**20:
         pytest.skip("saving and loading it needs more free memory")
     mx.nd.save(tmp_path / "a.npz", array)
+    holds(copy.copy(array)[size - 3 :], [2, 6, 2], "uint8")
     del array
     holds(mx.nd.load(tmp_path / "a.npz")[0][size - 3 :], [2, 6, 2], "uint8")
     (tmp_path / "a.npz").unlink()
+
+
+@pytest.mark.parametrize(("dtype", "last_exact"), [("float16", 2048), ("uint8", 255), ("bool", 1)])
+def test_a_position_that_the_dtype_cannot_hold_is_an_error(dtype, last_exact):
+    rows = mx.nd.array(np.eye(2, 3000, last_exact), dtype=dtype)
+    holds(rows[:1].argmax(axis=1), [last_exact], dtype)
+    with pytest.raises(mx.MXNetError, match=f"cannot hold the position {last_exact + 1}"):
+        rows.argmax(axis=1).wait_to_read()
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,15 @@
 namespace mx {
 namespace {
 
+// Only the positions that are found count, since many a long axis has its extreme within the dtype's reach.
+void require_exact(const int64_t* positions, const View& output) {
+  const ReadAs<int64_t> stored(output);
+  for (int64_t line = 0; line < output.elements(); ++line) {
+    require(stored.data()[line] == positions[line], "dtype ", output.dtype, " cannot hold the position ",
+            positions[line], "; convert the data to a wider dtype, or use topk with dtype int64");
+  }
+}
+
 struct PositionOfExtreme {
   bool finds_largest = true;
   std::optional<int> axis;
@@ -41,6 +50,7 @@ struct PositionOfExtreme {
       positions[line] = best;
     });
     copy(positions.view(output.shape), output);
+    require_exact(positions.data(), output);
   }
 
   void run(const KernelCall& call) const {

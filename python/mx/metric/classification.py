@@ -15,6 +15,12 @@ def _flat(array: NDArray, dtype: Any = np.int64) -> NDArray:
     return array.astype(dtype, copy=False).reshape(-1)
 
 
+def _best_classes(scores: NDArray, axis: int) -> NDArray:
+    """The positions come in the dtype of the scores, so a narrow one is widened."""
+    is_narrow = np.dtype(scores.dtype).itemsize < 4
+    return op.argmax(scores.astype(np.float32) if is_narrow else scores, axis=axis)
+
+
 def _check_classes(metric: str, label: NDArray, classes: int) -> None:
     for extreme in (label.min().item(), label.max().item()):
         if not 0 <= extreme < classes:
@@ -35,7 +41,7 @@ class Accuracy(SummedMetric):
         self.axis = axis
 
     def _measure(self, label: NDArray, pred: NDArray) -> tuple[Any, int]:
-        chosen = pred if pred.shape == label.shape else op.argmax(pred, axis=self.axis)
+        chosen = pred if pred.shape == label.shape else _best_classes(pred, self.axis)
         self._check_fit(label, pred, chosen.size)
         return (_flat(chosen) == _flat(label)).sum().item(), label.size
 
@@ -147,7 +153,7 @@ class _FromConfusion(SummedMetric):
 
     def _measure(self, label: NDArray, pred: NDArray) -> tuple[Any, int]:
         has_scores = pred.shape != label.shape
-        chosen = op.argmax(pred, axis=1) if has_scores else pred
+        chosen = _best_classes(pred, 1) if has_scores else pred
         self._check_fit(label, pred, chosen.size)
         classes = 2 if self._is_binary else 1 + int(max(label.max().item(), chosen.max().item()))
         _check_classes(self.name, label, classes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator
-from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p, string_at
+from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
 import numpy as np
@@ -343,7 +343,8 @@ class NDArray(Operand):
     def __reduce__(self) -> tuple[Any, ...]:
         size, data = c_size_t(), c_void_p()
         lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))
-        return _from_bytes, (string_at(data, size.value),)
+        # Not string_at, which counts in 32 bits.
+        return _from_bytes, (bytes((c_char * size.value).from_address(data.value or 0)),)
 
     def _operand_from(self, values: NumpyArray[Any]) -> NDArray:
         """`values` in this array's dtype and context."""
