@@ -97,6 +97,12 @@ def test_outputs_equal_the_executors(model):
     assert result_of(c_int, lib.MXPredGetOutputType, predictor.handle, 0) == 0
 
 
+def test_names_in_the_file_need_no_prefixes(model, tmp_path):
+    params = file_of({name[4:]: array for name, array in model.arrays.items()}, tmp_path)
+    handle = new_handle(lib.MXPredCreate, model.json, params, len(params), *model.arguments()[3:])
+    assert_close(Predictor(handle).run(IMAGES), model.expected())
+
+
 @pytest.mark.parametrize("label", [{}, {"softmax_label": (2,)}])
 def test_reshape_changes_the_batch_of_a_graph_with_a_label(model, label):
     small = model.predictor(data=IMAGES[:2].shape, **label)
@@ -107,6 +113,16 @@ def test_reshape_changes_the_batch_of_a_graph_with_a_label(model, label):
     del small
     large.set(np.zeros(6, np.float32), b"softmax_label")
     assert_close(large.run(IMAGES), model.expected())
+
+
+def test_a_label_that_is_flattened_follows_a_new_batch_size():
+    label = mx.sym.var("label").reshape(-1)
+    graph = mx.sym.SoftmaxOutput(mx.sym.var("data").reshape((-1, 4)), label).tojson().encode()
+    shapes = shape_arguments({"data": (2, 3, 4), "label": (2, 3)})
+    small = Predictor(new_handle(lib.MXPredCreate, graph, None, 0, 1, 0, *shapes))
+    large = small.reshaped(data=(5, 3, 4))
+    large.set(np.zeros(15, np.float32), b"label")
+    assert_close(large.run(np.ones(60, np.float32)), np.full((15, 4), 0.25, np.float32))
 
 
 def test_inner_layers_can_be_the_outputs(model):

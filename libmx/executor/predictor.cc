@@ -10,8 +10,12 @@ std::map<std::string, NDArray> parameters_in(const ArrayList& saved) {
   std::map<std::string, NDArray> parameters;
   for (size_t index = 0; index < saved.names.size(); ++index) {
     const std::string& name = saved.names[index];
-    const bool is_parameter = name.starts_with("arg:") || name.starts_with("aux:");
-    if (is_parameter && !saved.arrays[index].is_none()) parameters[name.substr(4)] = saved.arrays[index];
+    if (saved.arrays[index].is_none()) continue;
+    if (name.starts_with("arg:") || name.starts_with("aux:")) {
+      parameters[name.substr(4)] = saved.arrays[index];
+    } else {
+      parameters.try_emplace(name, saved.arrays[index]);
+    }
   }
   return parameters;
 }
@@ -22,6 +26,19 @@ Dims squeezed(const Shape& shape) {
     if (size != 1) sizes.push_back(size);
   }
   return sizes;
+}
+
+// `shape`, with the new size on each axis where it had the old size of an input that changes.
+Shape resized_like(Shape shape, const std::map<std::string, Shape>& old_shapes,
+                   const std::map<std::string, Shape>& new_shapes) {
+  for (const auto& [name, after] : new_shapes) {
+    const auto before = old_shapes.find(name);
+    if (before == old_shapes.end()) continue;
+    for (int axis = 0; axis < std::min({shape.rank(), before->second.rank(), after.rank()}); ++axis) {
+      if (shape[axis] == before->second[axis]) shape[axis] = after[axis];
+    }
+  }
+  return shape;
 }
 
 }  // namespace
@@ -99,7 +116,17 @@ Predictor Predictor::reshaped(const std::map<std::string, Shape>& shapes) const 
     const Shape& implied = types.type(*variable).shape;
     if (inputs.shapes.contains(variable->name) && implied.is_known()) inputs.shapes[variable->name] = implied;
   }
-  return {executor_->symbol(), parameters_, executor_->context(), std::move(inputs)};
+  // Nothing implies the shape of a label that is reshaped before its use.
+  BindRequest resized = inputs;
+  for (auto& [name, shape] : resized.shapes) {
+    if (!shapes.contains(name)) shape = resized_like(shape, inputs_.shapes, shapes);
+  }
+  try {
+    return {executor_->symbol(), parameters_, executor_->context(), inputs};
+  } catch (const Error&) {
+    if (resized.shapes == inputs.shapes) throw;
+  }
+  return {executor_->symbol(), parameters_, executor_->context(), std::move(resized)};
 }
 
 void Predictor::set_input(const std::string& name, const void* values, size_t count) {

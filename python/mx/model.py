@@ -76,13 +76,17 @@ def load_params(prefix: FilePath, epoch: int) -> tuple[Params, Params]:
     return _read_params(_params_path(prefix, epoch))
 
 
-def _read_params(path: FilePath) -> tuple[Params, Params]:
+def _read_params(path: FilePath, symbol: sym.Symbol | None = None) -> tuple[Params, Params]:
+    """Names need 'arg:' or 'aux:', unless `symbol` can tell which they are."""
     saved = nd.load(path) or {}
     groups: dict[str, Params] = {"arg": {}, "aux": {}}
     if not isinstance(saved, dict):
         raise ArgumentError(f"{path} is not a checkpoint: its arrays have no names")
+    states = set(symbol.list_auxiliary_states() if symbol is not None else ())
     for key, array in saved.items():
         kind, _, name = key.partition(":")
+        if kind not in groups and symbol is not None:
+            kind, name = "aux" if key in states else "arg", key
         if kind not in groups:
             raise ArgumentError(f"{path} is not a checkpoint: {key!r} lacks 'arg:' or 'aux:'; use mx.nd.load")
         groups[kind][name] = array

@@ -287,3 +287,11 @@ def test_reports(capsys, caplog):
 def test_mistakes_are_named(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call(mx.mod.Module(network()))
+
+
+def test_parameters_load_from_a_file_without_prefixes(tmp_path):
+    trained, other = fitted(), fitted(num_epoch=1)
+    arguments, states = trained.get_params()
+    mx.nd.save(tmp_path / "a.safetensors", arguments | states)
+    other.load_params(tmp_path / "a.safetensors")
+    assert values_of(other) == values_of(trained)

@@ -165,8 +165,8 @@ class Module(Network):
         model._write_params(fname, *self.get_params())
 
     def load_params(self, fname: FilePath) -> None:
-        """Read what `save_params` has written."""
-        self.set_params(*model._read_params(fname))
+        """Read what `save_params` has written. The names may lack `arg:` and `aux:`."""
+        self.set_params(*model._read_params(fname, self.symbol))
 
     def init_optimizer(
         self,

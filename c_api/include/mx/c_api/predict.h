@@ -13,8 +13,8 @@ extern "C" {
 typedef void (*PredMonitorCallback)(const char* name, NDArrayHandle array, void* user);
 
 /** Loads a model from its JSON and the bytes of its `.params` file. Input `i` has the shape in
- * `input_shape_data` from `input_shape_indptr[i]` up to `input_shape_indptr[i + 1]`. Arrays that the file
- * lacks, such as labels, are zeros. */
+ * `input_shape_data` from `input_shape_indptr[i]` up to `input_shape_indptr[i + 1]`. Names in the file may
+ * lack "arg:" and "aux:". Arrays that the file lacks, such as labels, are zeros. */
 MX_API int MXPredCreate(const char* symbol_json_str, const void* param_bytes, int param_size, int dev_type,
                         int dev_id, uint32_t num_input_nodes, const char** input_keys,
                         const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,

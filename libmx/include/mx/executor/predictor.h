@@ -8,10 +8,11 @@ namespace mx {
 /// A model for inference. Copies made by `reshaped` share its weights and may run on other threads.
 class Predictor {
  public:
-  /// Uses the entries of `saved` that are called "arg:NAME" or "aux:NAME". Other inputs start as zeros.
+  /// Uses the entries of `saved` called "arg:NAME", "aux:NAME" or "NAME". Other inputs start as zeros.
   Predictor(const Symbol& symbol, const ArrayList& saved, Context context, BindRequest inputs);
 
-  /// The same model with inputs and outputs of its own. Inputs that `shapes` leaves out keep their shape.
+  /// The same model with inputs and outputs of its own. Inputs that `shapes` leaves out keep their shape if
+  /// that still fits.
   Predictor reshaped(const std::map<std::string, Shape>& shapes) const;
 
   /// `values` holds elements of the input's own dtype.
