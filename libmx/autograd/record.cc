@@ -84,6 +84,18 @@ bool changes_gradient(const TapeNode& writer, const NDArray& output) {
   return writer.requires_gradient || (old.requires_gradient && !old.is_freed);
 }
 
+void attach_result(const std::shared_ptr<TapeNode>& node, size_t index, const NDArray& output) {
+  const Entry made{node, static_cast<int>(index)};
+  std::shared_ptr<TapeEntry>& entry = output.tape_entry();
+  if (changes_gradient(*node, output)) {
+    entry->is_overwritten = true;
+  } else if (entry != nullptr && entry->base == nullptr) {
+    static_cast<Entry&>(*entry) = made;  // its views still have to learn of a later write
+    return;
+  }
+  entry = std::make_shared<TapeEntry>(TapeEntry{made});
+}
+
 // Records `call` around `compute`, which fills in `outputs`.
 void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute) {
   const std::shared_ptr<TapeNode> node = make_tape_node(call.op, call.inputs);
@@ -100,10 +112,7 @@ void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute
   compute();
   if (backward) backward->save(outputs);
   node->backward = std::move(backward);
-  for (const NDArray& output : outputs) {
-    if (changes_gradient(*node, output)) output.tape_entry()->is_overwritten = true;
-  }
-  attach_outputs(node, outputs);
+  for (size_t index = 0; index < outputs.size(); ++index) attach_result(node, index, outputs[index]);
 }
 
 constexpr auto run_and_record = [](const Invocation& call, Arrays& outputs) {

@@ -304,6 +304,16 @@ def test_writes_never_leave_a_view_with_a_wrong_gradient():
     assert_array_equal(x.grad, [6, 0])
 
 
+def test_a_view_is_not_forgotten_when_constants_are_written_first():
+    x, buffer = variable([1, 2]), nd.zeros((2, 2))
+    with autograd.record():
+        row = buffer[0]
+        buffer[:] = 1
+        buffer[0] = x
+        with pytest.raises(mx.MXNetError, match="take the view after the write"):
+            row.sum()
+
+
 def test_dropout_keeps_its_mask_and_its_mode():
     x = variable(np.ones(200))
     with autograd.record():
