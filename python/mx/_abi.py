@@ -142,6 +142,9 @@ class Owner:
         owner.handle = c_void_p()  # for the finalizer, should the constructor fail
         return owner
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
 
 Owner._as_parameter_ = vars(Owner)["handle"]  # type: ignore[attr-defined]
 

@@ -211,9 +211,6 @@ class KVStore(Owner):
     def __repr__(self) -> str:
         return f"<KVStore {self.type}, rank {self.rank} of {self.num_workers}>"
 
-    def __reduce__(self) -> Any:
-        raise TypeError("a KVStore cannot be copied or pickled")
-
     @property
     def _is_asynchronous(self) -> bool:
         return "async" in self.type

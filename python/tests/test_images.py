@@ -178,6 +178,15 @@ def test_image_iter_shares_everything_and_names_a_damaged_image(tmp_path):
         list(shares[3])
 
 
+def test_image_iter_goes_on_after_a_missing_file(tmp_path):
+    (tmp_path / "a.png").write_bytes(FILES["png"])
+    listed = [[0, "missing.png"], [1, "a.png"]]
+    batches = mx.image.ImageIter(1, (3, 8, 8), imglist=listed, path_root=tmp_path)
+    with pytest.raises(OSError, match=r"missing\.png"):
+        batches.next()
+    assert [batch.label[0].item() for batch in batches] == [1]
+
+
 def packed(prefix):
     reader = mx.recordio.MXIndexedRecordIO(f"{prefix}.idx", f"{prefix}.rec", "r")
     return [mx.recordio.unpack(reader.read_idx(key)) for key in sorted(reader.keys)]

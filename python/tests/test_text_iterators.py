@@ -1,3 +1,4 @@
+import copy
 import gzip
 
 import numpy as np
@@ -267,3 +268,8 @@ def test_bad_mnist_files_are_errors(mnist, saved):
     ]:
         with pytest.raises(mx.MXNetError, match=message):
             mx.io.MNISTIter(**mnist | change)
+
+
+def test_a_copy_cannot_share_an_iterators_handle(saved):
+    with pytest.raises(TypeError, match="cannot be copied"):
+        copy.copy(mx.io.CSVIter(data_csv=saved(CLEAN), data_shape=(3,), batch_size=1))

@@ -1,5 +1,6 @@
 """Batches of images, with augmenters written in Python."""
 
+import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -100,20 +101,25 @@ class ImageIter(DataIter):
         self._carried, self._left_over = self._left_over, []
 
     def _read_samples(self) -> Iterator[tuple[Any, bytes]]:
-        if self.imgrec is None:
-            assert self.imglist is not None
-            for key in self.seq or ():
-                label, self._place = self.imglist[key]
-                yield label, self.read_image(self._place)
-            return
-        if self.seq is None:
-            self.imgrec.reset()
-        records = iter(self.imgrec.read, None) if self.seq is None else map(self.imgrec.read_idx, self.seq)
-        for number, record in enumerate(records):
-            header, encoded = recordio.unpack(record)
-            key = header.id if self.seq is None else self.seq[number]
-            self._place = f"{self.imgrec.uri}, record {number if self.seq is None else key}"
-            yield header.label if self.imglist is None else self.imglist[key][0], encoded
+        """No generator, since an error on one image would end that, and the epoch with it."""
+        if self.seq is not None:
+            return map(self._listed_sample, self.seq)
+        self.imgrec.reset()
+        return itertools.starmap(self._unpacked, enumerate(iter(self.imgrec.read, None)))
+
+    def _listed_sample(self, key: Any) -> tuple[Any, bytes]:
+        if self.imgrec is not None:
+            return self._unpacked(key, self.imgrec.read_idx(key))
+        assert self.imglist is not None
+        label, self._place = self.imglist[key]
+        return label, self.read_image(self._place)
+
+    def _unpacked(self, place: Any, record: bytes) -> tuple[Any, bytes]:
+        """`place` is the record's key, or without an index its number."""
+        header, encoded = recordio.unpack(record)
+        self._place = f"{self.imgrec.uri}, record {place}"
+        key = header.id if self.seq is None else place
+        return header.label if self.imglist is None else self.imglist[key][0], encoded
 
     def next_sample(self) -> tuple[Any, bytes]:
         """The label and the bytes of the next image. Raises StopIteration at the end of the epoch."""
