@@ -89,9 +89,23 @@ def test_files_of_unrelated_names_are_paired_only_if_they_fit(command):
     for model in (".", "deploy.json", "iter_500.params"):
         found = command.json(f"info {model}")
         assert (found["symbol"], found["params"]) == ("deploy.json", "iter_500.params")
+    mx.nd.save("outputs.safetensors", {"softmax_output": mx.nd.ones(2)})
+    assert command.json("info .")["params"] == "iter_500.params"
+    np.save("x.npy", np.ones(2))
+    assert command.json("info x.npy")["kind"] == "arrays"
     mx.nd.save("iter_500.params", {"other": mx.nd.ones(2)})
     assert command.json("info .")["params"] is None
     assert command.json("info iter_500.params")["kind"] == "arrays"
+    assert "deploy.json has none of its arrays' names" in command.error("bench iter_500.params")
+    assert "typo.params" in command.error("plot . --params typo.params -o net.dot")
+
+
+def test_a_name_that_is_a_prefix_and_a_folder_is_not_guessed(command):
+    Path("net").mkdir()
+    save_model("net")
+    assert command.json("info net")["symbol"] == "net-symbol.json"
+    save_model("net/other")
+    assert "both a prefix and a model's folder" in command.error("info net/")
 
 
 def test_a_folder_of_several_models_must_be_narrowed_down(command):

@@ -55,6 +55,8 @@ def test_parameters_need_no_prefixes_and_may_hold_more(command, name):
         ("--bgr --mean 1,2,3", PLANES[:, ::-1] - np.reshape([1, 2, 3], (3, 1, 1))),
         ("--scale 1/255 --mean 0.5 --std 1,2,4", (PLANES / 255 - 0.5) / np.reshape([1, 2, 4], (3, 1, 1))),
         ("--mean mean.nd", PLANES / 2),
+        ("--mean mean.nd --crop 4x2", PLANES[..., 2:4, 2:6] / 2),
+        ("--mean three.npy", PLANES - np.reshape([1, 2, 3], (3, 1, 1))),
         ("--crop 4x2", PLANES[..., 2:4, 2:6]),
         ("--resize 3", PLANES.reshape(1, 3, 3, 2, 4, 2).mean((3, 5))),
         ("--resize 2x3", PLANES.reshape(1, 3, 3, 2, 2, 4).mean((3, 5))),
@@ -66,6 +68,7 @@ def test_parameters_need_no_prefixes_and_may_hold_more(command, name):
 def test_images(command, options, expected):
     mx.sym.identity(DATA).save("net-symbol.json")
     mx.nd.save("mean.nd", {"mean_img": mx.nd.array(PLANES[0] / 2)})
+    np.save("three.npy", [1.0, 2.0, 3.0])
     write_picture("x.png")
     is_rounded = any(word in options for word in ("resize", "shape", "grey"))
     found = output_of(command, f"-i x.png {options}")
@@ -184,3 +187,76 @@ def test_float16_follows_from_the_parameters(command):
     found = output_of(command, "-i x.npy")
     assert found.dtype == np.float16
     np.testing.assert_allclose(found, expected, rtol=1e-2)
+
+
+def test_bfloat16_is_converted_on_the_way_in_and_out(command):
+    mx.sym.FullyConnected(DATA, num_hidden=2, no_bias=True, name="dense").save("net-symbol.json")
+    mx.nd.save("net.safetensors", {"dense_weight": mx.nd.array([[1, 2], [3, 4]]).astype("bfloat16")})
+    np.save("x.npy", [[0.5, 0.25]])
+    assert output_of(command, "-i x.npy").tolist() == [[1, 2.5]]
+
+
+@pytest.mark.parametrize("value", [0.5, 256, -1, np.nan])
+def test_an_integer_input_refuses_what_it_cannot_hold(command, value):
+    mx.sym.identity(mx.sym.var("data", dtype="uint8")).save("net.json")
+    np.save("x.npy", [3.0, 255.0])
+    assert output_of(command, "-i x.npy").tolist() == [3, 255]
+    np.save("x.npy", [3, value])
+    assert f"data is of type uint8, which cannot hold {value}" in command.error("run net -i x.npy")
+
+
+def test_a_grey_picture_in_an_array_needs_no_axis_of_channels(command):
+    expected = save_model("net", data=(1, 1, 6, 8)).forward(data=PLANES[:, :1] / 255)[0].asnumpy()
+    np.save("x.npy", PLANES[0, 0] / 255)
+    np.testing.assert_allclose(output_of(command, "-i x.npy"), expected, rtol=1e-4)
+
+
+def test_it_says_which_parameters_it_chose(command):
+    for epoch in (3, 12):
+        save_model("net", epoch=epoch)
+    np.save("x.npy", PLANES)
+    assert command.text("run net -i x.npy").startswith("Parameters: net-0012.params\n")
+    assert command.json("run net -i x.npy --epoch 3")["params"] == "net-0003.params"
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "is_ranked"),
+    [
+        ([[0.3, 0.7]], "", True),
+        ([np.arange(17.0)], "", True),
+        ([[-0.2, 0.1, 0.4, 0.3]], "", False),
+        (np.arange(17.0), "", False),
+        ([[-0.2, 0.1]], "--softmax", True),
+        ([[-0.2, 0.1]], "--top 1", True),
+    ],
+)
+def test_only_scores_are_ranked_unasked(command, values, options, is_ranked):
+    mx.sym.identity(DATA).save("net.json")
+    np.save("x.npy", values)
+    assert ("top" in command.json(f"run net -i x.npy {options}")["results"][0]["outputs"][0]) == is_ranked
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", b"n1\ttea\nn2\tcaf\xe9\n"),
+        ("a.json", '["n1 tea", "n2 café"]'.encode()),
+        ("a.json", '{"1": ["n2", "café"], "0": ["n1", "tea"]}'.encode()),
+    ],
+)
+def test_labels_as_people_have_them(command, name, content):
+    mx.sym.identity(DATA).save("net.json")
+    np.save("x.npy", [[0.3, 0.7]])
+    Path(name).write_bytes(content)
+    (ranking,) = command.json(f"run net -i x.npy --labels {name}")["results"][0]["outputs"][0]["top"]
+    assert [best["label"] for best in ranking] == ["n2 café", "n1 tea"]
+
+
+def test_nothing_in_a_folder_or_about_it_passes_unnoticed(command):
+    save_model("net")
+    Path("in").mkdir()
+    write_picture("in/a.png")
+    assert "use --json > all.json" in command.error("run net -i in -o all.json")
+    assert "mean.nd: No such file" in command.error("run net -i in --mean mean.nd")
+    Path("in/b.bmp").write_bytes(b"BM" + bytes(60))
+    assert "in/b.bmp" in command.error("run net -i in")

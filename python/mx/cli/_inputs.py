@@ -18,6 +18,8 @@ from ._options import sizes
 Values = NumpyArray[Any]
 
 _ENDINGS = (".npy", ".jpg", ".jpeg", ".png")
+#: Taken from a folder too, so that each is reported and none is passed over.
+_UNREADABLE_ENDINGS = (".bmp", ".gif", ".heic", ".tif", ".tiff", ".webp")
 _IMAGE_OPTIONS = ("resize", "crop", "scale", "mean", "std", "bgr", "grey", "layout")
 #: Of mx.image: by area when shrinking, and bicubic when enlarging.
 _BEST_INTERPOLATION = 9
@@ -47,7 +49,7 @@ def _per_channel(text: str) -> Values:
 
 
 def _mean(text: str) -> Values | Path:
-    return Path(text) if Path(text).is_file() else _per_channel(text)
+    return Path(text) if Path(text).is_file() or Path(text).suffix[1:].isalpha() else _per_channel(text)
 
 
 def _deviation(text: str) -> Values:
@@ -86,7 +88,7 @@ def files_under(folder: Path) -> list[Path]:
     """Relative to `folder`."""
     paths = [path.relative_to(folder) for path in folder.rglob("*") if not path.is_dir()]
     visible = [path for path in paths if not any(part.startswith(".") for part in path.parts)]
-    if found := sorted(path for path in visible if path.suffix.lower() in _ENDINGS):
+    if found := sorted(path for path in visible if path.suffix.lower() in _ENDINGS + _UNREADABLE_ENDINGS):
         return found
     raise ArgumentError(f"{folder} holds no files that end in {', '.join(_ENDINGS)}")
 
@@ -96,7 +98,7 @@ def _read_array(path: Path) -> Values:
     arrays = list(loaded.values()) if isinstance(loaded, dict) else loaded
     if len(arrays) != 1:
         raise ArgumentError(f"{path} holds {len(arrays)} arrays, but must hold one")
-    return arrays[0].asnumpy()
+    return arrays[0]._readable()
 
 
 def _read_npy(path: Path) -> Values:
@@ -114,12 +116,23 @@ def _read_npy(path: Path) -> Values:
     return np.atleast_1d(values)
 
 
+def _read_mean(path: Path) -> Values:
+    values = _read_array(path)
+    return values.reshape(-1, 1, 1) if values.size in (1, 3) else values
+
+
+def _centre_of(planes: Values, height: int, width: int) -> Values:
+    """A side that is too short stays whole."""
+    top, left = max(planes.shape[-2] - height, 0) // 2, max(planes.shape[-1] - width, 0) // 2
+    return planes[..., top : top + height, left : left + width]
+
+
 class InputReader:
     """A file can be read in several ways. The first that fits the model is meant."""
 
     def __init__(self, options: argparse.Namespace) -> None:
         self._options = options
-        self._mean = _read_array(options.mean) if isinstance(options.mean, Path) else options.mean
+        self._mean = _read_mean(options.mean) if isinstance(options.mean, Path) else options.mean
 
     def readings(self, path: Path, wanted: Sequence[int] | None) -> list[Values]:
         """`wanted` is the shape of the input, if that is known."""
@@ -128,7 +141,8 @@ class InputReader:
         values = _read_npy(path) if path.suffix.lower() == ".npy" else _read_array(path)
         if wanted is not None and values.size == math.prod(wanted) and values.squeeze().ndim <= 1:
             return [values.reshape(wanted)]
-        return [values, values[None]]
+        with_channel = [values[None, None]] if values.ndim == 2 else []
+        return [values, values[None], *with_channel]
 
     def _image_readings(self, path: Path, wanted: Sequence[int] | None) -> list[Values]:
         options, readings = self._options, []
@@ -165,7 +179,8 @@ class InputReader:
         values: Values = planes.astype(np.float32) * (1 if scale is None else scale)
         if self._mean is not None:
             try:
-                values -= self._mean.reshape(self._mean.shape[-3:])
+                mean = np.atleast_2d(self._mean.reshape(self._mean.shape[-3:]))
+                values -= _centre_of(mean, *planes.shape[1:]) if self._options.crop else mean
             except ValueError as error:
                 shapes = f"{shape_text(self._mean.shape)}, but the image {shape_text(planes.shape)}"
                 raise ArgumentError(f"the mean has shape {shapes}") from error

@@ -14,14 +14,18 @@ _ARRAY_ENDINGS = (".params", ".safetensors", ".npz")
 class ModelFiles(NamedTuple):
     symbol: Path | None
     params: Path | None
-    #: Whether the two were paired only because nothing else lies in their folder.
-    is_guess: bool = False
+    #: The one of the two that was taken only because nothing else lies in its folder.
+    guessed: Path | None = None
 
 
 def _files_in(folder: Path) -> list[Path]:
     """Without hidden ones, such as the ._ files in archives from macOS."""
     paths = folder.iterdir() if folder.is_dir() else ()
     return sorted(path for path in paths if path.is_file() and not path.name.startswith("."))
+
+
+def _ending_in(ending: str, paths: list[Path]) -> list[Path]:
+    return [path for path in paths if path.suffix == ending]
 
 
 def _start_of(path: Path) -> bytes:
@@ -75,9 +79,11 @@ def _from_symbol(symbol: Path, epoch: int | None) -> ModelFiles:
     if named := _checkpoints(folder, _prefix_of(symbol)):
         return ModelFiles(symbol, _pick_epoch(named, epoch, symbol))
     claimed = {path for other in _symbols_in(folder) for path in _checkpoints(folder, _prefix_of(other))}
-    loose = [path for path in _files_in(folder) if path.suffix in _ARRAY_ENDINGS[:2] and path not in claimed]
+    unclaimed = [path for path in _files_in(folder) if path not in claimed]
+    loose = _ending_in(".params", unclaimed) or _ending_in(".safetensors", unclaimed)
     is_one_series = len({_prefix_and_epoch(path)[0] for path in loose}) == 1
-    return ModelFiles(symbol, _pick_epoch(loose if is_one_series else [], epoch, symbol), is_guess=True)
+    params = _pick_epoch(loose if is_one_series else [], epoch, symbol)
+    return ModelFiles(symbol, params, guessed=params)
 
 
 def _from_params(params: Path, epoch: int | None) -> ModelFiles:
@@ -89,7 +95,8 @@ def _from_params(params: Path, epoch: int | None) -> ModelFiles:
         for symbol in symbols:
             if _prefix_of(symbol) == name:
                 return ModelFiles(symbol, params)
-    return ModelFiles(symbols[0] if len(symbols) == 1 else None, params, is_guess=True)
+    only_symbol = symbols[0] if len(symbols) == 1 else None
+    return ModelFiles(only_symbol, params, guessed=only_symbol)
 
 
 def _from_folder(folder: Path, epoch: int | None) -> ModelFiles:
@@ -104,7 +111,8 @@ def _from_folder(folder: Path, epoch: int | None) -> ModelFiles:
     arrays = [path for path in files if path.suffix in _ARRAY_ENDINGS]
     if len({_prefix_and_epoch(path)[0] for path in arrays}) == 1:
         return ModelFiles(None, _pick_epoch(arrays, epoch, folder))
-    names = name_list([path.name for path in files]) or "no files"
+    entries = sorted(path.name for path in folder.iterdir() if not path.name.startswith("."))
+    names = name_list(entries) or "no files"
     raise ArgumentError(f"{folder} holds no symbol file; it has {names}")
 
 
@@ -114,9 +122,13 @@ def locate(model: Path, epoch: int | None) -> ModelFiles:
         # A safetensors file may start with "{" too, as a part of its first number.
         is_json = model.suffix == ".json" or re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"\w', _start_of(model))
         return _from_symbol(model, epoch) if is_json else _from_params(model, epoch)
+    if model.exists() and not model.is_dir():
+        raise ArgumentError(f"{model} is no regular file; a model is read twice, so save it to one first")
     folder, prefix = model.parent, model.name
     for symbol in _symbols_in(folder):
         if prefix in (_prefix_of(symbol), symbol.stem, f"{_prefix_of(symbol)}-"):
+            if _symbols_in(model):
+                raise ArgumentError(f"{model} is both a prefix and a model's folder; name a symbol file")
             return _from_symbol(symbol, epoch)
     if model.is_dir():
         return _from_folder(model, epoch)

@@ -46,21 +46,23 @@ class Model:
         #: Why the parameters could not be read.
         self.params_error: MXNetError | None = None
         try:
-            self._load_params()
+            self._load_params(must_have_names=files.guessed is None)
         except MXNetError as error:
             self.params_error = error
         self.variable_names = [node["name"] for node in bare.variables(*INPUT_ROLES, *WEIGHT_ROLES)]
-        if files.is_guess and self.params_error is None and self.saved.keys().isdisjoint(self.variable_names):
+        if files.guessed and self.params_error is None and self.saved.keys().isdisjoint(self.variable_names):
             self.params_path, self.saved = None, {}
         self._inputs = [node["name"] for node in self.summarize({}).variables("input")]
         self.shapes = self.by_input(options.shape, "--shape")
 
-    def _load_params(self) -> None:
+    def _load_params(self, must_have_names: bool) -> None:
         if self.params_path is None:
             return
         arrays = nd.load(self.params_path) or {}
         if not isinstance(arrays, dict):
-            raise ArgumentError(f"{self.params_path} holds no parameters: its arrays have no names")
+            if must_have_names:
+                raise ArgumentError(f"{self.params_path} holds no parameters: its arrays have no names")
+            return
         for key, array in arrays.items():
             if array is not None:
                 self.saved[key[4:] if key.startswith(("arg:", "aux:")) else key] = array
@@ -76,7 +78,8 @@ class Model:
             if name not in self.variable_names:
                 raise ArgumentError(f"the model has no input {name!r}; its inputs are {inputs}")
             if name in named:
-                raise ArgumentError(f"{option} is given twice for {name}")
+                hint = "; for many files, name their folder" * (option == "--input")
+                raise ArgumentError(f"{option} is given twice for {name}{hint}")
             named[name] = value
         return named
 
@@ -121,4 +124,13 @@ class Model:
 
 
 def load_model(options: argparse.Namespace) -> Model:
-    return Model(find_files(options), options)
+    """Fails if the parameters that the user has named would go unused."""
+    files = find_files(options)
+    model = Model(files, options)
+    if files.guessed == files.symbol and model.params_path is None:
+        raise ArgumentError(
+            f"found no symbol for {files.params}: {files.symbol} has none of its arrays' names"
+        )
+    if options.params and model.params_error is not None:
+        raise model.params_error
+    return model

@@ -1,6 +1,7 @@
 """What `mx run` says of outputs."""
 
 import codecs
+import json
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +15,48 @@ from ._inputs import Values
 _FEW = 16
 
 
+def _decoded(content: bytes) -> str:
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
+
+
+def _labels_in_json(text: str, path: Path) -> list[str]:
+    """A list, or an object with the classes' numbers as keys. A label may be a list of words."""
+    try:
+        found = json.loads(text)
+        listed = found if isinstance(found, list) else [found[str(number)] for number in range(len(found))]
+        return [label if isinstance(label, str) else " ".join(label) for label in listed]
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        raise ArgumentError(f'{path} must hold ["cat", "dog"] or {{"0": "cat", "1": "dog"}}') from error
+
+
 def read_labels(path: Path) -> list[str]:
-    """A line for each class."""
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    if not text.strip():
+    """A line for each class, or JSON."""
+    text = _decoded(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n").rstrip()
+    labels = _labels_in_json(text, path) if path.suffix.lower() == ".json" else text.split("\n")
+    if not any(labels):
         raise ArgumentError(f"{path} holds no labels")
-    return [line.strip() for line in text.replace("\r\n", "\n").replace("\r", "\n").rstrip().split("\n")]
+    return [label.strip().replace("\t", " ") for label in labels]
 
 
 def class_count(values: Values) -> int | None:
     """If the output has the shape of scores: (batch, classes), perhaps with more axes of size 1."""
     sizes = [size for size in values.shape[values.ndim > 1 :] if size != 1]
     return sizes[0] if len(sizes) == 1 and values.size and values.dtype.kind == "f" else None
+
+
+@np.errstate(all="ignore")
+def may_be_scores(values: Values) -> bool:
+    """Unless they are probabilities, a few numbers, or one for each sample, are better shown in order."""
+    if (classes := class_count(values)) is None:
+        return False
+    sums = values.reshape(-1, classes).sum(axis=1, dtype=float)
+    are_probabilities = values.min() >= 0 and np.allclose(sums, 1, atol=0.02)
+    return bool(are_probabilities or (values.ndim > 1 and values.size > _FEW))
 
 
 def _best_classes(scores: Values, top: int, labels: list[str] | None, softmax: bool) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from ._inputs import InputReader, Values, add_image_arguments, check_image_optio
 from ._model import Model, load_model
 from ._options import add_json_argument, add_model_arguments, whole_number
 from ._output import print_json, reason_of, refuse_to_overwrite, report
-from ._scores import class_count, describe_output, print_output, read_labels
+from ._scores import class_count, describe_output, may_be_scores, print_output, read_labels
 
 EXAMPLES = """
 mx run resnet-18 --input cat.jpg --resize 256 --crop 224 --labels synset.txt
@@ -125,13 +125,19 @@ class _Runner:
             self._bound = key, self._model.bind(summary, dtypes)
         executor = self._bound[1]
         for name, values in inputs.items():
-            target = (executor.arg_dict | executor.aux_dict)[name]
-            with np.errstate(all="ignore"):
-                target[:] = values.astype(target.dtype)
+            _fill((executor.arg_dict | executor.aux_dict)[name], values, name)
         names = [output["name"] for output in summary.outputs]
         repeats = Counter(names)
         unique = [name if repeats[name] == 1 else f"{name}_{number}" for number, name in enumerate(names)]
-        return {name: output.asnumpy() for name, output in zip(unique, executor.forward(), strict=True)}
+        return {name: output._readable() for name, output in zip(unique, executor.forward(), strict=True)}
+
+
+@np.errstate(all="ignore")
+def _fill(target: nd.NDArray, values: Values, name: str) -> None:
+    dtype = np.dtype(target.dtype)
+    if dtype.kind in "biu" and (is_changed := values.astype(dtype) != values).any():
+        raise ArgumentError(f"{name} is of type {dtype}, which cannot hold {values[is_changed][0]:g}")
+    target._copy_from(values)
 
 
 def _place_of_problem(summary: Summary) -> int:
@@ -155,6 +161,8 @@ def _samples(given: Sample, output: Path | None) -> list[tuple[Sample, Path | No
         return [(given, output)]
     if output is not None and (output.suffix in _OUTPUT_ENDINGS or output.is_file()):
         raise ArgumentError(f"for a folder of inputs, --output must be a folder, not {output}")
+    if output is not None and output.suffix in (".json", ".csv", ".txt") and not output.is_dir():
+        raise ArgumentError(f"--output saves arrays in a folder; for text, use --json > {output}")
     files = sorted({file for folder in folders.values() for file in files_under(folder)})
     return [
         (
@@ -184,8 +192,17 @@ def _describe(outputs: dict[str, Values], labels: list[str] | None, options: arg
         raise ArgumentError(
             f"{options.labels} has {counted(len(labels), 'label')}, but the outputs are {shapes}"
         )
-    top = options.top if options.top is not None else 0 if options.output and not labels else 5
-    return [describe_output(name, values, top, labels, options.softmax) for name, values in outputs.items()]
+    return [
+        describe_output(name, values, _top_of(values, options), labels, options.softmax)
+        for name, values in outputs.items()
+    ]
+
+
+def _top_of(values: Values, options: argparse.Namespace) -> int:
+    if options.top is not None:
+        return int(options.top)
+    is_ranked = options.labels or (not options.output and (options.softmax or may_be_scores(values)))
+    return 5 if is_ranked else 0
 
 
 def _print(result: dict[str, Any]) -> None:
@@ -208,6 +225,8 @@ def run(options: argparse.Namespace) -> int:
     read += [options.mean] if isinstance(options.mean, Path) else []
     refuse_to_overwrite([target for _, target in samples if target], read)
 
+    if model.params_path not in (None, options.model, options.params) and not options.json:
+        print(printable(f"Parameters: {model.params_path}"))
     if runner.zeros and not options.json:
         print(printable(f"Not given, so zeros: {name_list(runner.zeros)}"))
     results = []
@@ -228,5 +247,6 @@ def run(options: argparse.Namespace) -> int:
                 _print(result)
         results.append(result)
     if options.json:
-        print_json({"zero_inputs": runner.zeros, "results": results})
+        files = {"symbol": str(model.symbol_path), "params": model.params_path and str(model.params_path)}
+        print_json(files | {"zero_inputs": runner.zeros, "results": results})
     return int(any("error" in result for result in results))

@@ -23,8 +23,7 @@ def _require_frontend() -> None:
     missing = [command for name, command in commands.items() if find_spec(name) is None]
     if missing:
         raise ModuleNotFoundError(
-            "MXNet's Python package is not installed, or not all that it needs. Run:\n  "
-            + "\n  ".join(missing)
+            f"MXNet's Python package is not installed, or not all that it needs. Run: {' && '.join(missing)}"
         )
 
 
