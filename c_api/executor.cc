@@ -5,6 +5,11 @@ using namespace mx;
 
 int MXExecutorFree(ExecutorHandle handle) { return free_handle<Executor>(handle); }
 
+int MXExecutorTakeScratch(ExecutorHandle handle, ExecutorHandle other) {
+  return guard(
+      [&] { unwrap<Executor>(handle, "handle").take_scratch_from(unwrap<Executor>(other, "other")); });
+}
+
 int MXExecutorForward(ExecutorHandle handle, int is_train) {
   return guard([&] { unwrap<Executor>(handle, "handle").forward(is_train != 0); });
 }

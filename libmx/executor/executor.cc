@@ -79,7 +79,16 @@ const std::shared_ptr<const Program>& Executor::program(Variant variant) {
 Instance& Executor::instance_for(Variant variant) {
   const std::shared_ptr<const Program>& wanted = program(variant);
   if (!instance_ || &instance_->program() != wanted.get()) instance_.emplace(wanted, context_);
+  if (!spare_arena_.is_none()) instance_->offer_arena(std::exchange(spare_arena_, {}));
+  has_lost_pass_ = false;
   return *instance_;
+}
+
+void Executor::take_scratch_from(Executor& other) {
+  if (&other == this || !other.instance_ || other.has_lost_pass_) return;
+  NDArray arena = other.instance_->release_arena();
+  other.has_lost_pass_ = true;
+  if (can_be_compiled_) spare_arena_ = std::move(arena);
 }
 
 std::vector<NDArray> Executor::run_compiled(Variant variant) {
@@ -130,7 +139,7 @@ size_t Executor::forward_step(size_t step) {
 
 void Executor::backward(std::span<const NDArray> head_gradients) {
   if (gradients_.empty()) return;
-  require(instance_ || interpretation_, "backward needs a forward pass first");
+  require((instance_ && !has_lost_pass_) || interpretation_, "backward needs a forward pass first");
   require(head_gradients.size() <= outputs_.size(), "the symbol has ", outputs_.size(), " outputs, but got ",
           head_gradients.size(), " head gradients");
   std::vector<NDArray> heads(head_gradients.begin(), head_gradients.end());

@@ -1,5 +1,7 @@
 #include "mx/executor/instance.h"
 
+#include <utility>
+
 #include "constant_cache.h"
 #include "mx/common/error.h"
 #include "mx/ndarray/invoke.h"
@@ -46,11 +48,15 @@ struct RangeTask {
   }
 };
 
+NDArray arena_for(const Program& program, Context context) {
+  return NDArray({{static_cast<int64_t>(program.arena_bytes)}, DType::uint8}, context);
+}
+
 }  // namespace
 
 Instance::Instance(std::shared_ptr<const Program> program, Context context)
     : program_(std::move(program)),
-      arena_({{static_cast<int64_t>(program_->arena_bytes)}, DType::uint8}, context),
+      arena_(arena_for(*program_, context)),
       slots_(program_->graph.inputs.size() + program_->graph.outputs.size()),
       constants_(program_->constants.size()) {}
 
@@ -67,6 +73,13 @@ void Instance::attach(std::span<const NDArray> variables, std::span<const NDArra
 void Instance::detach() {
   queued_slots_.reset();
   std::ranges::fill(slots_, NDArray());
+}
+
+// The new one takes no memory until it is used.
+NDArray Instance::release_arena() { return std::exchange(arena_, arena_for(*program_, arena_.context())); }
+
+void Instance::offer_arena(NDArray arena) {
+  if (std::cmp_greater_equal(arena.type().bytes(), program_->arena_bytes)) arena_ = std::move(arena);
 }
 
 void Instance::forward() {

@@ -35,12 +35,15 @@ class Checkpoints:
 
     def last_epoch(self) -> int:
         """That of the newest checkpoint, or 0. All ranks get the answer of the first."""
-        pattern = re.compile(re.escape(os.path.basename(self._prefix)) + r"-(\d{4,})\.params")
-        matches = map(pattern.fullmatch, os.listdir(self._folder) if self._is_first_rank else ())
-        epoch = nd.array([max((int(match[1]) for match in matches if match), default=0)], dtype=np.int64)
+        epoch = nd.array([self.last_epoch_here()], dtype=np.int64)
         if self._store and self._store.num_workers > 1:
             create("dist_sync").broadcast("the last epoch", epoch, out=epoch)
         return int(epoch)
+
+    def last_epoch_here(self) -> int:
+        pattern = re.compile(re.escape(os.path.basename(self._prefix)) + r"-(\d{4,})\.params")
+        matches = map(pattern.fullmatch, os.listdir(self._folder) if self._is_first_rank else ())
+        return max((int(match[1]) for match in matches if match), default=0)
 
     def seed(self, stage: int) -> None:
         """Makes the random numbers that follow independent of whether earlier stages ran in this process."""

@@ -66,7 +66,8 @@ class Epochs:
             self.data.reset()
             yield from self.data
 
-    def _train_on(self, batch: Any) -> None:
+    def _train_on(self, given: Any) -> None:
+        batch = self.module._arranged(given, self.data)
         if self.monitor is not None:
             self.monitor.tic()
         self.module.prepare(batch, self.sparse_row_id_fn)

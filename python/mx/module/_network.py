@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from .._abi import as_list
-from ..base import ArgumentError
+from .._abi import as_list, lib
+from ..base import ArgumentError, MXNetError
 from ..context import Context
 from ..executor import Executor, Sharing, allocate_and_bind
 from ..io import DataBatch, DataDesc
@@ -45,6 +46,27 @@ def _resized(descriptions: list[DataDesc], arrays: Sequence[NDArray], what: str)
     ]
 
 
+def _batch_size_of(data: list[DataDesc]) -> int:
+    return int(data[0].shape[max(0, DataDesc.get_batch_axis(data[0].layout))]) if data else 1
+
+
+def _following(label: DataDesc, old_data: DataDesc, data: DataDesc) -> DataDesc:
+    """With the new size on each axis where it had that of the data."""
+    changes = {
+        (axis, old): new for axis, (old, new) in enumerate(zip(old_data.shape, data.shape, strict=False))
+    }
+    shape = tuple(changes.get(place, place[1]) for place in enumerate(label.shape))
+    return DataDesc(label.name, shape, label.dtype, label.layout)
+
+
+def _in_order(arrays: Any, given: Shapes | None, wanted: list[DataDesc]) -> Any:
+    """Arrays that are named `given`, in the order of `wanted` if that has the same names."""
+    names, order = [each[0] for each in given or ()], [each.name for each in wanted]
+    if not arrays or names == order or sorted(names) != sorted(order) or len(arrays) != len(names):
+        return arrays
+    return [arrays[names.index(name)] for name in order]
+
+
 class Network(BaseModule):
     """A symbol bound to arrays. All its executors share the parameters and their gradients."""
 
@@ -77,6 +99,11 @@ class Network(BaseModule):
         self._lacks_labels = False
         self._data: list[DataDesc] = []
         self._labels: list[DataDesc] = []
+        self._bound_data: list[DataDesc] = []
+        self._bound_labels: list[DataDesc] = []
+        self._monitors: list[Any] = []
+        #: The executor of the last pass, once no backward pass is due. The next one reuses its memory.
+        self._spent: Executor | None = None
         #: The executor that `bind` made, and the one in use.
         self._first: Executor
         self._executor: Executor
@@ -124,12 +151,13 @@ class Network(BaseModule):
         """Go on with inputs of other shapes. `forward` does so by itself."""
         self._require_bound()
         self._switch(None, describe(data_shapes), describe(label_shapes))
+        self._batch_size = _batch_size_of(self._data)
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Queue a forward pass, by default in training mode if the module is bound for that."""
         self._require_ready()
         is_train = self.for_training if is_train is None else is_train
-        data, labels = self._inputs_of(data_batch)
+        data, labels = self._inputs_of(data_batch, is_train)
         label_arrays = as_list(data_batch.label) if labels else []
         self._lacks_labels = bool(labels) and not label_arrays
         self._switch(
@@ -141,6 +169,9 @@ class Network(BaseModule):
         self._labels = self._labels or labels
         given = zip([*data, *labels], [*data_batch.data, *label_arrays], strict=False)
         inputs = {each.name: array for each, array in given if each.name in self._executor.arg_dict}
+        if self._spent is not None and self._spent is not self._executor:
+            lib.MXExecutorTakeScratch(self._executor, self._spent)
+        self._spent = None if is_train else self._executor
         self._executor.forward(is_train, **inputs)
 
     def backward(self, out_grads: NDArray | Sequence[NDArray] | None = None) -> None:
@@ -151,6 +182,7 @@ class Network(BaseModule):
         if self._lacks_labels and any(each.name in self._executor.arg_dict for each in self._labels):
             raise ArgumentError("backward cannot follow a batch that has no labels")
         self._executor.backward(out_grads)
+        self._spent = self._executor
 
     def forward_backward(self, data_batch: DataBatch) -> None:
         """Both passes of a training step, without the update."""
@@ -192,11 +224,22 @@ class Network(BaseModule):
         """What identifies the graph for a batch, and that graph."""
         return None, self._symbol
 
-    def _inputs_of(self, batch: DataBatch) -> tuple[list[DataDesc], list[DataDesc]]:
+    def _inputs_of(self, batch: DataBatch, is_train: bool) -> tuple[list[DataDesc], list[DataDesc]]:
         """The names of the batch's arrays, in order. A module bound without labels ignores them."""
-        return describe(batch.provide_data) or self._data, self._labels and (
-            describe(batch.provide_label) or self._labels
+        labels = self._labels or (self._bound_labels if is_train else [])
+        return describe(batch.provide_data) or self._data, labels and (
+            describe(batch.provide_label) or labels
         )
+
+    def _arranged(self, batch: DataBatch, source: Any) -> DataBatch:
+        if not isinstance(batch, DataBatch) or batch.provide_data or batch.provide_label:
+            return batch
+        data = _in_order(batch.data, getattr(source, "provide_data", None), self._data)
+        labels = _in_order(batch.label, getattr(source, "provide_label", None), self._labels)
+        if data is not batch.data or labels is not batch.label:
+            batch = copy.copy(batch)
+            batch.data, batch.label = data, labels
+        return batch
 
     def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]:
         names = [each.name for each in self._labels] or self._label_names
@@ -220,12 +263,13 @@ class Network(BaseModule):
         self._first = self._executor = self._new_executor(symbol, data + labels, shared)
         self._recent = {graph: {tuple(data + labels): self._first}}
         self._data, self._labels, self.binded = data, labels, True
-        self._batch_size = data[0].shape[max(0, DataDesc.get_batch_axis(data[0].layout))] if data else 1
+        self._bound_data, self._bound_labels, self._batch_size = data, labels, _batch_size_of(data)
+        self._monitors, self._spent = [], None
 
     def _switch(self, bucket_key: Any, data: list[DataDesc], labels: list[DataDesc]) -> None:
         graph, symbol = self._symbol_for(bucket_key)
         recent, inputs = self._recent.setdefault(graph, {}), tuple(data + labels)
-        executor = recent.pop(inputs, None) or self._new_executor(symbol, inputs, self._first)
+        executor = recent.pop(inputs, None) or self._further_executor(symbol, data, labels)
         recent[inputs] = executor
         if len(recent) > 2:
             del recent[next(iter(recent))]
@@ -233,6 +277,19 @@ class Network(BaseModule):
             old, new = self._executor.arg_dict[name], executor.arg_dict[name]
             new[...] = old if old.shape == new.shape else 0
         self._executor, self._data, self._labels = executor, data, labels
+
+    def _further_executor(self, symbol: Symbol, data: list[DataDesc], labels: list[DataDesc]) -> Executor:
+        try:
+            executor = self._new_executor(symbol, data + labels, self._first)
+        except MXNetError:
+            if labels or not (self._bound_labels and data):
+                raise
+            # Nothing implies the shape of a label that is reshaped before its use.
+            guessed = [_following(each, self._bound_data[0], data[0]) for each in self._bound_labels]
+            executor = self._new_executor(symbol, data + guessed, self._first)
+        for monitor in self._monitors:
+            monitor.install(executor)
+        return executor
 
     def _new_executor(self, symbol: Symbol, inputs: Sequence[DataDesc], shared: Executor | None) -> Executor:
         arguments = symbol.list_arguments()

@@ -6,6 +6,7 @@ from typing import Any
 from .. import kvstore as kv
 from .. import ndarray as nd
 from .._abi import FilePath
+from ..executor import Executor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 
@@ -36,11 +37,12 @@ class Trainer:
         self,
         optimizer: Optimizer,
         store: kv.KVStore | None,
+        executor: Executor,
         parameters: Mapping[str, NDArray],
         gradients: Mapping[str, NDArray],
     ) -> None:
         self.optimizer, self.store = optimizer, store
-        self.attach(parameters, gradients)
+        self.attach(executor, parameters, gradients)
         self._server = store if store is not None and store._is_asynchronous else None
         # A store of its own for that count, since the other may compress.
         self._team = kv.create("dist_sync") if ranks_per_step(store) > 1 else None
@@ -54,10 +56,19 @@ class Trainer:
         if self._team:
             self._team.init(_RANKS_WITH_DATA, nd.zeros(1))
 
-    def attach(self, parameters: Mapping[str, NDArray], gradients: Mapping[str, NDArray]) -> None:
+    def attach(
+        self, executor: Executor, parameters: Mapping[str, NDArray], gradients: Mapping[str, NDArray]
+    ) -> None:
+        """Modules that share a trainer take turns, each with the arrays of its `executor`."""
+        self.executor = executor
         # In the order in which the backward pass finishes them.
         self._gradients = dict(reversed(list(gradients.items())))
         self._weights = {name: parameters[name] for name in self._gradients}
+
+    def take_note_of(self, weights: Mapping[str, NDArray]) -> None:
+        """Follows a write to them that did not come from here."""
+        for name, weight in weights.items():
+            self._updater._renew_copy(name, weight)
 
     def step(self, used: Collection[str]) -> None:
         """Apply the gradients of the last backward pass, which has written those in `used`."""

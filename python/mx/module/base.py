@@ -59,6 +59,10 @@ class BaseModule(ABC):
     @abstractmethod
     def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]: ...
 
+    def _arranged(self, batch: DataBatch, source: Any) -> DataBatch:
+        """With its arrays in the module's order, where `source` gives the same names in another."""
+        return batch
+
     def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:  # noqa: B027
         """Called before each batch. Dense parameters need nothing."""
 
@@ -128,7 +132,8 @@ class BaseModule(ABC):
     def _forward_all(self, batches: Any, most: int | None, reset: bool, row_ids: Any) -> Iterator[DataBatch]:
         if reset and hasattr(batches, "reset"):
             batches.reset()
-        for batch in islice(batches, most):
+        for given in islice(batches, most):
+            batch = self._arranged(given, batches)
             self.prepare(batch, row_ids)
             self.forward(batch, is_train=False)
             yield batch

@@ -88,20 +88,23 @@ class Module(Network):
             raise ArgumentError("inputs_need_grad needs for_training=True")
         if shared_module is not None:
             shared_module._require_ready()
-        values = self.get_params() if self.params_initialized and shared_module is None else None
+        values = self.get_params() if self.params_initialized else None
         if isinstance(grad_req, (list, tuple)):
             grad_req = dict(zip(self._symbol.list_arguments(), grad_req, strict=True))
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
-        self._loaded_params, self.binded = values, False
+        self._loaded_params, self.binded = values, False  # so that a failure loses nothing
         shared = None if shared_module is None else shared_module._first
         self._bind(describe(data_shapes), describe(label_shapes), shared)
-        if values is not None:
-            self.params_initialized = False
-            self.set_params(*values)
         if shared_module is not None:
-            self.params_initialized, self._trainer = True, shared_module._trainer
-        elif self._trainer is not None and for_training:
-            self._trainer.attach(self._all_parameters(), self._gradients())
+            self.params_initialized, self._loaded_params, self._trainer = True, None, shared_module._trainer
+            if own := sorted({*self._param_names} - {*shared_module._param_names}):
+                self.logger.warning("The shared module lacks %s, which start as zeros", ", ".join(own))
+        elif values is not None:
+            try:
+                self.set_params(*values)
+            except BaseException:
+                self.binded = False
+                raise
 
     def init_params(
         self,
@@ -134,6 +137,8 @@ class Module(Network):
             for name in sorted(missing):
                 fill(InitDesc(name, attributes.get(name)), missing[name])
         self.params_initialized, self._loaded_params = True, None
+        if self._trainer is not None:
+            self._trainer.take_note_of(self._arguments())
 
     def set_params(
         self,
@@ -155,7 +160,7 @@ class Module(Network):
         if self._loaded_params is None:
             self._require_ready()
         if self._trainer is not None:
-            self._trainer.pull_rows({})
+            self._require_trainer().pull_rows({})
         groups = self._loaded_params or (self._arguments(), self._first.aux_dict)
         arguments, states = ({name: array.copy() for name, array in group.items()} for group in groups)
         return arguments, states
@@ -191,7 +196,7 @@ class Module(Network):
             optimizer = optimizers.create(optimizer, **(settings | dict(optimizer_params)))
         elif not isinstance(optimizer, optimizers.Optimizer):
             raise TypeError(f"optimizer must be an Optimizer or a name, not {type(optimizer).__name__}")
-        trainer = Trainer(optimizer, store, self._all_parameters(), self._gradients())
+        trainer = Trainer(optimizer, store, self._first, self._all_parameters(), self._gradients())
         if self._states_to_load is not None:
             trainer.load_states(self._states_to_load)
         self._trainer, self._states_to_load = trainer, None
@@ -206,7 +211,7 @@ class Module(Network):
         With any other store, each rank has all rows anyway.
         """
         if self._trainer is not None:
-            self._trainer.pull_rows(sparse_row_id_fn(data_batch) if sparse_row_id_fn else {})
+            self._require_trainer().pull_rows(sparse_row_id_fn(data_batch) if sparse_row_id_fn else {})
 
     def update(self) -> None:
         """Apply the gradients of the last backward pass."""
@@ -235,7 +240,11 @@ class Module(Network):
     def install_monitor(self, mon: Any) -> None:
         """Let a Monitor see the outputs of each layer."""
         self._require_bound()
-        mon.install(self._executor)
+        if mon not in self._monitors:
+            self._monitors.append(mon)
+        for recent in self._recent.values():
+            for executor in recent.values():
+                mon.install(executor)
 
     def fit(
         self,
@@ -278,6 +287,10 @@ class Module(Network):
         store = self._trainer.store if self._trainer else open_store(kvstore, self._compression)
         checkpoints = None if checkpoint is None else Checkpoints(checkpoint, store)
         resumed = checkpoints.last_epoch() if checkpoints and resume else 0
+        if checkpoints and not resume and (last := checkpoints.last_epoch_here()) > begin_epoch + 1:
+            self.logger.warning(
+                "%s has epoch %d of an earlier run, which resume would take", checkpoint, last
+            )
 
         if force_rebind or not (self.binded and self.for_training):
             self.bind(train_data.provide_data, train_data.provide_label, force_rebind=True)
@@ -289,6 +302,11 @@ class Module(Network):
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         if self._trainer is None:
             self.init_optimizer(store, optimizer, optimizer_params)
+        elif optimizer_params is not _USUAL_OPTIMIZER_PARAMS or optimizer not in (
+            "sgd",
+            self._trainer.optimizer,
+        ):
+            self.logger.warning("The optimizer is set already, and stays; see init_optimizer's force_init")
         if checkpoints and resumed:
             checkpoints.load_states(self, resumed)
             self.logger.info("Resuming after epoch %d", resumed)
@@ -341,4 +359,6 @@ class Module(Network):
     def _require_trainer(self) -> Trainer:
         if self._trainer is None:
             raise ArgumentError("the module has no optimizer yet; call init_optimizer or fit first")
+        if self.binded and self.for_training and self._trainer.executor is not self._first:
+            self._trainer.attach(self._first, self._all_parameters(), self._gradients())
         return self._trainer

@@ -8,6 +8,7 @@ from .._abi import FilePath
 from .._dtypes import dtype_name
 from ..base import ArgumentError
 from ..ndarray import NDArray
+from ..ndarray.ndarray import op
 from . import _state_file
 from .base import Index, Optimizer, as_lists
 
@@ -68,6 +69,16 @@ class Updater:
         elif index not in self.states:
             self.states[index] = self.optimizer.create_state_multi_precision(index, weight)
         return self.states[index]
+
+    def _renew_copy(self, index: Index, weight: NDArray) -> None:
+        """Where a 16-bit weight no longer is its float32 copy rounded, the weight counts."""
+        state = self.states.get(index)
+        if not (self.optimizer._needs_copy(weight) and isinstance(state, (tuple, list))):
+            return
+        precise, written = state[0], weight.astype("float32")
+        if _layout(precise) == _layout(written):
+            is_same = precise.astype(weight.dtype).astype("float32") == written
+            op.where(is_same, precise, written).copyto(precise)
 
     def _save(self, path: FilePath) -> None:
         rule = self.optimizer

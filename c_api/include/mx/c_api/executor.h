@@ -93,6 +93,10 @@ MX_API int MXExecutorReshapeEx(int partial_shaping, int allow_up_sizing, int dev
 /** Frees the executor. Its queued work still finishes. */
 MX_API int MXExecutorFree(ExecutorHandle handle);
 
+/** The next forward pass of `handle` reuses the memory in which `other` keeps the inner values of its last
+ * one. `other` then needs a forward pass before a backward pass. libmx only. */
+MX_API int MXExecutorTakeScratch(ExecutorHandle handle, ExecutorHandle other);
+
 /** Queues a forward pass. */
 MX_API int MXExecutorForward(ExecutorHandle handle, int is_train);
 

@@ -36,6 +36,9 @@ class Executor {
   /// Follows the mode of the last forward pass. Outputs of loss heads need no head gradient.
   void backward(std::span<const NDArray> head_gradients);
 
+  /// The next forward pass reuses the memory in which `other` keeps its last, and so ends that pass.
+  void take_scratch_from(Executor& other);
+
   /// `monitor` sees each operator's outputs after every forward pass, and with `sees_inputs`, its
   /// inputs and the variables too. Nothing is fused while it is set.
   void set_monitor(Monitor monitor, bool sees_inputs);
@@ -75,6 +78,8 @@ class Executor {
   // The last forward pass: one of these two.
   std::optional<Instance> instance_;
   std::shared_ptr<Interpretation> interpretation_;
+  bool has_lost_pass_ = false;
+  NDArray spare_arena_;
   Monitor monitor_;
   bool monitor_sees_inputs_ = false;
 };

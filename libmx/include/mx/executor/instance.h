@@ -16,6 +16,10 @@ class Instance {
   void attach(std::span<const NDArray> variables, std::span<const NDArray> outputs);
   /// Lets go of those arrays.
   void detach();
+  /// Gives up the arena, and with it the last pass.
+  NDArray release_arena();
+  /// Runs the next passes in `arena`, if that is large enough.
+  void offer_arena(NDArray arena);
   /// Queues the forward pass, or one of its ranges.
   void forward();
   void forward_range(size_t index);

@@ -1,0 +1,153 @@
+"""A module whose shapes, arrays or partners change after it is bound."""
+
+import numpy as np
+import pytest
+
+import mx
+
+SHAPES = [("data", (4, 2))], [("softmax_label", (4,))]
+
+
+def network():
+    return mx.sym.SoftmaxOutput(
+        mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=3, name="fc"), name="softmax"
+    )
+
+
+def batches(label=2):
+    return mx.io.NDArrayIter(np.ones((4, 2)), np.full(4, label), 4)
+
+
+def ready(symbol=None, shared_module=None, **settings):
+    module = mx.mod.Module(network() if symbol is None else symbol, **settings)
+    module.bind(*SHAPES, shared_module=shared_module)
+    if shared_module is None:
+        module.init_params(mx.init.Constant(7))
+        module.init_optimizer(optimizer_params={"learning_rate": 1})
+    return module
+
+
+def step(module):
+    """The names of the parameters that one step changes."""
+    before = module.get_params()[0]
+    module.forward_backward(batches().next())
+    module.update()
+    return {name for name, array in module.get_params()[0].items() if array.tolist() != before[name].tolist()}
+
+
+def test_training_gets_its_labels_after_a_reshape_without_them():
+    module = ready()
+    module.reshape([("data", (1, 2))])
+    module.fit(batches(label=2), num_epoch=3)
+    assert module.predict(batches()).argmax(axis=1).tolist() == [2] * 4
+
+
+def test_the_gradient_is_averaged_over_the_reshaped_batch():
+    module = ready()
+    module.reshape([("data", (32, 2))], [("softmax_label", (32,))])
+    module.init_optimizer(optimizer_params={"learning_rate": 1}, force_init=True)
+    module.forward_backward(mx.io.DataBatch([mx.nd.ones((32, 2))], [mx.nd.zeros(32)]))
+    module.update()
+    np.testing.assert_allclose(module.get_params()[0]["fc_weight"][0].asnumpy(), 7 + 2 / 3, rtol=1e-6)
+
+
+def test_a_bind_that_fails_loses_no_parameters():
+    module = ready()
+    with pytest.raises(mx.MXNetError, match="fc_weight"):
+        module.bind([("data", (4, 5))], SHAPES[1], force_rebind=True)
+    module.bind(*SHAPES)
+    assert module.get_params()[0]["fc_weight"].tolist() == [[7, 7]] * 3
+
+
+def test_modules_that_share_an_optimizer_update_their_own_parameters():
+    first = ready()
+    frozen = ready(shared_module=first, fixed_param_names=["fc_weight"])
+    apart = ready()
+    apart.borrow_optimizer(first)
+    for _ in range(2):
+        assert step(first) == step(apart) == {"fc_weight", "fc_bias"}
+        assert step(frozen) == {"fc_bias"}
+
+
+@pytest.mark.parametrize("batch_size", [4, 3])
+def test_a_flattened_label_is_not_needed_for_prediction(batch_size):
+    scores = mx.sym.Embedding(mx.sym.var("data"), input_dim=2, output_dim=5).reshape((-1, 5))
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(scores, mx.sym.var("softmax_label").reshape(-1)))
+    module.bind([("data", (4, 2))], [("softmax_label", (4, 2))])
+    module.init_params()
+    assert module.predict(np.ones((batch_size, 2))).shape == (2 * batch_size, 5)
+
+
+def test_an_iterators_arrays_go_by_their_names():
+    module = mx.mod.Module(mx.sym.var("user") - mx.sym.var("item"), ["user", "item"], None)
+    module.bind([("user", (1,)), ("item", (1,))], for_training=False)
+    module.init_params()
+    assert module.predict(mx.io.NDArrayIter({"user": np.array([5.0]), "item": np.array([1.0])})).item() == 4
+
+
+def test_new_parameters_replace_the_float32_copies():
+    dense = mx.sym.FullyConnected(mx.sym.var("data").astype("float16"), num_hidden=3, no_bias=True, name="fc")
+    module = mx.mod.Module(mx.sym.SoftmaxOutput(dense.astype("float32"), name="softmax"))
+    module.fit(batches(), num_epoch=1, optimizer_params={"learning_rate": 0, "multi_precision": True})
+    module.set_params({"fc_weight": mx.nd.full((3, 2), 5, dtype="float16")}, {})
+    assert step(module) == set()
+
+
+def test_a_monitor_sees_batches_of_any_shape():
+    class Monitor:
+        def install(self, executor):
+            executor.set_monitor_callback(lambda name, value: seen.append((name, value.shape)))
+
+    module, seen = ready(), []
+    module.install_monitor(Monitor())
+    module.predict(np.ones((1, 2)))
+    assert seen == [("fc_output", (1, 3)), ("softmax_output", (1, 3))]
+
+
+def test_fit_warns_of_what_it_passes_over(tmp_path, caplog):
+    ready().fit(batches(), num_epoch=3, checkpoint=tmp_path / "net")
+    assert not caplog.text
+    ready().fit(batches(), num_epoch=1, checkpoint=tmp_path / "net", optimizer="adam")
+    assert "epoch 3 of an earlier run" in caplog.text
+    assert "optimizer is set already" in caplog.text
+
+
+def wide_buckets():
+    def sym_gen(length):
+        wide = mx.sym.tanh(mx.sym.Embedding(mx.sym.var("data"), input_dim=2, output_dim=512, name="words"))
+        return mx.sym.SoftmaxOutput(wide.sum(axis=1), name="softmax"), ["data"], ["softmax_label"]
+
+    module = mx.mod.BucketingModule(sym_gen, 100)
+    module.bind([("data", (4, 100))], SHAPES[1])
+    module.init_params(mx.init.Constant(0.1))
+    return module
+
+
+def bucket(length):
+    return mx.io.DataBatch([mx.nd.ones((4, length))], [mx.nd.zeros(4)], bucket_key=length)
+
+
+@pytest.mark.parametrize("is_train", [True, False])
+def test_buckets_take_turns_with_one_block_of_memory(is_train):
+    def used_after(lengths):
+        for length in lengths:
+            module.forward_backward(bucket(length)) if is_train else module.forward(bucket(length), False)
+        mx.nd.waitall()
+        return mx.runtime.memory_statistics().used_bytes
+
+    module = wide_buckets()
+    one_value = 4 * 100 * 512 * 4
+    before = used_after([100])
+    assert used_after(range(99, 80, -1)) - before < one_value
+
+
+def test_a_bucket_keeps_its_memory_until_its_backward_pass():
+    gradients = []
+    for between in ([], [90, 80]):
+        module = wide_buckets()
+        for length in (95, *between):
+            module.forward(bucket(length), is_train=True)
+        module.switch_bucket(95, [("data", (4, 95))], SHAPES[1])
+        module.backward()
+        gradients.append(module._executor.grad_dict["words_weight"].tolist())
+    assert gradients[0] == gradients[1]
