@@ -2,6 +2,7 @@
 
 #include "instance_pool.h"
 #include "mx/common/error.h"
+#include "mx/common/shape_mode.h"
 #include "mx/executor/lower.h"
 #include "mx/executor/storage_types.h"
 #include "mx/ndarray/sparse.h"
@@ -201,7 +202,8 @@ Arrays CachedOp::call_compiled(std::span<const NDArray> inputs) {
 
 std::shared_ptr<const Program> CachedOp::program_for(std::span<const NDArray> inputs,
                                                      const CompileOptions& options) {
-  std::string key = text(options.is_training, " ", options.steps_per_task, " ", team_size());
+  std::string key =
+      text(options.is_training, " ", options.steps_per_task, " ", team_size(), " ", is_numpy_shape());
   for (size_t index = 0; index < inputs.size(); ++index) {
     append_type_key(key, inputs[index].type(),
                     !options.requests.empty() && options.requests[index] != GradRequest::null);

@@ -128,12 +128,19 @@ std::vector<Entry> cut_subgraph(Symbol& body) {
   const std::string tag = tag_of(*body.outputs[0].node);
   const Topology whole(body);
   std::map<const Node*, Entry> original_of;
+  // Composing copies nodes that were made outside, so what is computed from the body belongs to it too.
+  std::vector<bool> is_inside(whole.nodes().size());
+  for (const NodeRef& node : whole.nodes()) {
+    const auto comes_from_inside = [&](const Entry& input) { return is_inside[whole.index(*input.node)]; };
+    is_inside[whole.index(*node)] =
+        tag_of(*node) == tag || (!tag.empty() && std::ranges::any_of(node->inputs, comes_from_inside));
+  }
   body = rebuild(body, [&](const Node& original, const Node& /*copy*/) {
     const NodeRef& shared = whole.nodes()[whole.index(original)];
     // Variables stay the very nodes that the graph around the body uses.
     if (original.is_variable()) return outputs_of(shared).outputs;
     std::vector<Entry> variables;
-    for (int output = 0; tag_of(original) != tag && output < original.output_count(); ++output) {
+    for (int output = 0; !is_inside[whole.index(original)] && output < original.output_count(); ++output) {
       variables.push_back(Symbol::variable(Entry{shared, output}.name()).outputs[0]);
       original_of[variables.back().node.get()] = {shared, output};
     }

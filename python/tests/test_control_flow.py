@@ -378,3 +378,10 @@ def test_bad_loops_and_branches_are_refused(build, message):
     arrays = {name: nd.array(values) for name, values in VALUES.items()}
     with pytest.raises(mx.MXNetError, match=message):
         mx.bind(build(sym.var("x"), sym.var("h")), args=arrays).forward()
+
+
+def test_a_symbol_from_outside_can_be_composed_in_a_body():
+    cell = sym.var("u") * 10 + sym.var("h")
+    rows, _ = sym.contrib.foreach(lambda x, s: (cell(u=x, h=s), s + x), sym.var("data"), sym.var("start"))
+    assert rows.list_arguments() == ["data", "start"]
+    assert rows.eval(data=nd.array([[1], [2]]), start=nd.array([3]))[0].tolist() == [[13], [24]]
