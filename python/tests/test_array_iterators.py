@@ -78,3 +78,18 @@ def test_prefetching_passes_failures_on():
 
     with pytest.raises(OSError, match="the disk is gone"):
         next(mx.io.PrefetchingIter(Failing(np.arange(5))))
+
+
+def test_prefetching_goes_on_after_an_error():
+    class Failing(mx.io.NDArrayIter):
+        def next(self):
+            batch = super().next()
+            if batch.data[0].item() == 1:
+                raise OSError("a bad example")
+            return batch
+
+    batches = mx.io.PrefetchingIter(Failing(np.arange(3.0)))
+    batches.next()
+    with pytest.raises(OSError, match="a bad example"):
+        batches.next()
+    assert [batch.data[0].item() for batch in batches] == [2]

@@ -239,3 +239,10 @@ def test_im2rec_names_a_damaged_image_and_keeps_the_old_files(photos, tmp_path, 
     assert main(command) == 1
     assert "my 4.PNG: " in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()} == before
+
+
+def test_false_switches_a_part_of_the_normalization_off():
+    image = mx.nd.full((4, 4, 3), 200, dtype="uint8")
+    for step in mx.image.CreateAugmenter((3, 4, 4), mean=True, std=False):
+        image = step(image)
+    np.testing.assert_allclose(image[0, 0].asnumpy(), [76.32, 83.72, 96.47], rtol=1e-5)

@@ -273,3 +273,18 @@ def test_bad_mnist_files_are_errors(mnist, saved):
 def test_a_copy_cannot_share_an_iterators_handle(saved):
     with pytest.raises(TypeError, match="cannot be copied"):
         copy.copy(mx.io.CSVIter(data_csv=saved(CLEAN), data_shape=(3,), batch_size=1))
+
+
+def test_a_missing_value_alone_in_its_row_is_no_blank_row(saved):
+    with pytest.raises(mx.MXNetError, match="line 2, column 1: the value is missing"):
+        list(mx.io.CSVIter(data_csv=saved('1\n""\n3\n'), data_shape=(1,), batch_size=1))
+
+
+def test_later_epochs_read_the_same_file_from_another_folder(saved, tmp_path, monkeypatch):
+    saved("1\n")
+    monkeypatch.chdir(tmp_path)
+    batches = mx.io.CSVIter(data_csv="a.txt", data_shape=(1,), batch_size=1)
+    monkeypatch.chdir("/")
+    for _ in range(3):
+        batches.reset()
+        assert [batch.data[0].item() for batch in batches] == [1]

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <limits>
 
 namespace mx::io {
@@ -52,6 +53,14 @@ std::string quoted(std::string_view cell) {
   return text("'", shown, cell.size() > longest ? "...'" : "'");
 }
 
+// Each pass opens the files anew, perhaps from another working folder.
+Table::Table(std::vector<std::string> paths, const Format& format)
+    : paths_(std::move(paths)), format_(format) {
+  for (std::string& path : paths_) {
+    if (!path.empty()) path = std::filesystem::absolute(path);
+  }
+}
+
 std::string Table::place() const { return text(lines_->path(), ", line ", lines_->number()); }
 
 void Table::rewind() {
@@ -77,6 +86,8 @@ bool Table::next_in_file() {
       line_ = line_.substr(0, std::min(line_.find(" #"), line_.find("\t#")));
     const std::string_view content = trim(line_);
     if (content.starts_with("# ") || content == "#" || content == "\x1A") continue;
+    // So pandas tells a missing value from a blank row.
+    if (content == R"("")" && format_.layout == Layout::numbers) fail_at(0, "the value is missing");
     if (!delimiter_ && !find_delimiter(line_)) continue;
     split_cells(line_, *delimiter_, cells_);
     if (!cells_.empty()) return true;

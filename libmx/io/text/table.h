@@ -23,7 +23,7 @@ class Table {
     std::optional<Decimal> decimal;  ///< Found from each file if unset.
   };
 
-  Table(std::vector<std::string> paths, const Format& format) : paths_(std::move(paths)), format_(format) {}
+  Table(std::vector<std::string> paths, const Format& format);
 
   /// Where this table's commas are in doubt, decimal commas in `other` settle it.
   void follow(const Table& other) { companion_ = &other; }

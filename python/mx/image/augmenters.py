@@ -269,6 +269,7 @@ def CreateAugmenter(
         steps.append(LightingAug(pca_noise, [55.46, 4.794, 1.148], components))
     if rand_gray > 0:
         steps.append(RandomGrayAug(rand_gray))
+    mean, std = (None if each is False else each for each in (mean, std))
     if mean is not None or std is not None:
         steps.append(
             ColorNormalizeAug(

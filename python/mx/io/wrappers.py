@@ -147,7 +147,13 @@ class PrefetchingIter(_Wrapper):
         self._pending = list(map(_Fetch, self.iters))
 
     def iter_next(self) -> bool:
-        batches = [batch for fetch in self._pending if (batch := fetch.result()) is not None]
+        for fetch in self._pending:
+            fetch.wait()
+        try:
+            batches = [batch for fetch in self._pending if (batch := fetch.result()) is not None]
+        except Exception:
+            self._pending = list(map(_Fetch, self.iters))  # the next call gives the following batch
+            raise
         if not batches:
             return False
         if len(batches) < len(self.iters) or len({batch.pad or 0 for batch in batches}) > 1:
