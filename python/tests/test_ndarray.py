@@ -109,7 +109,8 @@ def test_views_share_memory_and_outlive_their_source():
     holds(array, [[7, 0], [2, 2], [0, 0]])
     del array
     holds(detached, [[7, 0], [2, 2], [0, 0]])
-    holds(rows.reshape(1, 2), [[2, 2]])
+    with pytest.warns(UserWarning, match=r"\(2, 2\) to \(1, 2\) leaves out the last"):
+        holds(rows.reshape(1, 2), [[2, 2]])
 
 
 @pytest.mark.parametrize(

@@ -400,3 +400,23 @@ def test_the_process_forks_and_exits_with_live_operators():
     """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout, done.stderr) == (0, "0.0\n0.0\n", "")
+
+
+def test_each_eager_call_has_a_description_of_its_own():
+    class Square(mx.operator.CustomOp):
+        forward, backward = square_forward, square_backward
+
+    @mx.operator.register("square_made_early")
+    class Description(mx.operator.CustomOpProp):
+        def __init__(self):
+            super().__init__()
+            self.operator = Square()
+
+        def create_operator(self, *_):
+            return self.operator
+
+    a, b = variable([1]), variable([5])
+    with mx.autograd.record():
+        total = mx.nd.Custom(a, op_type="square_made_early") + mx.nd.Custom(b, op_type="square_made_early")
+    total.backward()
+    assert (a.grad.item(), b.grad.item()) == (2, 10)

@@ -217,3 +217,9 @@ def test_parts_through_the_abi():
             mx._abi.new_handle(lib.MXNDArrayGetAuxNDArray, array.handle, part)
     with pytest.raises(mx.MXNetError, match="must have 2 axes"):
         sparse.zeros("csr", (2, 3, 4))
+
+
+def test_numpys_numbers_and_arrays_serve_as_values_and_shapes():
+    rows = mx.nd.sparse.row_sparse_array(([[1, 2]], [1]), shape=np.array([2, 2]))
+    rows[:] = np.float32(3)
+    assert rows.asnumpy().tolist() == [[3, 3], [3, 3]]

@@ -18,7 +18,8 @@ def _flat(array: NDArray, dtype: Any = np.int64) -> NDArray:
 def _best_classes(scores: NDArray, axis: int) -> NDArray:
     """The positions come in the dtype of the scores, so a narrow one is widened."""
     is_narrow = np.dtype(scores.dtype).itemsize < 4
-    return op.argmax(scores.astype(np.float32) if is_narrow else scores, axis=axis)
+    best: NDArray = op.argmax(scores.astype(np.float32) if is_narrow else scores, axis=axis)
+    return best
 
 
 def _check_classes(metric: str, label: NDArray, classes: int) -> None:

@@ -59,7 +59,7 @@ class BaseSparseNDArray(NDArray):
             dense = self._dense_for("assignment to a part")
             dense[key] = value
             value = dense
-        if isinstance(value, (int, float)):
+        if isinstance(value, (int, float, np.integer, np.floating)):
             op._set_value(src=float(value), out=self)
             return
         source = value if isinstance(value, NDArray) else array(value, self.context, self.dtype)

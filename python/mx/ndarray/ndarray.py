@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import warnings
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
@@ -45,7 +46,9 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     inputs = _inputs_in_order(function, arguments, keywords)
     if not inputs and "ctx" in function.attributes and keywords.get("ctx") is None:
         keywords["ctx"] = current_context()
-    prepared = prepare(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
+    # Users' descriptions of operators may keep state, so each call gets its own.
+    make = PreparedOperator if function.name == "Custom" else prepare
+    prepared = make(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
     if out is None and prepared.is_simple and type(inputs[0]) is type(inputs[-1]) is NDArray:
         return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None)
     return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
@@ -215,9 +218,14 @@ class NDArray(Operand):
     def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
         """A view under another shape, which may use the codes of `mx.nd.Reshape`."""
         codes = as_shape(shape if shape is not None else sizes[0] if len(sizes) == 1 else sizes)
-        return NDArray(
+        view = NDArray(
             new_handle(lib.MXNDArrayReshape64, self.handle, len(codes), c_array(c_int64, codes), reverse)
         )
+        if -1 not in codes and view.size != self.size:
+            warnings.warn(
+                f"reshaping {self.shape} to {view.shape} leaves out the last elements", stacklevel=2
+            )
+        return view
 
     def attach_grad(self, grad_req: GradReqLike = "write", stype: str | None = None) -> None:
         """Make this a variable: `backward` will store its gradient in `grad`, by default of its stype."""

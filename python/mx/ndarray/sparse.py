@@ -79,7 +79,9 @@ def csr_matrix(
         return _converted(arg1, "csr", shape, ctx, dtype)
     if len(arg1) == 3:
         data, indices, indptr = _values(arg1[0], dtype), _indices(arg1[1]), _indices(arg1[2])
-        return _from_parts("csr", shape or (len(indptr) - 1, _bound(indices)), ctx, data, indptr, indices)
+        return _from_parts(
+            "csr", (len(indptr) - 1, _bound(indices)) if shape is None else shape, ctx, data, indptr, indices
+        )
     if len(arg1) != 2:
         raise ArgumentError(f"csr_matrix takes a tuple of 2 or 3 items, not of {len(arg1)}")
     if isinstance(arg1[1], tuple):
@@ -107,7 +109,9 @@ def row_sparse_array(
     if len(arg1) != 2:
         raise ArgumentError(f"row_sparse_array takes (data, indices), not a tuple of {len(arg1)} items")
     data, indices = _values(arg1[0], dtype), _indices(arg1[1])
-    return _from_parts("row_sparse", shape or (_bound(indices), *data.shape[1:]), ctx, data, indices)
+    return _from_parts(
+        "row_sparse", (_bound(indices), *data.shape[1:]) if shape is None else shape, ctx, data, indices
+    )
 
 
 def _values(source: Any, dtype: DTypeLike | None) -> NDArray:
