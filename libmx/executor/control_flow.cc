@@ -1,4 +1,5 @@
 #include <numeric>
+#include <set>
 
 #include "mx/common/lru_cache.h"
 #include "mx/common/shape_mode.h"
@@ -34,6 +35,28 @@ Value stack_rows(Graph& graph, const Values& rows, const TensorType& type) {
     parts.push_back(full(graph, row_shape.with_inserted(0, missing), type.dtype, 0));
   return concat(parts, 0);
 }
+
+/// Finds the values of a loop that its later steps no longer read.
+class LoopValues {
+ public:
+  explicit LoopValues(Graph& graph) : graph_(graph), next_(std::ssize(graph.types)) {}
+
+  /// `rows` are needed until the loop ends, and `states` by its next step.
+  void end_step(std::span<const Value> rows, std::span<const Value> states) {
+    if (!graph_.reader) return;
+    for (; next_ < std::ssize(graph_.types); ++next_) open_.insert(static_cast<ValueId>(next_));
+    for (const Value& row : rows) open_.erase(row.id());
+    std::set<ValueId> carried;
+    for (const Value& state : states) carried.insert(open_.extract(state.id()));
+    graph_.finished.insert(graph_.finished.end(), open_.begin(), open_.end());
+    open_ = std::move(carried);
+  }
+
+ private:
+  Graph& graph_;
+  int64_t next_;
+  std::set<ValueId> open_;
+};
 
 struct BodyTypes {
   std::vector<TensorType> variables;
@@ -210,11 +233,14 @@ struct Loop : WithBodies {
   Values run_loop(const Call& c, FunctionRef<bool(int64_t, Values&)> prepare) const {
     Values inputs = c.in;
     std::vector<Values> rows(num_out_data);
+    LoopValues made(c.graph);
     for (int64_t step = 0; prepare(step, inputs); ++step) {
       const Values outputs = call_body(c, subgraphs.size() - 1, inputs);
       for (int64_t output = 0; output < num_out_data; ++output) rows[output].push_back(outputs[output]);
       for (size_t state = 0; state < state_inputs.size(); ++state)
         inputs[state_inputs[state]] = outputs[num_out_data + state];
+      const std::span<const Value> all(outputs);
+      made.end_step(all.first(num_out_data), all.subspan(num_out_data));
     }
     Values results;
     for (int64_t output = 0; output < num_out_data; ++output)

@@ -16,6 +16,7 @@ Interpretation::Interpretation(const Symbol& symbol, const TypeInference& types,
     variables_.push_back(inputs.back());
     requests_.push_back(options.requests[index]);
   }
+  if (!variables_.empty()) live_.keep_finished_values();
   const Values results =
       lower(live_.graph(), Symbol::group(std::array{symbol, Symbol(options.extra_outputs)}), types, inputs);
   heads_.assign(results.begin(), results.begin() + std::ssize(symbol.outputs));

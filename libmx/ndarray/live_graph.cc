@@ -1,5 +1,7 @@
 #include "mx/ndarray/live_graph.h"
 
+#include <utility>
+
 #include "mx/kernels/convert.h"
 #include "mx/storage/shared_memory.h"
 #include "run_step.h"
@@ -24,6 +26,8 @@ void LiveGraph::run_all() {
   arrays_.resize(graph_.types.size());
   for (; steps_run_ < graph_.steps.size(); ++steps_run_)
     run_step(graph_, graph_.steps[steps_run_], arrays_, context_, runner_);
+  if (keeps_finished_values_) return;
+  for (const ValueId id : std::exchange(graph_.finished, {})) arrays_[id] = {};
 }
 
 std::vector<double> LiveGraph::read(ValueId id) {

@@ -94,6 +94,20 @@ Symbol replace_variables(const Symbol& symbol, std::span<const std::string> keys
   });
 }
 
+std::string tag_of(const Node& node) {
+  const auto tag = node.attributes.find("__subgraph_name__");
+  return tag == node.attributes.end() ? std::string() : tag->second;
+}
+
+bool has_body_with_tag(const Node& node, const std::string& tag) {
+  if (node.op == nullptr) return false;
+  return std::ranges::any_of(node.op->subgraphs(), [&](const auto& body) {
+    return std::ranges::any_of(Topology(*body).nodes(), [&](const NodeRef& inner) {
+      return (!inner->is_variable() && tag_of(*inner) == tag) || has_body_with_tag(*inner, tag);
+    });
+  });
+}
+
 }  // namespace
 
 Symbol Symbol::atomic(const Definition& definition, const Attributes& attributes) {
@@ -120,10 +134,6 @@ Symbol Symbol::deep_copy() const {
 }
 
 std::vector<Entry> cut_subgraph(Symbol& body) {
-  const auto tag_of = [](const Node& node) {
-    const auto tag = node.attributes.find("__subgraph_name__");
-    return tag == node.attributes.end() ? std::string() : tag->second;
-  };
   require(!body.outputs.empty(), "the subgraph has no outputs");
   const std::string tag = tag_of(*body.outputs[0].node);
   const Topology whole(body);
@@ -131,7 +141,11 @@ std::vector<Entry> cut_subgraph(Symbol& body) {
   // Composing copies nodes that were made outside, so what is computed from the body belongs to it too.
   std::vector<bool> is_inside(whole.nodes().size());
   for (const NodeRef& node : whole.nodes()) {
-    const auto comes_from_inside = [&](const Entry& input) { return is_inside[whole.index(*input.node)]; };
+    // Tags are unique only within a process: the weights of a loaded loop may have this one too.
+    const bool has_namesakes = has_body_with_tag(*node, tag);
+    const auto comes_from_inside = [&](const Entry& input) {
+      return is_inside[whole.index(*input.node)] && !(has_namesakes && input.node->is_variable());
+    };
     is_inside[whole.index(*node)] =
         tag_of(*node) == tag || (!tag.empty() && std::ranges::any_of(node->inputs, comes_from_inside));
   }

@@ -57,6 +57,16 @@ def loop_that_is_cut_short(F, flow, x, h, w):
     return states
 
 
+def states_that_take_turns(F, flow, x, h, w):
+    def step(count, a, b, c):
+        return b, [count + 1, F.tanh(F.dot(c, w) + F.sum(x, axis=0)), a, b]
+
+    outputs, states = flow.while_loop(
+        lambda count, *_: count < 5, step, [F.zeros((1,)), h, h * 2, h * 3], max_iterations=6
+    )
+    return [outputs, *states]
+
+
 def both_branches(F, flow, x, h, w):
     captured, total = F.dot(h, w), F.sum(x * x)
     return [
@@ -103,6 +113,7 @@ PROGRAMS = [
     rows_of_a_vector,
     counted_loop,
     loop_that_is_cut_short,
+    states_that_take_turns,
     both_branches,
     nested_loops,
     branch_in_a_loop_in_a_loop,
@@ -203,6 +214,15 @@ def test_in_a_cached_op(program, order):
 
 
 @each_program
+def test_without_gradients(program):
+    symbol, inputs = symbol_of(program), {name: nd.array(values) for name, values in VALUES.items()}
+    expected = program(nd, UNROLLED, **inputs)
+    assert_all_close(symbol.eval(**inputs), expected)
+    outputs = nd.CachedOp(symbol)(*(inputs[name] for name in symbol.list_inputs()))
+    assert_all_close(outputs if len(symbol) > 1 else [outputs], expected)
+
+
+@each_program
 def test_eager_twins(program):
     assert_all_close(differentiated(lambda inputs: program(nd, nd.contrib, **inputs)), unrolled(program))
 
@@ -228,8 +248,8 @@ def run_saved(mx, text, values):
 @each_program_but(unused_and_passed_on, both_branches, branch_in_a_loop_in_a_loop)
 def test_our_graphs_run_in_mxnet(program, mxnet):
     outputs = mxnet(run_saved, symbol_of(program).tojson(), VALUES)
-    if program is counted_loop:
-        outputs[0][3:] = 0  # MXNet leaves the rows after the last step uninitialised
+    if steps := {counted_loop: 3, states_that_take_turns: 5}.get(program):
+        outputs[0][steps:] = 0  # MXNet leaves the rows after the last step uninitialised
     assert_all_close(outputs, unrolled(program)[:-3])
 
 
@@ -385,3 +405,20 @@ def test_a_symbol_from_outside_can_be_composed_in_a_body():
     rows, _ = sym.contrib.foreach(lambda x, s: (cell(u=x, h=s), s + x), sym.var("data"), sym.var("start"))
     assert rows.list_arguments() == ["data", "start"]
     assert rows.eval(data=nd.array([[1], [2]]), start=nd.array([3]))[0].tolist() == [[13], [24]]
+
+
+def test_a_loaded_loop_stays_outside_one_with_the_same_tag():
+    def encode(x, total):
+        return [], total + sym.FullyConnected(x, num_hidden=2, name="encoder")
+
+    def decode(x, state):
+        # As if another process had numbered its first loop as this one.
+        saved = encoder.tojson().replace(old_tag, x.attr("__subgraph_name__"))
+        with mx.AttrScope(__subgraph_name__="outside"):
+            context = sym.Dropout(sym.load_json(saved), name="drop")
+        return x + context, state
+
+    encoder = sym.contrib.foreach(encode, sym.var("source"), sym.var("start"))[1]
+    old_tag = encoder.attr_dict()["encoder_weight"]["__subgraph_name__"]
+    rows, _ = sym.contrib.foreach(decode, sym.var("target"), sym.var("state"))
+    assert "drop_output" in rows.get_internals().list_outputs()

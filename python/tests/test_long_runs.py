@@ -60,3 +60,18 @@ print((peak_resident_bytes() - before) >> 20)
     megabytes = int(run(script))
     print(f"{step}: the peak grew by {megabytes} MiB")
     assert megabytes < 300  # all steps together hold 3,000
+
+
+@pytest.mark.parametrize("call", ["last.eval(x=x)[0]", "mx.nd.CachedOp(last)(x)"])
+def test_a_loop_without_gradients_frees_its_earlier_steps(call):
+    script = f"""
+from mx.cli.bench import peak_resident_bytes
+
+_, [last] = mx.sym.contrib.while_loop(lambda x: x.min() >= 0, lambda x: ([], [x + 1]), [mx.sym.var("x")], 500)
+x = mx.nd.zeros(500_000)
+before = peak_resident_bytes()
+print(int({call}.max().item()), (peak_resident_bytes() - before) >> 20)
+"""
+    steps, megabytes = map(int, run(script).split())
+    assert steps == 500
+    assert megabytes < 100  # all steps together hold 1,000

@@ -17,7 +17,9 @@ class LiveGraph {
   Graph& graph() { return graph_; }
   Value add(const NDArray& array);
 
-  /// Runs the steps that have not run yet, and keeps all their results.
+  /// Keeps the graph's finished values too, which gradients need.
+  void keep_finished_values() { keeps_finished_values_ = true; }
+  /// Runs the steps that have not run yet, and keeps their results.
   void run_all();
   /// Runs those of them that `results` need, freeing temporaries, and forgets them all.
   /// `outputs` is as for a KernelRunner.
@@ -30,6 +32,7 @@ class LiveGraph {
   KernelRunner runner_;
   std::vector<NDArray> arrays_;  // by ValueId
   size_t steps_run_ = 0;
+  bool keeps_finished_values_ = false;
   Context context_;
 };
 

@@ -48,6 +48,8 @@ class Graph {
 
   /// Set while the graph runs as it is built: computes a value now.
   std::function<std::vector<double>(ValueId)> reader;
+  /// Values that no later step reads, except for a gradient. Such a graph may free them.
+  std::vector<ValueId> finished;
 
   /// Given to the steps that are appended from now on.
   std::string current_place;
