@@ -91,6 +91,17 @@ void Executor::take_scratch_from(Executor& other) {
   if (can_be_compiled_) spare_arena_ = std::move(arena);
 }
 
+void Executor::repeat_lost_pass() {
+  const Graph& graph = instance_->program().graph;
+  for (const Step& step : graph.steps) {
+    require(!step.op->traits().is_random && !step.op->mutates_any(graph.is_training),
+            "backward needs a new forward pass: the memory of the last has been reused, and ", step.place,
+            " cannot be repeated");
+  }
+  instance_->forward();
+  has_lost_pass_ = false;
+}
+
 std::vector<NDArray> Executor::run_compiled(Variant variant) {
   Instance& instance = instance_for(variant);
   std::vector<NDArray> results = outputs_;
@@ -139,7 +150,8 @@ size_t Executor::forward_step(size_t step) {
 
 void Executor::backward(std::span<const NDArray> head_gradients) {
   if (gradients_.empty()) return;
-  require((instance_ && !has_lost_pass_) || interpretation_, "backward needs a forward pass first");
+  if (has_lost_pass_) repeat_lost_pass();
+  require(instance_ || interpretation_, "backward needs a forward pass first");
   require(head_gradients.size() <= outputs_.size(), "the symbol has ", outputs_.size(), " outputs, but got ",
           head_gradients.size(), " head gradients");
   std::vector<NDArray> heads(head_gradients.begin(), head_gradients.end());

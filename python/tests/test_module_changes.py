@@ -51,6 +51,31 @@ def test_the_gradient_is_averaged_over_the_reshaped_batch():
     np.testing.assert_allclose(module.get_params()[0]["fc_weight"][0].asnumpy(), 7 + 2 / 3, rtol=1e-6)
 
 
+@pytest.mark.parametrize("predicts", [True, False])
+def test_a_reshape_for_prediction_leaves_the_rate_of_training(predicts):
+    module = mx.mod.Module(network())
+    module.bind(*SHAPES)
+    module.init_params(mx.init.Constant(7))
+    module.reshape([("data", (1, 2))], [("softmax_label", (1,))])
+    if predicts:
+        module.predict(np.ones((1, 2)))
+        module.init_optimizer(optimizer_params={"learning_rate": 1})
+        module.fit(batches(label=0), num_epoch=1)
+    else:
+        module.fit(batches(label=0), num_epoch=1, optimizer_params={"learning_rate": 1})
+    np.testing.assert_allclose(module.get_params()[0]["fc_weight"][0].asnumpy(), 7 + 2 / 3, rtol=1e-6)
+
+
+def test_a_checkpoint_that_lacks_a_parameter_can_be_completed(tmp_path):
+    saved = {"fc_weight": mx.nd.ones((3, 2))}
+    mx.model.save_checkpoint(tmp_path / "net", 1, network(), saved, {})
+    module = mx.mod.Module.load(tmp_path / "net", 1)
+    with pytest.raises(mx.MXNetError, match="no values for fc_bias"):
+        module.bind(*SHAPES)
+    module.init_params(arg_params=saved, allow_missing=True)
+    assert module.get_params()[0]["fc_weight"].tolist() == [[1, 1]] * 3
+
+
 def test_a_bind_that_fails_loses_no_parameters():
     module = ready()
     with pytest.raises(mx.MXNetError, match="fc_weight"):
@@ -85,9 +110,38 @@ def test_an_iterators_arrays_go_by_their_names():
     assert module.predict(mx.io.NDArrayIter({"user": np.array([5.0]), "item": np.array([1.0])})).item() == 4
 
 
-def test_new_parameters_replace_the_float32_copies():
+def test_a_metric_gets_the_labels_in_the_iterators_order():
+    x, ones = mx.sym.var("data"), np.ones((2, 1))
+    heads = [mx.sym.LinearRegressionOutput(x, name="a"), mx.sym.LinearRegressionOutput(x * 10, name="b")]
+    module = mx.mod.Module(mx.sym.Group(heads), label_names=["a_label", "b_label"])
+    module.bind([("data", (2, 1))], [("b_label", (2, 1)), ("a_label", (2, 1))])
+    data = mx.io.NDArrayIter(ones, {"a_label": ones, "b_label": 10 * ones}, 2)
+    for error in (mx.metric.MAE(), mx.metric.MAE(output_names=["b_output"], label_names=["b_label"])):
+        module.fit(data, eval_metric=error, num_epoch=1)
+        assert error.get()[1] == module.score(data, error)[0][1] == 0
+
+
+def in_float16():
     dense = mx.sym.FullyConnected(mx.sym.var("data").astype("float16"), num_hidden=3, no_bias=True, name="fc")
-    module = mx.mod.Module(mx.sym.SoftmaxOutput(dense.astype("float32"), name="softmax"))
+    return mx.mod.Module(mx.sym.SoftmaxOutput(dense.astype("float32"), name="softmax"))
+
+
+def test_new_parameters_leave_a_users_own_states():
+    class CopyLast(mx.optimizer.Optimizer):
+        def create_state_multi_precision(self, index, weight):
+            return momentum, weight.astype("float32")
+
+        def update_multi_precision(self, index, weight, grad, state):
+            pass
+
+    module, momentum = in_float16(), mx.nd.zeros((3, 2))
+    module.fit(batches(), num_epoch=1, optimizer=CopyLast(multi_precision=True))
+    module.set_params(*module.get_params())
+    assert not momentum.asnumpy().any()
+
+
+def test_new_parameters_replace_the_float32_copies():
+    module = in_float16()
     module.fit(batches(), num_epoch=1, optimizer_params={"learning_rate": 0, "multi_precision": True})
     module.set_params({"fc_weight": mx.nd.full((3, 2), 5, dtype="float16")}, {})
     assert step(module) == set()
@@ -141,13 +195,23 @@ def test_buckets_take_turns_with_one_block_of_memory(is_train):
     assert used_after(range(99, 80, -1)) - before < one_value
 
 
-def test_a_bucket_keeps_its_memory_until_its_backward_pass():
+@pytest.mark.parametrize("is_train", [True, False])
+def test_a_backward_pass_may_follow_other_buckets(is_train):
     gradients = []
     for between in ([], [90, 80]):
         module = wide_buckets()
         for length in (95, *between):
-            module.forward(bucket(length), is_train=True)
+            module.forward(bucket(length), is_train)
         module.switch_bucket(95, [("data", (4, 95))], SHAPES[1])
         module.backward()
         gradients.append(module._executor.grad_dict["words_weight"].tolist())
     assert gradients[0] == gradients[1]
+
+
+def test_a_random_pass_is_not_repeated():
+    dropped = mx.sym.tanh(mx.sym.Dropout(mx.sym.var("x")))
+    first, second = (mx.simple_bind(dropped, grad_req={"x": "write"}, x=(size,)) for size in (8, 4))
+    first.forward(is_train=True)
+    mx._abi.lib.MXExecutorTakeScratch(second, first)
+    with pytest.raises(mx.MXNetError, match=r"needs a new forward pass.*Dropout"):
+        first.backward(mx.nd.ones(8))

@@ -67,7 +67,7 @@ class Epochs:
             yield from self.data
 
     def _train_on(self, given: Any) -> None:
-        batch = self.module._arranged(given, self.data)
+        batch = self.module._with_names(given, self.data)
         if self.monitor is not None:
             self.monitor.tic()
         self.module.prepare(batch, self.sparse_row_id_fn)

@@ -16,7 +16,7 @@ from ..executor import Executor, Sharing, allocate_and_bind
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
 from ..symbol import Symbol
-from .base import BaseModule
+from .base import BaseModule, NamedArrays
 
 Shapes = Iterable[DataDesc | tuple[str, Sequence[int]]]
 
@@ -46,7 +46,7 @@ def _resized(descriptions: list[DataDesc], arrays: Sequence[NDArray], what: str)
     ]
 
 
-def _batch_size_of(data: list[DataDesc]) -> int:
+def batch_size_of(data: list[DataDesc]) -> int:
     return int(data[0].shape[max(0, DataDesc.get_batch_axis(data[0].layout))]) if data else 1
 
 
@@ -59,12 +59,18 @@ def _following(label: DataDesc, old_data: DataDesc, data: DataDesc) -> DataDesc:
     return DataDesc(label.name, shape, label.dtype, label.layout)
 
 
-def _in_order(arrays: Any, given: Shapes | None, wanted: list[DataDesc]) -> Any:
-    """Arrays that are named `given`, in the order of `wanted` if that has the same names."""
+def _named(arrays: Any, given: Shapes | None, wanted: list[DataDesc]) -> Any:
+    """With the names `given`, if `wanted` has the same in another order."""
     names, order = [each[0] for each in given or ()], [each.name for each in wanted]
     if not arrays or names == order or sorted(names) != sorted(order) or len(arrays) != len(names):
         return arrays
-    return [arrays[names.index(name)] for name in order]
+    return NamedArrays(arrays, names)
+
+
+def _in_order(arrays: Any, wanted: list[DataDesc]) -> list[NDArray]:
+    if not isinstance(arrays, NamedArrays) or sorted(arrays.names) != sorted(each.name for each in wanted):
+        return as_list(arrays)
+    return [arrays[arrays.names.index(each.name)] for each in wanted]
 
 
 class Network(BaseModule):
@@ -95,7 +101,8 @@ class Network(BaseModule):
         ]
         self.binded = self.for_training = self.inputs_need_grad = False
         self._grad_req: Any = "write"
-        self._batch_size = 1
+        #: The batch size that `reshape` has set, until that turns out to be for a prediction.
+        self._reshaped_size: int | None = None
         self._lacks_labels = False
         self._data: list[DataDesc] = []
         self._labels: list[DataDesc] = []
@@ -151,23 +158,26 @@ class Network(BaseModule):
         """Go on with inputs of other shapes. `forward` does so by itself."""
         self._require_bound()
         self._switch(None, describe(data_shapes), describe(label_shapes))
-        self._batch_size = _batch_size_of(self._data)
+        self._reshaped_size = batch_size_of(self._data)
 
     def forward(self, data_batch: DataBatch, is_train: bool | None = None) -> None:
         """Queue a forward pass, by default in training mode if the module is bound for that."""
         self._require_ready()
         is_train = self.for_training if is_train is None else is_train
+        if not is_train:
+            self._reshaped_size = None
         data, labels = self._inputs_of(data_batch, is_train)
-        label_arrays = as_list(data_batch.label) if labels else []
+        data_arrays = _in_order(data_batch.data, data)
+        label_arrays = _in_order(data_batch.label, labels) if labels else []
         self._lacks_labels = bool(labels) and not label_arrays
         self._switch(
             data_batch.bucket_key,
-            _resized(data, data_batch.data, "data"),
+            _resized(data, data_arrays, "data"),
             _resized(labels, label_arrays, "label") if label_arrays else [],
         )
         # Kept for later batches, if this one has none.
         self._labels = self._labels or labels
-        given = zip([*data, *labels], [*data_batch.data, *label_arrays], strict=False)
+        given = zip([*data, *labels], [*data_arrays, *label_arrays], strict=False)
         inputs = {each.name: array for each, array in given if each.name in self._executor.arg_dict}
         if self._spent is not None and self._spent is not self._executor:
             lib.MXExecutorTakeScratch(self._executor, self._spent)
@@ -231,17 +241,20 @@ class Network(BaseModule):
             describe(batch.provide_label) or labels
         )
 
-    def _arranged(self, batch: DataBatch, source: Any) -> DataBatch:
+    def _with_names(self, batch: DataBatch, source: Any) -> DataBatch:
         if not isinstance(batch, DataBatch) or batch.provide_data or batch.provide_label:
             return batch
-        data = _in_order(batch.data, getattr(source, "provide_data", None), self._data)
-        labels = _in_order(batch.label, getattr(source, "provide_label", None), self._labels)
+        data = _named(batch.data, getattr(source, "provide_data", None), self._data)
+        labels = _named(batch.label, getattr(source, "provide_label", None), self._labels)
         if data is not batch.data or labels is not batch.label:
             batch = copy.copy(batch)
             batch.data, batch.label = data, labels
         return batch
 
-    def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]:
+    def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]:
+        if isinstance(given, NamedArrays):
+            return dict(zip(given.names, given, strict=True))
+        labels = as_list(given)
         names = [each.name for each in self._labels] or self._label_names
         names = names if len(names) == len(labels) else [f"label{index}" for index in range(len(labels))]
         return dict(zip(names, labels, strict=True))
@@ -263,7 +276,7 @@ class Network(BaseModule):
         self._first = self._executor = self._new_executor(symbol, data + labels, shared)
         self._recent = {graph: {tuple(data + labels): self._first}}
         self._data, self._labels, self.binded = data, labels, True
-        self._bound_data, self._bound_labels, self._batch_size = data, labels, _batch_size_of(data)
+        self._bound_data, self._bound_labels, self._reshaped_size = data, labels, None
         self._monitors, self._spent = [], None
 
     def _switch(self, bucket_key: Any, data: list[DataDesc], labels: list[DataDesc]) -> None:

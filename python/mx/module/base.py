@@ -18,6 +18,14 @@ from ..model import BatchEndParam
 from ..ndarray import NDArray
 
 
+class NamedArrays(list[NDArray]):
+    """Arrays of a batch, which its iterator has in another order than the module."""
+
+    def __init__(self, arrays: Sequence[NDArray], names: list[str]) -> None:
+        super().__init__(arrays)
+        self.names = names
+
+
 def call_all(callbacks: Any, *arguments: object) -> None:
     for callback in as_list(callbacks):
         callback(*arguments)
@@ -57,10 +65,10 @@ class BaseModule(ABC):
         """The outputs of the last forward pass."""
 
     @abstractmethod
-    def _named_labels(self, labels: Sequence[NDArray]) -> dict[str, NDArray]: ...
+    def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]: ...
 
-    def _arranged(self, batch: DataBatch, source: Any) -> DataBatch:
-        """With its arrays in the module's order, where `source` gives the same names in another."""
+    def _with_names(self, batch: DataBatch, source: Any) -> DataBatch:
+        """With NamedArrays where they are needed."""
         return batch
 
     def prepare(self, data_batch: DataBatch, sparse_row_id_fn: Any = None) -> None:  # noqa: B027
@@ -70,7 +78,7 @@ class BaseModule(ABC):
         """Add the outputs of the last forward pass to the metric."""
         if pre_sliced:
             labels = [nd.concatenate(parts) for parts in zip(*labels, strict=True)]
-        self._measure(eval_metric, as_list(labels), self.get_outputs())
+        self._measure(eval_metric, self._named_labels(labels), self.get_outputs())
 
     def score(
         self,
@@ -88,9 +96,9 @@ class BaseModule(ABC):
         scorer.reset()
         count = 0
         for batch in self._forward_all(eval_data, num_batch, reset, sparse_row_id_fn):
-            labels = as_list(batch.label)
-            arrays = _without_padding([*labels, *self.get_outputs()], batch, eval_data)
-            self._measure(scorer, arrays[: len(labels)], arrays[len(labels) :])
+            labels = self._named_labels(batch.label)
+            arrays = _without_padding([*labels.values(), *self.get_outputs()], batch, eval_data)
+            self._measure(scorer, dict(zip(labels, arrays, strict=False)), arrays[len(labels) :])
             call_all(batch_end_callback, BatchEndParam(epoch, count, scorer, locals()))
             count += 1
         call_all(score_end_callback, BatchEndParam(epoch, count, scorer, locals()))
@@ -133,10 +141,10 @@ class BaseModule(ABC):
         if reset and hasattr(batches, "reset"):
             batches.reset()
         for given in islice(batches, most):
-            batch = self._arranged(given, batches)
+            batch = self._with_names(given, batches)
             self.prepare(batch, row_ids)
             self.forward(batch, is_train=False)
             yield batch
 
-    def _measure(self, scorer: metric.EvalMetric, labels: list[NDArray], outputs: list[NDArray]) -> None:
-        scorer.update_dict(self._named_labels(labels), dict(zip(self.output_names, outputs, strict=True)))
+    def _measure(self, scorer: metric.EvalMetric, labels: dict[str, NDArray], outputs: list[NDArray]) -> None:
+        scorer.update_dict(labels, dict(zip(self.output_names, outputs, strict=True)))

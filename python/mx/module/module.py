@@ -21,7 +21,7 @@ from ..symbol import Symbol
 from ..symbol import load as load_symbol
 from ._checkpoints import Checkpoints
 from ._fitting import Epochs
-from ._network import Network, Shapes, describe
+from ._network import Network, Shapes, batch_size_of, describe
 from ._trainer import Trainer, open_store, ranks_per_step
 from .base import call_all
 
@@ -81,14 +81,14 @@ class Module(Network):
         grad_req: Any = "write",
     ) -> None:
         """Allocate arrays for inputs of these names and shapes. The parameters can be `shared_module`'s."""
-        if self.binded and not force_rebind:
+        if self.binded and not force_rebind and self._loaded_params is None:
             self.logger.warning("The module is bound already; pass force_rebind=True to bind it again")
             return
         if inputs_need_grad and not for_training:
             raise ArgumentError("inputs_need_grad needs for_training=True")
         if shared_module is not None:
             shared_module._require_ready()
-        values = self.get_params() if self.params_initialized else None
+        values = self.get_params() if self.params_initialized or self._loaded_params else None
         if isinstance(grad_req, (list, tuple)):
             grad_req = dict(zip(self._symbol.list_arguments(), grad_req, strict=True))
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
@@ -100,11 +100,8 @@ class Module(Network):
             if own := sorted({*self._param_names} - {*shared_module._param_names}):
                 self.logger.warning("The shared module lacks %s, which start as zeros", ", ".join(own))
         elif values is not None:
-            try:
-                self.set_params(*values)
-            except BaseException:
-                self.binded = False
-                raise
+            self.params_initialized = False  # if they do not fit, init_params or another bind may follow
+            self.set_params(*values)
 
     def init_params(
         self,
@@ -190,7 +187,7 @@ class Module(Network):
             return
         store = open_store(kvstore, self._compression)
         if isinstance(optimizer, str):
-            batch_size = self._batch_size * ranks_per_step(store)
+            batch_size = (self._reshaped_size or batch_size_of(self._bound_data)) * ranks_per_step(store)
             names = {name: name for name in self._param_names}
             settings = {"rescale_grad": 1 / batch_size, "sym": self._symbol, "param_idx2name": names}
             optimizer = optimizers.create(optimizer, **(settings | dict(optimizer_params)))
@@ -230,7 +227,9 @@ class Module(Network):
     ) -> None:
         """Write PREFIX-symbol.json and PREFIX-EPOCH.params, and on request PREFIX-EPOCH.states."""
         write_states = self.save_optimizer_states if save_optimizer_states else None
-        if write_states and self._require_trainer().has_own_states:  # each rank adds an ending to the name
+        is_overridden = getattr(write_states, "__func__", None) is not Module.save_optimizer_states
+        # These need the final name, since they may derive others from it.
+        if write_states and (is_overridden or self._require_trainer().has_own_states):
             write_states(model._states_path(prefix, epoch))
             write_states = None
         model._write_checkpoint(
@@ -301,6 +300,8 @@ class Module(Network):
         elif force_init or arg_params or not self.params_initialized:
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         if self._trainer is None:
+            if self._reshaped_size and (inputs := getattr(train_data, "provide_data", None)):
+                self._reshaped_size = batch_size_of(describe(inputs))
             self.init_optimizer(store, optimizer, optimizer_params)
         elif optimizer_params is not _USUAL_OPTIMIZER_PARAMS or optimizer not in (
             "sgd",

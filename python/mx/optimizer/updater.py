@@ -73,7 +73,9 @@ class Updater:
     def _renew_copy(self, index: Index, weight: NDArray) -> None:
         """Where a 16-bit weight no longer is its float32 copy rounded, the weight counts."""
         state = self.states.get(index)
-        if not (self.optimizer._needs_copy(weight) and isinstance(state, (tuple, list))):
+        # A subclass may keep the copy anywhere in its state.
+        is_ours = type(self.optimizer).create_state_multi_precision is Optimizer.create_state_multi_precision
+        if not (is_ours and self.optimizer._needs_copy(weight) and isinstance(state, (tuple, list))):
             return
         precise, written = state[0], weight.astype("float32")
         if _layout(precise) == _layout(written):

@@ -94,7 +94,8 @@ MX_API int MXExecutorReshapeEx(int partial_shaping, int allow_up_sizing, int dev
 MX_API int MXExecutorFree(ExecutorHandle handle);
 
 /** The next forward pass of `handle` reuses the memory in which `other` keeps the inner values of its last
- * one. `other` then needs a forward pass before a backward pass. libmx only. */
+ * one. A backward pass of `other` then repeats that pass, or fails if it is random or updates states.
+ * libmx only. */
 MX_API int MXExecutorTakeScratch(ExecutorHandle handle, ExecutorHandle other);
 
 /** Queues a forward pass. */

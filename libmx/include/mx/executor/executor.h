@@ -36,7 +36,7 @@ class Executor {
   /// Follows the mode of the last forward pass. Outputs of loss heads need no head gradient.
   void backward(std::span<const NDArray> head_gradients);
 
-  /// The next forward pass reuses the memory in which `other` keeps its last, and so ends that pass.
+  /// The next forward pass reuses the memory in which `other` keeps its last, which it may have to repeat.
   void take_scratch_from(Executor& other);
 
   /// `monitor` sees each operator's outputs after every forward pass, and with `sees_inputs`, its
@@ -61,6 +61,7 @@ class Executor {
   std::vector<NDArray> interpret(Variant variant);
   std::vector<NDArray> run_compiled(Variant variant);
   Instance& instance_for(Variant variant);
+  void repeat_lost_pass();
   std::vector<Entry> monitored_entries() const;
   void report_to_monitor(std::span<const NDArray> values) const;
 
