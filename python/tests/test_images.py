@@ -187,6 +187,40 @@ def test_image_iter_goes_on_after_a_missing_file(tmp_path):
     assert [batch.label[0].item() for batch in batches] == [1]
 
 
+def outcomes_of_an_epoch(batches):
+    outcomes = []
+    while len(outcomes) < 10:
+        try:
+            batch = batches.next()
+            outcomes.append(batch.label[0].tolist()[: batches.batch_size - batch.pad])
+        except StopIteration:
+            break
+        except (OSError, mx.MXNetError):
+            outcomes.append("error")
+    return outcomes
+
+
+def test_image_iter_ends_its_epoch_despite_errors(tmp_path):
+    (tmp_path / "a.png").write_bytes(FILES["png"])
+    listed = [[0, "missing.png"], [1, "a.png"], [2, "a.png"], [3, "a.png"]]
+    padded = mx.image.ImageIter(2, (3, 8, 8), imglist=listed, path_root=tmp_path)
+    assert outcomes_of_an_epoch(padded) == ["error", [1, 2], [3]]
+
+    records = tmp_path / "a.rec"
+    with mx.recordio.MXRecordIO(records, "w") as writer:
+        for label in range(3):
+            writer.write(mx.recordio.pack((0, label, 0, 0), FILES["png"]))
+    records.write_bytes(records.read_bytes()[:-10])
+    assert outcomes_of_an_epoch(mx.image.ImageIter(1, (3, 8, 8), path_imgrec=records)) == [[0], [1], "error"]
+
+
+def test_image_iter_follows_a_new_list_of_keys(tmp_path):
+    (tmp_path / "a.png").write_bytes(FILES["png"])
+    batches = mx.image.ImageIter(1, (3, 8, 8), imglist=[[0, "a.png"], [1, "a.png"]], path_root=tmp_path)
+    batches.seq = batches.seq[1:]
+    assert outcomes_of_an_epoch(batches) == [[1]]
+
+
 def packed(prefix):
     reader = mx.recordio.MXIndexedRecordIO(f"{prefix}.idx", f"{prefix}.rec", "r")
     return [mx.recordio.unpack(reader.read_idx(key)) for key in sorted(reader.keys)]

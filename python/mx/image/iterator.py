@@ -102,14 +102,19 @@ class ImageIter(DataIter):
 
     def _read_samples(self) -> Iterator[tuple[Any, bytes]]:
         """No generator, since an error on one image would end that, and the epoch with it."""
-        if self.seq is not None:
-            return map(self._listed_sample, self.seq)
-        self.imgrec.reset()
-        return itertools.starmap(self._unpacked, enumerate(iter(self.imgrec.read, None)))
+        return itertools.starmap(self._sample, self._places())
 
-    def _listed_sample(self, key: Any) -> tuple[Any, bytes]:
+    def _places(self) -> Iterator[tuple[Any, bytes | None]]:
+        """Keys; or without an index numbers and records, which end at any damage to the file."""
+        if self.seq is None:
+            self.imgrec.reset()
+            yield from enumerate(iter(self.imgrec.read, None))
+        else:
+            yield from ((key, None) for key in self.seq)
+
+    def _sample(self, key: Any, record: bytes | None) -> tuple[Any, bytes]:
         if self.imgrec is not None:
-            return self._unpacked(key, self.imgrec.read_idx(key))
+            return self._unpacked(key, self.imgrec.read_idx(key) if record is None else record)
         assert self.imglist is not None
         label, self._place = self.imglist[key]
         return label, self.read_image(self._place)
@@ -142,6 +147,17 @@ class ImageIter(DataIter):
                 )
             examples.append((self.postprocess_data(self.augmentation_transform(image)), np.ravel(label)))
 
+    def _pad(self, examples: list[Example]) -> None:
+        """Fills up from the start of the data, and ends the epoch."""
+        try:
+            for _ in range(self.batch_size - len(examples)):  # each pass adds at least one
+                self._samples = self._read_samples()
+                self._fill(examples)
+        except (OSError, MXNetError):  # raised already, when the epoch came to that image
+            examples += examples[-1:] * (self.batch_size - len(examples))
+        finally:
+            self._samples = iter(())
+
     def next(self) -> DataBatch:
         examples, self._carried = self._carried, []
         # As in MXNet, the batch after a roll-over counts the examples that complete it as its padding.
@@ -153,10 +169,7 @@ class ImageIter(DataIter):
             if not examples or self.last_batch_handle != "pad":
                 raise StopIteration
             pad = self.batch_size - len(examples)
-            for _ in range(pad):  # each pass adds at least one
-                self._samples = self._read_samples()
-                self._fill(examples)
-            self._samples = iter(())
+            self._pad(examples)
         data = op.stack(*(image.astype(np.float32, copy=False) for image, _ in examples))
         if data.shape[1:] != self.data_shape:
             raise ArgumentError(
