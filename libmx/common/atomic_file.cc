@@ -80,14 +80,15 @@ AtomicFile::AtomicFile(std::string path, Placing placing) : path_(std::move(path
   require(!path_.empty(), "cannot write to a file with an empty name");
   struct stat old{};
   const bool exists = stat(path_.c_str(), &old) == 0;
-  if (!exists || S_ISREG(old.st_mode)) target_ = resolved_path(path_);
+  // A file that is reached only through a descriptor has no name that another could take.
+  if (!exists || (S_ISREG(old.st_mode) && old.st_nlink > 0)) target_ = resolved_path(path_);
   if (target_.empty() || placing == Placing::at_once) {
     descriptor_ = open(path_.c_str(), for_writing | O_CREAT | O_TRUNC, DEFFILEMODE);
     check(descriptor_ >= 0);
     is_published_ = true;
     return;
   }
-  check(!exists || access(path_.c_str(), W_OK) == 0);
+  check(!exists || access(path_.c_str(), W_OK) == 0 || errno == ENOENT);
   open_temporary();
   if (exists) fchmod(descriptor_, old.st_mode & ALLPERMS);
 }

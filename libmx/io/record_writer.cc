@@ -18,6 +18,7 @@ namespace fs = std::filesystem;
 bool can_be_replaced(const std::string& path) {
   std::error_code error;
   return fs::is_regular_file(path, error) && !fs::is_empty(path, error) &&
+         fs::hard_link_count(path, error) > 0 &&
          access(fs::path(resolved_path(path)).parent_path().c_str(), W_OK) == 0;
 }
 
@@ -179,7 +180,8 @@ void RecordWriter::abandon() {
     is_closed_ = true;
   }
   const std::lock_guard lock(Replacing::mutex);
-  is_hidden_ = false;
+  if (std::exchange(is_hidden_, false) && !has_failed_ && size_ > 0)
+    std::fprintf(stderr, "libmx: %s was not finished, so the old file is kept\n", records_->path().c_str());
 }
 
 }  // namespace mx::io

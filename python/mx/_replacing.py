@@ -1,9 +1,11 @@
 """Files that belong together, replaced together."""
 
 import contextlib
+import fcntl
 import filecmp
 import os
 import shutil
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -47,6 +49,48 @@ def _changes(path: Path) -> bool:
         return False
 
 
+#: Pairs of thread and lock file. A signal's handler that saves must not wait for its own thread.
+_claimed: set[tuple[int, Path]] = set()
+
+
+def _still_names(path: Path, descriptor: int) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), path.stat())
+    except FileNotFoundError:
+        return False
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    while True:
+        with path.open("ab") as file:
+            with contextlib.suppress(OSError):
+                fcntl.flock(file, fcntl.LOCK_EX)
+            try:
+                if _still_names(path, file.fileno()):  # its former holder removes it
+                    yield
+                    return
+            finally:
+                with contextlib.suppress(OSError):
+                    if _still_names(path, file.fileno()):
+                        path.unlink()
+                    fcntl.flock(file, fcntl.LOCK_UN)  # a fork would keep it otherwise
+
+
+@contextlib.contextmanager
+def _taking_turns(targets: list[Path]) -> Iterator[None]:
+    """Savers of one file share its hidden names. Where the file system has no locks, they go on without."""
+    with contextlib.ExitStack() as releases:
+        for path in sorted(_hidden(target, "lock") for target in targets):
+            claim = threading.get_ident(), path
+            if claim not in _claimed:
+                releases.callback(_claimed.discard, claim)
+                _claimed.add(claim)
+                with contextlib.suppress(OSError):
+                    releases.enter_context(_locked(path))
+        yield
+
+
 @contextlib.contextmanager
 def replacing(*paths: FilePath) -> Iterator[list[Path]]:
     """Names to write to, which become `paths` only if all goes well.
@@ -55,26 +99,27 @@ def replacing(*paths: FilePath) -> Iterator[list[Path]]:
     """
     resolved = [Path(os.path.realpath(path)) for path in paths]
     targets = list(filter(_can_be_replaced, resolved))
-    try:
-        # The others are written directly, which works or fails as it would alone.
-        yield [
-            _staged(real) if real in targets else Path(path)
-            for path, real in zip(paths, resolved, strict=True)
-        ]
-        _make_durable(targets)
-    except BaseException:
-        for target in targets:
-            with contextlib.suppress(OSError):
-                _staged(target).unlink()
-        raise
-    try:
-        _move_into_place(targets)
-    except BaseException:
-        _move_into_place(targets)  # after the first rename, only the new set can still be whole
-        raise
+    with _taking_turns(targets):
+        try:
+            # The others are written directly, which works or fails as it would alone.
+            yield [
+                _staged(real) if real in targets else Path(path)
+                for path, real in zip(paths, resolved, strict=True)
+            ]
+            _make_durable(targets)
+        except BaseException:
+            for target in targets:
+                with contextlib.suppress(OSError):
+                    _staged(target).unlink()
+            raise
+        try:
+            _move_into_place(targets)
+        except BaseException:
+            _move_into_place(targets)  # after the first rename, only the new set can still be whole
+            raise
 
 
-# Processes that save the same files at once share the names, so another may have done any of these steps.
+# Without locks, another saver may have done any of these steps.
 def _make_durable(targets: list[Path]) -> None:
     for target in targets:
         with contextlib.suppress(FileNotFoundError):

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import struct
+import sys
 from collections.abc import Callable
 from ctypes import byref, c_size_t, c_void_p, string_at
+from threading import get_ident
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -36,13 +40,37 @@ class _Writer(Owner):
             self.handle = new_handle(lib.MXRecordIOWriterCreate, encode_path(path))
         else:
             self.handle = new_handle(lib.MXRecordIOWriterCreateIndexed, *map(encode_path, (path, index_path)))
+        processes = sys.modules.get("multiprocessing.util")
+        if processes and sys.modules["multiprocessing"].parent_process():
+            # Its workers end without freeing their objects or running exit handlers.
+            processes.Finalize(self, _bring_into_place, (os.path.abspath(path),), exitpriority=0)
+
+
+def _bring_into_place(path: FilePath) -> None:
+    """Opening a file to read makes its open writer publish it."""
+    if os.path.isfile(path):
+        with contextlib.suppress(MXNetError):
+            _Reader(path)
+
+
+def _check_writable(path: FilePath) -> None:
+    is_new = not os.path.lexists(path)
+    open(path, "ab").close()
+    if is_new:
+        os.unlink(path)
+
+
+def _is_failure(error: BaseException | None) -> bool:
+    if isinstance(error, SystemExit):
+        return bool(error.code)
+    return error is not None and not isinstance(error, GeneratorExit)
 
 
 class MXRecordIO:
     """A file of records, opened for reading ("r") or writing ("w").
 
     Threads and forked processes may share a reader. A pickled one starts again at the first record.
-    A writer keeps an old file until it is closed, and for good if its `with` block ends in an exception.
+    A writer keeps an old file until it is closed, and for good if its `with` block fails.
     """
 
     def __init__(self, uri: FilePath, flag: str) -> None:
@@ -84,7 +112,9 @@ class MXRecordIO:
 
     def write(self, buf: Bytes) -> None:
         """Append one record."""
-        file, record = self._opened(for_writing=True), bytes(memoryview(buf))
+        self._append(self._opened(for_writing=True), bytes(memoryview(buf)))
+
+    def _append(self, file: Owner, record: bytes) -> None:
         lib.MXRecordIOWriterWriteRecord(file.handle, record, len(record))
 
     def read(self) -> bytes | None:
@@ -96,8 +126,8 @@ class MXRecordIO:
     def __enter__(self: _File) -> _File:
         return self
 
-    def __exit__(self, error_type: object, *_: object) -> None:
-        if error_type is not None:
+    def __exit__(self, _type: object = None, error: BaseException | None = None, *_: object) -> None:
+        if _is_failure(error):
             self._close(is_complete=False)
         self.close()
 
@@ -124,7 +154,13 @@ class MXIndexedRecordIO(MXRecordIO):
     def open(self) -> None:
         self.idx, self.keys = {}, []
         if self.writable:
-            self._file = _Writer(self.uri, self.idx_path)
+            #: By thread, the key on its way through `write`, which subclasses may override.
+            self._next_keys: dict[int, Any] = {}
+            try:
+                self._file = _Writer(self.uri, self.idx_path)
+            except MXNetError:
+                _check_writable(self.idx_path)  # for the index, callers expect an OSError
+                raise
             return
         try:
             super().open()  # first, as it brings the new files of an open writer into place
@@ -169,9 +205,21 @@ class MXIndexedRecordIO(MXRecordIO):
 
     def write_idx(self, idx: Any, buf: Bytes) -> None:
         """Append one record under this key."""
-        file, key, record = self._opened(for_writing=True), self.key_type(idx), bytes(memoryview(buf))
+        self._opened(for_writing=True)
+        key = self.key_type(idx)
         if set(str(key)) & set("\t\r\n"):
             raise ArgumentError(f"a key cannot hold a tab or a line break, as {key!r} does")
+        try:
+            self._next_keys[get_ident()] = key
+            self.write(buf)
+        finally:
+            self._next_keys.pop(get_ident(), None)
+
+    def _append(self, file: Owner, record: bytes) -> None:
+        if get_ident() not in self._next_keys:
+            super()._append(file, record)
+            return
+        key = self._next_keys.pop(get_ident())
         arguments = (file.handle, encode(f"{key}"), record, len(record))
         self.idx[key] = result_of(c_size_t, lib.MXRecordIOWriterWriteIndexed, *arguments)
         self.keys.append(key)

@@ -230,3 +230,23 @@ def test_packed_images_come_back(shape):
 def test_packed_images_are_bgr_as_with_opencv():
     record = mx.recordio.pack_img((0, 0, 0, 0), np.full((8, 8, 3), [200, 0, 0]))
     np.testing.assert_allclose(mx.image.imdecode(mx.recordio.unpack(record)[1])[0, 0], [0, 0, 200], atol=2)
+
+
+def test_keyed_records_go_through_a_subclass(tmp_path):
+    class Reversed(mx.recordio.MXIndexedRecordIO):
+        def write(self, buf):
+            super().write(buf[::-1])
+
+        def read(self):
+            return super().read()[::-1]
+
+    with Reversed(tmp_path / "a.idx", tmp_path / "a.rec", "w") as writer:
+        writer.write(b"no key")
+        writer.write_idx(3, b"abc")
+    reader = Reversed(tmp_path / "a.idx", tmp_path / "a.rec", "r")
+    assert (reader.keys, reader.read_idx(3)) == ([3], b"abc")
+
+
+def test_an_index_that_cannot_be_written_is_an_os_error(tmp_path):
+    with pytest.raises(FileNotFoundError, match=r"a\.idx"):
+        mx.recordio.MXIndexedRecordIO(tmp_path / "typo" / "a.idx", tmp_path / "typo" / "a.rec", "w")

@@ -1,5 +1,6 @@
 """A full disk or a kill in mid-write leaves the old files whole, and nothing in a file is executed."""
 
+import contextlib
 import ctypes
 import json
 import os
@@ -7,6 +8,8 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
+import threading
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ import pytest
 import mx
 import saves
 from mx._abi import lib, new_handle, result_of
+from mx._replacing import replacing
 from mx.recordio import MXIndexedRecordIO, MXRecordIO
 
 
@@ -128,12 +132,70 @@ def test_ctrl_c_among_the_renames_leaves_a_whole_checkpoint(tmp_path, monkeypatc
     assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
 
 
+SAVERS = """
+import multiprocessing
+def save(rank):
+    for turn in range(40):
+        name = f"v{rank}_{turn}"
+        mx.model.save_checkpoint("a", 1, mx.sym.var(name), {name: mx.nd.ones(1)}, {})
+with multiprocessing.get_context("fork").Pool(4) as pool:
+    pool.map(save, range(4))
+"""
+
+
+def test_savers_of_one_checkpoint_take_turns(tmp_path):
+    result = run(SAVERS, tmp_path)
+    assert result.returncode == 0, result.stderr
+    symbol, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
+    assert [symbol.name] == list(arguments)
+    assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
+
+
+def test_a_saver_that_fails_leaves_the_files_of_another(tmp_path):
+    def fail():
+        with contextlib.suppress(KeyboardInterrupt), replacing(tmp_path / "a"):
+            raise KeyboardInterrupt
+
+    other = threading.Thread(target=fail)
+    with replacing(tmp_path / "a") as (staged,):
+        staged.write_text("new")
+        other.start()
+        other.join(0.2)
+    other.join()
+    assert files_in(tmp_path) == {"a": b"new"}
+
+
+def test_a_save_within_a_save_does_not_wait_for_itself(tmp_path):
+    """As when a signal's handler saves."""
+    with replacing(tmp_path / "a"), replacing(tmp_path / "a") as (staged,):
+        staged.write_text("new")
+    assert files_in(tmp_path) == {"a": b"new"}
+
+
+def test_an_overridden_save_of_states_gets_the_final_name(tmp_path):
+    module, names = saves.trained(1), []
+    module.save_optimizer_states = names.append
+    module.save_checkpoint(tmp_path / "a", 1, save_optimizer_states=True)
+    assert names == [f"{tmp_path}/a-0001.states"]
+
+
 def test_a_save_through_a_link_makes_its_target(tmp_path):
     (tmp_path / "latest").symlink_to("previous")
     (tmp_path / "previous").symlink_to(tmp_path / "a.params")
     mx.nd.save(tmp_path / "latest", [mx.nd.ones(1)])
     assert (tmp_path / "latest").is_symlink()
     assert mx.nd.load(tmp_path / "a.params")[0].tolist() == [1]
+
+
+def test_a_save_to_a_file_without_a_name_writes_it(tmp_path):
+    with tempfile.TemporaryFile(dir=tmp_path) as file:
+        path = f"/dev/fd/{file.fileno()}"
+        mx.nd.save(path, [mx.nd.ones(1)])
+        assert mx.nd.load(path)[0].tolist() == [1]
+        with mx.recordio.MXRecordIO(path, "w") as writer:
+            writer.write(b"new")
+        assert mx.recordio.MXRecordIO(path, "r").read() == b"new"
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_writer_that_cannot_be_opened_leaves_the_index(tmp_path):
@@ -169,7 +231,9 @@ def files_in(folder):
 
 @pytest.mark.parametrize("ending", [KILL, "with writer: raise KeyboardInterrupt"])
 def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, ending):
-    assert run(OPEN + ending, tmp_path).returncode < 0
+    result = run(OPEN + ending, tmp_path)
+    assert result.returncode < 0
+    assert ending == KILL or b"a.rec was not finished, so the old file is kept" in result.stderr
     assert files_in(tmp_path) == old_pair
 
 
@@ -178,13 +242,23 @@ def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, en
     [
         "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))",
         f"if not os.fork():\n  {READ}  raise SystemExit\nassert os.wait()[1] == 0",
+        "with writer: raise SystemExit(0)",
+        "def sink():\n  with writer: yield\nsinking = sink(); next(sinking); sinking.close()",
     ],
-    ids=["never freed", "read in a fork"],
+    ids=["never freed", "read in a fork", "exit", "closed generator"],
 )
 def test_a_writer_that_is_never_closed_replaces_the_old_pair(old_pair, tmp_path, ending):
     result = run(OPEN + ending, tmp_path)
     assert (result.returncode, result.stderr) == (0, b"")
     assert files_in(tmp_path).keys() == old_pair.keys()
+    assert MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "r").read_idx(2) == b"new"
+
+
+@pytest.mark.usefixtures("old_pair")
+def test_a_worker_that_ends_with_an_open_writer_keeps_its_records(tmp_path):
+    source = f"def work():\n  global writer; {OPEN}import multiprocessing\n"
+    source += "multiprocessing.get_context('fork').Process(target=work).start()"
+    assert run(source, tmp_path).stderr == b""
     assert MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "r").read_idx(2) == b"new"
 
 
