@@ -13,6 +13,7 @@ alignas(64) constinit std::atomic<int> delaying_threads = 0;
 constinit std::atomic<int> is_forking = 0;  // an int, since waiting on one takes no lock
 
 constinit std::mutex one_fork_at_a_time;
+constinit thread_local int turn_depth = 0;
 constinit std::array<const ForkHandlers*, 3> stages{};
 
 constinit std::atomic<uint32_t> last_thread_number = 0;
@@ -33,8 +34,17 @@ void stop_delaying() {
   if (is_forking != 0) delaying_threads.notify_all();
 }
 
+// Not a recursive_mutex: a child cannot unlock that, since its thread has another id.
+void take_turn() {
+  if (turn_depth++ == 0) one_fork_at_a_time.lock();
+}
+
+void end_turn() {
+  if (--turn_depth == 0) one_fork_at_a_time.unlock();
+}
+
 void before_fork() {
-  one_fork_at_a_time.lock();
+  take_turn();
   for (const ForkHandlers* stage : stages) {
     if (stage != nullptr && stage->before != nullptr) stage->before();
   }
@@ -50,7 +60,7 @@ void after_fork(ForkHandlers::Handler ForkHandlers::* handler) {
   for (const ForkHandlers* stage : std::views::reverse(stages)) {
     if (stage != nullptr && stage->*handler != nullptr) (stage->*handler)();
   }
-  one_fork_at_a_time.unlock();
+  end_turn();
 }
 
 void in_child() {
@@ -78,6 +88,9 @@ void delay_forks() noexcept {
 void allow_forks() noexcept {
   if (--delay_depth == 0) stop_delaying();
 }
+
+// The handlers that were registered last prepare first.
+void serialise_fork_handlers() noexcept { pthread_atfork(take_turn, end_turn, end_turn); }
 
 void CallMutex::lock() {
   const uint32_t self = thread_number();

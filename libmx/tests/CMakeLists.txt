@@ -40,6 +40,10 @@ foreach(threads 1 2)
 endforeach()
 if(NOT MX_SANITIZER)
   mx_add_stress_test(growth growth 2)
+  add_executable(fork_handlers ${stress}/fork_handlers.c)
+  target_compile_definitions(fork_handlers PRIVATE _GNU_SOURCE)
+  target_link_libraries(fork_handlers PRIVATE stress_jobs ${CMAKE_DL_LIBS})
+  mx_add_stress_test(forks_in_handlers fork_handlers 2)
 endif()
 
 # Built with the tests so that the linter knows how to compile them.

@@ -193,3 +193,16 @@ for _ in range(3):
 def test_a_late_failure_names_the_operator_that_was_called():
     with pytest.raises(mx.MXNetError, match=r"^gather_nd: .*out of range"):
         mx.nd.gather_nd(mx.nd.ones((2, 2)), mx.nd.array([[5], [0]])).wait_to_read()
+
+
+def test_openblas_starts_no_threads():
+    """A child that is forked while it loads would wait for them at exit."""
+    script = """
+matrix = mx.nd.array([[4]])
+threads, cores = os.listdir("/proc/self/task"), os.sched_getaffinity(0)
+assert "libmx_openblas" not in open("/proc/self/maps").read()
+assert mx.nd.linalg.potrf(matrix).item() == 2
+assert os.listdir("/proc/self/task") == threads
+assert os.sched_getaffinity(0) == cores
+"""
+    run(script, MXNET_ENGINE_TYPE="NaiveEngine", OMP_NUM_THREADS="2", OPENBLAS_NUM_THREADS="2")

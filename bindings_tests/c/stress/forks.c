@@ -1,26 +1,12 @@
 /* Two threads fork while others are in the middle of every job. Each child runs every job, and exits. */
 #include <stdatomic.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include "jobs.h"
 
 /* Fresh processes, since the first use of anything happens once in each. */
-enum { PROCESSES = 5, WORKERS = 3, FORKS = 10, SECONDS_TO_HANG = 120 };
+enum { PROCESSES = 5, WORKERS = 3, FORKS = 10 };
 
 static atomic_bool is_done;
-
-static void in_child(void (*body)(void)) {
-  const pid_t child = fork();
-  CHECK(child >= 0);
-  if (child == 0) {
-    alarm(SECONDS_TO_HANG);
-    body();
-    exit(0); /* NOLINT(concurrency-mt-unsafe) */
-  }
-  int status = -1;
-  CHECK(waitpid(child, &status, 0) == child && status == 0);
-}
 
 static void* keep_working(void* unused) {
   for (int round = 0; !is_done; ++round) run_every_job(round);

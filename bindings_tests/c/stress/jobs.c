@@ -1,5 +1,10 @@
 #include "jobs.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SECONDS_TO_HANG = 120 };
+
 void set_up_jobs(void) {
   set_up_computing();
   set_up_data();
@@ -31,6 +36,18 @@ pthread_t start_thread(void* (*body)(void*), void* argument) {
 }
 
 void join_thread(pthread_t thread) { CHECK(pthread_join(thread, NULL) == 0); }
+
+void in_child(void (*body)(void)) {
+  const pid_t child = fork();
+  CHECK(child >= 0);
+  if (child == 0) {
+    alarm(SECONDS_TO_HANG);
+    body();
+    exit(0); /* NOLINT(concurrency-mt-unsafe) */
+  }
+  int status = -1;
+  CHECK(waitpid(child, &status, 0) == child && status == 0);
+}
 
 float only_value(NDArrayHandle array, int count) {
   float* values = malloc(count * sizeof(float));

@@ -25,6 +25,8 @@ void run_every_job(int round);
 
 pthread_t start_thread(void* (*body)(void*), void* argument);
 void join_thread(pthread_t thread);
+/* Runs `body` in a fork, which must then exit. */
+void in_child(void (*body)(void));
 
 /* Frees `array`, whose `count` elements must be equal, and gives their value. */
 float only_value(NDArrayHandle array, int count);

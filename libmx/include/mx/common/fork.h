@@ -52,6 +52,10 @@ class CallMutex {
   int depth_ = 0;
 };
 
+/// For a library that has just been loaded: its fork handlers will not run while another thread forks, whose
+/// child would inherit the locks that they hold.
+void serialise_fork_handlers() noexcept;
+
 /// Those that must act on a fork, in the order in which they prepare for it.
 enum class ForkStage : uint8_t { iterators, engine, profiler };
 
