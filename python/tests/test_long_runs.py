@@ -4,7 +4,11 @@ import pytest
 
 from scripts import run
 
-# The warm-up fills the caches. Python's small objects are put on the C heap, where they are counted.
+# Python's small objects are put on the C heap, where they are counted. Free blocks in a thread's cache of
+# malloc would count as used.
+EXACT_HEAP = {"PYTHONMALLOC": "malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
+
+# The warm-up fills the caches, and the engine's queue where the caller runs ahead of it.
 LOOPS = [
     ("module_steps", 100, 100_000),
     ("autograd_steps", 100, 100_000),
@@ -18,14 +22,14 @@ LOOPS = [
     ("symbols_and_executors", 100, 4_000),
     ("iterators", 100, 4_000),
     ("threads", 100, 4_000),
-    ("custom_operators", 100, 4_000),
+    ("custom_operators", 4_000, 4_000),
 ]
 
 
 @pytest.mark.parametrize(("loop", "warm_up", "count"), LOOPS)
 def test_memory_is_flat(tmp_path, loop, warm_up, count):
     script = f"import long_runs; print(*long_runs.growth(long_runs.{loop}, {warm_up}, {count}))"
-    heap, resident = map(int, run(script, tmp_path, PYTHONMALLOC="malloc").split())
+    heap, resident = map(int, run(script, tmp_path, **EXACT_HEAP).split())
     print(f"{loop}: the heap grew by {heap} bytes, and resident memory by {resident}")
     # One block lost in each step, of at least 32 bytes, would exceed this.
     assert heap < 100_000
