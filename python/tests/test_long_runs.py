@@ -9,20 +9,21 @@ from scripts import run
 EXACT_HEAP = {"PYTHONMALLOC": "malloc", "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0"}
 
 # The warm-up fills the caches, and the engine's queue where the caller runs ahead of it.
+# Where what those hold swings by tens of kB, more steps keep it from hiding a leak.
 LOOPS = [
     ("module_steps", 100, 100_000),
     ("autograd_steps", 100, 100_000),
     ("cached_op_steps", 100, 100_000),
     ("changing_scalars", 4_200, 4_000),
     ("eager_shapes", 4_000, 4_000),
-    ("cached_op_shapes", 4_000, 4_000),
+    ("cached_op_shapes", 4_000, 8_000),
     ("executor_shapes", 4_000, 4_000),
     ("predictor_shapes", 4_000, 4_000),
     ("switching_buckets", 100, 4_000),
     ("symbols_and_executors", 100, 4_000),
     ("iterators", 100, 4_000),
     ("threads", 100, 4_000),
-    ("custom_operators", 4_000, 4_000),
+    ("custom_operators", 4_000, 8_000),
 ]
 
 
