@@ -38,7 +38,7 @@ REFUSED += "".join(f"| ^{function}$" for function in UNSUPPORTED)
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
-    | (Compose|Save|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
+    | (Compose|Save\w*|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
     | SetEnv\ value | InterruptCheck | SetUpdater\w*\ \w*updater"""
 
 
@@ -75,6 +75,7 @@ class Samples:
         self.record = mx.nd.ones(1).__reduce__()[1][0]
         Path("graph").write_bytes(self.json)
         Path("table").write_text("1\n")
+        Path("index").write_text("0\t0\n")
         Path("list").write_text("0\t1\ta.png\n")
         self.plugin = build([Path(__file__).parents[1] / "examples" / "custom_operators" / "plain_sqrt.c"])
         mx.recordio.MXRecordIO("records", "w").write(b"x")
@@ -174,6 +175,7 @@ class Samples:
             r"CreateIter\ vals": lambda: list_of(c_char_p, b"table", b"1", b"1"),
             r"ReaderCreate\ uri": lambda: b"records",
             r"RecordIOWriter\w+\ handle": lambda: new_handle(lib.MXRecordIOWriterCreateIndexed, b"x", b"y"),
+            r"LoadIndex\ index_uri": lambda: b"index",
             r"\ index_uri": lambda: b"y",
             r"ImageEncode\ image": lambda: self.keep(mx.nd.ones((1, 1), dtype="uint8")),
             r"ImageEncode\ format": lambda: b"png",

@@ -110,9 +110,8 @@ int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle* out) {
 
 int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* out_size) {
   return guard([&] {
-    auto& ids = per_thread([] { return std::vector<uint64_t>(); });
-    ids = batch_of(handle)->ids;
-    deref(out_index, "out_index") = ids.data();
+    const std::vector<uint64_t>& ids = batch_of(handle)->ids;  // the iterator keeps its current batch
+    deref(out_index, "out_index") = const_cast<uint64_t*>(ids.data());
     deref(out_size, "out_size") = ids.size();
   });
 }
@@ -143,10 +142,14 @@ int MXRecordIOWriterClose(RecordIOHandle handle, int is_complete) {
 }
 
 int MXRecordIOWriterFree(RecordIOHandle handle) {
+  bool awaits_exit = false;
   const int status = guard([&] {
-    if (handle != nullptr) unwrap<RecordWriter>(handle, "handle").close();
+    if (handle == nullptr) return;
+    auto& writer = unwrap<RecordWriter>(handle, "handle");
+    awaits_exit = writer.awaits_exit();
+    if (!awaits_exit) writer.close();
   });
-  return free_handle<RecordWriter>(handle) == 0 ? status : -1;
+  return awaits_exit || free_handle<RecordWriter>(handle) == 0 ? status : -1;
 }
 
 int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size) {
@@ -181,11 +184,29 @@ int MXRecordIOReaderFree(RecordIOHandle handle) { return free_handle<RecordReade
 
 int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char** buf, size_t* size) {
   return guard([&] {
-    auto& record = per_thread([] { return std::string(); });
     const char*& bytes = deref(buf, "buf");
     size_t& count = deref(size, "size");
-    bytes = unwrap<RecordReader>(handle, "handle").read(record) ? record.data() : nullptr;
-    count = record.size();
+    const std::string* record = unwrap<RecordReader>(handle, "handle").read();
+    bytes = record != nullptr ? record->data() : nullptr;
+    count = record != nullptr ? record->size() : 0;
+  });
+}
+
+int MXRecordIOReaderLoadIndex(RecordIOHandle handle, const char* index_uri, uint32_t* out_size,
+                              const char*** out_keys, const uint64_t** out_positions) {
+  return guard([&] {
+    auto& returned_keys = per_thread([] { return ReturnedTexts(); });
+    auto& positions = per_thread([] { return std::vector<uint64_t>(); });
+    const InputFile& records = unwrap<RecordReader>(handle, "handle").file();
+    std::vector<std::string> keys;
+    positions.clear();
+    read_index(std::make_shared<InputFile>(read_text(index_uri, "index_uri")), records,
+               [&](std::string_view key, uint64_t position) {
+                 keys.emplace_back(key);
+                 positions.push_back(position);
+               });
+    deref(out_positions, "out_positions") = positions.data();
+    returned_keys.give(std::move(keys), out_size, out_keys);
   });
 }
 

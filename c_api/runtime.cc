@@ -9,6 +9,7 @@
 #include "mx/common/shape_mode.h"
 #include "mx/engine/engine.h"
 #include "mx/executor/program.h"
+#include "mx/io/record_writer.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/random.h"
 #include "mx/storage/pool.h"
@@ -153,6 +154,7 @@ int MXSetInterruptCheck(MXInterruptCheck check) {
 
 int MXNotifyShutdown() {
   stop_deleting_callbacks();
+  io::RecordWriter::notify_shutdown();
   return guard(engine::wait_all);
 }
 

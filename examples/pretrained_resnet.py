@@ -73,7 +73,7 @@ def class_names():
 
 
 def read_picture(path):
-    picture = mx.image.resize_short(mx.image.imread(path), SHORTER_SIDE, interp=9)
+    picture = mx.image.resize_short(mx.image.imread(path, upright=True), SHORTER_SIDE, interp=9)
     picture, _ = mx.image.center_crop(picture, (SIDE, SIDE))
     return picture.transpose((2, 0, 1)).expand_dims(0).astype("float32")
 

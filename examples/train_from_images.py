@@ -68,7 +68,7 @@ def main() -> None:
         checkpoint="classifier",
         progress=True,
     )
-    for name, value in module.score(batches("val", round_batch=False), "accuracy"):
+    for name, value in module.score(batches("val"), "accuracy"):
         print(f"Test {name} {value:.3f}")
 
 

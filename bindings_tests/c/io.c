@@ -45,6 +45,21 @@ static void batches_outlive_their_iterator(void) {
   free_arrays(HANDLES(first, second));
 }
 
+static void indices_belong_to_their_iterator(void) {
+  const char* keys[] = {"data_csv", "data_shape", "batch_size"};
+  const char* values[] = {"rows.csv", "(2,)", "1"};
+  DataIterHandle iterators[2];
+  uint64_t *indices[2], count;
+  for (int i = 0; i < 2; ++i) {
+    int more;
+    OK(MXDataIterCreateIter(find_iterator("CSVIter"), 3, keys, values, &iterators[i]));
+    for (int step = 0; step <= i; ++step) OK(MXDataIterNext(iterators[i], &more));
+    OK(MXDataIterGetIndex(iterators[i], &indices[i], &count));
+  }
+  CHECK(indices[0][0] == 0 && indices[1][0] == 1);
+  for (int i = 0; i < 2; ++i) OK(MXDataIterFree(iterators[i]));
+}
+
 static void records_come_back(void) {
   /* The format's magic number, which a writer must split a record at, and a zero. */
   const char awkward[] = {'a', 'b', 'c', 'd', '\x0a', '\x23', '\xd7', '\xce', 0, 'e'};
@@ -69,12 +84,20 @@ static void records_come_back(void) {
   FAILS(MXRecordIOReaderReadRecord(reader, &record, &size), "two.rec");
   OK(MXRecordIOReaderSeek(reader, 0));
   OK(MXRecordIOReaderReadRecord(reader, &record, &size));
+  RecordIOHandle other_reader;
+  const char* other_record;
+  size_t other_size;
+  OK(MXRecordIOReaderCreate("two.rec", &other_reader));
+  OK(MXRecordIOReaderSeek(other_reader, second));
+  OK(MXRecordIOReaderReadRecord(other_reader, &other_record, &other_size));
+  OK(MXRecordIOReaderFree(other_reader));
   CHECK(size == 5 && memcmp(record, "first", size) == 0);
   OK(MXRecordIOReaderFree(reader));
 }
 
 void run(void) {
   batches_outlive_their_iterator();
+  indices_belong_to_their_iterator();
   records_come_back();
   CHECK(bytes_in_use() == 0);
 }

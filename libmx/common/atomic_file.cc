@@ -1,10 +1,12 @@
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <ctime>
 #include <filesystem>
 #include <system_error>
@@ -18,7 +20,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int for_writing = O_WRONLY | O_APPEND | O_CLOEXEC;
+constexpr int for_appending = O_APPEND | O_CLOEXEC;
 constexpr size_t buffer_size = 1 << 16;
 constexpr std::string_view temporary_start = ".mx-";
 constexpr std::string_view temporary_end = ".tmp";
@@ -74,39 +76,126 @@ void sync_folder(const fs::path& path) {
   close(folder);
 }
 
+// The descriptor of this process that a path such as /dev/stdout leads to, or -1.
+int descriptor_behind(fs::path path) {
+  constexpr int most_links = 40;  // as in Linux
+  std::error_code error;
+  for (int links = 0; links < most_links && fs::is_symlink(path, error); ++links) {
+    if (fs::equivalent(path.parent_path(), "/proc/self/fd", error)) {
+      const std::string name = path.filename();
+      int descriptor = -1;
+      std::from_chars(name.data(), name.data() + name.size(), descriptor);
+      return descriptor;
+    }
+    path = path.parent_path() / fs::read_symlink(path, error);
+  }
+  return -1;
+}
+
+// As a shell opens what it redirects to. Other output goes there too, before and after ours.
+bool is_output_stream(int descriptor) {
+  return descriptor == STDOUT_FILENO || descriptor == STDERR_FILENO ||
+         (descriptor >= 0 && (fcntl(descriptor, F_GETFL) & O_ACCMODE) == O_WRONLY);
+}
+
+bool is_mount_point(const std::string& path) {
+  struct statx status{};
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
+         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+// Gives a new file the owner and the rights of the old one. False if the owner cannot be given.
+bool inherit_rights(int descriptor, const std::string& path, const struct stat& old) {
+  struct stat fresh{};
+  const bool has_owner =
+      fstat(descriptor, &fresh) == 0 && fresh.st_uid == old.st_uid && fresh.st_gid == old.st_gid;
+  if (!has_owner && fchown(descriptor, old.st_uid, old.st_gid) != 0) return false;
+  fchmod(descriptor, old.st_mode & ALLPERMS);
+  constexpr const char* access_list = "system.posix_acl_access";
+  std::string entries(buffer_size, '\0');
+  if (const ssize_t size = getxattr(path.c_str(), access_list, entries.data(), entries.size()); size > 0)
+    fsetxattr(descriptor, access_list, entries.data(), size, 0);
+  return true;
+}
+
+// Room is claimed first, so that a full disk fails before the old content is touched.
+bool copy_over(int source, int target, off_t begin, off_t end) {
+  if (end > begin && fallocate(target, FALLOC_FL_KEEP_SIZE, begin, end - begin) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT || errno == EFBIG))
+    return false;
+  if (lseek(target, begin, SEEK_SET) < 0) return false;
+  std::string block(buffer_size, '\0');
+  while (begin < end) {
+    const ssize_t count = pread(source, block.data(), std::min<size_t>(block.size(), end - begin), begin);
+    if (count <= 0 || !write_all(target, {block.data(), static_cast<size_t>(count)})) return false;
+    begin += count;
+  }
+  return ftruncate(target, end) == 0 && fsync(target) == 0;
+}
+
 }  // namespace
 
-AtomicFile::AtomicFile(std::string path, Placing placing) : path_(std::move(path)), process_(getpid()) {
+AtomicFile::AtomicFile(const std::string& path, Placing placing)
+    : path_(local_path(path)), process_(getpid()) {
   require(!path_.empty(), "cannot write to a file with an empty name");
-  struct stat old{};
-  const bool exists = stat(path_.c_str(), &old) == 0;
-  // A file that is reached only through a descriptor has no name that another could take.
-  if (!exists || (S_ISREG(old.st_mode) && old.st_nlink > 0)) target_ = resolved_path(path_);
-  if (target_.empty() || placing == Placing::at_once) {
-    descriptor_ = open(path_.c_str(), for_writing | O_CREAT | O_TRUNC, DEFFILEMODE);
+  const int behind = descriptor_behind(path_);
+  if (is_output_stream(behind)) {
+    descriptor_ = fcntl(behind, F_DUPFD_CLOEXEC, 0);
     check(descriptor_ >= 0);
-    is_published_ = true;
     return;
   }
-  check(!exists || access(path_.c_str(), W_OK) == 0 || errno == ENOENT);
-  open_temporary();
-  if (exists) fchmod(descriptor_, old.st_mode & ALLPERMS);
+  struct stat old{};
+  const bool exists = stat(path_.c_str(), &old) == 0;
+  // Who holds a descriptor would not see a new file of that name.
+  if (behind < 0 && (!exists || S_ISREG(old.st_mode))) target_ = resolved_path(path_);
+  if (target_.empty() || placing == Placing::at_once) {
+    open_directly();
+  } else if (!exists) {
+    check(open_temporary());
+  } else {
+    check(access(path_.c_str(), W_OK) == 0 || errno == ENOENT);
+    open_successor(old);
+  }
+}
+
+bool AtomicFile::has_old_content(const std::string& path) {
+  struct stat old{};
+  const std::string local = local_path(path);
+  return stat(local.c_str(), &old) == 0 && S_ISREG(old.st_mode) && old.st_size > 0 &&
+         descriptor_behind(local) < 0;
+}
+
+void AtomicFile::open_directly() {
+  descriptor_ = open(path_.c_str(), O_WRONLY | for_appending | O_CREAT | O_TRUNC, DEFFILEMODE);
+  check(descriptor_ >= 0);
+  is_published_ = true;
+}
+
+void AtomicFile::open_successor(const struct stat& old) {
+  if (!is_mount_point(target_) && open_temporary()) {
+    overwrites_ = !inherit_rights(descriptor_, target_, old);
+    return;
+  }
+  check(is_mount_point(target_) || errno == EACCES || errno == EPERM || errno == EROFS);
+  descriptor_ = open_scratch_file();
+  overwrites_ = descriptor_ >= 0;
+  if (!overwrites_) open_directly();
 }
 
 // A file without a name goes with its process, however that ends.
-void AtomicFile::open_temporary() {
+bool AtomicFile::open_temporary() {
   const fs::path folder = fs::path(target_).parent_path();
   // Only through /proc can it get a name later.
   if (access("/proc/self/fd", F_OK) == 0)
-    descriptor_ = open(folder.c_str(), for_writing | O_TMPFILE, DEFFILEMODE);
-  if (descriptor_ >= 0) return;
+    descriptor_ = open(folder.c_str(), O_RDWR | for_appending | O_TMPFILE, DEFFILEMODE);
+  if (descriptor_ >= 0) return true;
   sweep_once(folder);
   temporary_ = with_temporary_name(folder, [&](const char* name) {
-    descriptor_ = open(name, for_writing | O_CREAT | O_EXCL, DEFFILEMODE);
+    descriptor_ = open(name, O_RDWR | for_appending | O_CREAT | O_EXCL, DEFFILEMODE);
     return descriptor_ >= 0;
   });
-  check(descriptor_ >= 0);
-  flock(descriptor_, LOCK_EX | LOCK_NB);
+  if (descriptor_ >= 0) flock(descriptor_, LOCK_EX | LOCK_NB);
+  return descriptor_ >= 0;
 }
 
 AtomicFile::~AtomicFile() {
@@ -131,26 +220,48 @@ void AtomicFile::flush() {
 
 void AtomicFile::sync() {
   flush();
-  check(target_.empty() || fsync(descriptor_) == 0);
+  check(target_.empty() || overwrites_ || fsync(descriptor_) == 0);
 }
 
 bool AtomicFile::is_published() const { return is_published_ || is_same_file(descriptor_, target_); }
 
+bool AtomicFile::rename_to_target() {
+  if (temporary_.empty()) {
+    const std::string source = link_to(descriptor_);
+    temporary_ = with_temporary_name(fs::path(target_).parent_path(), [&](const char* name) {
+      return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
+    });
+  }
+  return !temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) == 0;
+}
+
+void AtomicFile::copy_to_target() {
+  struct stat written{};
+  check(fstat(descriptor_, &written) == 0);
+  const int target = open(target_.c_str(), O_WRONLY | O_CLOEXEC);
+  check(target >= 0);
+  const bool succeeded =
+      copy_over(descriptor_, target, std::min(copied_bytes_, written.st_size), written.st_size);
+  const int cause = errno;
+  close(target);
+  errno = cause;
+  check(succeeded);
+  copied_bytes_ = written.st_size;
+}
+
 void AtomicFile::publish() {
   if (target_.empty()) return;
-  const fs::path folder = fs::path(target_).parent_path();
-  if (!is_published()) {
-    if (temporary_.empty()) {
-      const std::string source = link_to(descriptor_);
-      temporary_ = with_temporary_name(folder, [&](const char* name) {
-        return linkat(AT_FDCWD, source.c_str(), AT_FDCWD, name, AT_SYMLINK_FOLLOW) == 0;
-      });
-    }
-    check(!temporary_.empty() && rename(temporary_.c_str(), target_.c_str()) == 0);
+  if (!overwrites_ && !is_published() && !rename_to_target()) {
+    check(errno == EBUSY);  // a mount point, which kernels before Linux 5.8 do not tell beforehand
+    overwrites_ = true;
+  }
+  if (overwrites_) {
+    copy_to_target();
+  } else {
+    temporary_.clear();
+    sync_folder(fs::path(target_).parent_path());
   }
   is_published_ = true;
-  temporary_.clear();
-  sync_folder(folder);
 }
 
 void AtomicFile::commit() {

@@ -1,16 +1,19 @@
 #include "mx/common/file.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <memory>
 #include <system_error>
 #include <utility>
 
+#include "mx/common/environment.h"
 #include "mx/common/error.h"
 
 namespace mx {
@@ -20,8 +23,18 @@ std::string last_system_error() { return std::generic_category().message(errno);
 
 }  // namespace
 
+std::string local_path(const std::string& uri) {
+  const size_t scheme_end = uri.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
+  if (scheme_end == std::string::npos || uri.compare(scheme_end, 3, "://") != 0) return uri;
+  for (const std::string_view start : {"file:///", "file://localhost/"}) {
+    if (uri.starts_with(start)) return uri.substr(start.size() - 1);
+  }
+  fail("cannot use ", uri, ": only local files are supported, by their path or as file:///PATH");
+}
+
 std::string read_file(const std::string& path, bool (*plausible)(std::string_view start)) {
-  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(path.c_str(), "rbe"), std::fclose);
+  const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(local_path(path).c_str(), "rbe"),
+                                                             std::fclose);
   if (!file) fail("cannot read ", path, ": ", last_system_error());
   struct stat status{};
   const bool has_size = fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode);
@@ -45,6 +58,14 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
+int open_scratch_file() {
+  const std::string folder = environment_text("TMPDIR");
+  std::string name = (folder.empty() ? "/tmp" : folder) + "/mx-XXXXXX";
+  const int descriptor = mkostemp(name.data(), O_APPEND | O_CLOEXEC);
+  if (descriptor >= 0) unlink(name.c_str());
+  return descriptor;
+}
+
 std::string resolved_path(const std::string& path) {
   namespace fs = std::filesystem;
   constexpr int most_links = 40;  // as in Linux
@@ -64,8 +85,8 @@ std::string_view guess_content(std::string_view content) {
       {"\x1F\x8B", "compressed with gzip; unpack it first"},
       {"PK\x03\x04", "a zip archive"},
       {"\x89HDF", "an HDF5 file"},
-      {"\xFF\xFE", "UTF-16 text; save it as UTF-8"},
-      {"\xFE\xFF", "UTF-16 text; save it as UTF-8"},
+      {"\xFF\xFE", "UTF-16 text"},
+      {"\xFE\xFF", "UTF-16 text"},
       {"<", "HTML or XML, perhaps a failed download"},
       {"{", "JSON"},
   }};

@@ -5,23 +5,17 @@
 
 namespace mx::io {
 
-void BatchReader::start_epoch(uint64_t borrowed) {
+void BatchReader::start_epoch() {
   ++epoch_;
-  skipped_ = borrowed;
-  has_started_ = has_ended_ = false;
-}
-
-void BatchReader::rewind(uint64_t pass) {
-  dataset_.rewind(pass);
-  pass_ = pass;
   serial_ = 0;
+  has_started_ = has_ended_ = false;
 }
 
 void BatchReader::read_examples(std::vector<Example>& examples, size_t count) {
   while (examples.size() < count) {
     Example example;
     if (!dataset_.read(example)) return;
-    example.pass = pass_;
+    example.pass = epoch_;
     example.serial = serial_++;
     examples.push_back(std::move(example));
   }
@@ -31,12 +25,12 @@ void BatchReader::pad(RawBatch& raw) {
   const size_t size = dataset_.batching.size;
   raw.batch.pad = static_cast<int>(size - raw.examples.size());
   if (!dataset_.batching.wraps) return;
-  // Data that does not fill one batch is repeated, and each epoch still begins at its start.
-  if (serial_ >= size) raw.borrowed = raw.batch.pad;
+  // Data that does not fill one batch is repeated.
   while (raw.examples.size() < size) {
-    rewind(epoch_ + 1);
+    const size_t before = raw.examples.size();
+    dataset_.rewind(epoch_);
     read_examples(raw.examples, size);
-    require(serial_ > 0, "the files were emptied while they were read");
+    require(raw.examples.size() > before, "the files were emptied while they were read");
   }
 }
 
@@ -53,16 +47,11 @@ bool BatchReader::read(RawBatch& raw) {
   if (has_ended_) return false;
   const Batching& batching = dataset_.batching;
   const bool is_first = !std::exchange(has_started_, true);
-  if (is_first) {
-    rewind(epoch_);
-    read_examples(raw.examples, skipped_);
-    raw.examples.clear();
-  }
+  if (is_first) dataset_.rewind(epoch_);
   read_examples(raw.examples, batching.size);
   has_ended_ = std::cmp_less(raw.examples.size(), batching.size);
-  if (raw.examples.empty() || (has_ended_ && batching.drops_last)) {
-    require(!is_first || serial_ > 0, "there are no examples to read, or fewer than num_parts");
-    require(!is_first, "there are only ", serial_, " examples, but batch_size is ", batching.size);
+  if (raw.examples.empty()) {
+    require(!is_first, "there are no examples to read, or fewer than num_parts");
     return false;
   }
   if (has_ended_) pad(raw);

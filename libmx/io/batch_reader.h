@@ -8,30 +8,25 @@ namespace mx::io {
 struct RawBatch {
   std::vector<Example> examples;
   Batch batch;
-  /// How many examples of the next pass it holds.
-  uint64_t borrowed = 0;
 };
 
-/// Cuts the passes over a dataset into batches.
+/// Cuts the passes over a dataset into batches. Each epoch is one whole pass.
 class BatchReader {
  public:
   explicit BatchReader(Dataset& dataset) : dataset_(dataset) {}
 
-  /// Makes the next read begin the next epoch, after the examples that the last one `borrowed`.
-  void start_epoch(uint64_t borrowed);
+  /// Makes the next read begin the next epoch.
+  void start_epoch();
   /// False at the end of the epoch. The arrays are made, but only rows that have no example are set.
   bool read(RawBatch& raw);
 
  private:
-  void rewind(uint64_t pass);
   void read_examples(std::vector<Example>& examples, size_t count);
   void pad(RawBatch& raw);
   NDArray make_array(const TensorType& row_type, size_t examples) const;
 
   Dataset& dataset_;
   uint64_t epoch_ = 0;
-  uint64_t skipped_ = 0;
-  uint64_t pass_ = 0;
   uint64_t serial_ = 0;
   bool has_started_ = false;
   bool has_ended_ = false;

@@ -21,14 +21,14 @@ struct ByteStream::Inflater {
   bool is_between_members = false;
 };
 
-ByteStream::ByteStream(const std::string& path) : file_(path) {
-  if (file_.read(0, 2) == "\x1F\x8B") inflater_ = std::make_unique<Inflater>();
+ByteStream::ByteStream(std::shared_ptr<const InputFile> file) : file_(std::move(file)) {
+  if (file_->read(0, 2) == "\x1F\x8B") inflater_ = std::make_unique<Inflater>();
 }
 
 ByteStream::~ByteStream() = default;
 
 std::string ByteStream::next_block() {
-  std::string block = file_.read(position_, block_size);
+  std::string block = file_->read(position_, block_size);
   position_ += block.size();
   return block;
 }

@@ -20,10 +20,10 @@ template <class... Parts>
 /// its place in the file with a forked child.
 class ByteStream {
  public:
-  explicit ByteStream(const std::string& path);
+  explicit ByteStream(std::shared_ptr<const InputFile> file);
   ~ByteStream();
 
-  const std::string& path() const { return file_.path(); }
+  const std::string& path() const { return file_->path(); }
   bool is_gzipped() const { return inflater_ != nullptr; }
   /// Appends the next block; false at the end.
   bool append_to(std::string& out);
@@ -33,7 +33,7 @@ class ByteStream {
 
   std::string next_block();
 
-  InputFile file_;
+  std::shared_ptr<const InputFile> file_;
   uint64_t position_ = 0;
   std::unique_ptr<Inflater> inflater_;
 };

@@ -4,9 +4,7 @@ namespace mx::io {
 
 void Batching::size_fields(Fields& f) {
   f("batch_size", size, "Examples in a batch.").required().at_least(1).described_as("int (non-negative)");
-  f("round_batch", wraps,
-    "Fill the last batch from the start of the next epoch, which then begins after those examples. "
-    "Otherwise it is filled with zeros.");
+  f("round_batch", wraps, "Fill the last batch up with the first examples of the epoch, and not with zeros.");
 }
 
 void Batching::output_fields(Fields& f) {

@@ -26,7 +26,6 @@ struct Example {
 struct Batching {
   int size = 0;
   bool wraps = true;
-  bool drops_last = false;
   int64_t prefetch = 4;
   int threads = 1;
   std::optional<DType> dtype;

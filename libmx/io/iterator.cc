@@ -31,7 +31,7 @@ std::span<const IteratorKind> iterator_kinds() {
       {"ImageRecordIter", "Reads images from RecordIO files, and augments and normalises them.", images({})},
       {"ImageRecordUInt8Iter", "ImageRecordIter with dtype uint8.", images(DType::uint8)},
       {"ImageRecordInt8Iter", "ImageRecordIter with dtype int8.", images(DType::int8)},
-      {"LibSVMIter", "Reads sparse rows in LibSVM's text format, with indices from 0.", make_libsvm_dataset},
+      {"LibSVMIter", "Reads sparse rows in LibSVM's text format.", make_libsvm_dataset},
       {"MNISTIter", "Reads images and labels in MNIST's idx format, gzipped or not.", make_mnist_dataset},
   };
   return *kinds;

@@ -14,8 +14,9 @@ constexpr int64_t most_unpacked_gib = 64;
 
 size_t idx_header_size(int rank) { return size_t{4} * (rank + 1); }
 
-Shape read_idx_shape(const std::string& path, int rank, const char* content) {
-  ByteStream stream(path);
+Shape read_idx_shape(const std::shared_ptr<const InputFile>& file, int rank, const char* content) {
+  const std::string& path = file->path();
+  ByteStream stream(file);
   std::string header;
   for (bool has_more = true; has_more && header.size() < 64;) has_more = stream.append_to(header);
   if (header.size() < idx_header_size(rank) ||
@@ -39,18 +40,18 @@ Shape read_idx_shape(const std::string& path, int rank, const char* content) {
 /// An array of bytes in the idx format: a type code and a rank, big-endian sizes, then the values.
 class IdxFile {
  public:
-  IdxFile(const std::string& path, int rank, const char* content)
-      : shape(read_idx_shape(path, rank, content)),
+  IdxFile(const std::shared_ptr<const InputFile>& file, int rank, const char* content)
+      : shape(read_idx_shape(file, rank, content)),
         start_(idx_header_size(rank)),
-        file_(InputFile::unpacked(path, start_ + shape.elements())) {
-    require(std::cmp_less_equal(start_ + shape.elements(), file_.size()), path, " is cut short at byte ",
-            file_.size(), ": its header promises an array of shape ", shape);
+        file_(InputFile::unpacked(file, start_ + shape.elements())) {
+    require(std::cmp_less_equal(start_ + shape.elements(), file_->size()), file->path(),
+            " is cut short at byte ", file_->size(), ": its header promises an array of shape ", shape);
   }
 
   std::string row(uint64_t index) const {
     const size_t size = shape.product(1, shape.rank());
-    std::string bytes = file_.read(start_ + (index * size), size);
-    require(bytes.size() == size, file_.path(), " was cut short while it was read");
+    std::string bytes = file_->read(start_ + (index * size), size);
+    require(bytes.size() == size, file_->path(), " was cut short while it was read");
     return bytes;
   }
 
@@ -58,21 +59,17 @@ class IdxFile {
 
  private:
   size_t start_;
-  InputFile file_;
+  std::shared_ptr<const InputFile> file_;
 };
 
 class MnistDataset final : public Dataset {
  public:
-  MnistDataset() {
-    batching.size = 128;
-    batching.drops_last = true;
-  }
+  MnistDataset() { batching.size = 128; }
 
   void fields(Fields& f) override {
     f("image", image_path_, "The file of images.");
     f("label", label_path_, "The file of labels.");
-    f("batch_size", batching.size, "Examples in a batch. A last batch that is not full is dropped.")
-        .at_least(1);
+    f("batch_size", batching.size, "Examples in a batch.").at_least(1);
     f("shuffle", shuffles_, "Shuffle the examples once; every epoch has the same order.");
     f("flat", is_flat_, "Give each image as a vector, instead of (1, height, width).");
     f("seed", seed_, "Seed of the shuffling.");
@@ -86,8 +83,8 @@ class MnistDataset final : public Dataset {
   void open() override {
     const DType dtype = batching.dtype.value_or(DType::float32);
     require(is_floating(dtype), "pixels are scaled to [0, 1), so dtype cannot be ", dtype);
-    const Shape& shape = images_.emplace(image_path_, 3, "images").shape;
-    const int64_t labels = labels_.emplace(label_path_, 1, "labels").shape[0];
+    const Shape& shape = images_.emplace(std::make_shared<InputFile>(image_path_), 3, "images").shape;
+    const int64_t labels = labels_.emplace(std::make_shared<InputFile>(label_path_), 1, "labels").shape[0];
     require(labels == shape[0], image_path_, " has ", shape[0], " images, but ", label_path_, " has ", labels,
             " labels");
     dense_types = {{is_flat_ ? Shape{shape[1] * shape[2]} : shape.with(0, 1), dtype}, {{}, DType::float32}};

@@ -168,7 +168,7 @@ void Prefetcher::reset() {
   current_.reset();
   read_failure_ = nullptr;
   has_read_all_ = false;
-  reader_.start_epoch(std::exchange(borrowed_, 0));
+  reader_.start_epoch();
   start_threads();
   has_work_.notify_all();
 }
@@ -192,7 +192,6 @@ bool Prefetcher::next() {
   }
   Slot slot = std::move(queue_.front());
   queue_.pop_front();
-  borrowed_ = slot.borrowed;
   lock.unlock();
   has_work_.notify_one();
   if (slot.failure) std::rethrow_exception(slot.failure);

@@ -58,7 +58,6 @@ class Prefetcher {
   std::deque<Slot> queue_;
   std::exception_ptr read_failure_;
   std::shared_ptr<const Batch> current_;
-  uint64_t borrowed_ = 0;
   int busy_ = 0;
   int holds_ = 0;
   bool is_reading_ = false;

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <utility>
 
@@ -14,14 +15,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// In a folder that is closed to us, the old file can only be written over.
-bool can_be_replaced(const std::string& path) {
-  std::error_code error;
-  return fs::is_regular_file(path, error) && !fs::is_empty(path, error) &&
-         fs::hard_link_count(path, error) > 0 &&
-         access(fs::path(resolved_path(path)).parent_path().c_str(), W_OK) == 0;
-}
-
 // Hidden, so that it does not count among the files of a folder of data.
 std::string backup_of(const AtomicFile& file) {
   const fs::path target = file.target();
@@ -30,10 +23,10 @@ std::string backup_of(const AtomicFile& file) {
 
 // A backup that is there already stays, since it is the last file that was finished.
 void back_up(const AtomicFile& file) {
-  if (file.target().empty()) return;
+  if (file.target().empty() || file.overwrites()) return;
   const std::string backup = backup_of(file);
   if (link(file.target().c_str(), backup.c_str()) == 0 || errno == EEXIST || errno == ENOENT) return;
-  if (rename(file.target().c_str(), backup.c_str()) != 0)
+  if (rename(file.target().c_str(), backup.c_str()) != 0 && errno != EBUSY)
     fail_on_errno("cannot keep ", file.path(), " as ", backup);
 }
 
@@ -51,29 +44,34 @@ void close_or_warn(RecordWriter& writer) noexcept {
 class RecordWriter::Replacing {
  public:
   static inline CallMutex mutex;
+  static inline std::atomic<bool> is_shutting_down = false;
 
   static std::vector<RecordWriter*>& writers() {
     static auto* const all = [] {
-      (void)std::atexit(close_all);
+      (void)on_exit(finish_all, nullptr);
       return new std::vector<RecordWriter*>;
     }();
     return *all;
   }
 
  private:
-  static void close_all() {
+  static void finish_all(int exit_status, void* /*unused*/) {
     const std::lock_guard lock(mutex);
-    for (RecordWriter* writer : std::vector(writers())) close_or_warn(*writer);
+    for (RecordWriter* writer : std::vector(writers())) {
+      if (exit_status != 0) writer->abandon();
+      close_or_warn(*writer);
+    }
+    is_shutting_down = false;  // later exit handlers must finish their own writers
   }
 };
 
 RecordWriter::RecordWriter(const std::string& path, const std::optional<std::string>& index_path)
     : process_(getpid()) {
   reveal(path);  // or an earlier writer that is closed later would win
-  replaces_ = is_hidden_ = can_be_replaced(path);
+  replaces_ = is_hidden_ = AtomicFile::has_old_content(path);
   const auto placing = replaces_ ? AtomicFile::Placing::on_commit : AtomicFile::Placing::at_once;
   // Opening may empty a file, so one that is not there, and has nothing to lose, comes first.
-  if (access(path.c_str(), F_OK) != 0) records_.emplace(path, placing);
+  if (access(local_path(path).c_str(), F_OK) != 0) records_.emplace(path, placing);
   if (index_path) index_.emplace(*index_path, placing);
   if (!records_) records_.emplace(path, placing);
   std::vector<RecordWriter*>& writers = Replacing::writers();
@@ -110,7 +108,8 @@ void RecordWriter::append(AtomicFile& file, std::string_view bytes) {
   if (write_all(file.descriptor(), bytes)) return;
   const int cause = errno;
   has_failed_ = true;
-  const bool is_whole = ftruncate(records_->descriptor(), static_cast<off_t>(size_.load())) == 0 &&
+  const bool is_whole = !records_->target().empty() &&
+                        ftruncate(records_->descriptor(), static_cast<off_t>(size_.load())) == 0 &&
                         (!index_ || ftruncate(index_->descriptor(), static_cast<off_t>(index_size_)) == 0);
   fail("cannot write ", file.path(), ": ", std::generic_category().message(cause),
        is_whole ? "" : "; it may end in part of a record");
@@ -129,14 +128,24 @@ void RecordWriter::reveal(const std::string& path) {
   const std::vector<RecordWriter*>& writers = Replacing::writers();
   const std::lock_guard lock(Replacing::mutex);
   if (writers.empty()) return;
-  const std::string target = resolved_path(path);
+  const std::string target = resolved_path(local_path(path));
   for (RecordWriter* writer : writers) {
     const bool is_index = writer->index_ && writer->index_->target() == target;
-    if (!writer->is_hidden_ || (writer->records_->target() != target && !is_index)) continue;
-    back_up(*writer->records_);
-    writer->publish();
+    if (writer->records_->target() != target && !is_index) continue;
+    if (writer->is_hidden_) {
+      back_up(*writer->records_);
+      writer->publish();
+    } else if (!writer->is_closed_) {
+      for (std::optional<AtomicFile>* file : {&writer->records_, &writer->index_}) {
+        if (*file && (*file)->overwrites()) (*file)->publish();  // what has been written since
+      }
+    }
   }
 }
+
+void RecordWriter::notify_shutdown() { Replacing::is_shutting_down = true; }
+
+bool RecordWriter::awaits_exit() const { return Replacing::is_shutting_down && replaces_ && !is_closed_; }
 
 // The old index goes first, so that at no moment does an index stand beside records that it was not made for.
 void RecordWriter::publish() {
@@ -144,7 +153,7 @@ void RecordWriter::publish() {
   if (index_ && !index_->is_published()) {
     back_up(*records_);
     back_up(*index_);
-    unlink(index_->target().c_str());
+    if (!index_->overwrites()) unlink(index_->target().c_str());
   }
   records_->publish();
   if (index_) index_->publish();
@@ -155,7 +164,7 @@ void RecordWriter::close() {
   if (getpid() != process_) return;
   try {
     const std::lock_guard lock(mutex_);
-    if (std::exchange(is_closed_, true)) return;
+    if (is_closed_.exchange(true)) return;
     require(!has_failed_ || !replaces_, "a write to ", records_->path(),
             " has failed, so the old file is kept");
     records_->sync();
@@ -175,13 +184,16 @@ void RecordWriter::close() {
 
 void RecordWriter::abandon() {
   if (getpid() != process_) return;
-  {
-    const std::lock_guard lock(mutex_);
-    is_closed_ = true;
-  }
+  std::unique_lock writing(mutex_);
+  const bool was_closed = is_closed_.exchange(true);
+  writing.unlock();
   const std::lock_guard lock(Replacing::mutex);
-  if (std::exchange(is_hidden_, false) && !has_failed_ && size_ > 0)
-    std::fprintf(stderr, "libmx: %s was not finished, so the old file is kept\n", records_->path().c_str());
+  const bool was_hidden = std::exchange(is_hidden_, false);
+  if (was_closed || !replaces_ || has_failed_ || size_ == 0) return;
+  const std::string kept = was_hidden               ? ", so the old file is kept"
+                           : records_->overwrites() ? ""
+                                                    : text("; the old file is ", backup_of(*records_));
+  std::fprintf(stderr, "libmx: %s was not finished%s\n", records_->path().c_str(), kept.c_str());
 }
 
 }  // namespace mx::io

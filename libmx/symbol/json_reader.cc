@@ -1,6 +1,7 @@
 #include "json_document.h"
 #include "mx/common/error.h"
 #include "mx/common/file.h"
+#include "mx/common/text_decoder.h"
 #include "mx/operator/registry.h"
 #include "mx/symbol/absent_operators.h"
 #include "mx/symbol/json.h"
@@ -167,8 +168,9 @@ SalvagedSymbol read_symbol(std::string_view json, StandIns* stand_ins) {
 }
 
 bool may_be_json_object(std::string_view start) {
-  const size_t first = start.find_first_not_of(" \t\r\n\xEF\xBB\xBF");  // with a byte-order mark
-  return first == std::string_view::npos || start[first] == '{';
+  if (TextDecoder::is_utf16(start)) return true;
+  const std::string content = TextDecoder::decoded(start);
+  return trim(content).empty() || trim(content).starts_with('{');
 }
 
 }  // namespace
@@ -181,7 +183,7 @@ SalvagedSymbol salvage_symbol(std::string_view json, StandIns& stand_ins) {
 
 Symbol load_symbol(const std::string& path) {
   const std::string json = read_file(path, may_be_json_object);
-  return at_place([&] { return path; }, [&] { return symbol_from_json(json); });
+  return at_place([&] { return path; }, [&] { return symbol_from_json(TextDecoder::decoded(json)); });
 }
 
 }  // namespace mx

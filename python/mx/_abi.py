@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
+import re
 from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
@@ -186,6 +187,11 @@ def decode(data: bytes) -> str:
 
 def encode_path(path: FilePath) -> bytes:
     return encode(os.fsdecode(path))
+
+
+def local_path(path: FilePath) -> str:
+    """For Python's own functions, which unlike the library's take no file:// URI."""
+    return re.sub("^file://(localhost)?(?=/)", "", os.fsdecode(path))
 
 
 def c_array(kind: type[Any], items: Iterable[object]) -> Any:

@@ -15,6 +15,7 @@ from tqdm import tqdm
 from . import image, recordio
 from ._image_files import ListedImage, encode_image, read_image_list
 from ._replacing import replacing
+from ._text import counted, name_list, printable
 from .base import ArgumentError, MXNetError
 
 
@@ -35,11 +36,15 @@ def _find_images(root: Path, endings: Sequence[str]) -> list[ListedImage]:
     """Each folder that holds images is a class. They are numbered in sorted order."""
     images: list[ListedImage] = []
     seen, label = set(), 0
+    others: list[Path] = []
     for folder, folders, files in os.walk(root, onerror=_raise, followlinks=True):
         is_new = os.path.realpath(folder) not in seen  # links may form a loop
         seen.add(os.path.realpath(folder))
         folders[:] = sorted(name for name in folders if is_new and not name.startswith("."))
         names = sorted(name for name in files if name.lower().endswith(tuple(endings)) and name[0] != ".")
+        others += [
+            Path(folder, name) for name in sorted(set(files) - set(names)) if is_new and name[0] != "."
+        ]
         if not names or not is_new:
             continue
         relative = Path(folder).relative_to(root)
@@ -49,6 +54,9 @@ def _find_images(root: Path, endings: Sequence[str]) -> list[ListedImage]:
         label += 1
     if not images:
         raise ArgumentError(f"there are no files that end in {', '.join(endings)} under {root}")
+    if others:
+        examples = printable(name_list(others, 3))
+        print(f"Left out {counted(len(others), 'file')} with other endings than --exts: {examples}")
     return images
 
 
@@ -89,13 +97,12 @@ def _prepare(encoded: bytes, options: Namespace) -> bytes:
     """The bytes to store. They stay as they are unless they must change, as encoding again loses detail."""
     if options.pass_through:
         return encoded
-    flag = -1 if options.color is None else options.color
-    pixels = image.imdecode(encoded, flag, upright=True)
-    pixels.wait_to_read()
-    if not _changes_images(options) and (
-        b"Exif" not in encoded or np.array_equal(pixels, image.imdecode(encoded, flag, upright=False))
-    ):
-        return encoded
+    if not _changes_images(options):
+        stored = image.imdecode(encoded, upright=False)
+        stored.wait_to_read()
+        if b"Exif" not in encoded or np.array_equal(stored, image.imdecode(encoded, upright=True)):
+            return encoded
+    pixels = image.imdecode(encoded, -1 if options.color is None else options.color, upright=True)
     if options.center_crop:
         pixels, _ = image.center_crop(pixels, [min(pixels.shape[:2])] * 2)
     if options.resize:
@@ -116,8 +123,8 @@ def _pack(list_path: Path, options: Namespace) -> None:
         return recordio.pack((0, label, listed.id, 0), encoded)
 
     images, target = read_image_list(list_path), list_path.with_suffix(".rec")
-    if not images or len({listed.id for listed in images}) < len(images):
-        raise ArgumentError(f"{list_path} must have at least one row, and another id in each")
+    if len({listed.id for listed in images}) < len(images):
+        raise ArgumentError(f"{list_path} must have another id in each row")
     step = 16 * options.num_thread  # bounds the records in memory
     with (
         _alone_with(list_path),

@@ -1,19 +1,27 @@
 """Files that belong together, replaced together."""
 
 import contextlib
+import errno
 import fcntl
 import filecmp
 import os
 import shutil
+import stat
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from ._abi import FilePath
+from ._abi import FilePath, local_path
+
+_ACCESS_LIST = "system.posix_acl_access"
+
+
+def _real(path: FilePath) -> Path:
+    return Path(os.path.realpath(local_path(path)))
 
 
 def _hidden(path: FilePath, ending: str) -> Path:
-    target = Path(os.path.realpath(path))
+    target = _real(path)
     return target.with_name(f".{target.name}.{ending}")
 
 
@@ -23,15 +31,30 @@ def _staged(path: Path) -> Path:
 
 
 def _can_be_replaced(path: Path) -> bool:
-    if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
-        return False
+    """By a file with the same owner."""
+    with contextlib.suppress(OSError):
+        old = path.stat()
+        is_ours = old.st_uid == os.geteuid() and old.st_gid in (os.getegid(), *os.getgroups())
+        if not (stat.S_ISREG(old.st_mode) and os.access(path, os.W_OK) and (is_ours or os.geteuid() == 0)):
+            return False
     return os.access(path.parent, os.W_OK)
+
+
+def _rename(source: Path, target: Path) -> bool:
+    """False if one of them is a mount point, as a single file that is given to a container is."""
+    try:
+        os.replace(source, target)
+    except OSError as error:
+        if error.errno != errno.EBUSY:
+            raise
+        return False
+    return True
 
 
 def set_aside(path: FilePath) -> None:
     """Call the file `.NAME.old` until it is next replaced."""
     with contextlib.suppress(FileNotFoundError):
-        os.replace(os.path.realpath(path), _hidden(path, "old"))
+        _rename(_real(path), _hidden(path, "old"))
 
 
 def _sync(path: Path) -> None:
@@ -97,13 +120,13 @@ def replacing(*paths: FilePath) -> Iterator[list[Path]]:
 
     The last path vouches for the others. While they change it is missing, and its old content is `.NAME.old`.
     """
-    resolved = [Path(os.path.realpath(path)) for path in paths]
+    resolved = [_real(path) for path in paths]
     targets = list(filter(_can_be_replaced, resolved))
     with _taking_turns(targets):
         try:
             # The others are written directly, which works or fails as it would alone.
             yield [
-                _staged(real) if real in targets else Path(path)
+                _staged(real) if real in targets else Path(local_path(path))
                 for path, real in zip(paths, resolved, strict=True)
             ]
             _make_durable(targets)
@@ -125,7 +148,23 @@ def _make_durable(targets: list[Path]) -> None:
         with contextlib.suppress(FileNotFoundError):
             _sync(_staged(target))
         with contextlib.suppress(OSError):
+            old = target.stat()
+            os.chown(_staged(target), old.st_uid, old.st_gid)
+        with contextlib.suppress(OSError):
             shutil.copymode(target, _staged(target))
+            os.setxattr(_staged(target), _ACCESS_LIST, os.getxattr(target, _ACCESS_LIST))
+
+
+def _copy_over(source: Path, target: Path) -> None:
+    with source.open("rb") as new, target.open("r+b") as old:
+        if size := source.stat().st_size:
+            os.posix_fallocate(
+                old.fileno(), 0, size
+            )  # a full disk fails here, before the old content is touched
+        shutil.copyfileobj(new, old)
+        old.truncate()
+    _sync(target)
+    source.unlink()
 
 
 def _move_into_place(targets: list[Path]) -> None:
@@ -133,7 +172,8 @@ def _move_into_place(targets: list[Path]) -> None:
         set_aside(targets[-1])
     for target in targets:
         with contextlib.suppress(FileNotFoundError):
-            _staged(target).replace(target)
+            if not _rename(_staged(target), target):
+                _copy_over(_staged(target), target)
         with contextlib.suppress(OSError):  # some file systems refuse this
             _sync(target.parent)
         _hidden(target, "old").unlink(missing_ok=True)

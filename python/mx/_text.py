@@ -1,10 +1,31 @@
-"""Names, numbers and tables as people read them."""
+"""Text from files, and names, numbers and tables as people read them."""
 
+import codecs
 import unicodedata
 from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from .base import ArgumentError
 
 #: None stands for a size, or a whole shape, that is not known.
 PartialShape = Sequence[int | None] | None
+
+
+def decoded(content: bytes, errors: str = "strict") -> str:
+    """The text of a file: UTF-16 if its byte-order mark says so, and otherwise UTF-8."""
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    advice = "save it as UTF-8, for example with 'iconv -f ENCODING -t UTF-8'"
+    try:
+        return decoded(path.read_bytes(), errors)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].count(b"\n") + 1
+        raise ArgumentError(
+            f"{path}, line {line}: this is not valid {error.encoding.upper()}; {advice}"
+        ) from None
 
 
 def printable(text: object) -> str:

@@ -6,17 +6,19 @@ import contextlib
 import os
 import struct
 import sys
+import threading
+import weakref
 from collections.abc import Callable
-from ctypes import byref, c_size_t, c_void_p, string_at
-from threading import get_ident
+from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p, string_at
+from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from numpy.typing import NDArray as NumpyArray
 
-from ._abi import FilePath, Owner, encode, encode_path, lib, new_handle, result_of
-from ._image_files import encode_image
+from ._abi import FilePath, Owner, decode, encode, encode_path, lib, local_path, new_handle, result_of
+from ._image_files import encode_image, exact_labels
 from .base import ArgumentError, MXNetError
 from .ndarray import array
 from .ndarray.ndarray import op
@@ -32,8 +34,18 @@ class _Reader(Owner):
         self.handle = new_handle(lib.MXRecordIOReaderCreate, encode_path(path))
 
 
+def _is_program_ending(
+    frame: Callable[[int], FrameType] = sys._getframe,
+    thread_id: Callable[[], int] = threading.get_native_id,
+    process_id: Callable[[], int] = os.getpid,
+) -> bool:
+    """For a finalizer: whether no code of the program is left on the main thread."""
+    return frame(1).f_back is None and thread_id() == process_id()
+
+
 class _Writer(Owner):
-    _free = lib.MXRecordIOWriterFree
+    _free_handle = staticmethod(lib.MXRecordIOWriterFree)
+    _is_program_ending = staticmethod(_is_program_ending)  # the module's names may be gone by then
 
     def __init__(self, path: FilePath, index_path: FilePath | None = None) -> None:
         if index_path is None:
@@ -43,14 +55,23 @@ class _Writer(Owner):
         processes = sys.modules.get("multiprocessing.util")
         if processes and sys.modules["multiprocessing"].parent_process():
             # Its workers end without freeing their objects or running exit handlers.
-            processes.Finalize(self, _bring_into_place, (os.path.abspath(path),), exitpriority=0)
+            arguments = (weakref.ref(self), os.path.abspath(local_path(path)))
+            processes.Finalize(self, _end_with_worker, arguments, exitpriority=0)
+
+    def __del__(self) -> None:
+        # The exit status tells the library whether the records are complete.
+        if not self._is_program_ending():
+            self._free_handle(self.handle)
 
 
-def _bring_into_place(path: FilePath) -> None:
-    """Opening a file to read makes its open writer publish it."""
-    if os.path.isfile(path):
+def _end_with_worker(reference: weakref.ref[_Writer], path: FilePath) -> None:
+    if (writer := reference()) is None:
+        return
+    if _is_failure(sys.exc_info()[1]):
+        lib.MXRecordIOWriterClose(writer.handle, False)
+    elif os.path.isfile(path):
         with contextlib.suppress(MXNetError):
-            _Reader(path)
+            _Reader(path)  # which makes its open writer publish it
 
 
 def _check_writable(path: FilePath) -> None:
@@ -70,7 +91,7 @@ class MXRecordIO:
     """A file of records, opened for reading ("r") or writing ("w").
 
     Threads and forked processes may share a reader. A pickled one starts again at the first record.
-    A writer keeps an old file until it is closed, and for good if its `with` block fails.
+    A writer keeps an old file until it is closed, and for good if its `with` block or the program fails.
     """
 
     def __init__(self, uri: FilePath, flag: str) -> None:
@@ -101,6 +122,9 @@ class MXRecordIO:
 
     def reset(self) -> None:
         """Go back to the first record. For a writer, this empties the file."""
+        if isinstance(self._file, _Reader) and not os.path.isfile(local_path(self.uri)):
+            lib.MXRecordIOReaderSeek(self._file.handle, 0)  # a pipe that is opened again would go on
+            return
         self.close()
         self.open()
 
@@ -159,30 +183,27 @@ class MXIndexedRecordIO(MXRecordIO):
             try:
                 self._file = _Writer(self.uri, self.idx_path)
             except MXNetError:
-                _check_writable(self.idx_path)  # for the index, callers expect an OSError
+                _check_writable(local_path(self.idx_path))  # for the index, callers expect an OSError
                 raise
             return
         try:
             super().open()  # first, as it brings the new files of an open writer into place
         finally:
-            self._read_index()  # a missing index is a FileNotFoundError, even if the records are missing too
+            os.stat(local_path(self.idx_path))  # a FileNotFoundError, even if the records are missing too
+        self._read_index()
 
     def _read_index(self) -> None:
-        with open(self.idx_path, encoding="utf-8-sig", errors="surrogateescape") as lines:
-            for number, line in enumerate(lines, 1):
-                if line.isspace():
-                    continue
-                try:
-                    name, offset = line.rstrip().rsplit("\t" if "\t" in line.rstrip() else None, 1)
-                    key, position = self.key_type(name), int(offset)
-                except ValueError:
-                    position = -1
-                if not 0 <= position < 2**63:
-                    raise MXNetError(
-                        f"{self.idx_path}, line {number}: expected a key and an offset, not {line[:40]!r}"
-                    )
-                self.idx[key] = position
-                self.keys.append(key)
+        file = self._opened(for_writing=False)
+        count, names, positions = c_uint32(), POINTER(c_char_p)(), POINTER(c_uint64)()
+        lib.MXRecordIOReaderLoadIndex(
+            file.handle, encode_path(self.idx_path), *map(byref, (count, names, positions))
+        )
+        entries = list(zip(names[: count.value], positions[: count.value], strict=True))
+        try:
+            self.keys = [self.key_type(decode(name)) for name, _ in entries]
+        except ValueError as error:
+            raise MXNetError(f"{self.idx_path}: a key does not suit key_type: {error}") from error
+        self.idx = {key: position for key, (_, position) in zip(self.keys, entries, strict=True)}
 
     def seek(self, idx: Any) -> None:
         """Make the record with this key the next one that this thread reads."""
@@ -210,16 +231,16 @@ class MXIndexedRecordIO(MXRecordIO):
         if set(str(key)) & set("\t\r\n"):
             raise ArgumentError(f"a key cannot hold a tab or a line break, as {key!r} does")
         try:
-            self._next_keys[get_ident()] = key
+            self._next_keys[threading.get_ident()] = key
             self.write(buf)
         finally:
-            self._next_keys.pop(get_ident(), None)
+            self._next_keys.pop(threading.get_ident(), None)
 
     def _append(self, file: Owner, record: bytes) -> None:
-        if get_ident() not in self._next_keys:
+        if threading.get_ident() not in self._next_keys:
             super()._append(file, record)
             return
-        key = self._next_keys.pop(get_ident())
+        key = self._next_keys.pop(threading.get_ident())
         arguments = (file.handle, encode(f"{key}"), record, len(record))
         self.idx[key] = result_of(c_size_t, lib.MXRecordIOWriterWriteIndexed, *arguments)
         self.keys.append(key)
@@ -238,9 +259,9 @@ _HEADER = struct.Struct("<IfQQ")
 
 
 def pack(header: IRHeader | tuple[Any, ...], s: Bytes) -> bytes:
-    """A record of a header and any bytes."""
+    """A record of a header and any bytes. Labels become float32, which must hold whole ones exactly."""
     header = IRHeader(*header)
-    labels = np.asarray(header.label, "<f4")
+    labels = exact_labels(header.label, "<f4")
     if labels.ndim == 0:
         return _HEADER.pack(0, float(labels), header.id, header.id2) + s
     return _HEADER.pack(labels.size, 0, header.id, header.id2) + labels.tobytes() + s
@@ -272,8 +293,11 @@ def pack_img(
 
 
 def unpack_img(s: bytes, iscolor: int = -1) -> tuple[IRHeader, NumpyArray[np.uint8]]:
-    """The header and the image of a record: BGR for `iscolor` 1, grey for 0, and as stored for -1."""
+    """The header and the image of a record: BGR for `iscolor` 1, grey for 0, and as stored for -1.
+
+    As in OpenCV, a JPEG is turned as its EXIF data says, unless `iscolor` is -1.
+    """
     header, encoded = unpack(s)
     buffer = array(np.frombuffer(encoded, np.uint8), dtype=np.uint8)
-    pixels = op._cvimdecode(buffer, iscolor, to_rgb=False).asnumpy()
+    pixels = op._cvimdecode(buffer, iscolor, to_rgb=False, upright=iscolor >= 0).asnumpy()
     return header, pixels[..., 0] if pixels.shape[2] == 1 else pixels

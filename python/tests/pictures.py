@@ -18,9 +18,10 @@ def encoded(pixels, extension=".png"):
     return mx.recordio.unpack(mx.recordio.pack_img((0, 0, 0, 0), in_opencv_order, img_fmt=extension))[1]
 
 
-def with_orientation(jpeg, orientation):
+def with_orientation(jpeg, orientation, at=2):
+    """The segment comes first, or with `at=20` after the JFIF segment."""
     exif = b"Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0" + bytes([orientation]) + bytes(6)
-    return jpeg[:2] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + jpeg[2:]
+    return jpeg[:at] + b"\xff\xe1" + (len(exif) + 2).to_bytes(2, "big") + exif + jpeg[at:]
 
 
 def write_records(path, files, labels=None):
@@ -35,23 +36,23 @@ def write_records(path, files, labels=None):
 def epochs_of(mx, kind, settings, count=1):
     """For each epoch the data, labels, padding and ids of each batch, on either library."""
     batches, epochs = getattr(mx.io, kind)(**settings), []
-    for _ in range(count):
+    for epoch in range(count):
+        if epoch > 0:  # MXNet may crash if an iterator is freed right after this
+            batches.reset()
         epochs.append([(b.data[0].asnumpy(), b.label[0].asnumpy(), b.pad, b.index.tolist()) for b in batches])
-        batches.reset()
     return epochs
 
 
 def assert_as_in_mxnet(mxnet, kind, settings, count=1, tolerance=0):
-    ours, theirs = epochs_of(mx, kind, settings, count), mxnet(epochs_of, kind, settings, count)
+    """Each epoch is like MXNet's first. Its later ones lack the examples that have filled up a last batch."""
+    ours, theirs = epochs_of(mx, kind, settings, count), mxnet(epochs_of, kind, settings) * count
     assert list(map(len, ours)) == list(map(len, theirs))
     for our_epoch, their_epoch in zip(ours, theirs, strict=True):
         for (data, label, pad, ids), expected in zip(our_epoch, their_epoch, strict=True):
             # Without round_batch, MXNet pads with whatever was there.
             valid = len(data) - (0 if settings.get("round_batch", True) else pad)
             assert (data.dtype, label.dtype) == (expected[0].dtype, expected[1].dtype)
-            # Now and then, MXNet gives a full batch of images the padding of one from an earlier epoch.
-            may_be_stale = "ImageRecord" in kind and pad == 0 and our_epoch is not ours[0]
-            assert pad == expected[2] or may_be_stale
+            assert pad == expected[2]
             np.testing.assert_allclose(data[:valid] * 1.0, expected[0][:valid], rtol=0, atol=tolerance)
             np.testing.assert_allclose(label[:valid], expected[1][:valid], rtol=1e-6)
             assert label.shape == expected[1].shape

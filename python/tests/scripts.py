@@ -1,8 +1,10 @@
 """Runs Python programs in processes of their own, for what a process can do only once."""
 
+import contextlib
 import os
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 PRELUDE = """
@@ -63,3 +65,21 @@ def finish(process, status=0):
 
 def run(script, folder=None, status=0, **settings):
     return finish(start(script, folder, **settings), status)
+
+
+@contextlib.contextmanager
+def piped(content):
+    """The path of a pipe that gives `content`."""
+
+    def write():
+        with contextlib.suppress(BrokenPipeError), open(writing, "wb") as pipe:
+            pipe.write(content)
+
+    reading, writing = os.pipe()
+    writer = threading.Thread(target=write)
+    writer.start()
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)
+        writer.join()

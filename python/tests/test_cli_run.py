@@ -9,6 +9,7 @@ import pytest
 import mx
 from commands import save_model
 from mx._image_files import encode_image
+from pictures import with_orientation
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8)
 PLANES = PIXELS.transpose(2, 0, 1)[None].astype(np.float32)
@@ -86,6 +87,12 @@ def test_an_image_is_read_in_the_way_that_fits_the_weights(command, shape, layou
     np.testing.assert_array_equal(output_of(command, "-i x.png"), output_of(command, f"-i x.png {options}"))
 
 
+def test_a_photo_is_turned_upright(command):
+    mx.sym.identity(DATA).save("net-symbol.json")
+    Path("x.jpg").write_bytes(with_orientation(encode_image(PIXELS, ".jpg", 95), 6, at=20))
+    assert output_of(command, "-i x.jpg").shape == (1, 3, 8, 6)
+
+
 def test_the_reading_that_gets_furthest_is_blamed(command):
     save_model("net", data=(1, 1, 5, 5))
     write_picture("x.png")
@@ -94,7 +101,7 @@ def test_the_reading_that_gets_furthest_is_blamed(command):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_top_classes(command, encoding):
-    mx.sym.identity(DATA).save("net-symbol.json")
+    Path("net-symbol.json").write_text(mx.sym.identity(DATA).tojson(), encoding)
     np.save("x.npy", np.log([[0.2, 0.1, 0.7], [0.5, 0.3, 0.2]]))
     Path("synset.txt").write_bytes("n01 tench, Tinca\r\nn02 é\r\nn03 cat\r\n\r\n".encode(encoding))
     printed = command.text("run net -i x.npy --labels synset.txt --top 2 --softmax").splitlines()[2:]
@@ -104,6 +111,13 @@ def test_top_classes(command, encoding):
         "[1] 0.5000 0 n01 tench, Tinca",
         "0.3000 1 n02 é",
     ]
+    for other, label in [("cp932", "猫"), ("cp1251", "кот"), ("cp1252", "é")]:
+        Path("synset.txt").write_text(f"a\n{label}\nc\n", other)
+        assert "synset.txt, line 2: this is not valid UTF-8" in command.error(
+            "run net -i x.npy --labels synset.txt"
+        )
+    Path("synset.txt").write_text("a\nb\nc", "utf-16-le")
+    assert "without a byte-order mark" in command.error("run net -i x.npy --labels synset.txt")
     Path("synset.txt").write_text("a\nb\n")
     assert "has 2 labels, but the outputs are 2x3" in command.error("run net -i x.npy --labels synset.txt")
 
@@ -239,7 +253,7 @@ def test_only_scores_are_ranked_unasked(command, values, options, is_ranked):
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("a.txt", b"n1\ttea\nn2\tcaf\xe9\n"),
+        ("a.txt", "n1\ttea\nn2\tcafé\n".encode()),
         ("a.json", '["n1 tea", "n2 café"]'.encode()),
         ("a.json", '{"1": ["n2", "café"], "0": ["n1", "tea"]}'.encode()),
     ],

@@ -1,6 +1,7 @@
 import ctypes
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from pictures import (
     with_orientation,
     write_records,
 )
+from scripts import piped
 from test_registry import meaning
 
 SIZES = [(40, 52), (61, 37), (33, 33), (48, 70), (36, 45), (50, 41), (32, 32)]
@@ -106,9 +108,30 @@ def test_other_forms_are_mxnets(mxnet, common, kind, settings):
     assert_as_in_mxnet(mxnet, kind, {**common, "preprocess_threads": 1, **settings})
 
 
-def test_padding_is_right_in_every_epoch(common):
-    epochs = epochs_of(mx, "ImageRecordIter", common, 4)
-    assert [[batch[2] for batch in epoch] for epoch in epochs] == [[0, 0, 2], [0, 1], [0, 0], [0, 0, 2]]
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_every_epoch_is_whole(common, shuffle):
+    for epoch in epochs_of(mx, "ImageRecordIter", {**common, "shuffle": shuffle}, 4):
+        ids = [each for batch in epoch for each in batch[3]]
+        assert ([batch[2] for batch in epoch], sorted(ids[:7]), ids[7:]) == (
+            [0, 0, 2],
+            [*range(100, 107)],
+            ids[:2],
+        )
+
+
+def test_records_may_come_from_a_pattern_a_uri_or_a_pipe(common):
+    path = common["path_imgrec"]
+    for source in (path.replace("a.rec", "a.*"), f"file://{path}"):
+        np.testing.assert_array_equal(images_of(common, path_imgrec=source), images_of(common))
+    with piped(Path(path).read_bytes()) as pipe:
+        np.testing.assert_array_equal(images_of(common, path_imgrec=pipe), images_of(common))
+
+
+def test_every_jpeg_of_a_record_is_turned_as_in_mxnet(mxnet, tmp_path):
+    jpeg = encoded(picture(8, 8), ".jpg")
+    path = write_records(tmp_path / "a.rec", [with_orientation(jpeg, 6, at) for at in (2, 20)])
+    settings = {"path_imgrec": path, "data_shape": (3, 8, 8), "batch_size": 2, "verbose": False}
+    assert_as_in_mxnet(mxnet, "ImageRecordIter", settings)
 
 
 def test_a_last_batch_that_does_not_wrap_is_padded_with_zeros(common):

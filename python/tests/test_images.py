@@ -34,6 +34,11 @@ FILES = {
     "jpeg": encoded(PIXELS, ".jpg"),
     "grey jpeg": encoded(PIXELS[..., 0], ".jpg"),
     "turned jpeg": with_orientation(encoded(PIXELS, ".jpg"), 3),
+    "sideways jpeg": with_orientation(encoded(PIXELS, ".jpg"), 6),
+    "sideways jfif": with_orientation(encoded(PIXELS, ".jpg"), 6, at=20),
+    "sideways after xmp": with_orientation(
+        b"\xff\xd8\xff\xe1\0\x06http" + encoded(PIXELS, ".jpg")[2:], 6, at=10
+    ),
     "png": encoded(PIXELS),
     "rgba png": png(6, 8, 6, ROWS),
     "grey and alpha png": png(12, 8, 4, ROWS),
@@ -62,6 +67,21 @@ def test_exif_orientations_are_followed(orientation):
     turned = with_orientation(FILES["jpeg"], orientation)
     np.testing.assert_array_equal(mx.image.imdecode(turned), expected)
     np.testing.assert_array_equal(mx.image.imdecode(turned, upright=False), plain)
+    jfif = with_orientation(FILES["jpeg"], orientation, at=20)
+    np.testing.assert_array_equal(mx.image.imdecode(jfif), plain)
+    np.testing.assert_array_equal(mx.image.imdecode(jfif, upright=True), expected)
+    _, unpacked = mx.recordio.unpack_img(mx.recordio.pack((0, 0, 0, 0), jfif), 1)
+    np.testing.assert_array_equal(unpacked[..., ::-1], expected)
+
+
+def test_16_bits_are_not_cut_to_8_unasked(tmp_path):
+    with pytest.raises(mx.MXNetError, match="16 bits a channel"):
+        mx.image.imdecode(FILES["16-bit png"], flag=-1)
+    with pytest.raises(ValueError, match="8 bits a channel, but this one reaches 256"):
+        mx.recordio.pack_img((0, 0, 0, 0), np.full((2, 2), 256, np.uint16), img_fmt=".png")
+    (tmp_path / "depth.png").write_bytes(FILES["16-bit png"])
+    assert main(["im2rec", str(tmp_path / "a"), str(tmp_path)]) == 0
+    assert packed(tmp_path / "a")[0][1] == FILES["16-bit png"]
 
 
 @pytest.mark.parametrize("name", ["turned jpeg", "palette png"])
@@ -214,6 +234,34 @@ def test_image_iter_ends_its_epoch_despite_errors(tmp_path):
     assert outcomes_of_an_epoch(mx.image.ImageIter(1, (3, 8, 8), path_imgrec=records)) == [[0], [1], "error"]
 
 
+def test_image_iter_loses_no_good_image_or_label(tmp_path):
+    (tmp_path / "a.png").write_bytes(FILES["png"])
+    listed = [[2**24 + 1, "a.png"], [1, "missing.png"], [2, "a.png"]]
+    settings = {"data_shape": (3, 8, 8), "imglist": listed, "path_root": tmp_path}
+    assert outcomes_of_an_epoch(mx.image.ImageIter(2, **settings, dtype="int64")) == ["error", [2**24 + 1, 2]]
+    with pytest.raises(ValueError, match="the label 16777217 would become"):
+        mx.image.ImageIter(2, **settings).next()
+    records = write_records(tmp_path / "a.rec", [FILES["png"]] * 2)
+    index = tmp_path / "a.idx"
+    index.write_text(index.read_text().replace("101\t", "100\t"))
+    with pytest.raises(ValueError, match="the key 100 twice"):
+        mx.image.ImageIter(1, (3, 8, 8), path_imgrec=records, path_imgidx=index)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ("0\t16777217.000000\ta.png", "column 2: .* cannot be held exactly in float32"),
+        ("first\tcat\ta.png", "column 1: 'first' is not a number"),
+        ("first 0 a.png", "column 1: 'first' is not a number"),
+    ],
+)
+def test_no_row_of_a_list_is_dropped_or_changed(tmp_path, row, message):
+    (tmp_path / "a.lst").write_text(f"{row}\n1\t1\tb.png\n")
+    with pytest.raises(mx.MXNetError, match=f"line 1, {message}"):
+        mx.image.ImageIter(1, (3, 8, 8), path_imglist=tmp_path / "a.lst")
+
+
 def test_image_iter_follows_a_new_list_of_keys(tmp_path):
     (tmp_path / "a.png").write_bytes(FILES["png"])
     batches = mx.image.ImageIter(1, (3, 8, 8), imglist=[[0, "a.png"], [1, "a.png"]], path_root=tmp_path)
@@ -233,6 +281,13 @@ def test_im2rec_packs_a_folder_without_loss(photos, tmp_path, capsys):
     assert [(header.label, content) for header, content in packed(tmp_path / "a")] == expected
 
 
+def test_im2rec_tells_which_files_it_leaves_out(tmp_path, capsys):
+    for name in ("a.png", "b.webp"):
+        (tmp_path / name).write_bytes(FILES["png"])
+    assert main(["im2rec", str(tmp_path / "a"), str(tmp_path), "--list"]) == 0
+    assert f"Left out 1 file with other endings than --exts: {tmp_path}/b.webp" in capsys.readouterr().out
+
+
 def test_im2rec_splits_and_changes_images(photos, tmp_path):
     prefix = str(tmp_path / "a")
     assert main(["im2rec", prefix, str(photos), "--list", "--recursive", "--train-ratio", "0.7"]) == 0
@@ -244,7 +299,7 @@ def test_im2rec_splits_and_changes_images(photos, tmp_path):
 
 
 def test_im2rec_packs_a_list_and_turns_photos_upright(tmp_path):
-    (tmp_path / "a b.jpg").write_bytes(with_orientation(FILES["jpeg"], 6))
+    (tmp_path / "a b.jpg").write_bytes(FILES["sideways jfif"])
     (tmp_path / "a.lst").write_text("7 1.5 2 a b.jpg\n")
     assert main(["im2rec", str(tmp_path / "a.lst"), str(tmp_path)]) == 0
     ((header, content),) = packed(tmp_path / "a")

@@ -10,7 +10,8 @@ import pytest
 
 import mx
 from mx.recordio import MXIndexedRecordIO, MXRecordIO
-from pictures import assert_as_in_mxnet, examples_of, picture
+from pictures import assert_as_in_mxnet, examples_of, picture, write_records
+from scripts import piped
 
 FIXTURES = Path(__file__).parent / "fixtures"
 MAGIC = bytes.fromhex("0a23d7ce")
@@ -161,6 +162,10 @@ def test_keys_may_be_text_and_an_index_may_come_from_windows(tmp_path):
     index.write_bytes(b"\xef\xbb\xbf" + index.read_bytes().replace(b"\n", b"\r\n\r\n"))
     reader = MXIndexedRecordIO(index, records, "r", str)
     assert [(key, reader.read_idx(key)) for key in reader.keys] == [("größe 1", b"1"), ("b", b"2")]
+    index.write_text(index.read_text("utf-8-sig"), "utf-16")
+    assert MXIndexedRecordIO(index, records, "r", str).idx == reader.idx
+    with pytest.raises(mx.MXNetError, match=r"a\.idx: a key does not suit key_type.*größe"):
+        MXIndexedRecordIO(index, records, "r")
     index.write_text("0\t0\n1\tx\n")
     with pytest.raises(mx.MXNetError, match=r"a\.idx, line 2"):
         MXIndexedRecordIO(index, records, "r")
@@ -250,3 +255,56 @@ def test_keyed_records_go_through_a_subclass(tmp_path):
 def test_an_index_that_cannot_be_written_is_an_os_error(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"a\.idx"):
         mx.recordio.MXIndexedRecordIO(tmp_path / "typo" / "a.idx", tmp_path / "typo" / "a.rec", "w")
+
+
+def test_an_index_that_is_cut_in_its_last_offset_is_an_error_for_every_reader(tmp_path):
+    index, records = tmp_path / "a.idx", write_records(tmp_path / "a.rec", [bytes(8)] * 11)
+    whole = index.read_text()
+    assert whole.endswith("110\t400\n")
+    index.write_text(whole[:-1])
+    assert MXIndexedRecordIO(index, records, "r").idx[110] == 400
+    for cut in range(2, 7):
+        index.write_text(whole[:-cut])
+        with pytest.raises(mx.MXNetError, match=r"a\.idx, line 11: "):
+            MXIndexedRecordIO(index, records, "r")
+        with pytest.raises(mx.MXNetError, match=r"a\.idx, line 11: "):
+            mx.io.ImageRecordIter(path_imgrec=records, path_imgidx=index, data_shape=(1, 1, 1), batch_size=1)
+
+
+@pytest.mark.parametrize(
+    "label", [16777217, np.int64(2**53 + 1), 16777217.0, [0.5, -16777217], 1e39, 2**70 + 1], ids=str
+)
+def test_a_label_that_float32_would_change_is_refused(label):
+    with pytest.raises(ValueError, match=r"would become .* in float32"):
+        mx.recordio.pack((0, label, 0, 0), b"")
+
+
+def test_other_labels_and_ids_are_kept():
+    labels = [16777216, 2**40, 0.1, 1e30, np.nan, -np.inf]
+    header, _ = mx.recordio.unpack(mx.recordio.pack((0, labels, 2**64 - 1, 0), b""))
+    np.testing.assert_array_equal(header.label, np.float32(labels))
+    assert header.id == 2**64 - 1
+    assert mx.recordio.unpack(mx.recordio.pack((0, mx.nd.array([1, 2]), 0, 0), b""))[0].label.tolist() == [
+        1,
+        2,
+    ]
+
+
+def test_records_stream_from_a_pipe_once(tmp_path):
+    records = [*RECORDS, bytes(200_001), b"last"]
+    with MXRecordIO(f"file://{tmp_path}/a.rec", "w") as writer:
+        for record in records:
+            writer.write(record)
+    content = (tmp_path / "a.rec").read_bytes()
+    with piped(content) as pipe, MXRecordIO(pipe, "r") as reader:
+        reader.reset()
+        assert list(iter(reader.read, None)) == records
+        with pytest.raises(mx.MXNetError, match="a pipe can be read only once"):
+            reader.reset()
+    for cut in (2, 6):
+        with (
+            piped(content[:-cut]) as pipe,
+            MXRecordIO(pipe, "r") as reader,
+            pytest.raises(mx.MXNetError, match="cut short"),
+        ):
+            list(iter(reader.read, None))

@@ -242,16 +242,38 @@ def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, en
     [
         "import ctypes; ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))",
         f"if not os.fork():\n  {READ}  raise SystemExit\nassert os.wait()[1] == 0",
+        "",
+        "del writer; assert open('a.idx').read() == '2\\t0\\n'",
         "with writer: raise SystemExit(0)",
         "def sink():\n  with writer: yield\nsinking = sink(); next(sinking); sinking.close()",
     ],
-    ids=["never freed", "read in a fork", "exit", "closed generator"],
+    ids=["never freed", "read in a fork", "end", "freed", "exit", "closed generator"],
 )
 def test_a_writer_that_is_never_closed_replaces_the_old_pair(old_pair, tmp_path, ending):
     result = run(OPEN + ending, tmp_path)
     assert (result.returncode, result.stderr) == (0, b"")
     assert files_in(tmp_path).keys() == old_pair.keys()
     assert MXIndexedRecordIO(tmp_path / "a.idx", tmp_path / "a.rec", "r").read_idx(2) == b"new"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        OPEN + "1 / 0",
+        OPEN + "raise KeyboardInterrupt",
+        OPEN + "raise SystemExit(2)",
+        f"def main():\n  {OPEN}  1 / 0\nmain()",
+        f"def main():\n  {OPEN}  raise SystemExit('bad input')\nmain()",
+        f"def main():\n  {OPEN}  1 / 0\nimport multiprocessing\n"
+        "multiprocessing.get_context('fork').Process(target=main).start()",
+        "from mx._abi import lib, new_handle\nwriter = new_handle(lib.MXRecordIOWriterCreate, b'a.rec')\n"
+        "lib.MXNotifyShutdown(); lib.MXRecordIOWriterFree(writer); 1 / 0",
+    ],
+    ids=["error", "Ctrl-C", "exit", "error in a function", "exit in a function", "worker", "another binding"],
+)
+def test_a_program_that_fails_with_an_open_writer_leaves_the_old_pair(old_pair, tmp_path, source):
+    run(source, tmp_path)
+    assert files_in(tmp_path) == old_pair
 
 
 @pytest.mark.usefixtures("old_pair")

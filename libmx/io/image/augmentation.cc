@@ -166,7 +166,7 @@ void Augmentation::change_colors(Image& image, RandomStream& random) const {
 Image Augmentation::apply(std::string_view bytes, RandomStream& random) const {
   // If the crop is the first step, the rest of the image need not be decoded.
   bool is_cropped = false;
-  Image image = decode_upright_image(bytes, channels_, [&](Size size) {
+  Image image = decode_image(bytes, channels_, Turning::as_opencv, [&](Size size) {
     const bool crops_first =
         !warps() && pad_ == 0 && (resize_ <= 0 || with_shorter_side(size, resize_) == size);
     const std::optional<Box> box = crops_first ? choose_crop(size, random) : std::nullopt;

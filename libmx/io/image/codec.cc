@@ -24,20 +24,23 @@ ImageHeader read_image_header(std::string_view bytes) {
   return header;
 }
 
-Image decode_image(std::string_view bytes, int channels) {
-  return is_jpeg(bytes) ? decode_jpeg(bytes, channels, whole) : decode_png(bytes, channels);
+int orientation_to_apply(const ImageHeader& header, Turning turning) {
+  const bool is_kept = turning == Turning::none || (turning != Turning::all && header.has_late_exif) ||
+                       (turning == Turning::as_imdecode && header.starts_with_jfif);
+  return is_kept ? 1 : header.orientation;
 }
 
-Image decode_upright_image(std::string_view bytes, int channels, CropChooser choose) {
-  const int orientation = is_jpeg(bytes) ? read_jpeg_header(bytes).orientation : 1;
+Image decode_image(std::string_view bytes, int channels, Turning turning, CropChooser choose) {
+  const int orientation = is_jpeg(bytes) ? orientation_to_apply(read_jpeg_header(bytes), turning) : 1;
   if (is_jpeg(bytes) && orientation == 1) return decode_jpeg(bytes, channels, choose);
-  Image image = oriented(decode_image(bytes, channels), orientation);
+  Image image = oriented(is_jpeg(bytes) ? decode_jpeg(bytes, channels, whole) : decode_png(bytes, channels),
+                         orientation);
   image.crop(choose(image.size));
   return image;
 }
 
-Image decode_upright_image(std::string_view bytes, int channels) {
-  return decode_upright_image(bytes, channels, whole);
+Image decode_image(std::string_view bytes, int channels, Turning turning) {
+  return decode_image(bytes, channels, turning, whole);
 }
 
 std::string encode_image(const NDArray& image, std::string_view format, int quality) {

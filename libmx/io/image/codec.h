@@ -12,19 +12,31 @@ struct ImageHeader {
   Size size;
   int channels = 0;     ///< 1, 3 or 4: the fewest that hold its pixels.
   int orientation = 1;  ///< As in EXIF, where 1 is upright.
+  bool starts_with_jfif = false;
+  bool has_late_exif = false;  ///< After another APP1 segment, where OpenCV does not look.
+  bool has_16_bits = false;
 };
+
+/// Which images to turn as their EXIF data says. People's boxes and masks fit the pixels that MXNet gave
+/// them.
+enum class Turning : uint8_t {
+  none,
+  all,
+  as_opencv,    ///< As MXNet's record iterators.
+  as_imdecode,  ///< The same, but not a file that starts with a JFIF segment.
+};
+
+int orientation_to_apply(const ImageHeader& header, Turning turning);
 
 /// Given the size of an image, returns the part that is wanted.
 using CropChooser = FunctionRef<Box(Size)>;
 
 ImageHeader read_image_header(std::string_view bytes);
 
-/// The pixels as they are stored, converted to 1, 3 or 4 channels.
-Image decode_image(std::string_view bytes, int channels);
-/// The same, turned as its EXIF data says. Of a JPEG that needs no turn, little more than the chosen
-/// part is decoded.
-Image decode_upright_image(std::string_view bytes, int channels, CropChooser choose);
-Image decode_upright_image(std::string_view bytes, int channels);
+/// The pixels, converted to 1, 3 or 4 channels of 8 bits. Of a JPEG that needs no turn, little more than the
+/// chosen part is decoded.
+Image decode_image(std::string_view bytes, int channels, Turning turning, CropChooser choose);
+Image decode_image(std::string_view bytes, int channels, Turning turning);
 
 ImageHeader read_jpeg_header(std::string_view bytes);
 Image decode_jpeg(std::string_view bytes, int channels, CropChooser choose);

@@ -17,22 +17,32 @@ struct Decoding {
   void fields(Fields& f) {
     f("flag", flag, "0 for grey, 1 for colour, or -1 for the channels that the file has.").at_least(-1);
     f("to_rgb", to_rgb, "Give colours as RGB, and not as BGR.");
-    f("upright", upright, "Turn the image as its EXIF data says; by default, unless `flag` is -1.")
+    f("upright", upright,
+      "Turn a JPEG as its EXIF data says. By default that is done as in MXNet: unless it starts with a JFIF "
+      "segment, or `flag` is -1.")
         .unlisted();
   }
-  bool is_upright() const { return upright.value_or(flag >= 0); }
+
+  Turning turning() const {
+    if (upright) return *upright ? Turning::all : Turning::none;
+    return flag < 0 ? Turning::none : Turning::as_imdecode;
+  }
 
   Shape shape_of(std::string_view bytes) const {
-    const auto [size, channels, orientation] = read_image_header(bytes);
-    const int64_t wanted = flag < 0 ? channels : (flag == 0 ? 1 : 3);
-    if (is_upright() && orientation >= 5) return {size.width, size.height, wanted};
-    return {size.height, size.width, wanted};
+    const ImageHeader header = read_image_header(bytes);
+    require(flag >= 0 || !header.has_16_bits,
+            "the PNG image has 16 bits a channel, which uint8 cannot hold as they are; flag 0 or 1 scales "
+            "them to 8 bits");
+    const int64_t channels = flag < 0 ? header.channels : (flag == 0 ? 1 : 3);
+    const auto [width, height] = header.size;
+    const bool is_sideways = orientation_to_apply(header, turning()) >= 5;
+    return is_sideways ? Shape{width, height, channels} : Shape{height, width, channels};
   }
 
   void decode(std::string_view bytes, const View& out) const {
     require(shape_of(bytes) == out.shape, "the image no longer has shape ", out.shape);
     const auto channels = static_cast<int>(out.shape[2]);
-    const Image image = is_upright() ? decode_upright_image(bytes, channels) : decode_image(bytes, channels);
+    const Image image = decode_image(bytes, channels, turning());
     const Pixels<uint8_t> target{out.as<uint8_t>(), image.size, channels};
     for (int64_t y = 0; y < image.size.height; ++y)
       std::copy_n(image.row(y), image.row_length(), target.row(y));
@@ -93,7 +103,7 @@ struct Snapshot : Reading {
   Shape shape;
 
   void validate() {
-    const InputFile file(path);
+    const InputFile file(path, InputFile::Pipes::refused);
     bytes = file.read(0, file.size());
     shape = at_place([&] { return path; }, [&] { return shape_of(bytes); });
   }

@@ -137,7 +137,7 @@ class DetectionDataset final : public RecordDataset {
   }
 
   Image augment(std::string_view bytes, Objects& objects, RandomStream& random) const {
-    Image image = decode_upright_image(bytes, channels());
+    Image image = decode_image(bytes, channels(), Turning::as_opencv);
     if (const Size from = image.size; resize_ > 0)
       image = interpolation_.resize(std::move(image), with_shorter_side(from, resize_), random);
     change_colors(image, random);

@@ -104,9 +104,14 @@ class Decoder {
     });
     ImageHeader header{{codec_.image_width, codec_.image_height}, codec_.num_components == 1 ? 1 : 3};
     check_image_size(header.size);
+    header.starts_with_jfif =
+        bytes.substr(2).starts_with("\xFF\xE0") && bytes.substr(6, 5) == std::string_view("JFIF\0", 5);
     for (const auto* marker = codec_.marker_list; marker != nullptr; marker = marker->next) {
       const int found = orientation_in({reinterpret_cast<const char*>(marker->data), marker->data_length});
-      if (found >= 1 && found <= 8) header.orientation = found;
+      if (found < 1 || found > 8) continue;
+      header.orientation = found;
+      header.has_late_exif = marker != codec_.marker_list;
+      break;
     }
     return header;
   }

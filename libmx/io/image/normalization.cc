@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "image/color.h"
+#include "mx/common/file.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/ndarray/array_file.h"
@@ -72,7 +73,7 @@ void Normalization::open(const TensorType& type, Images images) {
           "a mean cannot be subtracted in uint8");
   if (mean_path.empty()) return;
   require(!has_means, "give either mean_img or mean_r to mean_a, not both");
-  if (!std::filesystem::exists(mean_path)) save_mean_image(type.shape, images);
+  if (!std::filesystem::exists(local_path(mean_path))) save_mean_image(type.shape, images);
   const std::vector<NDArray> arrays = load_array_list(mean_path).arrays;
   require(arrays.size() == 1, mean_path, " must hold one array, not ", arrays.size());
   require(arrays[0].shape() == type.shape, mean_path, " has shape ", arrays[0].shape(),

@@ -52,7 +52,8 @@ class Codec {
     const int type = png_get_color_type(png, info);
     const bool has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0;
     const int colors = (type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1;
-    return {size, has_alpha ? 4 : colors};
+    return {
+        .size = size, .channels = has_alpha ? 4 : colors, .has_16_bits = png_get_bit_depth(png, info) == 16};
   }
 
   png_structp png = nullptr;

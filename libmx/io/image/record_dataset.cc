@@ -5,7 +5,6 @@
 
 #include "mx/io/images.h"
 #include "mx/io/recordio.h"
-#include "text/table.h"
 
 namespace mx::io {
 namespace {
@@ -30,27 +29,6 @@ ImageRecord parse_record(std::string_view bytes) {
   ImageRecord record{header.id, std::vector<float>(header.label_count), bytes.substr(label_bytes)};
   std::memcpy(record.labels.data(), bytes.data(), label_bytes);
   return record;
-}
-
-/// The offsets in lines of a key and an offset. Keys may be any text.
-std::vector<uint64_t> read_index(const std::string& path, const InputFile& records) {
-  std::vector<uint64_t> positions;
-  LineReader lines(path);
-  for (std::string_view line; lines.next(line);) {
-    line = trim(line);
-    if (line.empty()) continue;
-    const size_t gap = line.find_last_of(" \t");
-    const int64_t position =
-        gap == std::string_view::npos ? -1 : integer_in(line.substr(gap + 1)).value_or(-1);
-    require(position >= 0, path, ", line ", lines.number(), ": expected a key and an offset, not ",
-            quoted(line));
-    require(std::cmp_less(position, records.size()), path, ", line ", lines.number(), ": offset ", position,
-            " is past the end of ", records.path(),
-            "; that is cut short, or the index belongs to another file");
-    positions.push_back(position);
-  }
-  std::ranges::sort(positions);
-  return positions;
 }
 
 }  // namespace
@@ -93,6 +71,7 @@ void RecordDataset::open_records() {
               image.id, " twice");
     }
   }
+  if (!index_path.empty()) index_file_ = std::make_shared<InputFile>(index_path);
   if (index_path.empty() && !shuffles_ && share_.parts == 1 && share_.index == 0) return;
   const std::vector<Place> all = find_places();
   const auto [begin, end] = share_.range(all.size());
@@ -114,7 +93,9 @@ std::vector<RecordDataset::Place> RecordDataset::find_places() const {
     while (const std::optional<Place> place = advance(cursor, nullptr)) places.push_back(*place);
   } else {
     require(files_.size() == 1, "path_imgidx goes with one record file, not ", files_.size());
-    for (const uint64_t position : read_index(index_path, files_[0])) places.push_back({0, position});
+    read_index(index_file_, files_[0],
+               [&](std::string_view /*key*/, uint64_t position) { places.push_back({0, position}); });
+    std::ranges::sort(places, {}, [](Place place) -> uint64_t { return place.position; });
   }
   return places;
 }

@@ -63,6 +63,7 @@ class RecordDataset : public Dataset {
   int chunk_seed_ = 0;
 
   std::vector<InputFile> files_;
+  std::shared_ptr<const InputFile> index_file_;
   std::unordered_map<uint64_t, std::vector<float>> listed_labels_;
   // Without an index, shares or shuffling, the files are simply read from start to end.
   std::optional<std::vector<Place>> places_;

@@ -3,7 +3,11 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <clocale>
+#include <cstdlib>
 #include <string>
+
+#include "mx/common/text.h"
 
 namespace mx::io {
 namespace {
@@ -15,6 +19,7 @@ constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 bool is_space(char c) { return c == ' ' || c == '\t'; }
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
+bool is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 bool is_quote(char c) { return c == '"' || c == '\''; }
 
 std::string_view without_padding(std::string_view cell) {
@@ -41,7 +46,15 @@ std::optional<Number> parse_all(std::string_view source) {
   if (source.starts_with('+') && !source.starts_with("+-")) source.remove_prefix(1);
   Number number{};
   const auto [end, problem] = std::from_chars(source.begin(), source.end(), number);
-  return problem == std::errc() && end == source.end() ? std::optional(number) : std::nullopt;
+  if (end != source.end()) return std::nullopt;
+  if constexpr (std::is_floating_point_v<Number>) {
+    // from_chars does not tell on which side the number is out of range.
+    if (problem == std::errc::result_out_of_range) {
+      static const locale_t plain = newlocale(LC_ALL_MASK, "C", nullptr);
+      return strtod_l(std::string(source).c_str(), nullptr, plain);
+    }
+  }
+  return problem == std::errc() ? std::optional(number) : std::nullopt;
 }
 
 }  // namespace
@@ -76,6 +89,13 @@ std::optional<double> number_in(std::string_view cell) {
 
 std::optional<int64_t> integer_in(std::string_view cell) { return parse_all<int64_t>(cell); }
 
+std::optional<int64_t> whole_number_in(std::string_view cell) {
+  const size_t last = cell.find_last_not_of('0');
+  if (last != std::string_view::npos && (cell[last] == '.' || cell[last] == ',')) cell = cell.substr(0, last);
+  return cell.starts_with(minus_sign) ? integer_in(text("-", cell.substr(minus_sign.size())))
+                                      : integer_in(cell);
+}
+
 bool may_group_thousands(std::string_view number) {
   number.remove_prefix(std::ranges::find_if(number, is_digit) - number.begin());
   const size_t comma = number.find(',');
@@ -83,18 +103,28 @@ bool may_group_thousands(std::string_view number) {
          std::ranges::all_of(number.substr(comma + 1), is_digit);
 }
 
-bool is_missing_value(std::string_view cell) {
-  constexpr std::array<std::string_view, 14> spellings = {"NA",   "N/A",  "n/a",   "#N/A",   "<NA>",
-                                                          "null", "NULL", "None",  "none",   "?",
-                                                          "-",    "True", "False", "missing"};
+bool is_value_in_words(std::string_view cell) {
+  constexpr std::array<std::string_view, 13> spellings = {
+      "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "?", "-", "true", "false", "yes", "no"};
+  const auto is_spelt = [&](std::string_view word) {
+    return std::ranges::equal(cell, word, {}, [](char c) { return is_letter(c) ? c | 0x20 : c; });
+  };
   const bool is_spreadsheet_error = cell.starts_with('#') && (cell.ends_with('!') || cell.ends_with('?'));
-  return is_spreadsheet_error || std::ranges::count(spellings, cell) > 0;
+  return is_spreadsheet_error || std::ranges::any_of(spellings, is_spelt);
 }
 
+// Beyond ASCII, a letter is not told from a currency or a sign, so with digits after it that is no name.
 bool is_word(std::string_view cell) {
-  const auto is_letter = [](char c) { return ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c & 0x80) != 0; };
-  const auto first = std::ranges::find_if(cell, [&](char c) { return is_letter(c) || is_digit(c); });
-  return first != cell.end() && is_letter(*first) && !number_in(cell) && !is_missing_value(cell);
+  const auto first = std::ranges::find_if(cell, [](char c) { return is_letter(c) || is_digit(c); });
+  if (first == cell.end()) return std::ranges::any_of(cell, [](char c) { return (c & 0x80) != 0; });
+  return is_letter(*first) && !number_in(cell) && !is_value_in_words(cell);
+}
+
+std::string quoted(std::string_view cell) {
+  constexpr size_t longest = 40;
+  std::string shown = valid_utf8(cell.substr(0, longest));
+  std::ranges::replace(shown, '\0', '?');
+  return text("'", shown, cell.size() > longest ? "...'" : "'");
 }
 
 }  // namespace mx::io

@@ -17,6 +17,8 @@ class CsvDataset final : public TextDataset {
   void open() override {
     const bool is_one_number = !has_labels() || label_shape == Dims{1};
     dense_types = {{data_shape, dtype()}, {is_one_number ? Shape{} : Shape(label_shape), dtype()}};
+    take_option(data_path, "csv");
+    take_option(label_path, "csv");
     open_tables(Table::Layout::numbers);
   }
 
@@ -33,8 +35,7 @@ class CsvDataset final : public TextDataset {
     const size_t present = std::min(width, cells.size());
     std::string row;
     row.reserve(present * size_of(dtype()));
-    for (size_t column = 0; column < present; ++column)
-      append_number(row, table, cells[column], column, dtype());
+    for (size_t column = 0; column < present; ++column) append_number(row, table, cells[column], column);
     if (cells.size() != width)
       table.fail_at(present, "the row has ", cells.size(), " values, but ", setting, " ", shape, " needs ",
                     width);

@@ -19,11 +19,12 @@ std::vector<ListedImage> read_image_list(const std::string& path) {
     ListedImage& image = images.emplace_back();
     image.id = id;
     for (size_t column = 1; column < path_column; ++column)
-      image.labels.push_back(static_cast<float>(table.real(cells[column], column, DType::float32)));
+      image.labels.push_back(table.exact_float(cells[column], column, ", the type of an image's labels"));
     image.path.assign(cells[path_column].begin(), cells.back().end());
     if (image.path.find('\0') != std::string::npos)
       table.fail_at(path_column, "the path holds a NUL character");
   }
+  require(!images.empty(), path, " holds no rows");
   return images;
 }
 

@@ -1,5 +1,9 @@
 #include "text/text_dataset.h"
 
+#include <filesystem>
+#include <ranges>
+
+#include "mx/common/file.h"
 #include "mx/kernels/convert.h"
 
 namespace mx::io {
@@ -13,7 +17,11 @@ size_t bytes_of(const Example& example) {
 
 }  // namespace
 
-void append_number(std::string& out, Table& table, std::string_view cell, size_t column, DType dtype) {
+void TextDataset::append_number(std::string& out, Table& table, std::string_view cell, size_t column) const {
+  constexpr std::string_view advice =
+      "; pass dtype='int64' or 'float64' to keep it, or dtype='float32' to round it";
+  if (!batching.dtype) return append_bytes(out, table.exact_float(cell, column, advice));
+  const DType dtype = *batching.dtype;
   if (dtype == DType::float32) return append_bytes(out, static_cast<float>(table.real(cell, column, dtype)));
   out.resize(out.size() + size_of(dtype));
   void* target = out.data() + out.size() - size_of(dtype);
@@ -31,13 +39,34 @@ void TextDataset::reading_fields(Fields& f) {
   batching.output_fields(f);
   f.choice("decimal", decimal_, {".", ","}, "The decimal mark, where the files leave it in doubt.")
       .unlisted();
+  f("header", has_header_, "The first row of each file is a header, whatever it holds.").unlisted();
   f("shuffle", shuffles_, "Shuffle the rows in each epoch, within a window of 64 MiB.").unlisted();
   f("seed", seed_, "Seed of the shuffling.").unlisted();
 }
 
+std::optional<std::string> TextDataset::take_option(std::string& path, std::string_view format,
+                                                    std::string_view key) {
+  const size_t mark = path.rfind('?');
+  std::error_code ignored;
+  if (path.find('=', mark) == std::string::npos || std::filesystem::exists(local_path(path), ignored))
+    return {};
+  std::optional<std::string> value;
+  for (const auto part : std::views::split(std::string_view(path).substr(mark + 1), '&')) {
+    const std::string_view option(part.begin(), part.end());
+    if (!key.empty() && option.starts_with(text(key, "="))) {
+      value = option.substr(key.size() + 1);
+    } else {
+      require(option == text("format=", format), path, ": the option ", quoted(option), " is not supported");
+    }
+  }
+  path.erase(mark);
+  return value;
+}
+
 void TextDataset::open_tables(Table::Layout layout) {
   const auto format = [&](const Shape& shape) {
-    return Table::Format{layout, layout == Table::Layout::numbers ? shape.elements() : 0, decimal_};
+    return Table::Format{layout, layout == Table::Layout::numbers ? shape.elements() : 0, decimal_,
+                         has_header_};
   };
   data_.emplace(list_files(data_path), format(data_shape));
   if (has_labels()) labels_.emplace(list_files(label_path), format(label_shape)).follow(*data_);

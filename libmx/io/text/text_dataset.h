@@ -14,11 +14,18 @@ class TextDataset : public Dataset {
  protected:
   /// Those that MXNet lacks are unlisted.
   void reading_fields(Fields& f);
+  /// Removes MXNet's "?KEY=VALUE&..." from `path`, and returns the value of `key`. It may also name `format`.
+  static std::optional<std::string> take_option(std::string& path, std::string_view format,
+                                                std::string_view key = {});
   void open_tables(Table::Layout layout);
+  /// Appends the number in `cell`, which is in `column` of `table`, as an element of the dtype.
+  void append_number(std::string& out, Table& table, std::string_view cell, size_t column) const;
   /// Reads the current rows. `labels` is null without a file of labels.
   virtual void parse(Table& data, Table* labels, Example& example) = 0;
 
   bool has_labels() const { return !label_path.empty() && label_path != "NULL"; }
+  Table& data_table() { return *data_; }
+  Table& label_table() { return *labels_; }
   DType dtype() const { return batching.dtype.value_or(DType::float32); }
 
   std::string data_path;
@@ -32,6 +39,7 @@ class TextDataset : public Dataset {
   bool read_in_order(Example& example);
 
   std::optional<Table::Decimal> decimal_;
+  bool has_header_ = false;
   bool shuffles_ = false;
   int seed_ = 0;
 
@@ -51,8 +59,5 @@ template <class T>
 void append_bytes(std::string& out, const T& value) {
   out.append(reinterpret_cast<const char*>(&value), sizeof(value));
 }
-
-/// Appends the number in `cell`, which is in `column` of `table`, as an element of `dtype`.
-void append_number(std::string& out, Table& table, std::string_view cell, size_t column, DType dtype);
 
 }  // namespace mx::io

@@ -55,6 +55,13 @@ def is_record_file(path: Path) -> bool:
         return path.suffix == ".rec" or file.read(4) == _RECORD_MAGIC
 
 
+def _shape_of(record: bytes) -> tuple[int, ...]:
+    try:
+        return unpack_img(record)[1].shape
+    except MXNetError:  # an image of 16 bits cannot be had as it is stored
+        return unpack_img(record, 1)[1].shape
+
+
 class _Images:
     """Statistics of the records that hold a header and an image."""
 
@@ -70,7 +77,7 @@ class _Images:
             if content[:2] not in _IMAGE_MAGICS:
                 return
             if self.formats.total() < _SAMPLED_IMAGES:
-                self.shapes.add(unpack_img(record)[1].shape)
+                self.shapes.add(_shape_of(record))
         except MXNetError:  # a record may hold any bytes
             return
         self.formats[_IMAGE_MAGICS[content[:2]]] += 1

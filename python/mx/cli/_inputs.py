@@ -157,7 +157,7 @@ class InputReader:
             layouts = [options.layout or ("NHWC" if wanted[1] > 3 >= wanted[3] else "NCHW")]
             size = (wanted[layouts[0].index("W")], wanted[layouts[0].index("H")])
         for channels in [1] if options.grey else [3] if is_coloured else [3, 1]:
-            pixels = image.imread(path, flag=int(channels == 3), to_rgb=not options.bgr)
+            pixels = image.imread(path, flag=int(channels == 3), to_rgb=not options.bgr, upright=True)
             planes = self._normalized(self._sized(pixels, size).asnumpy().transpose(2, 0, 1))[None]
             readings += [planes if layout == "NCHW" else planes.transpose(0, 2, 3, 1) for layout in layouts]
         return readings

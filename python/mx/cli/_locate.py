@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from .._text import name_list
+from .._text import decoded, name_list
 from ..base import ArgumentError
 
 #: The first is preferred.
@@ -28,15 +28,15 @@ def _ending_in(ending: str, paths: list[Path]) -> list[Path]:
     return [path for path in paths if path.suffix == ending]
 
 
-def _start_of(path: Path) -> bytes:
+def _start_of(path: Path) -> str:
     with path.open("rb") as file:
-        return file.read(1 << 16)
+        return decoded(file.read(1 << 16), "replace")
 
 
 def _is_symbol_file(path: Path) -> bool:
     if path.name.endswith("symbol.json"):
         return True
-    return path.suffix == ".json" and re.search(rb'"(arg_)?nodes"\s*:', _start_of(path)) is not None
+    return path.suffix == ".json" and re.search(r'"(arg_)?nodes"\s*:', _start_of(path)) is not None
 
 
 def _prefix_of(symbol: Path) -> str:
@@ -120,7 +120,7 @@ def locate(model: Path, epoch: int | None) -> ModelFiles:
     """At least one of the files is found."""
     if model.is_file():
         # A safetensors file may start with "{" too, as a part of its first number.
-        is_json = model.suffix == ".json" or re.match(rb'(\xef\xbb\xbf)?\s*\{\s*"\w', _start_of(model))
+        is_json = model.suffix == ".json" or re.match(r'\s*\{\s*"\w', _start_of(model))
         return _from_symbol(model, epoch) if is_json else _from_params(model, epoch)
     if model.exists() and not model.is_dir():
         raise ArgumentError(f"{model} is no regular file; a model is read twice, so save it to one first")

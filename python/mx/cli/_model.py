@@ -7,7 +7,7 @@ from typing import TypeVar
 from .. import library
 from .. import ndarray as nd
 from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary, is_known
-from .._text import name_list
+from .._text import name_list, read_text
 from ..base import ArgumentError, MXNetError
 from ..executor import Executor, bind
 from ..symbol import load_json
@@ -36,7 +36,7 @@ class Model:
         for plugin in options.plugin:
             library.load(plugin.resolve(), verbose=False)
         self.symbol_path, self.params_path = files.symbol, files.params
-        self.graph = files.symbol.read_bytes().decode(errors="surrogateescape")
+        self.graph = read_text(files.symbol, "surrogateescape")
         try:
             # A NUL would end the text early, and is no more valid than this.
             bare = Summary(self.graph.replace("\0", "\1"))

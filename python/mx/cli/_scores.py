@@ -1,27 +1,17 @@
 """What `mx run` says of outputs."""
 
-import codecs
 import json
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .._text import printable, shape_text, table
+from .._text import printable, read_text, shape_text, table
 from ..base import ArgumentError
 from ._inputs import Values
 
 #: An output of up to so many numbers is shown whole.
 _FEW = 16
-
-
-def _decoded(content: bytes) -> str:
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
 
 
 def _labels_in_json(text: str, path: Path) -> list[str]:
@@ -36,7 +26,11 @@ def _labels_in_json(text: str, path: Path) -> list[str]:
 
 def read_labels(path: Path) -> list[str]:
     """A line for each class, or JSON."""
-    text = _decoded(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n").rstrip()
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n").rstrip()
+    if "\0" in text:
+        raise ArgumentError(
+            f"{path} holds NUL bytes, as UTF-16 without a byte-order mark does; save it as UTF-8"
+        )
     labels = _labels_in_json(text, path) if path.suffix.lower() == ".json" else text.split("\n")
     if not any(labels):
         raise ArgumentError(f"{path} holds no labels")

@@ -22,7 +22,11 @@ Region = tuple[int, int, int, int]
 
 
 def imread(filename: FilePath, *args: Any, **kwargs: Any) -> NDArray:
-    """Read a JPEG or PNG file as RGB. `flag=0` gives grey, and `to_rgb=False` BGR."""
+    """Read a JPEG or PNG file as RGB. `flag=0` gives grey, and `to_rgb=False` BGR.
+
+    As in MXNet, a JPEG is turned as its EXIF data says only if it does not start with a JFIF segment.
+    `upright=True` turns every one, and `upright=False` none.
+    """
     return cast(NDArray, op._cvimread(os.fsdecode(filename), *args, **kwargs))
 
 

@@ -2,6 +2,7 @@
 
 import itertools
 import random
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from .. import recordio
-from .._abi import FilePath
-from .._image_files import read_image_list
+from .._abi import FilePath, local_path
+from .._image_files import exact_labels, read_image_list
 from ..base import ArgumentError, MXNetError
 from ..io import DataBatch, DataDesc, DataIter
 from ..ndarray import NDArray, array, op
@@ -82,6 +83,11 @@ class ImageIter(DataIter):
                 raise ArgumentError("one of path_imgrec, path_imglist and imglist is required")
             keys = list(self.imglist)
         elif isinstance(self.imgrec, recordio.MXIndexedRecordIO):
+            if len(self.imgrec.idx) < len(self.imgrec.keys):
+                key, _ = Counter(self.imgrec.keys).most_common(1)[0]
+                raise ArgumentError(
+                    f"{self.imgrec.idx_path} has the key {key} twice, so a record would be left out"
+                )
             keys = list(self.imgrec.keys if self.imglist is None else self.imglist)
         elif self.shuffle or num_parts > 1:
             raise ArgumentError("shuffle and num_parts need path_imgidx")
@@ -98,7 +104,9 @@ class ImageIter(DataIter):
         if self.shuffle and self.seq is not None:
             random.shuffle(self.seq)
         self._samples = self._read_samples()
-        self._carried, self._left_over = self._left_over, []
+        self._gathered, self._left_over = self._left_over, []
+        # As in MXNet, the batch after a roll-over counts the examples that complete it as its padding.
+        self._next_pad = -len(self._gathered) % self.batch_size
 
     def _read_samples(self) -> Iterator[tuple[Any, bytes]]:
         """No generator, since an error on one image would end that, and the epoch with it."""
@@ -145,7 +153,8 @@ class ImageIter(DataIter):
                 raise ArgumentError(
                     f"{self._place} has {np.size(label)} labels, but label_width is {self.label_width}"
                 )
-            examples.append((self.postprocess_data(self.augmentation_transform(image)), np.ravel(label)))
+            labels = exact_labels(label, self.dtype).ravel()
+            examples.append((self.postprocess_data(self.augmentation_transform(image)), labels))
 
     def _pad(self, examples: list[Example]) -> None:
         """Fills up from the start of the data, and ends the epoch."""
@@ -159,10 +168,9 @@ class ImageIter(DataIter):
             self._samples = iter(())
 
     def next(self) -> DataBatch:
-        examples, self._carried = self._carried, []
-        # As in MXNet, the batch after a roll-over counts the examples that complete it as its padding.
-        pad = -len(examples) % self.batch_size
-        self._fill(examples)
+        self._fill(self._gathered)  # after an error on one image, the others wait there for the next call
+        examples, pad = self._gathered, self._next_pad
+        self._gathered, self._next_pad = [], 0
         if len(examples) < self.batch_size:
             if examples and self.last_batch_handle == "roll_over":
                 self._left_over = examples
@@ -189,7 +197,7 @@ class ImageIter(DataIter):
 
     def read_image(self, fname: FilePath) -> bytes:
         """The bytes of a file under `path_root`."""
-        return Path(self.path_root or "", fname).read_bytes()
+        return Path(local_path(self.path_root or ""), fname).read_bytes()
 
     def augmentation_transform(self, data: NDArray) -> NDArray:
         """Apply each augmenter in turn."""

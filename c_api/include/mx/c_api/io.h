@@ -36,14 +36,15 @@ MX_API int MXDataIterNext(DataIterHandle handle, int* out);
 /** New handles for the arrays of the current batch. Later batches do not overwrite them. */
 MX_API int MXDataIterGetData(DataIterHandle handle, NDArrayHandle* out);
 MX_API int MXDataIterGetLabel(DataIterHandle handle, NDArrayHandle* out);
-/** The ids of its records, or the numbers of its rows. */
+/** The ids of its records, or the numbers of its rows. They belong to the iterator, and stay until it moves.
+ */
 MX_API int MXDataIterGetIndex(DataIterHandle handle, uint64_t** out_index, uint64_t* out_size);
 /** How many examples at its end only fill it up. */
 MX_API int MXDataIterGetPadNum(DataIterHandle handle, int* pad);
 
 /** Starts a file. Records are not buffered, and one that cannot be written whole is taken back. Only the
  * process that made a writer may write with it. An old file stays until the writer is closed or the process
- * exits. If this process opens it for reading before then, or a caller who keeps an index asks
+ * exits with status 0. If this process opens it for reading before then, or a caller who keeps an index asks
  * MXRecordIOWriterTell, the old file moves to `.NAME.old` meanwhile. */
 MX_API int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out);
 /** libmx only. The same with an index, which is replaced together with the records. */
@@ -51,7 +52,8 @@ MX_API int MXRecordIOWriterCreateIndexed(const char* uri, const char* index_uri,
 /** libmx only. Makes the files durable and puts them in place; without `is_complete`, or after a failed
  * write, old files are kept. The handle must still be freed. */
 MX_API int MXRecordIOWriterClose(RecordIOHandle handle, int is_complete);
-/** Closes it first. The handle is freed even if that fails. */
+/** Closes it first. The handle is freed even if that fails. After MXNotifyShutdown, a writer that replaces a
+ * file is left to the exit instead, since bindings free their objects after a failure too. */
 MX_API int MXRecordIOWriterFree(RecordIOHandle handle);
 MX_API int MXRecordIOWriterWriteRecord(RecordIOHandle handle, const char* buf, size_t size);
 /** libmx only. Also adds a line to the index, and tells where the record starts. */
@@ -60,11 +62,15 @@ MX_API int MXRecordIOWriterWriteIndexed(RecordIOHandle handle, const char* key, 
 /** Where the next record will start. */
 MX_API int MXRecordIOWriterTell(RecordIOHandle handle, size_t* pos);
 
-/** Threads and forked processes may share a reader. */
+/** Threads and forked processes may share a reader. A pipe can be read once, by the process that opens it. */
 MX_API int MXRecordIOReaderCreate(const char* uri, RecordIOHandle* out);
 MX_API int MXRecordIOReaderFree(RecordIOHandle handle);
-/** The next record, valid until this thread reads another from any reader; NULL at the end of the file. */
+/** The next record, valid until this thread reads another from this reader, or that is freed; NULL at the end
+ * of the file. */
 MX_API int MXRecordIOReaderReadRecord(RecordIOHandle handle, const char** buf, size_t* size);
+/** libmx only. The keys in the `.idx` file of this reader's records, and where those start. */
+MX_API int MXRecordIOReaderLoadIndex(RecordIOHandle handle, const char* index_uri, uint32_t* out_size,
+                                     const char*** out_keys, const uint64_t** out_positions);
 /** This thread's next read gives the record at `pos`, whatever other threads do in between. */
 MX_API int MXRecordIOReaderSeek(RecordIOHandle handle, size_t pos);
 MX_API int MXRecordIOReaderTell(RecordIOHandle handle, size_t* pos);

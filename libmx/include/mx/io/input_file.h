@@ -1,25 +1,36 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 namespace mx::io {
 
-/// A regular file that is read by position. It has no cursor, so threads and forked processes may share it.
+/// A file that is read by position. It has no cursor, so threads and forked processes may share it.
 class InputFile {
  public:
-  explicit InputFile(const std::string& path);
+  /// What to do if the path is a pipe.
+  enum class Pipes : uint8_t {
+    refused,
+    copied,    ///< To a temporary file that has no name, at once.
+    streamed,  ///< Then one thread at a time may read, and positions must not go back.
+  };
+
+  explicit InputFile(const std::string& path, Pipes pipes = Pipes::copied);
   InputFile(InputFile&& other) noexcept;
   InputFile& operator=(InputFile&&) = delete;
   ~InputFile();
 
-  /// The file itself or, if it is gzipped, its content in a temporary file that has no name. Unpacking
-  /// stops soon after `wanted` bytes.
-  static InputFile unpacked(const std::string& path, uint64_t wanted);
+  /// The file itself or, if it is gzipped, its content in a temporary file. Unpacking stops soon after
+  /// `wanted` bytes.
+  static std::shared_ptr<const InputFile> unpacked(std::shared_ptr<const InputFile> file, uint64_t wanted);
 
   const std::string& path() const { return path_; }
-  /// As it was when the file was opened.
+  bool is_streamed() const { return is_streamed_; }
+  /// As it was when the file was opened. That of a stream is the largest number.
   uint64_t size() const { return size_; }
   uint64_t current_size() const;
 
@@ -30,13 +41,21 @@ class InputFile {
  private:
   InputFile(std::string path, int descriptor);
 
+  static InputFile scratch_for(const std::string& path);
+  void append(std::string_view bytes);
+  size_t read_stream(uint64_t position, char* target, size_t count) const;
+  size_t read_some(char* target, size_t count) const;
+
   std::string path_;
   int descriptor_;
   uint64_t size_ = 0;
+  bool is_streamed_ = false;
+  pid_t streaming_process_ = 0;
+  mutable uint64_t streamed_bytes_ = 0;
 };
 
-/// The files that `paths` names: a file, the visible files of a folder in sorted order, or several of
-/// either between semicolons.
+/// The files that `paths` names: a file, the visible files of a folder in sorted order, those of them whose
+/// names match a regular expression, or several of these between semicolons.
 std::vector<std::string> list_files(const std::string& paths);
 
 }  // namespace mx::io

@@ -11,8 +11,8 @@ namespace mx::io {
 /// Writes a RecordIO file, and perhaps its index, without a buffer that a crash could lose or a fork could
 /// write twice.
 ///
-/// A new file is written in place. An old one stays until the writer is closed or the process exits. Should
-/// the new records be needed before that, the old files move to `.NAME.old` until then.
+/// A new file is written in place. An old one stays until the writer is closed or the process exits with
+/// status 0. Should the new records be needed before that, the old files move to `.NAME.old` until then.
 class RecordWriter {
  public:
   explicit RecordWriter(const std::string& path, const std::optional<std::string>& index_path = {});
@@ -35,6 +35,11 @@ class RecordWriter {
   /// Shows what a writer of this process has for `path`, since that is about to be opened.
   static void reveal(const std::string& path);
 
+  /// From now on the process is ending, and frees writers whether or not it has failed.
+  static void notify_shutdown();
+  /// Whether its owner should leave it open, for the exit status to decide if old files are replaced.
+  bool awaits_exit() const;
+
  private:
   class Replacing;
 
@@ -51,7 +56,7 @@ class RecordWriter {
   std::atomic<uint64_t> size_ = 0;
   uint64_t index_size_ = 0;
   bool has_failed_ = false;
-  bool is_closed_ = false;
+  std::atomic<bool> is_closed_ = false;
 };
 
 }  // namespace mx::io
