@@ -57,6 +57,10 @@ int give_list(FunctionRef<ArrayList()> load, uint32_t* out_size, NDArrayHandle**
   });
 }
 
+ArrayList read_array_list(uint32_t count, NDArrayHandle* args, const char** keys) {
+  return {unwrap_arrays(args, count, "args"), read_texts(keys, keys == nullptr ? 0 : count, "keys")};
+}
+
 std::string_view read_bytes(const void* data, size_t size, const char* name) {
   return {read_list(static_cast<const char*>(data), static_cast<int64_t>(size), name).data(), size};
 }
@@ -183,10 +187,12 @@ int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t* dims, bool reverse
 }
 
 int MXNDArraySave(const char* fname, uint32_t num_args, NDArrayHandle* args, const char** keys) {
-  return guard([&] {
-    save_array_list(read_text(fname, "fname"), {unwrap_arrays(args, num_args, "args"),
-                                                read_texts(keys, keys == nullptr ? 0 : num_args, "keys")});
-  });
+  return guard([&] { save_array_list(read_text(fname, "fname"), read_array_list(num_args, args, keys)); });
+}
+
+int MXNDArraySaveByEnding(const char* fname, uint32_t num_args, NDArrayHandle* args, const char** keys) {
+  return guard(
+      [&] { save_array_list_by_ending(read_text(fname, "fname"), read_array_list(num_args, args, keys)); });
 }
 
 int MXNDArrayLoad(const char* fname, uint32_t* out_size, NDArrayHandle** out_arr, uint32_t* out_name_size,

@@ -1,5 +1,8 @@
 #include "mx/ndarray/array_file.h"
 
+#include <strings.h>
+
+#include <filesystem>
 #include <set>
 
 #include "byte_reader.h"
@@ -7,7 +10,8 @@
 #include "mx/common/json_text.h"
 #include "mx/common/shape_mode.h"
 #include "mx/ndarray/sparse.h"
-#include "numpy_file.h"
+#include "npy.h"
+#include "npz.h"
 #include "safetensors.h"
 
 namespace mx {
@@ -32,7 +36,7 @@ Shape read_shape(ByteReader& reader) { return read_sizes<int64_t>(reader, reader
 DType read_dtype(ByteReader& reader) { return dtype_from_code(reader.read<int32_t>()); }
 
 // The stored context is only where the array was when it was saved.
-void skip_context(ByteReader& reader) { reader.take(2 * sizeof(int32_t)); }
+void skip_context(ByteReader& reader) { reader.skip(2 * sizeof(int32_t)); }
 
 NDArray read_sparse(ByteReader& reader, StorageType storage) {
   const Shape value_shape = read_shape(reader);
@@ -69,7 +73,7 @@ NDArray read_record(ByteReader& reader) {
 
 ArrayList read_list(ByteReader& reader) {
   ArrayList list;
-  reader.take(2 * sizeof(uint64_t));  // the magic number and a reserved word
+  reader.skip(2 * sizeof(uint64_t));  // the magic number and a reserved word
   const auto count = reader.read<uint64_t>();
   for (uint64_t index = 0; index < count; ++index) {
     list.arrays.push_back(
@@ -135,13 +139,14 @@ void write_list(ByteSink sink, const ArrayList& list) {
 using ListWriter = void (*)(ByteSink, const ArrayList&);
 
 struct Format {
-  std::string_view ending;
+  const char* ending;
   std::string (*obstacle)(const ArrayList&);
   ListWriter write;
 };
 
 constexpr std::array other_formats = {Format{".safetensors", safetensors_obstacle, write_safetensors},
-                                      Format{".npz", npz_obstacle, write_npz}};
+                                      Format{".npz", npz_obstacle, write_npz},
+                                      Format{".npy", npy_obstacle, write_npy}};
 
 std::string obstacle_to(const Format& format, const ArrayList& list) {
   if (std::ranges::any_of(list.arrays, &NDArray::is_none)) return "a placeholder without values";
@@ -152,53 +157,70 @@ std::string obstacle_to(const Format& format, const ArrayList& list) {
   return format.obstacle(list);
 }
 
-// Any list can be saved under any name and loaded again, since loading goes by content.
 ListWriter writer_for(const std::string& path, const ArrayList& list) {
+  const std::string ending = path.substr(std::min(path.rfind('.'), path.size()));
   for (const Format& format : other_formats) {
-    if (!path.ends_with(format.ending)) continue;
+    if (strcasecmp(ending.c_str(), format.ending) != 0) continue;
     const std::string obstacle = obstacle_to(format, list);
-    if (obstacle.empty()) return format.write;
-    const std::string warning = text("libmx: a ", format.ending, " file cannot hold ", obstacle, ", so ",
-                                     path, " gets the .params format, which only libmx and MXNet read\n");
-    (void)std::fputs(warning.c_str(), stderr);
+    require(obstacle.empty(), "cannot write ", path, ": a ", format.ending, " file cannot hold ", obstacle,
+            "; use a name that ends in .params");
+    return format.write;
   }
   return write_list;
 }
 
-bool is_list(std::string_view bytes) {
-  return bytes.size() >= sizeof(list_magic) && ByteReader(bytes).read<uint64_t>() == list_magic;
+void save_with(ListWriter writer, const std::string& path, const ArrayList& list) {
+  AtomicFile file(path);
+  writer([&](std::string_view bytes) { file.write(bytes); }, list);
+  file.commit();
+}
+
+bool is_list(std::string_view start) {
+  return start.starts_with({reinterpret_cast<const char*>(&list_magic), sizeof(list_magic)});
 }
 
 bool is_array_file(std::string_view start) {
   return is_list(start) || is_safetensors(start) || is_npy(start) || is_zip(start);
 }
 
-}  // namespace
-
-ArrayList parse_array_list(std::string_view bytes) {
+ArrayList read_any_format(ByteSource& source) {
+  const std::string start = ByteReader(source).take_at_most(1024);
   // First, since the length of its header may equal another format's magic number.
-  if (is_safetensors(bytes)) return parse_safetensors(bytes);
-  if (is_npy(bytes)) return {{parse_npy(bytes)}, {}};
-  if (is_zip(bytes)) return parse_npz(bytes);
-  if (!is_list(bytes)) {
-    const std::string_view guess = guess_content(bytes);
+  if (is_safetensors(start)) return read_safetensors(source);
+  if (is_npy(start)) return {{NpyReader(source).read_array()}, {}};
+  if (is_zip(start)) return read_npz(source);
+  if (!is_list(start)) {
+    const std::string_view guess = guess_content(start);
     if (guess == "an array file") fail("the data is cut off or damaged in its first bytes");
     fail("this is not an array file", guess.empty() ? "" : "; it seems to be ", guess);
   }
-  ByteReader reader(bytes);
+  ByteReader reader(source);
   return read_list(reader);
 }
 
-ArrayList load_array_list(const std::string& path) {
-  const std::string bytes = read_file(path, is_array_file);
-  return at_place([&] { return path; }, [&] { return parse_array_list(bytes); });
+}  // namespace
+
+ArrayList parse_array_list(std::string_view bytes) {
+  MemorySource source(bytes);
+  return read_any_format(source);
 }
 
-void save_array_list(const std::string& path, const ArrayList& list) {
-  AtomicFile file(path);
-  const auto sink = [&](std::string_view bytes) { file.write(bytes); };
-  writer_for(path, list)(sink, list);
-  file.commit();
+ArrayList load_array_list(const std::string& path) {
+  const auto place = [&] { return path; };
+  std::error_code ignored;  // opening the file gives the better message
+  if (std::filesystem::is_regular_file(local_path(path), ignored)) {
+    FileSource source(local_path(path));
+    return at_place(place, [&] { return read_any_format(source); });
+  }
+  // Only the end of a pipe tells whether the sizes that it claims are true.
+  const std::string bytes = read_file(path, is_array_file);
+  return at_place(place, [&] { return parse_array_list(bytes); });
+}
+
+void save_array_list(const std::string& path, const ArrayList& list) { save_with(write_list, path, list); }
+
+void save_array_list_by_ending(const std::string& path, const ArrayList& list) {
+  save_with(writer_for(path, list), path, list);
 }
 
 std::string array_to_bytes(const NDArray& array) {
@@ -208,7 +230,8 @@ std::string array_to_bytes(const NDArray& array) {
 }
 
 NDArray array_from_bytes(std::string_view bytes) {
-  ByteReader reader(bytes);
+  MemorySource source(bytes);
+  ByteReader reader(source);
   return read_record(reader);
 }
 

@@ -6,7 +6,7 @@
 
 #include "byte_reader.h"
 #include "mx/common/json_text.h"
-#include "numpy_file.h"
+#include "npz.h"
 #include "safetensors_header.h"
 
 namespace mx {
@@ -104,23 +104,22 @@ bool is_safetensors(std::string_view bytes) {
   return bytes.size() > 8 && bytes.substr(4, 5) == std::string_view("\0\0\0\0{", 5);
 }
 
-ArrayList parse_safetensors(std::string_view bytes) {
-  ByteReader reader(bytes);
+ArrayList read_safetensors(ByteSource& source) {
+  ByteReader reader(source);
   const auto header_size = reader.read<uint64_t>();
   require(header_size <= largest_header, "the safetensors header has ", header_size, " bytes; the limit is ",
           largest_header);
   const SafetensorsHeader header = parse_safetensors_header(reader.take(header_size));
-  const std::string_view data = reader.take(reader.remaining());
   std::vector<TensorType> types;
   for (const TensorEntry& tensor : header.tensors) {
     types.push_back(at_place([&] { return text("tensor ", tensor.name); },
-                             [&] { return checked_type(tensor, data.size()); }));
+                             [&] { return checked_type(tensor, reader.remaining()); }));
   }
   check_apart(header.tensors);
   ArrayList list;
   for (size_t index = 0; index < types.size(); ++index) {
     const TensorEntry& tensor = header.tensors[index];
-    list.arrays.push_back(ByteReader(data, tensor.offsets[0]).read_array(types[index]));
+    list.arrays.push_back(ByteReader(source, reader.position() + tensor.offsets[0]).read_array(types[index]));
     list.names.push_back(tensor.name);
   }
   // Another program may have sorted or renamed the tensors, and kept the metadata.

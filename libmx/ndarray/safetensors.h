@@ -1,5 +1,6 @@
 #pragma once
 
+#include "byte_source.h"
 #include "byte_writer.h"
 #include "mx/ndarray/array_file.h"
 
@@ -11,7 +12,7 @@ namespace mx {
 bool is_safetensors(std::string_view bytes);
 
 /// The tensors in the order of the header.
-ArrayList parse_safetensors(std::string_view bytes);
+ArrayList read_safetensors(ByteSource& source);
 
 /// What in `list` this format cannot hold; empty if there is nothing. Its arrays must have types, and
 /// distinct names or none.

@@ -1,9 +1,9 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
 #include <vector>
+
+#include "byte_source.h"
+#include "mx/common/function_ref.h"
 
 namespace mx {
 
@@ -11,17 +11,19 @@ namespace mx {
 constexpr uint32_t see_zip64 = 0xFFFFFFFF;
 
 struct ZipMember {
-  std::string_view name;
-  std::string_view stored;  ///< As it lies in the archive, perhaps compressed.
-  uint64_t size;            ///< Once extracted.
+  std::string name;
+  uint64_t start;
+  uint64_t stored_size;  ///< As it lies in the archive, perhaps compressed.
+  uint64_t size;         ///< Once extracted.
   uint32_t checksum;
   uint16_t method;
 };
 
 /// The members of a zip archive, which may use the 64-bit extensions.
-std::vector<ZipMember> list_zip(std::string_view archive);
+std::vector<ZipMember> list_zip(ByteSource& archive);
 
-/// The content of a member, checked against its checksum. It lies in the archive, or else in `unpacked`.
-std::string_view extract(const ZipMember& member, std::string& unpacked);
+/// Calls `reader` with the content of a member, which it must read from its start and without gaps. Then
+/// checks all of it against its checksum.
+void extract(ByteSource& archive, const ZipMember& member, FunctionRef<void(ByteSource&)> reader);
 
 }  // namespace mx

@@ -89,6 +89,8 @@ def _read_params(path: FilePath, symbol: sym.Symbol | None = None) -> tuple[Para
             kind, name = "aux" if key in states else "arg", key
         if kind not in groups:
             raise ArgumentError(f"{path} is not a checkpoint: {key!r} lacks 'arg:' or 'aux:'; use mx.nd.load")
+        if name in groups[kind]:
+            raise ArgumentError(f"{path} holds both '{kind}:{name}' and {name!r}; remove one")
         groups[kind][name] = array
     return groups["arg"], groups["aux"]
 

@@ -11,6 +11,7 @@ import safetensors.numpy
 from numpy.testing import assert_array_equal
 
 import mx
+from mx._abi import handles, lib, texts
 from test_files import DTYPES, FIXTURES, RECORDS, VALUES, array_list, assert_holds, i32
 
 ENDINGS = [".safetensors", ".npz"]
@@ -97,7 +98,8 @@ def lists_to_save():
         "metadata": ({"__metadata__": x}, [".safetensors"]),
         "not UTF-8": ({"\udcff": x, "a\udcfe": x + 1}, [".safetensors"]),
         "a long name": ({"n" * 70_000: x}, [".npz"]),
-        "names like parts": ({"a/format": x, "a/indices": x}, [".npz"]),
+        "names like parts": ({"a/format": x, "a/indices": x, "format": x, "shape": x}, []),
+        "a name beside parts": ({"a": sparse, "a/bias": x}, [".safetensors"]),
         "a name among parts": ({"a": sparse, "a/data": x}, ENDINGS),
         "a name of a part": ({"a/format": x, "a": sparse}, ENDINGS),
         "placeholder": (mx.nd.load_frombuffer(array_list([i32(0), RECORDS["V2"][0]])), ENDINGS),
@@ -105,16 +107,66 @@ def lists_to_save():
 
 
 @pytest.mark.parametrize("ending", ENDINGS)
-def test_whatever_is_saved_comes_back_the_same(ending, tmp_path, capfd):
-    path = tmp_path / f"a{ending}"
+def test_whatever_is_saved_comes_back_the_same_or_is_refused(ending, tmp_path):
     for kind, (arrays, unfit) in lists_to_save().items():
-        mx.nd.save(path, arrays)
+        path = tmp_path / f"{kind}{ending}"
+        if ending in unfit:
+            with pytest.raises(mx.MXNetError, match=f"a {ending} file cannot hold"):
+                mx.nd.save(path, arrays)
+            assert not path.exists()
+            save_as_mxnet(path, arrays)
+        else:
+            mx.nd.save(path, arrays)
         assert described(mx.nd.load(path)) == described(arrays), kind
-        is_params, has_warned = (
-            path.read_bytes().startswith(b"\x12\x01"),
-            "cannot hold" in capfd.readouterr().err,
-        )
-        assert is_params == has_warned == (ending in unfit), kind
+        assert path.read_bytes().startswith(b"\x12\x01") == (ending in unfit), kind
+
+
+def save_as_mxnet(path, arrays, names=None):
+    if isinstance(arrays, dict):
+        names, arrays = list(arrays), list(arrays.values())
+    lib.MXNDArraySave(bytes(path), len(arrays), handles(arrays), names and texts(names))
+
+
+@pytest.mark.parametrize("ending", [*ENDINGS, ".npy"])
+def test_mxnets_function_writes_mxnets_format_whatever_the_name(ending, tmp_path):
+    save_as_mxnet(tmp_path / f"a{ending}", [mx.nd.ones(2)])
+    mx.nd.save(tmp_path / "a.params", [mx.nd.ones(2)])
+    assert (tmp_path / f"a{ending}").read_bytes() == (tmp_path / "a.params").read_bytes()
+
+
+def test_a_npy_file_holds_one_array(tmp_path):
+    mx.nd.save(tmp_path / "a.npy", mx.nd.array(VALUES))
+    for arrays in ([mx.nd.ones(1)] * 2, {"w": mx.nd.ones(1)}, mx.nd.array(VALUES).tostype("csr")):
+        with pytest.raises(mx.MXNetError, match=r"a \.npy file cannot hold"):
+            mx.nd.save(tmp_path / "a.npy", arrays)
+    assert_array_equal(np.load(tmp_path / "a.npy"), VALUES, strict=True)
+
+
+def test_arrays_of_one_name_are_not_dropped(tmp_path):
+    save_as_mxnet(tmp_path / "a", [mx.nd.ones(1), mx.nd.zeros(1)], ["w", "w"])
+    with pytest.raises(mx.MXNetError, match="2 arrays in the file are called 'w'"):
+        mx.nd.load(tmp_path / "a")
+
+
+@pytest.mark.parametrize("form", ["csr_matrix", "csc_matrix", "coo_matrix", "csr_array", "coo_array"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_scipys_matrices_load(form, dtype, tmp_path):
+    sparse = pytest.importorskip("scipy.sparse")
+    data = np.array([1, 2, 3, 4], dtype)  # out of order, and two at one position
+    places = ([1, 0, 0, 0], [0, 2, 1, 2])
+    parts = (data, places) if "coo" in form else (data, [2, 0, 2, 1], [0, 3, 3, 4])
+    for matrix in (
+        getattr(sparse, form)(parts, shape=(3, 3)),
+        getattr(sparse, form)((2, 3), dtype=dtype),
+        getattr(sparse, form)(VALUES),
+    ):
+        sparse.save_npz(tmp_path / "a.npz", matrix)
+        (loaded,) = mx.nd.load(tmp_path / "a.npz")
+        assert loaded.stype == "csr"
+        assert_array_equal(loaded.asnumpy(), matrix.toarray(), strict=True)
+    sparse.save_npz(tmp_path / "a.npz", matrix.todia())
+    with pytest.raises(mx.MXNetError, match=r"'dia' is not supported; .* tocsr"):
+        mx.nd.load(tmp_path / "a.npz")
 
 
 def test_scipy_reads_the_parts_of_a_csr_array(tmp_path):

@@ -14,6 +14,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mx
+from scripts import piped, run
 
 FIXTURES = Path(__file__).parent / "fixtures"
 DTYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]  # in order of code
@@ -108,6 +109,52 @@ def test_numpy_files_load(dtype, order):
         assert_holds(mx.nd.load_frombuffer(numpy_file(save, **named)), named)
         assert_holds(mx.nd.load_frombuffer(numpy_file(save, values, VALUES)), [values, VALUES])
         assert mx.nd.load_frombuffer(numpy_file(save)) == []
+
+
+@pytest.mark.parametrize(
+    "descriptor", ["<u1", "<i1", "<b1", ">u1", "=f4", "|f4", "f8", ">f2", ">f4", ">f8", ">i4", ">i8"]
+)
+def test_every_spelling_of_a_dtype_loads(descriptor):
+    values = np.arange(6).reshape(2, 3).astype(descriptor)
+    header = f"{{'descr': '{descriptor}', 'fortran_order': False, 'shape': (2, 3)}}\n".encode()
+    content = b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + values.tobytes()
+    assert_holds(mx.nd.load_frombuffer(content), [np.load(io.BytesIO(content)).astype(values.dtype.name)])
+
+
+def test_files_may_be_named_by_a_uri_or_be_a_pipe(tmp_path):
+    for name in ("old", "new"):
+        mx.model.save_checkpoint(f"file://{tmp_path}/a", 1, mx.sym.var(name), {name: mx.nd.array(VALUES)}, {})
+    symbol, arguments, _ = mx.model.load_checkpoint(f"file://localhost{tmp_path}/a", 1)
+    assert_holds({symbol.name: arguments["new"]}, {"new": VALUES})
+    with piped((tmp_path / "a-0001.params").read_bytes()) as pipe:
+        assert_holds(mx.nd.load(pipe), {"arg:new": VALUES})
+    with pytest.raises(mx.MXNetError, match="only local files"):
+        mx.nd.load("s3://bucket/a.params")
+
+
+ROOM_FOR_ONE_COPY = """
+import resource
+values = np.zeros(2**25, np.float32)
+values[-1] = 7
+np.savez_compressed("packed.npz", values)
+array = mx.nd.array(values)
+array.wait_to_read()
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + values.nbytes // 2,) * 2)
+names = ["a.params", "a.npy", "a.npz", "a.safetensors"]
+for name in names:
+    mx.nd.save(name, array)
+for name in [*names, "packed.npz"]:
+    del array
+    mx.cpu().empty_cache()
+    (array,) = mx.nd.load(name)
+    assert array[-1:].item() == 7
+    os.remove(name)
+"""
+
+
+def test_saving_and_loading_need_no_second_copy(tmp_path):
+    run(ROOM_FOR_ONE_COPY, tmp_path, MALLOC_ARENA_MAX="1")
 
 
 @pytest.mark.parametrize("is_numpy_shape", [False, True])
@@ -218,11 +265,12 @@ def test_unknown_sizes_keep_their_meaning_across_shape_modes():
         assert json.loads(symbol.tojson())["attrs"]["is_np_shape"] == ["int", 1]
 
 
-def test_edited_json_loads(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_edited_json_loads(tmp_path, encoding):
     settings = {"kernel": [3, 3], "num_filter": 2, "no_bias": True, "layout": None}
     text = graph(node("Convolution", 0, name="é\U0001f600", attrs=settings))
     assert r"\u00e9\ud83d" in text
-    (tmp_path / "a").write_text(text, encoding="utf-8-sig")
+    (tmp_path / "a").write_text(text, encoding)
     symbol = mx.sym.load(tmp_path / "a")
     assert symbol.name == "é\U0001f600"
     assert symbol.infer_shape(x=(1, 1, 4, 4))[1] == [(1, 2, 2, 2)]

@@ -44,6 +44,10 @@ def test_array_files(ending, tmp_path):
     if ending == ".npz":
         with np.load(path) as archive:
             assert dict(archive) == dict.fromkeys(NAMES, 1)
+    if ending == ".safetensors":
+        with pytest.raises(mx.MXNetError, match="which is not UTF-8"):
+            mx.nd.save(path, {NOT_UTF8: mx.nd.ones(1)})
+        return
     mx.nd.save(path, {NOT_UTF8: mx.nd.ones(1)})
     assert list(mx.nd.load(path)) == [NOT_UTF8]
     if ending == ".npz":

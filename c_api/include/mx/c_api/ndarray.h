@@ -65,8 +65,13 @@ MX_API int MXNDArrayAt64(NDArrayHandle handle, int64_t idx, NDArrayHandle* out);
 MX_API int MXNDArrayReshape(NDArrayHandle handle, int ndim, int* dims, NDArrayHandle* out);
 MX_API int MXNDArrayReshape64(NDArrayHandle handle, int ndim, dim_t* dims, bool reverse, NDArrayHandle* out);
 
-/** Writes a `.params` file. `keys` may be NULL. A failure leaves the old file whole. */
+/** Writes MXNet's `.params` format, whatever the name. `keys` may be NULL. A failure leaves the old file
+ * whole. */
 MX_API int MXNDArraySave(const char* fname, uint32_t num_args, NDArrayHandle* args, const char** keys);
+/** libmx only. The same, but a name that ends in `.safetensors`, `.npz` or `.npy` selects that format. Fails
+ * if it cannot hold the arrays. */
+MX_API int MXNDArraySaveByEnding(const char* fname, uint32_t num_args, NDArrayHandle* args,
+                                 const char** keys);
 
 /** Reads a `.params` file of any age, safetensors, a `.npy` or a `.npz`. There are no names, or one for each
  * array. */

@@ -15,13 +15,15 @@ struct ArrayList {
 };
 
 /// Reads MXNet's list format in every generation, `.npy`, `.npz` and safetensors, told apart by
-/// their first bytes. Every size is checked before anything is allocated.
+/// their first bytes. Every size is checked before anything is allocated. Values go straight from a regular
+/// file into their arrays.
 ArrayList parse_array_list(std::string_view bytes);
 ArrayList load_array_list(const std::string& path);
 
-/// Writes safetensors or `.npz` if the path ends so and that format can hold the list, and otherwise the list
-/// format of MXNet 1.9.1. The old file stays whole if this fails.
+/// Writes the list format of MXNet 1.9.1. The old file stays whole if this fails.
 void save_array_list(const std::string& path, const ArrayList& list);
+/// The same, but safetensors, `.npz` or `.npy` if the path ends so. Fails if that cannot hold the list.
+void save_array_list_by_ending(const std::string& path, const ArrayList& list);
 
 /// One record of the list format, on its own.
 std::string array_to_bytes(const NDArray& array);

@@ -1,11 +1,11 @@
 #pragma once
 
+#include "byte_source.h"
 #include "byte_writer.h"
 #include "mx/ndarray/array_file.h"
 
 namespace mx {
 
-inline bool is_npy(std::string_view bytes) { return bytes.starts_with("\x93NUMPY"); }
 inline bool is_zip(std::string_view bytes) {
   return bytes.starts_with("PK\x03\x04") || bytes.starts_with("PK\x05\x06");
 }
@@ -14,10 +14,8 @@ inline bool is_zip(std::string_view bytes) {
 std::string name_in_file(const ArrayList& list, size_t index);
 bool are_placeholder_names(const std::vector<std::string>& names);
 
-NDArray parse_npy(std::string_view bytes);
-
-/// A zip of `.npy` members, as NumPy and MXNet 2.0 write it.
-ArrayList parse_npz(std::string_view bytes);
+/// A zip of `.npy` members, as NumPy, SciPy and MXNet 2.0 write it.
+ArrayList read_npz(ByteSource& source);
 
 /// What in `list` this format cannot hold; empty if there is nothing. Its arrays must have types, and
 /// distinct names or none.
