@@ -158,9 +158,8 @@ def _make_durable(targets: list[Path]) -> None:
 def _copy_over(source: Path, target: Path) -> None:
     with source.open("rb") as new, target.open("r+b") as old:
         if size := source.stat().st_size:
-            os.posix_fallocate(
-                old.fileno(), 0, size
-            )  # a full disk fails here, before the old content is touched
+            # A full disk fails here, before the old content is touched.
+            os.posix_fallocate(old.fileno(), 0, size)
         shutil.copyfileobj(new, old)
         old.truncate()
     _sync(target)
