@@ -398,3 +398,11 @@ def test_sparse_members_of_an_npz_load(tmp_path):
     assert [array.stype for array in arrays.values()] == ["csr", "row_sparse", "default"]
     loaded = {name: array.tolist() for name, array in arrays.items()}
     assert loaded == {"a": [[0, 0, 5], [6, 0, 0]], "b": [[0, 0], [7, 8]], "layer/weight": [1]}
+
+
+def test_a_checkpoint_with_a_parameter_under_two_names_is_refused(tmp_path):
+    module = mx.mod.Module(mx.sym.var("data") * mx.sym.var("w", shape=(1,)), label_names=None)
+    module.bind([("data", (1,))])
+    mx.nd.save(tmp_path / "a.params", {"arg:w": mx.nd.ones(1), "w": mx.nd.zeros(1)})
+    with pytest.raises(ValueError, match="holds both 'arg:w' and 'w'"):
+        module.load_params(tmp_path / "a.params")
