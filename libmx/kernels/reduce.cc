@@ -1,132 +1,226 @@
 #include "mx/kernels/reduce.h"
 
+#include <cmath>
+#include <vector>
+
 #include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
-#include "mx/kernels/math.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
 #include "mx/kernels/vectorize.h"
 
 namespace mx {
 namespace {
 
-// A long axis is reduced in pieces and the pieces again, which keeps rounding errors small and
-// gives threads work that does not depend on their number.
-constexpr int64_t row_piece = 4096;
-constexpr int64_t column_piece = 128;
-constexpr int64_t column_band = 1024;
+// With fewer groups of lines than this, each is also cut into pieces, so that threads have work.
+constexpr int64_t least_reduction_tasks = 32;
+constexpr int64_t least_tiles_per_piece = 8;
 
-template <class T, class Combine>
-T reduce_row(const T* row, int64_t count, Combine combine) {
-  constexpr int64_t lanes = 32;
-  T total = row[0];
-  int64_t done = 1;
-  if (count >= lanes) {
-    std::array<T, lanes> partial;
-    std::copy_n(row, lanes, partial.begin());
-    for (done = lanes; done + lanes <= count; done += lanes) {
-#pragma omp simd
-      for (int64_t lane = 0; lane < lanes; ++lane) partial[lane] = combine(partial[lane], row[done + lane]);
-    }
-    for (int64_t width = lanes / 2; width > 0; width /= 2) {
-      for (int64_t lane = 0; lane < width; ++lane)
-        partial[lane] = combine(partial[lane], partial[lane + width]);
-    }
-    total = partial[0];
+constexpr auto is_nan = [](auto x) { return x != x; };  // NOLINT(misc-redundant-expression)
+constexpr auto added = [](auto a, auto b) { return a + b; };
+
+// NaN wins. Nested as they are here, `math::maximum` and `math::minimum` would not be vectorised.
+constexpr auto larger = [](auto a, auto b) {
+  const auto number = a > b ? a : b;
+  return is_nan(a) ? a : number;
+};
+constexpr auto smaller = [](auto a, auto b) {
+  const auto number = a < b ? a : b;
+  return is_nan(a) ? a : number;
+};
+
+// An integer stops just beyond int64, where it is still known not to fit, and a zero still counts.
+constexpr auto multiplied = []<class Total>(Total a, Total b) {
+  if constexpr (std::is_same_v<Total, WideInteger>) {
+    constexpr WideInteger limit = (WideInteger{1} << 63) + 1;
+    return std::clamp(a * b, -limit, limit);
+  } else {
+    return a * b;
   }
-  for (; done < count; ++done) total = combine(total, row[done]);
-  return total;
-}
+};
 
-// (outer, size, inner) to (outer, pieces, inner).
-template <class T, class Combine>
-void reduce_pieces(const T* input, T* output, AxisSplit split, int64_t piece, Combine combine) {
-  const int64_t pieces = ceil_div(split.size, piece);
-  const int64_t bands = ceil_div(split.inner, column_band);
-  const int64_t cost = std::min(piece, split.size) * std::min(column_band, split.inner);
-  parallel_for(split.outer * pieces * bands, cost, [&](int64_t begin, int64_t end) {
-    vectorized_for<T>([=] {
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t result_row = item / bands;
-        const int64_t first_row = result_row % pieces * piece;
-        const int64_t rows = std::min(piece, split.size - first_row);
-        const int64_t first_column = item % bands * column_band;
-        const T* from =
-            input + (((result_row / pieces * split.size) + first_row) * split.inner) + first_column;
-        T* to = output + (result_row * split.inner) + first_column;
-        if (split.inner == 1) {
-          *to = reduce_row(from, rows, combine);
-          continue;
-        }
-        const int64_t columns = std::min(column_band, split.inner - first_column);
-        std::copy_n(from, columns, to);
-        for (int64_t row = 1; row < rows; ++row) {
+/// Makes one total of each line, by combining `term(element, line)` for its elements.
+template <class T, class Total, class Term, class Combine>
+struct Fold {
+  Total neutral;
+  Term term;
+  Combine combine;
+
+  /// Combines the rows of a matrix into `totals`, which are read and written once for every four.
+  void add_to_columns(const T* matrix, int64_t rows, int64_t columns, Total* totals, int64_t first_line,
+                      int64_t line_step) const {
+    const auto at = [&](int64_t row, int64_t column) {
+      return term(static_cast<Total>(matrix[(row * columns) + column]), first_line + (column * line_step));
+    };
+    int64_t row = 0;
+    for (; std::is_same_v<T, float> && row + 4 <= rows; row += 4) {
 #pragma omp simd
-          for (int64_t column = 0; column < columns; ++column)
-            to[column] = combine(to[column], from[(row * split.inner) + column]);
+      for (int64_t column = 0; column < columns; ++column) {
+        totals[column] = combine(totals[column], combine(combine(at(row, column), at(row + 1, column)),
+                                                         combine(at(row + 2, column), at(row + 3, column))));
+      }
+    }
+    for (; row < rows; ++row) {
+#pragma omp simd
+      for (int64_t column = 0; column < columns; ++column)
+        totals[column] = combine(totals[column], at(row, column));
+    }
+  }
+
+  Total of_row(const T* row, int64_t count, int64_t line) const {
+    constexpr int64_t lanes = 16;
+    Total total = neutral;
+    int64_t done = 0;
+    if (std::is_floating_point_v<T> && count >= lanes) {
+      std::array<Total, lanes> partial;
+      partial.fill(neutral);
+      add_to_columns(row, count / lanes, lanes, partial.data(), line, 0);
+      for (const Total part : partial) total = combine(total, part);
+      done = count / lanes * lanes;
+    }
+    for (; done < count; ++done) total = combine(total, term(static_cast<Total>(row[done]), line));
+    return total;
+  }
+
+  void add(const T* elements, const Tiling::Tile& tile, Total* totals) const {
+    vectorized_for<T>([=, fold = *this] {
+      if (!tile.lines_are_rows)
+        return fold.add_to_columns(elements, tile.rows, tile.columns, totals, tile.first_line, 1);
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        const Total total = fold.of_row(elements + (row * tile.columns), tile.columns, tile.first_line + row);
+        totals[row] = fold.combine(totals[row], total);
+      }
+    });
+  }
+};
+
+/// One call of `reduce`, whose elements are read as `T`.
+template <class T>
+class Reducer {
+ public:
+  Reducer(const View& input, const View& output, bool averages = false, bool takes_root = false)
+      : input_(input),
+        output_(output),
+        tiling_(input.shape, output.shape, input.dtype == dtype_of<T> ? 16 * tile_capacity : tile_capacity),
+        divisor_(averages ? input.elements() / output.elements() : 1),
+        takes_root_(takes_root) {}
+
+  template <class Total, class Term, class Combine>
+  void fold(Total neutral, Term term, Combine combine) const {
+    const Fold<T, Total, Term, Combine> rule{neutral, term, combine};
+    run<Total>(neutral, combine, [&](const T* elements, const Tiling::Tile& tile, Total* totals) {
+      rule.add(elements, tile, totals);
+    });
+  }
+
+  template <class Term>
+  void sum(Term term) const {
+    fold(TotalOf<T>{0}, term, added);
+  }
+
+ private:
+  template <class Total>
+  void run(Total neutral, FunctionRef<Total(Total, Total)> combine,
+           FunctionRef<void(const T*, const Tiling::Tile&, Total*)> add) const {
+    const int64_t groups = tiling_.groups();
+    const int64_t steps = tiling_.steps();
+    const int64_t pieces =
+        std::max<int64_t>(1, std::min(least_reduction_tasks / groups, steps / least_tiles_per_piece));
+    const int64_t width = tiling_.at(0, 0).lines();
+    std::vector<Total> of_pieces(pieces == 1 ? 0 : groups * pieces * width);
+    parallel_for(groups * pieces, input_.elements() / (groups * pieces), [&](int64_t begin, int64_t end) {
+      PerTile<T> room;
+      PerTile<Total> totals;
+      for (int64_t task = begin; task < end; ++task) {
+        const auto [group, piece] = std::div(task, pieces);
+        std::fill_n(totals.begin(), width, neutral);
+        Tiling::Tile tile;
+        for (int64_t step = steps * piece / pieces; step < steps * (piece + 1) / pieces; ++step) {
+          tile = tiling_.at(group, step);
+          add(read_tile(input_, tile.first, tile.elements(), room), tile, totals.data());
+        }
+        if (pieces == 1) {
+          store(totals.data(), tile);
+        } else {
+          std::copy_n(totals.begin(), width, &of_pieces[task * width]);
         }
       }
     });
-  });
-}
-
-// Joins neighbouring axes that are both reduced or both kept.
-void merge_alike_axes(Shape& input, Shape& output) {
-  for (int axis = input.rank() - 1; axis >= 0; --axis) {
-    if (input[axis] == 1) {
-      input.erase_at(axis);
-      output.erase_at(axis);
-    } else if (axis + 1 < input.rank() && (output[axis] == 1) == (output[axis + 1] == 1)) {
-      input = input.with(axis, input[axis] * input[axis + 1]).without(axis + 1);
-      output = output.with(axis, output[axis] * output[axis + 1]).without(axis + 1);
+    for (int64_t group = 0; group < groups && pieces > 1; ++group) {
+      Total* totals = &of_pieces[group * pieces * width];
+      for (int64_t piece = 1; piece < pieces; ++piece)
+        std::transform(totals, totals + width, totals + (piece * width), totals, combine);
+      store(totals, tiling_.at(group, 0));
     }
   }
-}
 
-template <class T, class Combine>
-void reduce_with(const View& input, const View& output, Combine combine, bool averages = false) {
-  Shape shape = input.shape;
-  Shape target = output.shape;
-  merge_alike_axes(shape, target);
-  const ReadAs<T> elements(input);
-  const T* current = elements.data();
-  std::optional<Scratch<T>> partial;
-  for (int axis = shape.rank() - 1; axis >= 0; --axis) {
-    while (shape[axis] != target[axis]) {
-      const AxisSplit split(shape, axis);
-      const int64_t piece = split.inner == 1 ? row_piece : column_piece;
-      shape[axis] = ceil_div(split.size, piece);
-      Scratch<T> next(shape.elements());
-      reduce_pieces(current, next.data(), split, piece, combine);
-      current = partial.emplace(std::move(next)).data();
+  template <class Total>
+  void store(Total* totals, const Tiling::Tile& tile) const {
+    const std::span lines(totals, tile.lines());
+    const View target = part_of(output_, tile.first_line, tile.lines());
+    if (divisor_ != 1) {
+      const auto divisor = static_cast<Total>(divisor_);
+      for (Total& total : lines) total /= divisor;
+    }
+    if constexpr (std::is_same_v<Total, WideInteger>) {
+      PerTile<int64_t> results;
+      std::ranges::transform(lines, results.begin(), [](Total total) { return narrowed(total); });
+      copy_results(view_of(results.data(), target.shape), target);
+    } else {
+      if (takes_root_) {
+        for (Total& total : lines) total = std::sqrt(total);
+      }
+      copy_results(view_of(totals, target.shape), target);
     }
   }
-  if (averages && partial) {
-    const int64_t count = input.elements() / output.elements();
-    for (T& total : *partial) total /= static_cast<T>(count);
-  }
-  copy(view_of(current, output.shape), output);
-}
+
+  const View& input_;
+  const View& output_;
+  Tiling tiling_;
+  int64_t divisor_;
+  bool takes_root_;
+};
 
 template <class T>
 void reduce_as(Reduction kind, const View& input, const View& output) {
+  using Limits = std::numeric_limits<T>;
+  const Reducer<T> reducer(input, output, kind == Reduction::mean, kind == Reduction::euclidean_norm);
+  const auto itself = [](auto x, int64_t /*line*/) { return x; };
   switch (kind) {
     case Reduction::sum:
-    case Reduction::mean:
-      return reduce_with<T>(input, output, [](T a, T b) { return a + b; }, kind == Reduction::mean);
-    case Reduction::product: return reduce_with<T>(input, output, [](T a, T b) { return a * b; });
+    case Reduction::mean: return reducer.sum(itself);
+    case Reduction::product: return reducer.fold(TotalOf<T>{1}, itself, multiplied);
     case Reduction::maximum:
-      return reduce_with<T>(input, output, [](T a, T b) { return math::maximum(a, b); });
+      return reducer.fold(Limits::has_infinity ? -Limits::infinity() : Limits::lowest(), itself, larger);
     case Reduction::minimum:
-      return reduce_with<T>(input, output, [](T a, T b) { return math::minimum(a, b); });
+      return reducer.fold(Limits::has_infinity ? Limits::infinity() : Limits::max(), itself, smaller);
+    case Reduction::sum_without_nan:
+      return reducer.sum([](auto x, int64_t /*line*/) { return is_nan(x) ? 0 : x; });
+    case Reduction::product_without_nan:
+      return reducer.fold(
+          TotalOf<T>{1}, [](auto x, int64_t /*line*/) { return is_nan(x) ? 1 : x; }, multiplied);
+    case Reduction::sum_of_magnitudes:
+      return reducer.sum([](auto x, int64_t /*line*/) { return x < 0 ? -x : x; });
+    case Reduction::sum_of_squares:
+    case Reduction::euclidean_norm:
+      return reducer.sum([](auto x, int64_t /*line*/) { return multiplied(x, x); });
   }
+}
+
+template <class T>
+void variance_as(const View& input, const double* means, const View& variance) {
+  Reducer<T>(input, variance, true).sum([means](double x, int64_t line) {
+    return (x - means[line]) * (x - means[line]);
+  });
 }
 
 double result_for_no_elements(Reduction kind) {
   switch (kind) {
-    case Reduction::sum: return 0;
-    case Reduction::product: return 1;
+    case Reduction::mean: return std::numeric_limits<double>::quiet_NaN();
+    case Reduction::product:
+    case Reduction::product_without_nan: return 1;
     case Reduction::maximum: return -std::numeric_limits<double>::infinity();
     case Reduction::minimum: return std::numeric_limits<double>::infinity();
-    default: return std::numeric_limits<double>::quiet_NaN();
+    default: return 0;
   }
 }
 
@@ -134,11 +228,19 @@ double result_for_no_elements(Reduction kind) {
 
 void reduce(Reduction kind, const View& input, const View& output) {
   if (input.elements() == 0) return fill(output, result_for_no_elements(kind));
-  switch (compute_dtype(output.dtype)) {
-    case DType::float32: return reduce_as<float>(kind, input, output);
-    case DType::float64: return reduce_as<double>(kind, input, output);
-    default: return reduce_as<int64_t>(kind, input, output);
-  }
+  if (compute_dtype(input.dtype) == DType::float32) return reduce_as<float>(kind, input, output);
+  const bool is_whole =
+      !is_floating(input.dtype) && !is_floating(output.dtype) && kind != Reduction::euclidean_norm;
+  is_whole ? reduce_as<int64_t>(kind, input, output) : reduce_as<double>(kind, input, output);
+}
+
+void reduce_to_moments(const View& input, const View& mean, const View& variance) {
+  const ScratchView precise(mean.shape, DType::float64);
+  reduce(Reduction::mean, input, precise);
+  copy(precise, mean);
+  if (input.elements() == 0) return copy(precise, variance);
+  (compute_dtype(input.dtype) == DType::float32 ? variance_as<float>
+                                                : variance_as<double>)(input, precise.as<double>(), variance);
 }
 
 }  // namespace mx

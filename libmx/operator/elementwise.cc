@@ -1,6 +1,9 @@
 #include "elementwise.h"
 
-#include "mx/kernels/convert.h"
+#include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
@@ -9,13 +12,13 @@ struct WithScalar {
   ElementLoops loops;
   ElementwiseGradient rule;
   bool scalar_is_first = false;
-  double scalar = 1;
+  Scalar scalar = 1;
   bool is_int = true;
 
   void fields(Fields& f) {
     f("scalar", scalar, "The other argument.");
     f("is_int", is_int,
-      "Treat the scalar as an integer if the array holds integers; otherwise those give float64.");
+      "An array of integers gives integers, rounded towards zero; otherwise it gives float64.");
   }
 
   void infer(Inference& io) const { io.same_shape(); }
@@ -26,23 +29,61 @@ struct WithScalar {
     if (given != DType::unknown) io.set_output_dtype(0, is_int ? DType::int64 : DType::float64);
   }
 
-  void run(const KernelCall& call) const {
-    const View& output = call.out[0];
-    const double value = is_floating(output.dtype) ? scalar : std::trunc(scalar);
-    std::array<View, 2> operands = {call.in[0], view_of(&value)};
+  bool is_comparison() const { return !rule; }
+
+  void apply(const View& data, const View& number, const View& output, DType precision) const {
+    map_elements(loops, scalar_is_first ? std::array{number, data} : std::array{data, number}, output,
+                 precision);
+  }
+
+  void run_on_floats(const View& data, const View& output) const {
     // A comparison must see the scalar as the array would hold it, or 0.1 would not equal 0.1.
-    uint16_t half = 0;
-    if (!rule && size_of(output.dtype) == sizeof(half)) {
-      operands[1] = {&half, {}, output.dtype};
-      fill(operands[1], scalar);
+    const DType precision = is_comparison() ? data.dtype : compute_dtype(data.dtype);
+    const double exact = scalar.real();
+    double room = 0;
+    double rounded = 0;
+    convert_elements(&exact, DType::float64, &room, precision, 1);
+    convert_elements(&room, precision, &rounded, DType::float64, 1);
+    const bool is_lost = std::isinf(rounded) != std::isinf(exact) || (rounded == 0) != (exact == 0);
+    apply(data, view_of(is_lost ? &exact : &rounded), output, is_lost ? DType::float64 : precision);
+  }
+
+  // With a scalar that is no value of the dtype, no result may wrap.
+  void run_checked(const View& data, const View& output) const {
+    const int64_t elements = data.elements();
+    parallel_each(ceil_div(elements, tile_capacity), tile_capacity, [&](int64_t tile) {
+      const int64_t first = tile * tile_capacity;
+      const int64_t count = std::min(tile_capacity, elements - first);
+      const View part = part_of(data, first, count);
+      if (data.dtype == DType::int64) checked_magnitude(part);
+      PerTile<double> room;
+      const View results = view_of(room.data(), part.shape);
+      apply(part, scalar.view(), results, DType::float64);
+      copy_results(results, part_of(output, first, count));
+    });
+  }
+
+  void run(const KernelCall& call) const {
+    const View& data = call.in[0];
+    const View& output = call.out[0];
+    if (is_floating(data.dtype)) return run_on_floats(data, output);
+    if (is_comparison()) {
+      if (scalar.integer()) return apply(data, scalar.view(), output, DType::int64);
+      // The largest int64 round up to 2^63 itself.
+      const double number = scalar.real() == 0x1p63 ? 0x1p64 : scalar.real();
+      return apply(data, view_of(&number), output, DType::float64);
     }
-    if (scalar_is_first) std::swap(operands[0], operands[1]);
-    map_elements(loops, operands, output, output.dtype);
+    const bool is_plain = is_floating(output.dtype) || (scalar.integer() && scalar.fits(output.dtype));
+    is_plain ? apply(data, scalar.view(), output, output.dtype) : run_checked(data, output);
   }
 
   Value gradient(const Grad& g) const {
+    const bool is_held = is_floating(g.y.dtype()) || (scalar.integer() && scalar.fits(g.y.dtype()));
+    const DType dtype = is_held ? g.y.dtype() : DType::float64;
     Grad both = g;
-    both.in = {cast(g.x, g.y.dtype()), scalar_like(g.y, scalar)};
+    both.y = cast(g.y, dtype);
+    both.dy = cast(g.dy, dtype);
+    both.in = {cast(g.x, dtype), filled_like(both.y, {}, scalar, "scalar")};
     if (scalar_is_first) std::swap(both.in[0], both.in[1]);
     both.x = both.in[0];
     return broadcast_to(rule(both)[scalar_is_first ? 1 : 0], g.x.shape());

@@ -4,6 +4,7 @@
 #include "mx/common/parse.h"
 #include "mx/common/shape_mode.h"
 #include "mx/operator/fields.h"
+#include "scalar.h"
 
 #define MX_DTYPE_WORDS \
   "'bfloat16', 'bool', 'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'"
@@ -14,6 +15,7 @@ namespace {
 void parse(std::string_view source, bool& target) { target = parse_bool(source); }
 void parse(std::string_view source, int64_t& target) { target = parse_integer(source); }
 void parse(std::string_view source, double& target) { target = parse_real(source); }
+void parse(std::string_view source, Scalar& target) { target = Scalar::parse(source); }
 void parse(std::string_view source, std::string& target) { target = source; }
 void parse(std::string_view source, Dims& target) { target = parse_dims(source); }
 
@@ -58,7 +60,7 @@ void parse(std::string_view source, std::vector<T>& target) {
 // Bindings that generate code expect quotes around the defaults of integers and words.
 template <class T>
 std::string print(const T& value) {
-  if constexpr (std::is_same_v<T, bool> || std::is_floating_point_v<T>) {
+  if constexpr (std::is_same_v<T, bool> || std::is_floating_point_v<T> || std::is_same_v<T, Scalar>) {
     return text(value);
   } else if constexpr (std::is_integral_v<T> || std::is_same_v<T, DType> || std::is_same_v<T, std::string>) {
     return text("'", value, "'");
@@ -114,6 +116,7 @@ MX_CODEC(int, "int")
 MX_CODEC(int64_t, "int")
 MX_CODEC(float, "float")
 MX_CODEC(double, "double")
+MX_CODEC(Scalar, "double")
 MX_CODEC(std::string, "string")
 MX_CODEC(DType, "{" MX_DTYPE_WORDS "}")
 MX_CODEC(Dims, "Shape(tuple)")
@@ -123,6 +126,7 @@ MX_CODEC(std::optional<int>, "int or None")
 MX_CODEC(std::optional<int64_t>, "int or None")
 MX_CODEC(std::optional<float>, "float or None")
 MX_CODEC(std::optional<double>, "double or None")
+MX_CODEC(std::optional<Scalar>, "double or None")
 MX_CODEC(std::optional<DType>, "{None, " MX_DTYPE_WORDS "}")
 MX_CODEC(std::optional<Dims>, "Shape or None")
 MX_CODEC(std::optional<Context>, "string")

@@ -1,8 +1,9 @@
 #include <cstring>
 
 #include "elementwise.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/math.h"
+#include "mx/kernels/tiling.h"
 #include "mx/operator/gather.h"
 
 /// \file
@@ -65,12 +66,10 @@ struct CountStored {
   void run(const KernelCall& call) const {
     const Shape& matrix = call.in[0].shape;
     const Shape kept = axis ? matrix.with(matrix.axis(*axis), 1) : Shape{1, 1};
-    const ReadAs<double> values(call.in[0]);
     fill(call.out[0], 0);
-    for (int64_t index = 0; index < matrix.elements(); ++index) {
-      if (values[index] != 0)
-        ++call.output<int64_t>(0)[(index / matrix[1] % kept[0] * kept[1]) + (index % kept[1])];
-    }
+    for_each_as<double>(call.in[0], [&](int64_t index, double value) {
+      if (value != 0) ++call.output<int64_t>(0)[(index / matrix[1] % kept[0] * kept[1]) + (index % kept[1])];
+    });
   }
 };
 
@@ -87,6 +86,7 @@ struct EdgeId {
   }
   void run(const KernelCall& call) const {
     const View& matrix = call.in[0];
+    for (const View& indices : call.in.subspan(1)) require_no_nan(indices);
     const ReadAs<int64_t> rows(call.in[1]);
     const ReadAs<int64_t> columns(call.in[2]);
     const size_t bytes = size_of(matrix.dtype);

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
 import numpy as np
 
 from ._abi import Owner
-from ._registry import Namespace
+from ._registry import Namespace, exact_number
 
 if TYPE_CHECKING:
     from ._stubs.methods import Methods as _Base
@@ -103,7 +103,7 @@ class Operand(_Base):
             return getattr(cls._operators, name)(lhs, rhs, **keywords)
         for operand, scalar, name in ((lhs, rhs, names.with_scalar), (rhs, lhs, names.with_scalar_first)):
             if isinstance(operand, cls) and isinstance(scalar, (numbers.Real, np.bool_)):
-                return getattr(cls._operators, name)(operand, scalar=float(scalar), **keywords)
+                return getattr(cls._operators, name)(operand, scalar=exact_number(scalar), **keywords)
         return NotImplemented
 
     def _operand_from(self, values: np.ndarray[Any, Any]) -> Operand:

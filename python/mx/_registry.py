@@ -127,6 +127,12 @@ def operator_names() -> frozenset[str]:
 _PLAIN_NUMBERS = frozenset({int, float, bool})
 
 
+def exact_number(value: Any) -> float:
+    """A float, as MXNet writes scalars, unless that would round an integer."""
+    number = float(value)
+    return int(value) if abs(number) >= 2**53 and isinstance(value, (int, np.integer)) else number
+
+
 def attribute_text(value: object) -> str:
     """A value as the library reads it. NumPy 2 prints scalars in tuples as np.int64(3), so `str` won't do."""
     if type(value) in _PLAIN_NUMBERS or (

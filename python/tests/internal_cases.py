@@ -35,6 +35,7 @@ WRITTEN = [
     Case("_backward_stored", [(2, 3)]),
     Case("_internal_add_rows", [(2, 3), integers((2,), 0, 5)], ROWS),
     Case("_internal_batch_norm", [(2, 4, 3), *[(3,)] * 4], is_training=True),
+    Case("_internal_cast_result", [(2, 3)], {"dtype": "int8"}),
     Case("_internal_convolve", [(1, 4, 4, 2), (4, 1, 2, 2), (4,)], CONVOLUTION),
     Case("_internal_convolve_to_data", [(1, 3, 3, 4), (4, 1, 2, 2), (2,)], CONVOLUTION),
     Case("_internal_decode_image", [given(PNG, dtype="uint8")], {"shape": (4, 5, 3)}),

@@ -76,6 +76,8 @@ def with_scalars(mx, names, dtype):
         for name in names
         for scalar in (2, 2.5, 3)
         for is_int in (False, True)
+        # MXNet would cut the fraction off the scalar, and not off the result.
+        if not (is_int and scalar == 2.5 and "float" not in dtype)
     }
 
 

@@ -95,6 +95,29 @@ def test_signature_matches_mxnet(name, theirs):
         assert ours["arguments"][argument].endswith("required") <= (", optional" not in type_info), argument
 
 
+def attributes_read_by(mx, names):
+    """Those that each operator's parser knows, which it lists on meeting another. Signatures lack some."""
+    import ctypes
+    import re
+
+    library, found = mx.base._LIB, {}
+    for name in names:
+        handle, symbol, stray = ctypes.c_void_p(), ctypes.c_void_p(), (ctypes.c_char_p * 1)(b"stray")
+        library.NNGetOpHandle(name.encode(), ctypes.byref(handle))
+        if library.MXSymbolCreateAtomicSymbol(handle, 1, stray, stray, ctypes.byref(symbol)):
+            found[name] = re.findall(r"^(\w+) : ", library.MXGetLastError().decode(), re.MULTILINE)
+    return found
+
+
+def test_no_attribute_that_mxnet_reads_is_swallowed_or_refused(mxnet):
+    known = mxnet(attributes_read_by, [name for name in PUBLIC if "Custom" not in name])
+    assert "lower" in known["_linalg_potrf"]
+    for name, attributes in known.items():
+        for attribute in set(attributes) - set(OURS[name]["arguments"]):
+            with pytest.raises(mx.MXNetError, match="there is no attribute 'stray'"):
+                mx._registry.PreparedOperator(name, 1, (attribute, "1"), ("stray", "1"))
+
+
 def test_every_operator_has_a_case():
     assert set(PUBLIC) - {case.op for case in collect("CASES")} == set(TESTED_ELSEWHERE)
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "mx/common/error.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/ndarray/invoke.h"
 #include "sparse/entries.h"
 
@@ -92,6 +93,7 @@ NDArray SparseParts::* member_for(const NDArray& array, int64_t part) {
 void set_part(const NDArray& array, int64_t part, const NDArray& source) {
   const auto member = member_for(array, part);
   const auto write = [&] {
+    if (part != values_part) require_no_nan(source.view());
     SparseParts parts = array.sparse().given();
     parts.*member = converted(source, part == values_part ? array.dtype() : DType::int64);
     array.sparse().give(std::move(parts));
@@ -144,7 +146,9 @@ NDArray checked_sparse_array(const TensorType& type, SparseParts parts) {
   for (NDArray* part : {&parts.values, &parts.indices, &parts.row_starts}) {
     if (part->is_none()) continue;
     part->wait_to_read();
-    if (part != &parts.values && part->dtype() != DType::int64) *part = converted(*part, DType::int64);
+    if (part == &parts.values || part->dtype() == DType::int64) continue;
+    require_no_nan(part->view());
+    *part = converted(*part, DType::int64);
   }
   naming(type, [&] {
     check_sizes(type, parts);

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 
 namespace mx::sparse {
@@ -91,7 +92,9 @@ NDArray integer_array(IntegerSpan integers) {
 
 Integers to_integers(const NDArray& array) {
   Integers integers(array.shape().elements());
-  copy(as_dense(array).view(), view_of(integers.data(), array.shape()));
+  const NDArray dense = as_dense(array);
+  require_no_nan(dense.view());
+  copy(dense.view(), view_of(integers.data(), array.shape()));
   return integers;
 }
 
@@ -99,24 +102,6 @@ Integers counting(int64_t count) {
   Integers integers(count);
   std::iota(integers.begin(), integers.end(), 0);
   return integers;
-}
-
-// A radix sort, since this is most of the work in a gradient with narrow rows.
-Integers sorting_order(IntegerSpan keys) {
-  constexpr int digit_bits = 11;
-  constexpr int64_t digits = 1 << digit_bits;
-  Integers order = counting(std::ssize(keys));
-  Integers next(keys.size());
-  const int64_t largest = keys.empty() ? 0 : std::ranges::max(keys);
-  for (int shift = 0; shift < 63 && (largest >> shift) != 0; shift += digit_bits) {
-    const auto digit_of = [shift](int64_t key) { return (key >> shift) & (digits - 1); };
-    std::array<int64_t, digits> starts{};
-    for (const int64_t key : keys) ++starts[digit_of(key)];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), int64_t{0});
-    for (const int64_t slot : order) next[starts[digit_of(keys[slot])]++] = slot;
-    order.swap(next);
-  }
-  return order;
 }
 
 NDArray zero_filled(const Shape& shape, DType dtype) {

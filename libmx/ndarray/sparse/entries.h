@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "mx/kernels/sorting_order.h"
 #include "mx/ndarray/sparse.h"
 
 /// \file
@@ -20,12 +21,10 @@ inline constexpr int64_t absent = -1;
 /// The elements of an int64 array, and the other way round.
 IntegerSpan integers_in(const NDArray& array);
 NDArray integer_array(IntegerSpan integers);
-/// The elements of an array of any dtype.
+/// The elements of an array of any dtype. NaN is an error.
 Integers to_integers(const NDArray& array);
 /// 0, 1, ... count - 1.
 Integers counting(int64_t count);
-/// The slots of `keys`, which are not negative, in the order of their values. Equal keys keep their order.
-Integers sorting_order(IntegerSpan keys);
 
 NDArray zero_filled(const Shape& shape, DType dtype);
 /// A copy of a dense array.

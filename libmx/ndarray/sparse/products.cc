@@ -1,4 +1,6 @@
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/kernels/vectorize.h"
@@ -62,25 +64,22 @@ void add_up_as(const RowSums& sums, const View& factor, bool is_transposed, cons
 
   const auto by_element = [=](int64_t row) {
     for (int64_t column = 0; column < width; ++column) {
-      T sum = 0;
+      double sum = 0;
       for (int64_t entry = starts[row]; entry < starts[row + 1]; ++entry) {
         if (sources[entry] == absent) continue;
         sum += (weights == nullptr ? 1 : weights[entry]) *
                values[(sources[entry] * row_stride) + (column * column_stride)];
       }
-      output[(row * width) + column] = sum;
+      output[(row * width) + column] = static_cast<T>(sum);
     }
   };
   const auto by_row = [=](int64_t row) {
-    T* sum = output + (row * width);
-    std::fill_n(sum, width, 0);
-    for (int64_t entry = starts[row]; entry < starts[row + 1]; ++entry) {
-      if (sources[entry] == absent) continue;
-      const T weight = weights == nullptr ? 1 : weights[entry];
-      const T* term = values + (sources[entry] * width);
-#pragma omp simd
-      for (int64_t column = 0; column < width; ++column) sum[column] += weight * term[column];
-    }
+    add_rows(output + (row * width), width, starts[row + 1] - starts[row], [=](const auto& add) {
+      for (int64_t entry = starts[row]; entry < starts[row + 1]; ++entry) {
+        if (sources[entry] != absent)
+          add(values + (sources[entry] * width), weights == nullptr ? 1 : weights[entry]);
+      }
+    });
   };
   const int64_t cost = (width + 4) * (1 + (starts[rows] / std::max<int64_t>(rows, 1)));
   parallel_for(rows, cost, [&](int64_t begin, int64_t end) {
@@ -108,10 +107,20 @@ NDArray add_up(RowSums sums, NDArray factor, bool is_transposed) {
     matrix = take_pieces(matrix, sums.sources, {terms, width});
     sums.sources = counting(terms);
   }
+  if (!is_floating(dtype)) {
+    const double largest_weight = sums.weights.is_none() ? 1 : checked_magnitude(sums.weights.view());
+    int64_t terms = 0;
+    for (size_t row = 1; row < sums.starts.size(); ++row)
+      terms = std::max(terms, sums.starts[row] - sums.starts[row - 1]);
+    require_exact_sum(terms, largest_weight * checked_magnitude(matrix.view()));
+  }
   const NDArray result({{std::ssize(sums.starts) - 1, width}, compute});
   (compute == DType::float32 ? add_up_as<float> : add_up_as<double>)(sums, matrix.view(), is_transposed,
                                                                      result.view());
-  return dtype == compute ? result : converted(result, dtype);
+  if (dtype == compute) return result;
+  NDArray narrow({result.shape(), dtype});
+  copy_results(result.view(), narrow.view());
+  return narrow;
 }
 
 NDArray transposed(const NDArray& matrix) {
@@ -188,7 +197,7 @@ Choice embedding_rule(const Query& q) {
   return Kernel{StorageType::dense, look_up_rows};
 }
 
-void add_rows(const SparseCall& call) {
+void add_to_rows(const SparseCall& call) {
   const Shape& table = call.out.shape();
   const int64_t count = call.in[1].shape().elements();
   const RowSums sums = transposed({counting(count + 1), clipped_rows(call.in[1], table[0]), {}, {}});
@@ -199,7 +208,7 @@ Choice add_rows_rule(const Query& q) {
   const Shape& table = q.out.shape;
   if (table.rank() != 2 || table[0] == 0 || q.in[0].shape.elements() != q.in[1].shape.elements() * table[1])
     return std::nullopt;
-  return Kernel{StorageType::row_sparse, add_rows};
+  return Kernel{StorageType::row_sparse, add_to_rows};
 }
 
 }  // namespace

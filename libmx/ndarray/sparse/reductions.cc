@@ -1,7 +1,8 @@
 #include <cmath>
 
 #include "mx/common/parse.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
 #include "sparse/kernel.h"
 
 namespace mx::sparse {
@@ -29,34 +30,40 @@ Integers places_in(const Shape& kept, const Shape& shape) {
   return places;
 }
 
-// Sums of `term` over the stored values, in an array of shape `kept`.
+// Sums of `term` over the stored values, for each element of `kept`.
 template <class T>
-NDArray sum_stored(const NDArray& array, const Shape& kept, T (*term)(T)) {
-  NDArray result = zero_filled(kept, dtype_of<T>);
-  const NDArray stored = values_of(array);
-  if (stored.shape().elements() == 0) return result;
-  T* sums = result.view().as<T>();
-  const ReadAs<T> values(stored.view());
-  const T* value = values.data();
-  const Shape& shape = array.shape();
+std::vector<TotalOf<T>> sum_stored(const NDArray& array, const Shape& kept, TotalOf<T> (*term)(T)) {
+  std::vector<TotalOf<T>> sums(kept.elements());
+  const SparseParts parts = array.sparse().parts();
+  if (parts.values.shape().elements() == 0) return sums;
+  const IntegerSpan indices = integers_in(parts.indices);
   const int64_t width = kept.product(1, kept.rank());
+  int64_t row = 0;
   if (array.storage() == StorageType::csr) {
-    for (const int64_t position : positions_of(array))
-      sums[(position / shape[1] % kept[0] * width) + (position % shape[1] % width)] += term(*value++);
-  } else if (array.storage() == StorageType::row_sparse) {
-    const Integers places = places_in(kept.without(0), shape.without(0));
-    for (const int64_t row : positions_of(array)) {
-      T* row_sums = sums + (row % kept[0] * width);
-      for (const int64_t place : places) row_sums[place] += term(*value++);
-    }
+    const IntegerSpan starts = integers_in(parts.row_starts);
+    for_each_as<T>(parts.values.view(), [&](int64_t slot, T value) {
+      while (slot >= starts[row + 1]) ++row;
+      sums[(kept[0] == 1 ? 0 : row * width) + (width == 1 ? 0 : indices[slot])] += term(value);
+    });
+    return sums;
   }
-  return result;
+  const Integers places = places_in(kept.without(0), array.shape().without(0));
+  size_t column = 0;
+  for_each_as<T>(parts.values.view(), [&](int64_t /*index*/, T value) {
+    sums[(kept[0] == 1 ? 0 : indices[row] * width) + places[column]] += term(value);
+    if (++column < places.size()) return;
+    column = 0;
+    ++row;
+  });
+  return sums;
 }
 
 template <class T>
-void finish(const NDArray& sums, const NDArray& out, FunctionRef<T(T)> last_step) {
-  for (T& sum : std::span(sums.view().as<T>(), sums.shape().elements())) sum = last_step(sum);
-  store(sums, out);
+void finish(const std::vector<TotalOf<T>>& sums, const NDArray& out,
+            FunctionRef<TotalOf<T>(TotalOf<T>)> last_step) {
+  const Scratch<T> results(std::ssize(sums));
+  std::ranges::transform(sums, results.begin(), [&](TotalOf<T> sum) { return narrowed(last_step(sum)); });
+  copy_results(results.view(out.shape()), out.view());
 }
 
 enum class Kind : uint8_t { sum, mean, square_sum };
@@ -65,9 +72,10 @@ template <Kind kind, class T>
 void reduce_as(const SparseCall& call) {
   const Shape kept = kept_shape(call.op, call.in[0].type());
   const int64_t count = call.in[0].shape().elements() / kept.elements();
-  const NDArray sums =
-      sum_stored<T>(call.in[0], kept, [](T x) { return kind == Kind::square_sum ? x * x : x; });
-  finish<T>(sums, call.out, [&](T sum) { return kind == Kind::mean ? sum / static_cast<T>(count) : sum; });
+  using Total = TotalOf<T>;
+  const auto term = [](T x) -> Total { return kind == Kind::square_sum ? narrowed(Total{x} * x) : x; };
+  finish<T>(sum_stored<T>(call.in[0], kept, term), call.out,
+            [&](Total sum) { return kind == Kind::mean ? sum / static_cast<Total>(count) : sum; });
 }
 
 void square_sum_of_rows(const SparseCall& call) {
@@ -89,7 +97,7 @@ Choice reduction_rule(const Query& q) {
 void norm(const SparseCall& call) {
   const bool is_euclidean = parse_integer(setting(call.op, "ord", "2")) == 2;
   const auto term = is_euclidean ? +[](double x) { return x * x; } : +[](double x) { return std::abs(x); };
-  finish<double>(sum_stored(call.in[0], kept_shape(call.op, call.in[0].type()), term), call.out,
+  finish<double>(sum_stored<double>(call.in[0], kept_shape(call.op, call.in[0].type()), term), call.out,
                  [&](double sum) { return is_euclidean ? std::sqrt(sum) : sum; });
 }
 
@@ -99,7 +107,8 @@ void count_stored(const SparseCall& call) {
   const std::string_view axis = setting(call.op, "axis", "None");
   Shape kept = {1, 1};
   if (!is_none(axis)) kept = call.in[0].shape().with(kept.axis(parse_integer(axis)), 1);
-  store(sum_stored<int64_t>(call.in[0], kept, [](int64_t /*value*/) { return int64_t{1}; }), call.out);
+  finish<int64_t>(sum_stored<int64_t>(call.in[0], kept, [](int64_t /*value*/) { return WideInteger{1}; }),
+                  call.out, std::identity());
 }
 
 Choice count_rule(const Query& q) {

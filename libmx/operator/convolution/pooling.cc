@@ -1,3 +1,5 @@
+#include "checked_casts.h"
+#include "floating.h"
 #include "window_settings.h"
 
 namespace mx {
@@ -68,6 +70,8 @@ struct Pooling : WindowSettings {
 
   Value expand(const Call& c) const {
     const Shape image = layout.spatial(c.in[0].shape());
+    if (global_pool && image.elements() > 0 && pool_type != Kind::max)
+      return pool_whole(c.in[0], c.out_types[0].shape);
     const WindowSettings window =
         global_pool ? WindowSettings{image} : static_cast<const WindowSettings&>(*this);
     return layout.leave(pool(layout.enter(c.in[0]), window.exact(c.in[0].shape()[0], image, pooled(image))));
@@ -80,14 +84,27 @@ struct Pooling : WindowSettings {
           "_internal_sum_pool", {x},
           with(window, {{"divisor", count_include_pad.value_or(true) ? "padded_window" : "inside_window"}}));
     }
-    if (pool_type == Kind::sum || p_value == 1) return call("_internal_sum_pool", {x}, window);
-    const Value sums =
-        call("_internal_sum_pool", {call("_power_scalar", {x}, {{"scalar", *p_value}})}, window);
+    return sum_or_norm(x, [&](const Value& terms) { return call("_internal_sum_pool", {terms}, window); });
+  }
+
+  // Reductions need neither another layout nor another dtype.
+  Value pool_whole(const Value& x, const Shape& result) const {
+    Dims axes;
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (x.shape()[axis] != result[axis]) axes.push_back(axis);
+    }
+    if (pool_type == Kind::avg) return mean_over(x, axes);
+    return sum_or_norm(x, [&](const Value& terms) { return sum_over(terms, axes); });
+  }
+
+  Value sum_or_norm(const Value& x, FunctionRef<Value(const Value&)> add_up) const {
+    if (pool_type == Kind::sum || p_value == 1) return add_up(x);
+    const Value sums = add_up(call("_power_scalar", {as_floating(x)}, {{"scalar", *p_value}}));
     // The root has no derivative at zero, which windows of zeros would otherwise turn into NaN.
     const Value safe = select(sums, sums, scalar_like(sums, 1));
     const Value root =
         *p_value == 3 ? call("cbrt", {safe}) : call("_power_scalar", {safe}, {{"scalar", 1.0 / *p_value}});
-    return masked(root, sums);
+    return cast_result(masked(root, sums), x.dtype());
   }
 };
 

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/convolution.h"
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
@@ -36,6 +37,14 @@ struct Pool : ExactWindow {
     });
   }
 
+  /// An adjoint adds one term to a pixel for each window that holds it. Very many call for float64.
+  Value for_adjoint(const Value& operand) const {
+    double windows = 1;
+    for (const WindowAxis& axis : window.axes)
+      windows *= std::min(axis.output, ceil_div(axis.kernel, axis.stride));
+    return windows > 4 * most_float_terms ? cast(operand, DType::float64) : operand;
+  }
+
   /// Input `input` is a batch of images or of pooled ones. Returns its channels.
   int64_t expect_images(Inference& io, int input, bool is_pooled) const {
     io.expect_input(input, is_pooled ? output_shape(unknown_size) : input_shape(unknown_size));
@@ -53,8 +62,7 @@ struct SumPool : Pool {
   }
 
   // What sticks out beyond the padding, as with the convention "full", never counts.
-  template <class T>
-  T weight_of(int64_t pixel) const {
+  int64_t divisor_of(int64_t pixel) const {
     if (divisor == Divisor::one) return 1;
     const std::array<int64_t, 4> place = window.locate(pixel);
     int64_t count = 1;
@@ -65,7 +73,7 @@ struct SumPool : Pool {
       count *=
           std::max<int64_t>(0, std::min(first + axis.kernel, axis.input + margin) - std::max(first, -margin));
     }
-    return count == 0 ? 0 : 1 / static_cast<T>(count);
+    return std::max<int64_t>(count, 1);
   }
 };
 
@@ -77,14 +85,15 @@ struct SumWindows : SumPool {
     for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
                                         int64_t pixel, int64_t channels) {
       T* sum = pooled + (pixel * channels);
-      std::fill_n(sum, channels, T{0});
-      window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t source) {
-#pragma omp simd
-        for (int64_t channel = 0; channel < channels; ++channel)
-          sum[channel] += images[(source * channels) + channel];
+      add_rows(sum, channels, window.taps(), [&](const auto& add) {
+        window.for_each_tap(pixel,
+                            [&](int64_t /*tap*/, int64_t source) { add(images + (source * channels), 1); });
       });
-      const T weight = weight_of<T>(pixel);
-      for (int64_t channel = 0; channel < channels; ++channel) sum[channel] *= weight;
+      // Integers come as doubles, and would be cut to one less after a product with a rounded weight.
+      const auto count = static_cast<T>(divisor_of(pixel));
+      const T weight = 1 / count;
+      for (int64_t channel = 0; channel < channels; ++channel)
+        sum[channel] = std::is_same_v<T, float> ? sum[channel] * weight : sum[channel] / count;
     });
   }
 
@@ -93,7 +102,9 @@ struct SumWindows : SumPool {
     return divisor == Divisor::padded_window && window.axes[1].pad > 0 ? std::nullopt : std::optional(window);
   }
 
-  Value gradient(const Grad& g) const { return call("_backward_sum_pool", {g.dy}, g.attributes); }
+  Value gradient(const Grad& g) const {
+    return call("_backward_sum_pool", {for_adjoint(g.dy)}, g.attributes);
+  }
 };
 
 struct SpreadOverWindows : SumPool {
@@ -103,7 +114,7 @@ struct SpreadOverWindows : SumPool {
   void compute(const KernelCall& call) const {
     for_each_output_into<T>(call.out[0], [this, pooled = call.input<T>(0), images = call.output<T>(0)](
                                              int64_t pixel, int64_t channels) {
-      const T weight = weight_of<T>(pixel);
+      const T weight = 1 / static_cast<T>(divisor_of(pixel));
       window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t target) {
 #pragma omp simd
         for (int64_t channel = 0; channel < channels; ++channel)
@@ -141,7 +152,9 @@ struct MaxOfWindows : Pool {
 
   std::optional<SlidingWindow> window_for_bands() const { return window; }
 
-  Value gradient(const Grad& g) const { return call("_backward_max_pool", {g.dy, g.x, g.y}, g.attributes); }
+  Value gradient(const Grad& g) const {
+    return call("_backward_max_pool", {for_adjoint(g.dy), for_adjoint(g.x), for_adjoint(g.y)}, g.attributes);
+  }
 };
 
 /// Moves values between each window and the place of its first maximum, in one direction or the other.

@@ -1,5 +1,6 @@
 #include "box.h"
 
+#include "checked_casts.h"
 #include "mx/common/parallel.h"
 #include "mx/operator/gather.h"
 
@@ -88,7 +89,7 @@ struct BoxEncode {
     const Value& refs = c.in[3];
     const int64_t batch = refs.shape()[0];
     const int64_t count = refs.shape()[1];
-    const Value matches = call("clip", {cast(c.in[1], DType::int64)}, {{"a_min", 0}, {"a_max", count - 1}});
+    const Value matches = call("clip", {as_indices(c.in[1])}, {{"a_min", 0}, {"a_max", count - 1}});
     const Value first_rows = reshape(iota(c.graph, batch) * count, {batch, 1});
     const Value matched = call("take", {reshape(refs, {batch * count, 4}), first_rows + matches});
     const Value is_matched = reshape(c.in[0] > 0.5, join(c.in[0].shape(), {1}));

@@ -1,6 +1,7 @@
 #include "regions.h"
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/kernels/vectorize.h"
@@ -66,10 +67,10 @@ void pool(const Layout& layout, const T* features, T* pooled, ListBins list_bins
       const int64_t image = layout.list(region, list_bins, bins);
       vectorized_for<T>([&] {
         for (int64_t bin = 0; bin < std::ssize(bins.ends); ++bin) {
-          for (const auto& [pixel, weight] : bins[bin]) {
-            const T* source = &by_pixel[((image * layout.pixels) + pixel) * channels];
-            add_scaled<T>(&sums[bin * channels], source, weight, channels);
-          }
+          add_rows(&sums[bin * channels], channels, std::ssize(bins[bin]), [&](const auto& add) {
+            for (const auto& [pixel, weight] : bins[bin])
+              add(&by_pixel[((image * layout.pixels) + pixel) * channels], weight);
+          });
         }
       });
       swap_last_axes(sums.data(), {1, layout.bins, channels}, pooled + (region * sums.size()));
@@ -132,7 +133,10 @@ void pool_regions(const View& features, const View& rois, const View& pooled, Li
 void spread_regions(const View& pooled, const View& rois, const View& features, ListBins list_bins) {
   if (features.elements() == 0 || pooled.elements() == 0) return fill(features, 0);
   const Layout layout(features, rois, pooled);
-  if (features.dtype == DType::float64) return run_as(spread<double>, layout, pooled, features, list_bins);
+  // Each bin may add to the same pixel.
+  constexpr int64_t most_float_bins = 1 << 16;
+  if (features.dtype == DType::float64 || layout.regions * layout.bins > most_float_bins * layout.batch)
+    return run_as(spread<double>, layout, pooled, features, list_bins);
   run_as(spread<float>, layout, pooled, features, list_bins);
 }
 

@@ -1,4 +1,5 @@
 #include "box.h"
+#include "checked_casts.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "regions.h"
@@ -270,7 +271,8 @@ struct DeformableSensitivePooling : SensitiveSettings {
                                {classes, output_dim / classes, data[0] * group_rows, data[3]});
     const Value stretches = stretch_of_bins(c.graph, groups());
     const Value group = (along_axis(stretches, 2, rank) * groups()) + along_axis(stretches, 3, rank);
-    const Value first_row = (call("floor", {roi_column(c, 0)}) * group_rows) + (group * data[2]);
+    const Value image = cast(as_indices(call("floor", {roi_column(c, 0)})), DType::float64);
+    const Value first_row = (image * group_rows) + (group * data[2]);
     const Value samples = sample_points(tall, first_row + clamped(y, data[2]), clamped(x, data[3]));
 
     const Value is_used = is_near(y, data[2]) * is_near(x, data[3]);

@@ -1,5 +1,6 @@
 #include "box.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 
 namespace mx {
@@ -131,6 +132,9 @@ struct BipartiteMatching {
     require(data.rank() >= 2, "data has shape ", data, ", but must have at least 2 axes: (..., row, column)");
     io.set_output(0, data.without(data.rank() - 1));
     io.set_output(1, data.without(data.rank() - 2));
+    const int64_t side = std::max(data.back(), data[data.rank() - 2]);
+    require(side - 1 <= largest_exact_integer(io.dtype(0)), "dtype ", io.dtype(0),
+            " cannot hold every index below ", side, "; convert the data to a wider dtype first");
   }
 
   template <class T>

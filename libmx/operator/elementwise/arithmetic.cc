@@ -1,5 +1,4 @@
-#include <numeric>
-
+#include "checked_casts.h"
 #include "elementwise.h"
 #include "floating.h"
 
@@ -12,9 +11,13 @@ struct AddAll {
   void fields(Fields& f) { f("num_args", num_args, "Number of inputs.").required().at_least(1).unlisted(); }
   void ports(Ports& p) const { p.variadic("args", num_args, "Arrays of one shape."); }
   void infer(Inference& io) const { io.same_shape(); }
-  Value expand(const Call& c) const {
-    const auto add = [](const Value& a, const Value& b) { return call("elemwise_add", {a, b}); };
-    return std::accumulate(c.in.begin() + 1, c.in.end(), c.in[0], add);
+  Value expand(const Call& c) const { return by_halves(c.in); }
+
+  // Added one by one, small terms would vanish beside the sum so far.
+  static Value by_halves(std::span<const Value> terms) {
+    if (terms.size() == 1) return terms[0];
+    const size_t half = (terms.size() + 1) / 2;
+    return call("elemwise_add", {by_halves(terms.first(half)), by_halves(terms.subspan(half))});
   }
 };
 
@@ -31,7 +34,7 @@ struct Quadratic {
   void infer(Inference& io) const { io.same_shape(); }
   Value expand(const Call& use) const {
     const Value x = as_floating(use.in[0]);
-    return cast((((x * a) + b) * x) + c, use.in[0].dtype());
+    return cast_result((((x * a) + b) * x) + c, use.in[0].dtype());
   }
 };
 

@@ -1,27 +1,35 @@
 #include "elementwise.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
 
 struct Clip {
-  double low = 0;
-  double high = 0;
+  Scalar low;
+  Scalar high;
 
   void fields(Fields& f) {
     f("a_min", low, "The lowest value of the result.").described_as("float").required();
     f("a_max", high, "The highest value of the result.").described_as("float").required();
   }
   void infer(Inference& io) const { io.same_shape(); }
+  void infer_dtypes(Inference& io) const {
+    io.dtypes_by_ports();
+    // A bound beyond the dtype's range does nothing, unless all results would have to be that bound.
+    if (low.real() > 0) low.require_fit(io.dtype(0), "a_min");
+    if (high.real() < 0) high.require_fit(io.dtype(0), "a_max");
+  }
   void run(const KernelCall& call) const {
     const auto function = [](auto x, auto least, auto most) {
       return x > most ? most : (x < least ? least : x);
     };
-    run_elementwise(element_loops<3>(function), call, {low, high});
+    map_elements(element_loops<3>(function), std::array{call.in[0], low.view(), high.view()}, call.out[0],
+                 call.out[0].dtype);
   }
   Value gradient(const Grad& g) const { return call("_backward_clip", {g.dy, g.x, g.y}); }
   Activation activation() const {
-    if (!(low <= high)) return {};
-    return {Activation::Kind::clip, static_cast<float>(low), static_cast<float>(high)};
+    if (!(low.real() <= high.real())) return {};
+    return {Activation::Kind::clip, static_cast<float>(low.real()), static_cast<float>(high.real())};
   }
 };
 

@@ -1,6 +1,7 @@
 #include <numeric>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
@@ -17,6 +18,7 @@ class Offsets : public ScratchView {
  public:
   Offsets(const View& coordinates, const Shape& sizes)
       : ScratchView(coordinates.shape.without(0), DType::int64) {
+    require_no_nan(coordinates);
     const ReadAs<int64_t> given(coordinates);
     const int64_t points = elements();
     parallel_each(points, sizes.rank(), [&](int64_t point) {
@@ -26,7 +28,7 @@ class Offsets : public ScratchView {
         const int64_t size = sizes[axis];
         require(size == unknown_size ? index >= 0 : index >= -size && index < size, "index ", index,
                 " is out of range for axis ", axis, " of shape ", sizes);
-        offset = (offset * size) + (index < 0 ? index + size : index);
+        offset = narrowed((WideInteger{offset} * size) + (index < 0 ? index + size : index));
       }
       as<int64_t>()[point] = offset;
     });
@@ -135,7 +137,7 @@ struct Ravel : Raveling {
             ", but its first axis must list one coordinate for each axis of ", shape);
     io.set_output(0, data.rank() == 1 ? Shape{1} : data.without(0));
   }
-  void run(const KernelCall& call) const { copy(Offsets(call.in[0], shape), call.out[0]); }
+  void run(const KernelCall& call) const { copy_positions(Offsets(call.in[0], shape), call.out[0]); }
 };
 
 struct Unravel : Raveling {
@@ -145,6 +147,7 @@ struct Unravel : Raveling {
   }
 
   void run(const KernelCall& call) const {
+    require_no_nan(call.in[0]);
     const ReadAs<int64_t> offsets(call.in[0]);
     const int64_t points = call.in[0].elements();
     const Scratch<int64_t> coordinates(call.out[0].elements());
@@ -160,7 +163,7 @@ struct Unravel : Raveling {
       }
       coordinates[point] = rest;
     });
-    copy(coordinates.view(call.out[0].shape), call.out[0]);
+    copy_positions(coordinates.view(call.out[0].shape), call.out[0]);
   }
 };
 

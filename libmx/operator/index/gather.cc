@@ -3,7 +3,10 @@
 #include <cstring>
 
 #include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/add_rows.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/sorting_order.h"
+#include "mx/kernels/tiling.h"
 #include "mx/operator/declare.h"
 
 namespace mx {
@@ -22,6 +25,7 @@ class Positions {
         run(lanes == 1 ? gather.whole[2] : 1),
         outer_stride_(gather.layout[0] == 1 ? 0 : count * lanes),
         entries_(indices.elements()) {
+    require_no_nan(indices);
     copy(indices, entries_.view(indices.shape));
     for (int64_t& index : entries_) {
       if (index >= 0 && index < size) continue;
@@ -65,6 +69,13 @@ class Positions {
                  [&](int64_t first, int64_t last) { body(rows * first / pieces, rows * last / pieces); });
   }
 
+  /// The run that each index chooses. Indices that all blocks share count within one block.
+  std::span<const int64_t> to_runs() {
+    if (outer_stride_ != 0 || lanes > 1)
+      for_chosen_rows(0, outer * count, [&](int64_t whole, int64_t chosen) { entries_[chosen] = whole; });
+    return {entries_.begin(), entries_.end()};
+  }
+
   int64_t outer;
   int64_t size;
   int64_t count;
@@ -85,18 +96,59 @@ void copy_run(const View& source, int64_t from, const View& target, int64_t to, 
   }
 }
 
+// Sets `sum` to the sum of some of the runs in `values`, which are as long as it is.
 template <class T>
-void scatter_add(const Positions& positions, const View& values, T* sums) {
-  const ReadAs<T> terms(values);
-  const int64_t run = positions.run;
-  positions.share_whole_rows([&](int64_t begin, int64_t end) {
-    std::fill(sums + (begin * positions.lanes * run), sums + (end * positions.lanes * run), T{0});
-    if (positions.count == 0) return;
-    positions.for_whole_rows(begin, end, [&](int64_t whole, int64_t chosen) {
-      T* to = sums + (whole * run);
-      const T* from = terms.data() + (chosen * run);
-      for (int64_t index = 0; index < run; ++index) to[index] += from[index];
+void add_converted_runs(const View& values, std::span<const int64_t> runs, const View& sum) {
+  const int64_t length = sum.elements();
+  PerTile<T> room;
+  PerTile<TotalOf<T>> totals;
+  for (int64_t first = 0; first < length; first += tile_capacity) {
+    const int64_t count = std::min(tile_capacity, length - first);
+    std::fill_n(totals.begin(), count, 0);
+    for (const int64_t run : runs) {
+      const T* terms = read_tile(values, (run * length) + first, count, room);
+      for (int64_t index = 0; index < count; ++index) totals[index] += terms[index];
+    }
+    for (int64_t index = 0; index < count; ++index) room[index] = narrowed(totals[index]);
+    copy_results(view_of(room.data(), {count}), part_of(sum, first, count));
+  }
+}
+
+void add_runs(const View& values, std::span<const int64_t> runs, const View& result, int64_t target,
+              int64_t length) {
+  if (runs.size() == 1) return copy_run(values, runs[0], result, target, length * size_of(result.dtype));
+  if (result.dtype == DType::float32) {
+    return add_rows(result.as<float>() + (target * length), length, std::ssize(runs), [&](const auto& add) {
+      for (const int64_t run : runs) add(values.as<float>() + (run * length), 1);
     });
+  }
+  (is_floating(result.dtype)
+       ? add_converted_runs<double>
+       : add_converted_runs<int64_t>)(values, runs, part_of(result, target * length, length));
+}
+
+// The terms of each sum are brought together, so that it is made in full precision and rounded once.
+void scatter_add(Positions positions, const View& values, const View& result) {
+  fill(result, 0);
+  if (values.elements() == 0) return;
+  const std::span<const int64_t> targets = positions.to_runs();
+  const std::vector<int64_t> order = sorting_order(targets);
+  const int64_t count = std::ssize(order);
+  const int64_t blocks = values.elements() / (count * positions.run);
+  parallel_for(blocks * count, positions.run + 8, [&](int64_t begin, int64_t end) {
+    for (int64_t block = begin / count; block * count < end; ++block) {
+      const View terms = part_of(values, block * count * positions.run, count * positions.run);
+      const int64_t stop = std::min(count, end - (block * count));
+      for (int64_t first = std::max<int64_t>(0, begin - (block * count)); first < stop; ++first) {
+        // A sum belongs to the thread that has its first term.
+        const int64_t target = targets[order[first]];
+        if (first > 0 && targets[order[first - 1]] == target) continue;
+        int64_t last = first + 1;
+        while (last < count && targets[order[last]] == target) ++last;
+        add_runs(terms, {&order[first], static_cast<size_t>(last - first)}, result,
+                 (block * positions.size) + target, positions.run);
+      }
+    }
   });
 }
 
@@ -229,13 +281,7 @@ struct AddEntries : GatherOperator {
   }
 
   void run(const KernelCall& call) const {
-    const View& result = call.out[0];
-    if (result.elements() == 0) return;
-    const Positions positions(*this, call.in[1]);
-    if (result.dtype == DType::float32) return scatter_add(positions, call.in[0], result.as<float>());
-    const Scratch<double> sums(result.elements());
-    scatter_add(positions, call.in[0], sums.data());
-    copy(sums.view(result.shape), result);
+    if (call.out[0].elements() > 0) scatter_add({*this, call.in[1]}, call.in[0], call.out[0]);
   }
 
   Value gradient(const Grad& g) const { return take(g.dy, g.in[1], g.x.shape()); }

@@ -1,7 +1,9 @@
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
@@ -37,21 +39,23 @@ struct Where {
   }
 };
 
-void write_one_hot(const View& indices, const View& result, double on_value, double off_value) {
+void write_one_hot(const View& indices, const View& result, const Scalar& on_value, const Scalar& off_value) {
+  require_no_nan(indices);
+  const View on = on_value.view();
   const ReadAs<int64_t> hot(indices);
   const int64_t depth = result.shape.back();
-  fill(result, off_value);
+  off_value.fill(result);
   parallel_each(indices.elements(), 8, [&](int64_t row) {
     if (hot[row] < 0 || hot[row] >= depth) return;
     char* element = result.as<char>() + (((row * depth) + hot[row]) * size_of(result.dtype));
-    convert_elements(&on_value, DType::float64, element, result.dtype, 1);
+    convert_elements(on.data, on.dtype, element, result.dtype, 1);
   });
 }
 
 struct OneHot {
   int64_t depth = 0;
-  double on_value = 1;
-  double off_value = 0;
+  Scalar on_value = 1;
+  Scalar off_value = 0;
   DType dtype = DType::float32;
 
   void fields(Fields& f) {
@@ -59,6 +63,10 @@ struct OneHot {
     f("on_value", on_value, "The value at each index.");
     f("off_value", off_value, "The value elsewhere.");
     f("dtype", dtype, "The dtype of the result.");
+  }
+  void validate() const {
+    on_value.require_fit(dtype, "on_value");
+    off_value.require_fit(dtype, "off_value");
   }
   void infer(Inference& io) const {
     if (io.partial_input(0).has_rank()) io.set_output(0, join(io.partial_input(0), {depth}));

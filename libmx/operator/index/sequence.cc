@@ -1,6 +1,9 @@
+#include "checked_casts.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
@@ -36,7 +39,10 @@ struct Sequences {
   std::vector<int64_t> lengths(const KernelCall& call, int64_t shortest) const {
     const Shape& data = call.in[0].shape;
     std::vector<int64_t> result(data[1 - axis], data[axis]);
-    if (use_sequence_length) copy(call.in[1], view_of(result.data(), call.in[1].shape));
+    if (use_sequence_length) {
+      require_no_nan(call.in[1], "a length");
+      copy(call.in[1], view_of(result.data(), call.in[1].shape));
+    }
     for (const int64_t length : result) {
       require(length >= shortest && length <= data[axis], "a sequence has length ", length, ", but data ",
               data, " allows ", shortest, " to ", data[axis]);
@@ -60,12 +66,12 @@ struct Sequences {
     return along_axis(iota(data.graph(), data.shape()[axis]), axis, data.rank());
   }
   Value lengths_beside(const Value& data, const Value& lengths) const {
-    return along_axis(cast(stop_gradient(lengths), DType::int64), 1 - axis, data.rank());
+    return along_axis(as_indices(lengths), 1 - axis, data.rank());
   }
 };
 
 struct SequenceMask : Sequences {
-  double value = 0;
+  Scalar value;
 
   void fields(Fields& f) {
     length_field(f);
@@ -79,7 +85,8 @@ struct SequenceMask : Sequences {
   Value expand(const Call& c) const {
     const Value& data = c.in[0];
     if (!use_sequence_length) return data;
-    return select(step_numbers(data) < lengths_beside(data, c.in[1]), data, scalar_like(data, value));
+    return select(step_numbers(data) < lengths_beside(data, c.in[1]), data,
+                  filled_like(data, {}, value, "value"));
   }
 };
 

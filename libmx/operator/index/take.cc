@@ -50,6 +50,7 @@ struct Embedding {
     f("output_dim", output_dim, "Length of each row.").required().at_least(1);
     f("dtype", dtype, "The dtype of the table, where nothing else tells it.");
     f("sparse_grad", sparse_grad, "Make the gradient of the table row_sparse.");
+    if (is_always_sparse) f.ignored("deterministic", "boolean").unlisted();  // it always is
   }
   void ports(Ports& p) const {
     p.input("data", "Row numbers. Those out of range give the first or the last row.").any_dtype();

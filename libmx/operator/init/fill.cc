@@ -1,11 +1,12 @@
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
 
 struct Fill {
-  double value = 0;
+  Scalar value = 0;
   bool value_is_setting = false;
   Shape shape = Shape::unknown();
   std::optional<Context> context;
@@ -18,8 +19,11 @@ struct Fill {
     if (value_is_setting) f("value", value, "The value of every element.").required();
   }
   void infer(Inference& io) const { io.set_output(0, shape); }
-  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
-  void run(const KernelCall& call) const { fill(call.out[0], value); }
+  void infer_dtypes(Inference& io) const {
+    io.set_output_dtype(0, dtype);
+    value.require_fit(dtype, "value");
+  }
+  void run(const KernelCall& call) const { value.fill(call.out[0]); }
 };
 
 struct UntypedZeros {
@@ -43,7 +47,7 @@ struct UntypedZeros {
 struct ExactFill {
   Dims shape;
   DType dtype = DType::float32;
-  double value = 0;
+  Scalar value = 0;
 
   void fields(Fields& f) {
     f("shape", shape, "Shape of the result.").at_least(0);
@@ -52,15 +56,16 @@ struct ExactFill {
   }
   void infer(Inference& io) const { io.set_output(0, shape); }
   void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
-  void run(const KernelCall& call) const { fill(call.out[0], value); }
+  void run(const KernelCall& call) const { value.fill(call.out[0]); }
 };
 
 struct SetValue {
-  double value = 0;
+  Scalar value = 0;
 
   void fields(Fields& f) { f("src", value, "The value of every element.").required(); }
   void infer(Inference& /*io*/) const {}
-  void run(const KernelCall& call) const { fill(call.out[0], value); }
+  void infer_dtypes(Inference& io) const { value.require_fit(io.output_dtype(0), "the value"); }
+  void run(const KernelCall& call) const { value.fill(call.out[0]); }
 };
 
 struct FillLike {

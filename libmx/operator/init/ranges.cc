@@ -1,21 +1,23 @@
 #include <cmath>
 
 #include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
 #include "mx/operator/declare.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
 
 // Sets each element to `value_at(index)`, rounding once.
-void generate(const View& target, FunctionRef<double(int64_t)> value_at) {
+template <class T>
+void generate(const View& target, FunctionRef<T(int64_t)> value_at) {
   parallel_for(target.elements(), 4, [&](int64_t begin, int64_t end) {
-    std::array<double, 256> tile{};
-    for (; begin < end; begin += std::ssize(tile)) {
-      const int64_t count = std::min(std::ssize(tile), end - begin);
+    PerTile<T> tile;
+    for (; begin < end; begin += tile_capacity) {
+      const int64_t count = std::min(tile_capacity, end - begin);
       for (int64_t index = 0; index < count; ++index) tile[index] = value_at(begin + index);
-      convert_elements(tile.data(), DType::float64, target.as<char>() + (begin * size_of(target.dtype)),
-                       target.dtype, count);
+      copy(view_of(tile.data(), {count}), part_of(target, begin, count));
     }
   });
 }
@@ -33,8 +35,8 @@ struct Creating {
 };
 
 struct Progression {
-  double start = 0;
-  double step = 1;
+  Scalar start = 0;
+  Scalar step = 1;
   int64_t repeat = 1;
 
   void step_fields(Fields& f) {
@@ -42,20 +44,37 @@ struct Progression {
     f("repeat", repeat, "Copies of each value.").at_least(1);
   }
 
+  /// Fails unless the dtype of the result holds its `count` elements. Floats may round, but not while
+  /// counting.
+  void check_values(const Inference& io, int64_t count) const {
+    const DType dtype = io.output_dtype(0);
+    if (count <= 0 || dtype == DType::unknown) return;
+    const bool is_whole = start.integer() && step.integer();
+    if (is_floating(dtype) && !(is_whole && std::abs(step.real()) == 1)) return;
+    require(is_whole, "start ", start, " and step ", step, " must be whole numbers for dtype ", dtype);
+    const WideInteger first = *start.integer();
+    const WideInteger last = first + (WideInteger{(count - 1) / repeat} * *step.integer());
+    const WideInteger largest = largest_exact_integer(dtype);
+    const WideInteger lowest = is_floating(dtype) ? -largest : is_in_range(dtype, -1) ? -largest - 1 : 0;
+    require(std::min(first, last) >= lowest && std::max(first, last) <= largest, "dtype ", dtype,
+            " cannot hold each of ", ceil_div(count, repeat), " values from ", start, " in steps of ", step,
+            "; use a wider dtype");
+  }
+
   void run(const KernelCall& call) const {
-    // Integers stay evenly spaced.
-    const bool is_whole = !is_floating(call.out[0].dtype);
-    const double first = is_whole ? std::trunc(start) : start;
-    const double distance = is_whole ? std::trunc(step) : step;
-    generate(call.out[0], [&](int64_t index) {
+    if (!is_floating(call.out[0].dtype)) {
+      return generate<int64_t>(
+          call.out[0], [&](int64_t index) { return *start.integer() + (index / repeat * *step.integer()); });
+    }
+    generate<double>(call.out[0], [&](int64_t index) {
       const int64_t steps = index / repeat;
-      return first + (static_cast<double>(steps) * distance);
+      return start.real() + (static_cast<double>(steps) * step.real());
     });
   }
 };
 
 struct Arange : Progression, Creating {
-  std::optional<double> stop;
+  std::optional<Scalar> stop;
   bool infer_range = false;
 
   void fields(Fields& f) {
@@ -69,15 +88,27 @@ struct Arange : Progression, Creating {
   }
 
   void validate() {
-    require(step != 0, "step cannot be zero");
+    require(step.real() != 0, "step cannot be zero");
     if (!stop && !infer_range) stop = std::exchange(start, 0);
   }
 
+  double count_to(const Scalar& end) const {
+    if (!start.integer() || !end.integer() || !step.integer())
+      return std::ceil((end.real() - start.real()) / step.real());
+    const WideInteger distance = *step.integer();
+    const WideInteger count =
+        (WideInteger{*end.integer()} - *start.integer() + distance - (distance > 0 ? 1 : -1)) / distance;
+    return static_cast<double>(count);
+  }
+
   void infer(Inference& io) const {
-    if (!stop) return io.set_output(0, Shape::of_rank(1));
-    const double count = std::ceil((*stop - start) / step);
-    require(count < 0x1p62, "cannot count from ", start, " to ", stop, " in steps of ", step);
-    io.set_output(0, {checked_product(static_cast<int64_t>(std::max(count, 0.0)), repeat)});
+    io.set_output(0, Shape::of_rank(1));
+    if (stop) {
+      const double count = count_to(*stop);
+      require(count < 0x1p62, "cannot count from ", start, " to ", stop, " in steps of ", step);
+      io.set_output(0, {checked_product(static_cast<int64_t>(std::max(count, 0.0)), repeat)});
+    }
+    check_values(io, io.partial_output(0)[0]);
   }
 };
 
@@ -93,9 +124,11 @@ struct ArangeLike : Progression {
   }
 
   void infer(Inference& io) const {
-    if (!axis) return io.same_shape();
-    if (const Shape& input = io.partial_input(0); input.has_rank())
-      io.set_output(0, {input[input.axis(*axis)]});
+    if (!axis) io.same_shape();
+    const Shape& input = io.partial_input(0);
+    if (!input.has_rank()) return;
+    if (axis) io.set_output(0, {input[input.axis(*axis)]});
+    check_values(io, io.partial_output(0).elements());
   }
 };
 
@@ -123,9 +156,15 @@ struct Linspace : Creating {
     const double last = stop.value_or(start);
     const int64_t intervals = std::max<int64_t>(1, endpoint ? num - 1 : num);
     const double step = (last - start) / static_cast<double>(intervals);
-    generate(call.out[0], [&](int64_t index) {
+    const auto value_at = [&](int64_t index) {
       return index == intervals ? last : start + (static_cast<double>(index) * step);
-    });
+    };
+    for (const double end : {start, value_at(std::max<int64_t>(0, num - 1))}) {
+      Scalar(end).require_fit(dtype, "a value");
+      require(dtype != DType::int64 || std::abs(end) < 0x1p53,
+              "it computes in float64, which cannot hold the integers near ", end, "; use arange");
+    }
+    generate<double>(call.out[0], value_at);
   }
 };
 
@@ -143,8 +182,9 @@ struct Eye : Creating {
   void validate() { columns = columns == 0 ? rows : columns; }
   void infer(Inference& io) const { io.set_output(0, {rows, columns}); }
   void run(const KernelCall& call) const {
-    generate(call.out[0],
-             [&](int64_t index) { return (index % columns) - (index / columns) == diagonal ? 1.0 : 0.0; });
+    generate<double>(call.out[0], [&](int64_t index) {
+      return (index % columns) - (index / columns) == diagonal ? 1.0 : 0.0;
+    });
   }
 };
 

@@ -12,15 +12,25 @@ void clear_above_diagonal(T* matrix, int64_t side) {
     std::fill(matrix + (row * side) + row + 1, matrix + ((row + 1) * side), 0);
 }
 
+template <class T>
+void clear_below_diagonal(T* matrix, int64_t side) {
+  for (int64_t row = 0; row < side; ++row) std::fill_n(matrix + (row * side), row, 0);
+}
+
 /// The symmetric matrices that have the lower triangle of `matrices`.
 Value mirrored(const Value& matrices) {
   const Value lower = triangle_of(matrices);
   return select(identity_like(lower), lower, lower + transposed(lower));
 }
 
-// The gradients with respect to a symmetric input are symmetric too, though only its lower triangle is read.
+// The gradients with respect to a symmetric input are symmetric too, though only one triangle is read.
 
 struct Cholesky : OnRealMatrices {
+  bool lower = true;
+
+  void fields(Fields& f) {
+    f("lower", lower, "Read and give the lower triangle, or else the upper one.").unlisted();
+  }
   void infer(Inference& io) const { io.set_output(0, square_matrices_of(io, 0)); }
 
   template <class T>
@@ -29,16 +39,17 @@ struct Cholesky : OnRealMatrices {
     const Matrices<T> a(call.in[0]);
     a.for_each([&](int64_t index) {
       T* factor = a.copy_to(index, Matrices<T>(call.out[0])[index]);
-      const int failed_at = potrf.status('U', a.rows, factor, a.rows);
+      const int failed_at = potrf.status(lower ? 'U' : 'L', a.rows, factor, a.rows);
       require(failed_at == 0, "matrix ", index, " of A is not positive definite; its first ", failed_at,
               " rows show this");
-      clear_above_diagonal(factor, a.rows);
+      (lower ? clear_above_diagonal<T> : clear_below_diagonal<T>)(factor, a.rows);
     });
   }
 
   Value gradient(const Grad& g) const {
-    const Value half_solved = solve_lower(g.y, mirrored(matmul(g.y, g.dy, true)), true);
-    return call("_linalg_trsm", {g.y, half_solved}, {{"rightside", true}, {"alpha", 0.5}});
+    const Value factor = lower ? g.y : transposed(g.y);
+    const Value half_solved = solve_lower(factor, mirrored(matmul(factor, g.dy, true, !lower)), true);
+    return call("_linalg_trsm", {factor, half_solved}, {{"rightside", true}, {"alpha", 0.5}});
   }
 };
 
@@ -137,7 +148,9 @@ struct SymmetricEigen : TwoFactors {
 };
 
 void declare_factorizations() {
-  declare<Cholesky>("_linalg_potrf", "The lower Cholesky factor of each symmetric, positive definite matrix.")
+  declare<Cholesky>("_linalg_potrf",
+                    "The lower Cholesky factor of each symmetric, positive definite matrix; with "
+                    "`lower=False`, the upper one.")
       .aliases({"linalg_potrf"})
       .inputs({"A"})
       .heavy();

@@ -148,9 +148,15 @@ struct TriangularSolve : WithTriangle {
 };
 
 struct InverseFromCholesky : OnRealMatrices {
+  bool lower = true;
+
+  void fields(Fields& f) {
+    f("lower", lower, "The factor is the lower one, or else the upper one.").unlisted();
+  }
   void infer(Inference& io) const { io.set_output(0, square_matrices_of(io, 0)); }
   Value expand(const Call& c) const {
-    const Value inverse = solve_lower(c.in[0], broadcast_to(identity_like(c.in[0]), c.in[0].shape()));
+    const Value factor = lower ? c.in[0] : transposed(c.in[0]);
+    const Value inverse = solve_lower(factor, broadcast_to(identity_like(factor), factor.shape()));
     return matmul(inverse, inverse, true);
   }
 };
@@ -185,8 +191,9 @@ void declare_triangles() {
       .aliases({"linalg_trsm"})
       .inputs({"A", "B"})
       .heavy();
-  declare<InverseFromCholesky>("_linalg_potri",
-                               "The inverse of each matrix, given its lower Cholesky factor.")
+  declare<InverseFromCholesky>(
+      "_linalg_potri",
+      "The inverse of each matrix, given its lower Cholesky factor; with `lower=False`, its upper one.")
       .aliases({"linalg_potri"})
       .inputs({"A"});
 }

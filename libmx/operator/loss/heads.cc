@@ -1,3 +1,4 @@
+#include "checked_casts.h"
 #include "elementwise.h"
 #include "floating.h"
 #include "mx/kernels/convert.h"
@@ -73,8 +74,9 @@ struct SupportVectors {
   void run(const KernelCall& call) const { copy(call.in[0], call.out[0]); }
 
   Value gradient(const Grad& g) const {
+    if (g.x.shape().back() == 0) return {};
     const Value side =
-        call("one_hot", {g.in[1]},
+        call("one_hot", {as_labels(g.in[1], g.x.shape().back())},
              {{"depth", g.x.shape().back()}, {"on_value", -1}, {"off_value", 1}, {"dtype", g.x.dtype()}});
     const Value shortfall = margin + (side * g.x);
     return coefficient * side * (use_linear ? shortfall > 0 : 2 * call("relu", {shortfall}));

@@ -1,3 +1,4 @@
+#include "checked_casts.h"
 #include "elementwise.h"
 #include "floating.h"
 #include "mx/kernels/convert.h"
@@ -12,6 +13,7 @@ struct SmoothL1 {
   void fields(Fields& f) {
     f("scalar", sigma, "The loss is quadratic where |x| < 1 / scalar ** 2. None means 1.")
         .described_as("float");
+    f.ignored("is_int", "boolean").unlisted();
   }
   double curvature() const { return sigma.value_or(1) * sigma.value_or(1); }
   void infer(Inference& io) const { io.same_shape(); }
@@ -29,7 +31,7 @@ struct SmoothL1 {
 struct CrossEntropy {
   void ports(Ports& p) const {
     p.input("data", "Scores before the softmax: (batch, class).");
-    p.input("label", "Class numbers. Those out of range are clipped.").usually_same_dtype();
+    p.input("label", "Class numbers.").usually_same_dtype();
   }
   void infer(Inference& io) const {
     io.expect_input(1, {io.shape(0, 2, "(batch, class)")[0]});
@@ -37,7 +39,8 @@ struct CrossEntropy {
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
   Value expand(const Call& c) const {
-    return -call("sum", {call("pick", {call("log_softmax", {c.in[0]}), c.in[1]})});
+    const Value labels = as_labels(c.in[1], c.in[0].shape()[1]);
+    return -call("sum", {call("pick", {call("log_softmax", {c.in[0]}), labels})});
   }
 };
 
@@ -49,7 +52,9 @@ struct SparsenessPenalty {
   void fields(Fields& f) {
     f("sparseness_target", target, "The mean that each unit should have.").at_least(0).at_most(1);
     f("penalty", penalty, "The weight of the divergence.");
-    f("momentum", momentum, "The part of the moving average that each training pass keeps.")
+    f("momentum", momentum,
+      "The part of the moving average that each training pass keeps. A batch that is not finite leaves it "
+      "alone.")
         .at_least(0)
         .at_most(1);
   }
@@ -78,7 +83,9 @@ struct SparsenessPenalty {
     T* average = call.output<T>(1);
     for (int64_t unit = 0; unit < split.size; ++unit)
       average[unit] += momentum * (call.input<T>(1)[unit] - average[unit]);
-    if (call.is_training) copy(call.out[1], call.in[1]);
+    const bool is_sound =
+        std::all_of(average, average + split.size, [](T mean) { return std::isfinite(mean); });
+    if (call.is_training && is_sound) copy(call.out[1], call.in[1]);
   }
 
   Value gradient(const Grad& g) const {

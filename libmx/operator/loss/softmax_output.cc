@@ -1,6 +1,8 @@
+#include <cmath>
+
+#include "checked_casts.h"
 #include "floating.h"
 #include "mx/common/parallel.h"
-#include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
 #include "softmax.h"
 
@@ -83,10 +85,12 @@ struct SoftmaxOutputBackward : SoftmaxSettings {
     p.input("label").any_dtype();
   }
 
+  bool is_ignore_label(double label) const { return std::trunc(label) == std::trunc(ignore_label); }
+
   template <class T>
   double divisor(std::span<const T> labels, AxisSplit split) const {
     if (normalization == Normalization::valid) {
-      const auto counts = [&](T label) { return math::to_integer(label) != math::to_integer(ignore_label); };
+      const auto counts = [&](T label) { return !is_ignore_label(label); };
       return static_cast<double>(std::max<int64_t>(1, std::ranges::count_if(labels, counts)));
     }
     return static_cast<double>(normalization == Normalization::batch ? std::ssize(labels) : split.inner);
@@ -99,6 +103,8 @@ struct SoftmaxOutputBackward : SoftmaxSettings {
     T* dx = call.output<T>(0);
     if (call.out[0].elements() == 0) return;
     if (call.in[1].shape == call.in[0].shape) {
+      require(std::ranges::none_of(labels, [](T label) { return std::isnan(label); }),
+              "label holds nan, but must hold probabilities");
       return parallel_each(std::ssize(labels), 1,
                            [&](int64_t at) { dx[at] = grad_scale * (y[at] - labels[at]); });
     }
@@ -114,11 +120,13 @@ struct SoftmaxOutputBackward : SoftmaxSettings {
         for (int64_t at = 0; at < count; ++at) row[at] = scale * (from[at] - for_others);
       });
       for (int64_t place = 0; place < split.inner; ++place) {
-        const int64_t label = math::to_integer(labels[(sample * split.inner) + place]);
-        if (use_ignore && label == math::to_integer(ignore_label)) {
+        const T label = labels[(sample * split.inner) + place];
+        if (use_ignore && is_ignore_label(label)) {
           for (int64_t at = place; at < count; at += split.inner) row[at] = 0;
-        } else if (label >= 0 && label < split.size) {
-          row[(label * split.inner) + place] -= scale * (1 - smoothing - for_others);
+        } else {
+          require(!is_ignore_label(label) || (label > -1 && label < split.size), "label holds ", label,
+                  ", which is ignore_label, but use_ignore is not set");
+          row[(class_of(label, split.size) * split.inner) + place] -= scale * (1 - smoothing - for_others);
         }
       }
     });

@@ -13,6 +13,9 @@ struct BatchNorm {
   bool use_global_stats = false;
   bool output_mean_var = false;
   int axis = 1;
+  int devices = 1;
+
+  bool gives_variance() const { return form == Form::old || form == Form::synchronized; }
 
   void fields(Fields& f) {
     f("eps", eps, "Added to the variance.");
@@ -20,9 +23,11 @@ struct BatchNorm {
     f("fix_gamma", fix_gamma, "Use a gamma of 1, whatever the input holds.");
     f("use_global_stats", use_global_stats,
       "Use the moving statistics in training too, and leave them alone.");
-    f("output_mean_var", output_mean_var, "Also return the mean, and one over the deviation.");
+    f("output_mean_var", output_mean_var,
+      gives_variance() ? "Also return the mean and the variance."
+                       : "Also return the mean, and one over the deviation.");
     if (form == Form::synchronized) {
-      f.ignored("ndev", "int, optional, default='1'");
+      f("ndev", devices, "Devices that share their statistics. Training needs 1.");
       f.ignored("key", "string, required");
     } else if (form != Form::old) {
       f("axis", axis, "The axis of the channels.");
@@ -96,12 +101,16 @@ struct BatchNorm {
     for (int other = 0; other < x.rank(); ++other) {
       if (other != channel_axis) order.push_back(other);
     }
+    const Dims batch_axes = order;
     order.push_back(channel_axis);
     const Value scale = fix_gamma ? full(x.graph(), gamma.shape(), gamma.dtype(), 1) : gamma;
     Values results =
         call_all("_internal_batch_norm", {transpose(x, order), scale, beta, moving_mean, moving_var},
-                 {{"eps", eps}, {"momentum", momentum}});
+                 {{"eps", eps}, {"momentum", momentum}, {"ndev", devices}});
     results[0] = transpose(results[0], inverse_order(order));
+    if (output_mean_var && gives_variance()) {
+      results[2] = batch_axes.empty() ? zeros_like(x) : call_all("moments", {x}, {{"axes", batch_axes}})[1];
+    }
     return results;
   }
 
@@ -113,19 +122,20 @@ struct BatchNorm {
     const Value shift = beta - stop_gradient(mean) * scale;
     const Value y = call("_internal_scale_shift", {x, along_axis(scale, channel_axis, x.rank()),
                                                    along_axis(shift, channel_axis, x.rank())});
-    return {y, stop_gradient(mean), inverse_deviation};
+    return {y, stop_gradient(mean), gives_variance() ? stop_gradient(variance) : inverse_deviation};
   }
 };
 
 void declare_batch_norms() {
   using Form = BatchNorm::Form;
-  declare<BatchNorm>("BatchNorm",
-                     "Normalises each channel, then scales it by gamma and shifts it by beta. Training uses "
-                     "the statistics of "
-                     "the batch and updates the moving ones; inference uses the moving ones.")
+  declare<BatchNorm>(
+      "BatchNorm",
+      "Normalises each channel, then scales it by gamma and shifts it by beta. Training uses "
+      "the statistics of "
+      "the batch and, if those are finite, updates the moving ones; inference uses the moving ones.")
       .aliases({"_npx_batch_norm"});
   declare("_contrib_BatchNormWithReLU", "BatchNorm followed by relu.", BatchNorm{Form::with_relu});
-  declare("BatchNorm_v1", "An older name for BatchNorm.", BatchNorm{Form::old});
+  declare("BatchNorm_v1", "An older form of BatchNorm.", BatchNorm{Form::old});
   declare("_contrib_SyncBatchNorm", "BatchNorm. The statistics are those of the batch on this device.",
           BatchNorm{Form::synchronized});
 }

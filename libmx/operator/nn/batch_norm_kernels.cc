@@ -29,13 +29,47 @@ void with_activation(const Activation& activation, const Body& body) {
   }
 }
 
+/// The mean and the variance of each channel. Squares around a guess at the mean lose no digits to a large
+/// one.
+template <class T>
+std::array<std::vector<double>, 2> channel_moments(const ChannelRows<T>& rows, const T* x) {
+  const int64_t samples = std::min<int64_t>(rows.count, 7);
+  std::vector<double> means(rows.channels);
+  std::vector<double> variances(rows.channels);
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    const T* row = x + ((rows.count - 1) * ((2 * sample) + 1) / (2 * samples) * rows.channels);
+    for (int64_t channel = 0; channel < rows.channels; ++channel)
+      means[channel] += row[channel] / static_cast<double>(samples);
+  }
+  const auto count = static_cast<double>(std::max<int64_t>(rows.count, 1));
+  // An outlier among the samples makes a bad guess, and then the mean that it gave is the next one.
+  bool is_settled = false;
+  for (int round = 0; round < 3 && !is_settled; ++round) {
+    const Scratch<T> guesses = rows.by_column([&](int64_t channel) { return means[channel]; });
+    const auto [offsets, squares] = rows.sums([x, guess = guesses.data()](int64_t index, int64_t column) {
+      const T offset = x[index] - guess[column];
+      return std::pair(offset, offset * offset);
+    });
+    is_settled = true;
+    for (int64_t channel = 0; channel < rows.channels; ++channel) {
+      const double offset = offsets[channel] / count;
+      means[channel] = guesses[channel] + offset;
+      variances[channel] = std::max((squares[channel] / count) - (offset * offset), 0.0);
+      if (offset * offset > 64 * variances[channel]) is_settled = false;
+    }
+  }
+  return {std::move(means), std::move(variances)};
+}
+
 struct MovingStatistics {
   double eps = 0;
   double momentum = 0;
+  int devices = 1;
 
   void fields(Fields& f) {
     f("eps", eps, "Added to the variance.");
     f("momentum", momentum, "Share of the old value in the moving statistics.");
+    f("ndev", devices, "Devices that were to share their statistics.");
   }
 
   static void statistics_ports(Ports& p) {
@@ -58,34 +92,25 @@ struct Measure : MovingStatistics {
 
   template <class T>
   void compute(const KernelCall& call) const {
+    // Not sooner, since a graph may be bound with gradients and then only predict.
+    require(
+        devices <= 1, "ndev is ", devices,
+        ", but statistics cannot be shared between devices; train with ndev=1 and the whole batch on one");
     const ChannelRows<T> rows(call.in[0].shape);
-    const T* x = call.input<T>(0);
-    // Squares around the mean of a few rows lose no digits to a large mean.
-    const int64_t samples = std::min<int64_t>(rows.count, 7);
-    const Scratch<T> guesses = rows.by_column([&](int64_t channel) {
-      double total = 0;
-      for (int64_t sample = 0; sample < samples; ++sample)
-        total += x[((((rows.count - 1) * ((2 * sample) + 1)) / (2 * samples)) * rows.channels) + channel];
-      return total / static_cast<double>(std::max<int64_t>(samples, 1));
-    });
-    const auto [offsets, squares] = rows.sums([x, guess = guesses.data()](int64_t index, int64_t column) {
-      const T offset = x[index] - guess[column];
-      return std::pair(offset, offset * offset);
-    });
-
+    const auto [means, variances] = channel_moments(rows, call.input<T>(0));
+    // One bad batch would spoil the moving statistics for good.
+    bool is_sound = rows.count > 0;
+    for (int64_t channel = 0; channel < rows.channels; ++channel) {
+      call.output<T>(0)[channel] = static_cast<T>(means[channel]);
+      call.output<T>(1)[channel] = static_cast<T>(1 / std::sqrt(variances[channel] + eps));
+      is_sound &= std::isfinite(variances[channel]);
+    }
     const auto blend = [&](T& moving, double latest) {
       moving = static_cast<T>((moving * momentum) + (latest * (1 - momentum)));
     };
-    const auto count = static_cast<double>(std::max<int64_t>(rows.count, 1));
-    for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      const double offset = offsets[channel] / count;
-      const double mean = guesses[channel] + offset;
-      const double variance = std::max((squares[channel] / count) - (offset * offset), 0.0);
-      call.output<T>(0)[channel] = static_cast<T>(mean);
-      call.output<T>(1)[channel] = static_cast<T>(1 / std::sqrt(variance + eps));
-      if (rows.count == 0) continue;
-      blend(call.mutated<T>(1)[channel], mean);
-      blend(call.mutated<T>(2)[channel], variance);
+    for (int64_t channel = 0; channel < rows.channels && is_sound; ++channel) {
+      blend(call.mutated<T>(1)[channel], means[channel]);
+      blend(call.mutated<T>(2)[channel], variances[channel]);
     }
   }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/scratch.h"
 
@@ -60,7 +61,7 @@ class ChannelRows {
 
  private:
   // After this many, sums move on to double.
-  static constexpr int64_t lines_per_block = 64;
+  static constexpr int64_t lines_per_block = most_float_terms;
 
   static int64_t line_width(int64_t channels) {
     if (channels == 0 || channels >= 256) return channels;

@@ -3,9 +3,42 @@
 #include "elementwise.h"
 #include "floating.h"
 #include "lines.h"
+#include "slabs.h"
 
 namespace mx {
 namespace {
+
+/// The mean of each line is `centre + rest`, which holds more digits than a `T` does.
+template <class T, class Lines>
+struct LineMoments {
+  // A round measures from the last one's centre. Only a mean that is large beside the deviation needs more
+  // than one, and after three the centre of a constant line is that constant. `share` is one over the size.
+  LineMoments(const Lines& lines, const T* x, T share) {
+    bool is_settled = false;
+    for (int round = 0; round < 3 && !is_settled; ++round) {
+      auto step =
+          sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) { return x[at] - centre[line]; });
+      for (int64_t line = 0; line < lines.count; ++line) {
+        step[line] *= share;
+        const T next = centre[line] + step[line];
+        rest[line] = (centre[line] - next) + step[line];
+        centre[line] = next;
+      }
+      variance = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
+        return (x[at] - centre[line]) * (x[at] - centre[line]);
+      });
+      is_settled = true;
+      for (int64_t line = 0; line < lines.count; ++line) {
+        variance[line] = std::max((variance[line] * share) - (rest[line] * rest[line]), T{0});
+        is_settled &= std::isfinite(variance[line]) && step[line] * step[line] <= 16 * variance[line];
+      }
+    }
+  }
+
+  typename Lines::template PerLine<T> centre{};
+  typename Lines::template PerLine<T> rest;
+  typename Lines::template PerLine<T> variance;
+};
 
 struct LayerNorm {
   int axis = -1;
@@ -38,33 +71,48 @@ struct LayerNorm {
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
+  void run(const KernelCall& call) const { run_on_lines(*this, call, axis, {1, 2}); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    const AxisSplit split(call.in[0].shape, call.in[0].shape.axis(axis));
+  void compute_lines(const KernelCall& call, AxisSplit split) const {
     const T* x = call.input<T>(0);
     const T* gamma = call.input<T>(1);
     const T* beta = call.input<T>(2);
     T* y = call.output<T>(0);
     T* means = call.output<T>(1);
     T* deviations = call.output<T>(2);
-    for_lines<T>(split, [=, size = static_cast<T>(split.size), eps = eps](const auto& lines) {
-      auto mean = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t) { return x[at]; });
-      for (int64_t line = 0; line < lines.count; ++line) means[lines.first_line + line] = mean[line] /= size;
-      auto factor = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
-        return (x[at] - mean[line]) * (x[at] - mean[line]);
-      });
-      for (int64_t line = 0; line < lines.count; ++line) {
-        const T deviation = std::sqrt((factor[line] / size) + eps);
-        deviations[lines.first_line + line] = deviation;
-        factor[line] = 1 / deviation;
-      }
-      lines.each([&](int64_t at, int64_t position, int64_t line) {
-        y[at] = ((x[at] - mean[line]) * factor[line] * gamma[position]) + beta[position];
-      });
-    });
+    for_lines<T>(
+        split, [=, share = 1 / static_cast<T>(split.size), eps = eps]<class Lines>(const Lines& lines) {
+          const LineMoments<T, Lines> moments(lines, x, share);
+          typename Lines::template PerLine<T> factor;
+          typename Lines::template PerLine<T> shift;
+          for (int64_t line = 0; line < lines.count; ++line) {
+            const T deviation = std::sqrt(moments.variance[line] + eps);
+            means[lines.first_line + line] = moments.centre[line];
+            deviations[lines.first_line + line] = deviation;
+            factor[line] = 1 / deviation;
+            shift[line] = moments.rest[line] * factor[line];
+          }
+          lines.each([&](int64_t at, int64_t position, int64_t line) {
+            y[at] = ((((x[at] - moments.centre[line]) * factor[line]) - shift[line]) * gamma[position]) +
+                    beta[position];
+          });
+        });
   }
 
+  // The mean that 16 bits have kept is too coarse to subtract, so it is found again.
   Values gradient(const Grad& g) const {
+    if (g.x.dtype() == compute_dtype(g.x.dtype())) return precise_gradient(g);
+    Grad wide = g;
+    for (Value& input : wide.in) input = as_floating(input);
+    for (Value& flow : wide.out_grad) flow = flow ? as_floating(flow) : flow;
+    wide.x = wide.in[0];
+    wide.dy = wide.out_grad[0] ? wide.out_grad[0] : as_floating(g.dy);
+    wide.out = call_all("LayerNorm", wide.in, g.attributes);
+    return precise_gradient(wide);
+  }
+
+  Values precise_gradient(const Grad& g) const {
     const int along = g.x.shape().axis(axis);
     const auto size = static_cast<double>(g.x.shape()[along]);
     const Value& mean = g.out[1];
@@ -99,9 +147,10 @@ struct LayerNormBackward {
     for (const int statistic : {3, 4}) io.expect_input(statistic, data.with(data.axis(axis), 1));
   }
 
+  void run(const KernelCall& call) const { run_on_lines(*this, call, axis, {2}); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    const AxisSplit split(call.in[0].shape, call.in[0].shape.axis(axis));
+  void compute_lines(const KernelCall& call, AxisSplit split) const {
     const T* dy = call.input<T>(0);
     const T* x = call.input<T>(1);
     const T* gamma = call.input<T>(2);

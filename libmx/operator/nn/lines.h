@@ -4,12 +4,14 @@
 
 #include "mx/common/parallel.h"
 #include "mx/common/shape.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/vectorize.h"
 
 /// \file
 /// Kernels that work on each line along one axis are written once, against `Row` and `Band`, and vectorise
 /// whichever axis that is. Their callbacks get, for each element, its index in the array, its position along
-/// its line, and the number of that line among those at hand.
+/// its line, and the number of that line among those at hand. Folds combine short pieces as floats, and the
+/// pieces as doubles.
 
 namespace mx {
 
@@ -33,9 +35,9 @@ struct Row {
   template <class T, class Term, class Combine>
   PerLine<T> fold(T neutral, Term term, Combine combine) const {
     constexpr int64_t lanes = 16;
-    constexpr int64_t piece = 256 * lanes;  // keeps the rounding errors of a long sum small
+    constexpr int64_t piece = most_float_terms * lanes;
     const int64_t start = first_line * size;
-    T total = neutral;
+    double total = neutral;
     int64_t done = 0;
     while (done + lanes <= size) {
       std::array<T, lanes> partial;
@@ -51,10 +53,11 @@ struct Row {
         for (int64_t lane = 0; lane < width; ++lane)
           partial[lane] = combine(partial[lane], partial[lane + width]);
       }
-      total = combine(total, partial[0]);
+      total = combine(total, double{partial[0]});
     }
-    for (; done < size; ++done) total = combine(total, term(start + done, done, 0));
-    return {total};
+    auto result = static_cast<T>(total);
+    for (; done < size; ++done) result = combine(result, term(start + done, done, 0));
+    return {result};
   }
 };
 
@@ -72,8 +75,13 @@ struct Band {
 
   template <class Visit>
   void each(Visit visit) const {
+    each_between(0, size, visit);
+  }
+
+  template <class Visit>
+  void each_between(int64_t first_position, int64_t end_position, Visit visit) const {
     const int64_t end = count;
-    for (int64_t position = 0; position < size; ++position) {
+    for (int64_t position = first_position; position < end_position; ++position) {
       const int64_t first = start + (position * stride);
 #pragma omp simd
       for (int64_t line = 0; line < end; ++line) visit(first + line, position, line);
@@ -82,19 +90,28 @@ struct Band {
 
   template <class T, class Term, class Combine>
   PerLine<T> fold(T neutral, Term term, Combine combine) const {
-    PerLine<T> totals;
-    totals.fill(neutral);
-    each([&](int64_t at, int64_t position, int64_t line) {
-      totals[line] = combine(totals[line], term(at, position, line));
-    });
-    return totals;
+    constexpr int64_t piece = most_float_terms;
+    PerLine<T> partial;
+    PerLine<double> totals;
+    for (int64_t done = 0; done < std::max<int64_t>(size, 1); done += piece) {
+      partial.fill(neutral);
+      each_between(done, std::min(size, done + piece), [&](int64_t at, int64_t position, int64_t line) {
+        partial[line] = combine(partial[line], term(at, position, line));
+      });
+      if (size <= piece) return partial;
+      if (done == 0) totals.fill(neutral);
+#pragma omp simd
+      for (int64_t line = 0; line < most; ++line) totals[line] = combine(totals[line], double{partial[line]});
+    }
+    std::ranges::copy(totals, partial.begin());
+    return partial;
   }
 };
 
 /// The sum of `term` over each of the lines.
 template <class T, class Lines, class Term>
 auto sum_lines(const Lines& lines, Term term) {
-  return lines.fold(T{0}, term, [](T a, T b) { return a + b; });
+  return lines.fold(T{0}, term, [](auto a, auto b) { return a + b; });
 }
 
 /// Calls `kernel(lines)` with Rows or Bands that cover the array. Threaded. Capture by value.

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "floating.h"
 
 namespace mx {
@@ -89,7 +91,7 @@ struct L2Normalization {
   Mode mode = Mode::instance;
 
   void fields(Fields& f) {
-    f("eps", eps, "Added to the sum of squares.");
+    f("eps", eps, "Added to the sum of squares.").at_least(0);
     f.choice("mode", mode, {"instance", "channel", "spatial"},
              "Sum over all axes but the first, over axis 1, or over the axes after axis 1.");
   }
@@ -115,7 +117,8 @@ struct L2Normalization {
     const Value x = as_floating(c.in[0]);
     Dims axes;
     for (int axis = first_axis(); axis < end_axis(x.rank()); ++axis) axes.push_back(axis);
-    const Value norm = sqrt(sum_over(square(x), axes) + eps);
+    const Value length = call("norm", {x}, {{"axis", axes}, {"keepdims", true}});
+    const Value norm = call("_hypot_scalar", {length}, {{"scalar", std::sqrt(double{eps})}});
     return {cast(x / norm, c.in[0].dtype()), cast(reshape(norm, c.out_types[1].shape), c.in[0].dtype())};
   }
 };

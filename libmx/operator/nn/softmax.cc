@@ -2,7 +2,9 @@
 
 #include "floating.h"
 #include "lines.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/math.h"
+#include "slabs.h"
 
 namespace mx {
 namespace {
@@ -13,7 +15,7 @@ auto peaks_of(const Lines& lines, const T* x, T scale) {
   const T sign = scale < 0 ? -1 : 1;
   auto peaks = lines.fold(
       -std::numeric_limits<T>::infinity(), [&](int64_t at, int64_t, int64_t) { return sign * x[at]; },
-      [](T a, T b) { return a > b ? a : b; });
+      [](auto a, auto b) { return a > b ? a : b; });
   for (int64_t line = 0; line < lines.count; ++line) peaks[line] *= sign;
   return peaks;
 }
@@ -47,9 +49,10 @@ struct Softmax {
   }
   void validate() {
     require(temperature != 0, "temperature must not be 0");
+    require(form == Form::plain || use_length != true, "only softmax takes use_length");
     require(!dtype || is_floating(*dtype), "dtype must be a floating-point dtype, not ", dtype);
   }
-  bool has_length() const { return form == Form::plain && use_length.value_or(false); }
+  bool has_length() const { return use_length.value_or(false); }
   double scale() const { return (form == Form::negated ? -1 : 1) / temperature.value_or(1); }
 
   void ports(Ports& p) const {
@@ -72,9 +75,13 @@ struct Softmax {
     if (has_length() && io.dtype(1) == DType::unknown) io.expect_dtype(1, DType::int32);
   }
 
+  void run(const KernelCall& call) const {
+    if (has_length()) require_no_nan(call.in[1], "a length");
+    run_on_lines(*this, call, axis);
+  }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    const AxisSplit split(call.in[0].shape, call.in[0].shape.axis(axis));
+  void compute_lines(const KernelCall& call, AxisSplit split) const {
     const T* x = call.input<T>(0);
     T* y = call.output<T>(0);
     const auto factor = static_cast<T>(scale());
@@ -108,9 +115,10 @@ struct SoftmaxBackward {
   }
   void infer(Inference& io) const { io.same_shape(); }
 
+  void run(const KernelCall& call) const { run_on_lines(*this, call, axis); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    const AxisSplit split(call.in[0].shape, call.in[0].shape.axis(axis));
+  void compute_lines(const KernelCall& call, AxisSplit split) const {
     const T* dy = call.input<T>(0);
     const T* y = call.input<T>(1);
     T* dx = call.output<T>(0);

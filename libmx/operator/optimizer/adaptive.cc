@@ -103,11 +103,11 @@ struct GroupAdaGrad : CommonSettings {
       const T* weight = call.input<T>(0) + (row * columns);
       const T* gradient = call.input<T>(1) + (row * columns);
       T* output = call.output<T>(0) + (row * columns);
-      T squares = 0;
+      double squares = 0;
       for (int64_t column = 0; column < columns; ++column)
         squares += scaled(gradient[column]) * scaled(gradient[column]);
       T& history = call.mutated<T>(2)[row];
-      history += squares / static_cast<T>(columns);
+      history += static_cast<T>(squares / static_cast<double>(columns));
       const T rate = lr / std::sqrt(history + epsilon);
       for (int64_t column = 0; column < columns; ++column)
         output[column] = weight[column] - (rate * scaled(gradient[column]));

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "mx/kernels/convert.h"
+#include "mx/kernels/tiling.h"
 #include "mx/operator/declare.h"
 
 namespace mx {
@@ -58,13 +58,12 @@ struct Histogram {
 
   void run(const KernelCall& call) const {
     const std::vector<double> edges = edges_of(call);
-    const ReadAs<double> data(call.in[0]);
     fill(call.out[0], 0);
-    for (const double value : std::span(data.data(), call.in[0].elements())) {
+    for_each_as<double>(call.in[0], [&](int64_t /*index*/, double value) {
       if (value >= edges.front() && value <= edges.back())
         ++call.output<int64_t>(
             0)[std::upper_bound(edges.begin(), edges.end() - 1, value) - edges.begin() - 1];
-    }
+    });
   }
 };
 
@@ -95,10 +94,15 @@ struct AllClose {
   }
 
   void run(const KernelCall& call) const {
-    const ReadAs<double> a(call.in[0]);
-    const ReadAs<double> b(call.in[1]);
-    const bool all = std::equal(a.data(), a.data() + call.in[0].elements(), b.data(),
-                                [&](double x, double y) { return are_close(x, y); });
+    const int64_t elements = call.in[0].elements();
+    std::array<PerTile<double>, 2> rooms;
+    bool all = true;
+    for (int64_t first = 0; first < elements && all; first += tile_capacity) {
+      const int64_t count = std::min(tile_capacity, elements - first);
+      const double* a = read_tile(call.in[0], first, count, rooms[0]);
+      all = std::equal(a, a + count, read_tile(call.in[1], first, count, rooms[1]),
+                       [&](double x, double y) { return are_close(x, y); });
+    }
     *call.output<uint8_t>(0) = all ? 1 : 0;
   }
 };

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
@@ -72,20 +73,6 @@ struct Order {
   }
 };
 
-// `dtype` holds every whole number from 0 to this.
-int64_t largest_exact_index(DType dtype) {
-  switch (dtype) {
-    case DType::boolean: return 1;
-    case DType::int8: return std::numeric_limits<int8_t>::max();
-    case DType::uint8: return std::numeric_limits<uint8_t>::max();
-    case DType::bfloat16: return 1 << 8;
-    case DType::float16: return 1 << 11;
-    case DType::float32: return 1 << 24;
-    case DType::int32: return std::numeric_limits<int32_t>::max();
-    default: return int64_t{1} << 53;
-  }
-}
-
 /// Sorting is taking the top k with k as large as can be.
 struct Ranking {
   enum class Result : uint8_t { value, indices, mask, both };
@@ -122,7 +109,7 @@ struct Ranking {
     require(size == unknown_size || k <= size, "k is ", k, ", but data ", data, " has only ", size,
             " entries to choose from");
     const bool gives_indices = result == Result::indices || result == Result::both;
-    require(!gives_indices || size - 1 <= largest_exact_index(dtype), "dtype ", dtype,
+    require(!gives_indices || size - 1 <= largest_exact_integer(dtype), "dtype ", dtype,
             " cannot hold every index below ", size, "; use int64");
     if (k > 0) size = k;
     for (int output = 0; output < io.output_count(); ++output)

@@ -2,6 +2,7 @@
 #include <unordered_set>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
@@ -40,20 +41,6 @@ struct Shuffle {
   Value expand(const Call& c) const { return call("take", {c.in[0], call("_internal_permutation", c.in)}); }
 };
 
-/// Whether `dtype` holds every integer below `count`.
-bool can_count_to(DType dtype, int64_t count) {
-  switch (dtype) {
-    case DType::boolean: return count <= 2;
-    case DType::int8: return count <= 128;
-    case DType::uint8:
-    case DType::bfloat16: return count <= 256;
-    case DType::float16: return count <= 2048;
-    case DType::float32: return count <= int64_t{1} << 24;
-    case DType::int32: return count <= int64_t{1} << 31;
-    default: return true;
-  }
-}
-
 /// Writes `classes`, drawn from distribution number `row`, whose probabilities are `weights`.
 void draw_classes(RandomKey key, int64_t row, std::span<const double> weights, std::span<int64_t> classes) {
   std::vector<double> sums;
@@ -90,7 +77,8 @@ struct Multinomial {
   void infer(Inference& io) const {
     const Shape& data = io.shape(0);
     require(data.rank() > 0, "data has no axes, but must have at least one");
-    require(can_count_to(dtype, data.back()), "dtype ", dtype, " cannot number ", data.back(), " classes");
+    require(data.back() - 1 <= largest_exact_integer(dtype), "dtype ", dtype, " cannot number ", data.back(),
+            " classes");
     const Shape drawn = join(data.without(data.rank() - 1), shape);
     for (int output = 0; output < io.output_count(); ++output)
       io.set_output(output, drawn.empty() ? Shape{1} : drawn);

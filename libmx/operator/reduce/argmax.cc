@@ -1,20 +1,12 @@
 #include <cmath>
 
 #include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
 #include "reduced_axes.h"
 
 namespace mx {
 namespace {
-
-// Only the positions that are found count, since many a long axis has its extreme within the dtype's reach.
-void require_exact(const int64_t* positions, const View& output) {
-  const ReadAs<int64_t> stored(output);
-  for (int64_t line = 0; line < output.elements(); ++line) {
-    require(stored.data()[line] == positions[line], "dtype ", output.dtype, " cannot hold the position ",
-            positions[line], "; convert the data to a wider dtype, or use topk with dtype int64");
-  }
-}
 
 struct PositionOfExtreme {
   bool finds_largest = true;
@@ -34,23 +26,28 @@ struct PositionOfExtreme {
   void search(const View& input, const View& output) const {
     const AxisSplit split =
         axis ? AxisSplit(input.shape, input.shape.axis(*axis)) : AxisSplit({input.elements()}, 0);
-    const ReadAs<T> elements(input);
-    const Scratch<int64_t> positions(output.elements());
-    parallel_each(positions.size(), split.size, [&](int64_t line) {
-      const T* first =
-          elements.data() + (line / split.inner * split.size * split.inner) + (line % split.inner);
-      int64_t best = 0;
-      T extreme = *first;
-      for (int64_t position = 1; position < split.size && !std::isnan(extreme); ++position) {
-        const T value = first[position * split.inner];
-        if (finds_largest ? value <= extreme : value >= extreme) continue;
-        best = position;
-        extreme = value;
+    if (output.elements() == 0) return;
+    const Tiling tiling(split);
+    parallel_each(tiling.groups(), input.elements() / tiling.groups(), [&](int64_t group) {
+      PerTile<T> room;
+      PerTile<T> extremes;
+      PerTile<int64_t> positions;
+      Tiling::Tile tile;
+      for (int64_t step = 0; step < tiling.steps(); ++step) {
+        tile = tiling.at(group, step);
+        const T* values = read_tile(input, tile.first, tile.elements(), room);
+        tile.each([&, values, is_largest = finds_largest](int64_t at, int64_t line, int64_t position) {
+          const T value = values[at];
+          if (position > 0 && ((is_largest ? value <= extremes[line] : value >= extremes[line]) ||
+                               std::isnan(extremes[line])))
+            return;
+          positions[line] = position;
+          extremes[line] = value;
+        });
       }
-      positions[line] = best;
+      copy_positions(view_of(positions.data(), {tile.lines()}),
+                     part_of(output, tile.first_line, tile.lines()));
     });
-    copy(positions.view(output.shape), output);
-    require_exact(positions.data(), output);
   }
 
   void run(const KernelCall& call) const {

@@ -1,5 +1,6 @@
 #include "mx/common/parallel.h"
-#include "mx/kernels/convert.h"
+#include "mx/kernels/checked_copy.h"
+#include "mx/kernels/tiling.h"
 #include "reduced_axes.h"
 
 namespace mx {
@@ -27,21 +28,27 @@ struct RunningSum {
 
   template <class T>
   void accumulate(const View& values) const {
-    const AxisSplit split(values.shape, values.shape.axis(axis.value_or(0)));
-    const Scratch<T> sums(values.elements());
-    copy(values, sums.view(values.shape));
-    const int64_t block = split.size * split.inner;
-    parallel_each(split.outer, block, [&](int64_t index) {
-      for (int64_t at = (index * block) + split.inner; at < (index + 1) * block; ++at)
-        sums[at] += sums[at - split.inner];
+    if (values.elements() == 0) return;
+    const Tiling tiling(AxisSplit(values.shape, values.shape.axis(axis.value_or(0))));
+    parallel_each(tiling.groups(), values.elements() / tiling.groups(), [&](int64_t group) {
+      PerTile<T> sums;
+      PerTile<T> totals;
+      for (int64_t step = 0; step < tiling.steps(); ++step) {
+        const Tiling::Tile tile = tiling.at(group, step);
+        const T* terms = read_tile(values, tile.first, tile.elements(), sums);
+        tile.each([&](int64_t at, int64_t line, int64_t position) {
+          sums[at] = totals[line] =
+              position == 0 ? terms[at] : narrowed(TotalOf<T>{totals[line]} + terms[at]);
+        });
+        copy_results(view_of(sums.data(), {tile.elements()}), part_of(values, tile.first, tile.elements()));
+      }
     });
-    copy(sums.view(values.shape), values);
   }
 
   // In double precision, since the error of a running sum grows with its length.
   void run(const KernelCall& call) const {
     const View& result = call.out[0];
-    copy(call.in[0], {result.data, call.in[0].shape, result.dtype});
+    copy_results(call.in[0], {result.data, call.in[0].shape, result.dtype});
     is_floating(result.dtype) ? accumulate<double>(result) : accumulate<int64_t>(result);
   }
 

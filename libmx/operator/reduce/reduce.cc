@@ -1,8 +1,6 @@
 #include "mx/kernels/reduce.h"
 
-#include "elementwise.h"
 #include "floating.h"
-#include "mx/kernels/convert.h"
 #include "reduced_axes.h"
 
 namespace mx {
@@ -13,6 +11,12 @@ struct AxisSettings : ReducedAxes {
     f("axis", axis, "Axes to reduce. None or () means all of them.");
     f("keepdims", keepdims, "Keep the reduced axes, with size one.");
     f("exclude", exclude, "Reduce the axes that `axis` does not name.");
+  }
+
+  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
+    const std::optional<Dims> axes = axes_when_channels_last(inputs[0].shape);
+    if (!axes) return std::nullopt;
+    return ChannelsLast{{{"axis", axes}, {"exclude", false}}};
   }
 };
 
@@ -40,15 +44,9 @@ struct Sum : Reduce {
   }
 };
 
-struct SquareSum : AxisSettings {
-  void run(const KernelCall& call) const {
-    static constexpr ElementLoops squared = element_loops<1>([](auto x) { return x * x; });
-    const ScratchView terms(call.in[0].shape, compute_dtype(call.in[0].dtype));
-    const ScratchView totals(kept(terms.shape), terms.dtype);
-    map_elements(squared, call.in, terms, terms.dtype);
-    reduce(Reduction::sum, terms, totals);
-    copy(totals, call.out[0]);
-  }
+struct SquareSum : Reduce {
+  SquareSum() : Reduce(Reduction::sum_of_squares) {}
+
   Value gradient(const Grad& g) const {
     return call("_internal_scale", {g.x, reshape(2 * g.dy, kept(g.x.shape()))});
   }
@@ -82,13 +80,14 @@ struct Product : Reduce {
   }
 };
 
-struct SkippingNan : AxisSettings {
-  const char* reduction;
-  double neutral;
+struct SkippingNan : Reduce {
+  using Reduce::Reduce;
 
   Value expand(const Call& c) const {
     const Value& x = c.in[0];
-    return call(reduction, {select(equal(x, x), x, scalar_like(x, neutral))}, c.attributes);
+    const bool is_sum = kind == Reduction::sum_without_nan;
+    return call(is_sum ? "sum" : "prod", {select(equal(x, x), x, scalar_like(x, is_sum ? 0 : 1))},
+                c.attributes);
   }
 };
 
@@ -108,17 +107,9 @@ struct Norm : ReducedAxes {
     out_dtype ? io.set_output_dtype(0, *out_dtype) : io.dtypes_by_ports();
   }
 
-  // In float64, where the square of no float32 overflows or vanishes.
   void run(const KernelCall& call) const {
-    static constexpr ElementLoops absolute = element_loops<1>([](auto x) { return std::abs(x); });
-    static constexpr ElementLoops squared = element_loops<1>([](auto x) { return x * x; });
-    static constexpr ElementLoops root = element_loops<1>([](auto x) { return std::sqrt(x); });
-    const ScratchView terms(call.in[0].shape, DType::float64);
-    const ScratchView totals(kept(terms.shape), DType::float64);
-    map_elements(ord == 1 ? absolute : squared, call.in, terms, DType::float64);
-    reduce(Reduction::sum, terms, totals);
-    const View sums = totals.reshaped(call.out[0].shape);
-    map_elements(ord == 1 ? absolute : root, {&sums, 1}, call.out[0], DType::float64);
+    reduce(ord == 1 ? Reduction::sum_of_magnitudes : Reduction::euclidean_norm, call.in[0],
+           call.out[0].reshaped(kept(call.in[0].shape)));
   }
 
   Value gradient(const Grad& g) const {
@@ -127,6 +118,12 @@ struct Norm : ReducedAxes {
     if (ord == 1) return dy * call("sign", {g.x});
     const Value length = cast(reshape(g.y, shape), g.x.dtype());
     return dy * (g.x / (length + equal(length, 0)));
+  }
+
+  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
+    const std::optional<Dims> axes = axes_when_channels_last(inputs[0].shape);
+    if (!axes) return std::nullopt;
+    return ChannelsLast{{{"axis", axes}}};
   }
 };
 
@@ -138,6 +135,11 @@ struct Moments : ReducedAxes {
   void ports(Ports& p) const {
     p.input("data");
     p.numbered_outputs(2);
+  }
+
+  void run(const KernelCall& call) const {
+    const Shape shape = kept(call.in[0].shape);
+    reduce_to_moments(call.in[0], call.out[0].reshaped(shape), call.out[1].reshaped(shape));
   }
 
   Values expand(const Call& c) const {
@@ -161,8 +163,9 @@ void declare_reductions() {
           Extreme(Reduction::minimum))
       .aliases({"min_axis"});
   declare<Product>("prod", "The product over some axes.");
-  declare("nansum", "The sum over some axes, leaving out NaN.", SkippingNan{{}, "sum", 0});
-  declare("nanprod", "The product over some axes, leaving out NaN.", SkippingNan{{}, "prod", 1});
+  declare("nansum", "The sum over some axes, leaving out NaN.", SkippingNan(Reduction::sum_without_nan));
+  declare("nanprod", "The product over some axes, leaving out NaN.",
+          SkippingNan(Reduction::product_without_nan));
   declare<Norm>("norm", "The L1 or L2 norm of the elements along some axes.").aliases({"_sparse_norm"});
   declare<Moments>("moments", "The mean and the variance over some axes.");
 }

@@ -1,4 +1,5 @@
 #include "cells.h"
+#include "checked_casts.h"
 #include "floating.h"
 
 namespace mx {
@@ -121,8 +122,9 @@ struct Rnn {
     const int64_t steps = x.shape()[0];
     const int64_t batch = x.shape()[1];
     const Values parameters = split_parameters(as_floating(c.in[1]), x.shape()[2]);
-    const Value lengths =
-        use_sequence_length ? c.in.back() : full(c.graph, {batch}, DType::int64, static_cast<double>(steps));
+    const Value lengths = use_sequence_length
+                              ? as_indices(c.in.back())
+                              : full(c.graph, {batch}, DType::int64, static_cast<double>(steps));
     const auto first_state = [&](const Value& all, int64_t pass) {
       return as_floating(reshape(slice_axis(all, 0, pass, pass + 1), all.shape().without(0)));
     };

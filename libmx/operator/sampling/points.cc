@@ -155,13 +155,14 @@ struct SpreadPoints : PointSettings {
 
   template <class T>
   void apply(const KernelCall& call, const T* samples, T* images) const {
-    fill(view_of(images, call.out[0].shape), 0);
-    for_each_plane<T>(call, images, call.out[0].shape, samples, [](T* pixels, const T* values, auto points) {
+    for_each_plane<T>(call, images, call.out[0].shape, samples, [&](T* pixels, const T* values, auto points) {
+      std::vector<double> sums(Shape(plane).elements());  // any number of points may fall on one pixel
       for (const Corners<T>& corners : points) {
         const T value = *values++;
         for (int corner = 0; corner < corners.count; ++corner)
-          pixels[corners.pixels[corner]] += corners.weights[corner] * value;
+          sums[corners.pixels[corner]] += corners.weights[corner] * value;
       }
+      std::ranges::copy(sums, pixels);
     });
   }
   void run(const KernelCall& call) const { run_as_floating(*this, call); }

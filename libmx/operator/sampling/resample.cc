@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/operator/declare.h"
 
@@ -60,26 +61,23 @@ struct SparseRows {
   }
 
   T entry(int64_t target, const T* line) const {
-    T sum = 0;
+    double sum = 0;
     for (int64_t tap = starts[target]; tap < starts[target + 1]; ++tap)
       sum += weights[tap] * line[sources[tap]];
-    return sum;
+    return static_cast<T>(sum);
   }
 
   /// The same where each entry of the axis is a vector of `length` elements.
   void entries(int64_t target, const T* lines, int64_t length, T* sums) const {
-    std::fill_n(sums, length, 0);
-    for (int64_t tap = starts[target]; tap < starts[target + 1]; ++tap) {
-      const T* source = lines + (sources[tap] * length);
-      const T weight = weights[tap];
-#pragma omp simd
-      for (int64_t index = 0; index < length; ++index) sums[index] += weight * source[index];
-    }
+    add_rows(sums, length, starts[target + 1] - starts[target], [&](const auto& add) {
+      for (int64_t tap = starts[target]; tap < starts[target + 1]; ++tap)
+        add(lines + (sources[tap] * length), weights[tap]);
+    });
   }
 
   std::vector<int64_t> starts;
   std::vector<int64_t> sources;
-  std::vector<T> weights;
+  std::vector<double> weights;
 };
 
 struct ResampleAxis {

@@ -1,5 +1,6 @@
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
@@ -9,7 +10,7 @@ struct Pad {
 
   Mode mode = Mode::constant;
   Dims pad_width;
-  double constant_value = 0;
+  Scalar constant_value;
 
   void fields(Fields& f) {
     f.choice("mode", mode, {"constant", "edge", "reflect"},
@@ -67,8 +68,9 @@ struct Pad {
     const Shape& padded = c.out_types[0].shape;
     Window inside(padded);
     for (int axis = 0; axis < x.rank(); ++axis) inside.narrow(axis, {before(axis), x.shape()[axis]});
-    return constant_value == 0 ? inside.embed(x)
-                               : inside.assign(full(c.graph, padded, x.dtype(), constant_value), x);
+    return constant_value.real() == 0
+               ? inside.embed(x)
+               : inside.assign(filled_like(x, padded, constant_value, "constant_value"), x);
   }
 };
 

@@ -1,5 +1,6 @@
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
+#include "scalar.h"
 
 namespace mx {
 namespace {
@@ -55,7 +56,7 @@ struct SliceAssign : Slicing {
 };
 
 struct SliceAssignScalar : Slicing {
-  double scalar = 0;
+  Scalar scalar;
 
   void fields(Fields& f) {
     f("scalar", scalar, "The value to assign.");
@@ -63,7 +64,7 @@ struct SliceAssignScalar : Slicing {
   }
   void infer(Inference& io) const { io.same_shape(); }
   Value expand(const Call& c) const {
-    return window(c.in[0].shape()).assign(c.in[0], scalar_like(c.in[0], scalar));
+    return window(c.in[0].shape()).assign(c.in[0], filled_like(c.in[0], {}, scalar, "scalar"));
   }
 };
 

@@ -16,7 +16,7 @@ from numpy.typing import NDArray as NumpyArray
 from .._abi import as_list, c_array, handles, last_error, lib, new_handle, result_of
 from .._dtypes import bfloat16, dtype_code, dtype_from_code, dtype_name
 from .._operand import BINARY, Operand
-from .._registry import Namespace, Operator, PreparedOperator, attribute_texts, prepare
+from .._registry import Namespace, Operator, PreparedOperator, attribute_texts, exact_number, prepare
 from .._requests import GradReq, GradReqLike
 from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
@@ -74,7 +74,7 @@ def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray,
         if kind is NDArray and not is_reflected:
             return _apply(prepare(names.of_arrays, 2), self.handle, other.handle)
         if kind is float or kind is int:
-            return _apply(prepare(with_scalar, 1, ("scalar", str(float(other)))), self.handle, None)
+            return _apply(prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None)
         result: NDArray = self._binary(function, *((other, self) if is_reflected else (self, other)))
         return result
 

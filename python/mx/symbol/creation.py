@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from .._abi import FilePath, encode, encode_path, handles, lib, new_handle
 from .._dtypes import dtype_code
-from .._registry import attribute_text
+from .._registry import attribute_text, exact_number
 from .._storage import storage_code
 from ..attribute import with_scope_attributes
 from ..base import ArgumentError
@@ -80,7 +80,7 @@ def ones(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> S
 
 def full(shape: ShapeLike, val: float, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:
     """A node that gives an array filled with `val`."""
-    result: Symbol = op._full(shape=shape, value=float(val), dtype=dtype, **keywords)
+    result: Symbol = op._full(shape=shape, value=exact_number(val), dtype=dtype, **keywords)
     return result
 
 

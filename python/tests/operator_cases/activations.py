@@ -123,7 +123,7 @@ CASES += [
     ),
     Case(
         "softmax",
-        [given([[0, 0]] * 3), given([9, -4, np.nan])],
+        [given([[0, 0]] * 3), given([9, -4, 0])],
         {"use_length": True},
         lambda *_: np.array([[0.5, 0.5], [0, 0], [0, 0]]),
     ),
@@ -141,5 +141,6 @@ BAD = [
     Bad("softmax", [(2, 3)], {"axis": 2}, "axis 2 is out of range"),
     Bad("softmax", [(2, 3)], {"temperature": 0}, "temperature must not be 0"),
     Bad("softmax", [given([1, 2], dtype="int32")], {}, "must have a floating-point dtype"),
+    Bad("log_softmax", [(2, 3)], {"use_length": True}, "only softmax takes use_length"),
     Bad("softmax", [(2, 3), (3,)], {"use_length": True}, r"length has shape \(3,\)"),
 ]

@@ -61,9 +61,14 @@ CASES = [
     Case("_linalg_syrk", [(2, 3, 4)], {"alpha": 2}, lambda a: 2 * a @ a.swapaxes(1, 2)),
     Case("_linalg_syrk", [(3, 4)], {"transpose": True}),
     Case("_linalg_potri", [strong_diagonal(2, 3, 3)]),
+    Case("_linalg_potri", [strong_diagonal(2, 3, 3)], {"lower": False}),
     # These two have symmetric gradients; test_linalg.py checks them against finite differences.
     Case("_linalg_potrf", [positive_definite(2, 4, 4)], {}, np.linalg.cholesky, gradient=MXNET),
     Case("_linalg_potrf", [given([[4, 100], [2, 5]])]),
+    Case("_linalg_potrf", [positive_definite(2, 4, 4)], {"lower": False}, gradient=MXNET),
+    Case(
+        "_linalg_potrf", [given([[4, 2], [100, 10]])], {"lower": False}, lambda _: np.array([[2, 1], [0, 3]])
+    ),
     Case("_linalg_syevd", [positive_definite(2, 4, 4)], gradient=MXNET),
     Case("_linalg_syevd", [given([[4, 100], [2, 5]])]),
     Case("_linalg_gelqf", [(2, 3, 5)]),

@@ -2,7 +2,7 @@ import numpy as np
 
 from . import ALL_DTYPES, Bad, Case, given, integers, seeded
 
-WILD = given([np.nan, np.inf, -np.inf, 1e30, -1e30], dtype="float32")
+WILD = given([0, np.inf, -np.inf, 1e30, -1e30], dtype="float32")
 WITH_LENGTHS = {"use_sequence_length": True}
 
 

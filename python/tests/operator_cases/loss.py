@@ -55,7 +55,6 @@ CASES += [
     ),
     head("SoftmaxOutput", [(2, 3, 4), integers((2, 1, 4), 0, 3)], {"multi_output": True}),
     head("SoftmaxOutput", [(2, 3), given([-1, -1])], {"use_ignore": True, "normalization": "valid"}),
-    head("SoftmaxOutput", [(3, 3), given([-5, 3, 6e4])]),
     head("make_loss", [(3, 4)]),
     *(
         head(
@@ -89,7 +88,7 @@ CASES += [
 ]
 CASES += [
     Case("smooth_l1", [uniform((3, 7), -2, 2)]),
-    Case("smooth_l1", [(3, 7)], {"scalar": 1.5}),
+    Case("smooth_l1", [(3, 7)], {"scalar": 1.5, "is_int": False}),
     Case("softmax_cross_entropy", [(5, 4), integers((5,), 0, 4)]),
     # MXNet stops at a probability of 1e-8.
     Case("softmax_cross_entropy", [given([[0, 200]]), given([0])], {}, lambda *_: np.array([200])),

@@ -28,7 +28,7 @@ CASES = [
     Case(
         "_contrib_SparseEmbedding",
         [integers((2, 3), 0, 5), (5, 4)],
-        {"input_dim": 5, "output_dim": 4},
+        {"input_dim": 5, "output_dim": 4, "deterministic": True},
         lambda rows, table: table[rows.astype(int)],
     ),
 ]

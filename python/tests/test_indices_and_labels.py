@@ -1,0 +1,73 @@
+"""An index or a label that names nothing is an error, except where MXNet clips it."""
+
+import numpy as np
+import pytest
+
+import mx
+
+nd = mx.nd
+
+READERS = {
+    "take": lambda x, i: nd.take(x, i),
+    "take, raise": lambda x, i: nd.take(x, i, mode="raise"),
+    "take, wrap": lambda x, i: nd.take(x, i, mode="wrap"),
+    "take of csr": lambda x, i: nd.take(x.tostype("csr"), i),
+    "pick": nd.pick,
+    "batch_take": nd.batch_take,
+    "Embedding": lambda x, i: nd.Embedding(i, x, 2, 2),
+    "sparse Embedding": lambda x, i: nd.Embedding(i, x.tostype("row_sparse"), 2, 2),
+    "retain": lambda x, i: nd.sparse.retain(x.tostype("row_sparse"), i),
+    "one_hot": lambda _, i: nd.one_hot(i, 2),
+    "gather_nd": nd.gather_nd,
+    "scatter_nd": lambda x, i: nd.scatter_nd(x, i.reshape(1, 2), (2, 2)),
+    "index_copy": lambda x, i: nd.contrib.index_copy(x, i, x),
+    "ravel": lambda _, i: nd.ravel_multi_index(i, shape=(2, 2)),
+    "unravel": lambda _, i: nd.unravel_index(i, shape=(2, 2)),
+    "edge_id": lambda x, i: nd.contrib.edge_id(x, i, i),
+    "SequenceMask": lambda x, i: nd.SequenceMask(x, i, True),
+    "SequenceReverse": lambda x, i: nd.SequenceReverse(x, i, True),
+    "softmax": lambda x, i: nd.softmax(x, i, use_length=True),
+}
+
+
+@pytest.mark.parametrize("name", READERS)
+def test_nan_is_no_index(name):
+    with pytest.raises(mx.MXNetError, match=r"is NaN \(element 1\)"):
+        READERS[name](nd.ones((2, 2)), nd.array([1, np.nan])).wait_to_read()
+
+
+def test_take_pick_and_embedding_clip():
+    x, far = nd.array([[1, 2], [3, 4]]), nd.array([np.inf, -7])
+    assert nd.take(x, far).tolist() == nd.Embedding(far, x, 2, 2).tolist() == [[3, 4], [1, 2]]
+    assert nd.pick(x, far).tolist() == [2, 3]
+
+
+def gradient_of(loss, labels, **attributes):
+    x = nd.zeros((2, 2))
+    x.attach_grad()
+    with mx.autograd.record():
+        y = getattr(nd, loss)(x, nd.array(labels), **attributes)
+    y.wait_to_read()
+    y.backward()
+    return x.grad.tolist()
+
+
+@pytest.mark.parametrize("loss", ["SoftmaxOutput", "SVMOutput", "softmax_cross_entropy"])
+@pytest.mark.parametrize("label", [2, -1, np.nan])
+def test_a_label_must_name_a_class(loss, label):
+    with pytest.raises(mx.MXNetError, match=f"label holds {label}"):
+        gradient_of(loss, [0, label])
+
+
+def test_only_the_ignored_label_is_ignored():
+    assert gradient_of("SoftmaxOutput", [0, 2], use_ignore=True, ignore_label=2) == [[-0.5, 0.5], [0, 0]]
+    with pytest.raises(mx.MXNetError, match="label holds nan"):
+        gradient_of("SoftmaxOutput", [0, np.nan], use_ignore=True, ignore_label=0)
+    with pytest.raises(mx.MXNetError, match="label holds nan"):
+        gradient_of("SoftmaxOutput", [[0, 1], [np.nan, 0]])
+
+
+@pytest.mark.parametrize(("loss", "output"), [("SoftmaxOutput", 0.5), ("SVMOutput", 0)])
+def test_inference_does_not_read_labels(loss, output):
+    executor = mx.simple_bind(getattr(mx.sym, loss)(mx.sym.var("x"), mx.sym.var("y")), x=(1, 2))
+    assert executor.forward(x=nd.zeros((1, 2)), y=nd.array([np.nan]))[0].tolist() == [[output] * 2]
