@@ -169,8 +169,7 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) {
 }
 
 Arrays CachedOp::call_compiled(std::span<const NDArray> inputs) {
-  CompileOptions options{.is_training = autograd::is_training(),
-                         .steps_per_task = steps_per_task(autograd::is_training())};
+  CompileOptions options{.is_training = autograd::is_training(), .steps_per_task = steps_per_task()};
   const std::shared_ptr<autograd::TapeNode> node =
       autograd::is_recording() ? autograd::make_tape_node(op_, inputs) : nullptr;
   const bool has_backward = node && node->requires_gradient;

@@ -6,9 +6,9 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
-#include <fstream>
 #include <thread>
 
+#include "mx/common/cpu_quota.h"
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/shape.h"
@@ -35,17 +35,6 @@ int cores_by_affinity() {
   return static_cast<int>(std::max(1U, std::thread::hardware_concurrency()));
 }
 
-int64_t cores_by_quota() {
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period;
-  if (period <= 0) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : most_threads;
-}
-
 int initial_team_size() {
   // OpenMP allows a list here, one count for each level of nesting.
   const int64_t wanted = std::strtoll(environment_text("OMP_NUM_THREADS").c_str(), nullptr, 10);
@@ -60,7 +49,8 @@ std::atomic<int>& configured_team_size() {
 }  // namespace
 
 int usable_cores() {
-  static const int cores = static_cast<int>(std::min<int64_t>(cores_by_affinity(), cores_by_quota()));
+  static const int cores =
+      static_cast<int>(std::min<int64_t>(cores_by_affinity(), cores_by_quota().value_or(most_threads)));
   return cores;
 }
 

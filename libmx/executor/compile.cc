@@ -31,10 +31,7 @@ void tidy(Graph& graph) {
 }
 
 FusionMode inference_mode() {
-  const std::string precision = environment_text("MX_INFERENCE_PRECISION");
-  require(precision.empty() || precision == "float32" || precision == "bfloat16",
-          "MX_INFERENCE_PRECISION is '", precision, "'; it must be float32 or bfloat16");
-  return precision == "bfloat16" ? FusionMode::bfloat16 : FusionMode::final;
+  return settings().infers_in_bfloat16 ? FusionMode::bfloat16 : FusionMode::final;
 }
 
 void add_backward_pass(Graph& graph, size_t head_count, const std::vector<GradRequest>& requests) {
@@ -72,11 +69,7 @@ std::vector<bool> find_needed_head_gradients(const Program& program, size_t head
 
 }  // namespace
 
-size_t steps_per_task(bool is_training) {
-  if (bulk_size > 0 || !is_training) return bulk_size;
-  if (environment_integer("MXNET_EXEC_BULK_EXEC_TRAIN", 1) == 0) return 1;
-  return std::max<int64_t>(0, environment_integer("MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN", 0));
-}
+size_t steps_per_task() { return bulk_size; }
 
 int set_bulk_size(int steps) {
   require(steps >= 0, "the bulk size must not be negative");
@@ -85,6 +78,7 @@ int set_bulk_size(int steps) {
 
 std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference& types,
                                        const CompileOptions& options) {
+  const FreshSettings for_this_graph;
   auto program = std::make_shared<Program>();
   std::ranges::remove_copy(options.requests, std::back_inserter(program->requests), GradRequest::null);
   const bool has_gradients = !program->requests.empty();
@@ -116,7 +110,8 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
     program->constants = fold_constants(graph, find_parameters(types.topology()));
   if (!is_disabled("bands")) form_bands(graph);
   plan_memory(*program, !is_disabled("memory_reuse"));
-  form_ranges(*program, options.steps_per_task);
+  const size_t usual_bound = options.is_training ? settings().training_steps_per_task : 0;
+  form_ranges(*program, options.steps_per_task > 0 ? options.steps_per_task : usual_bound);
   program->needs_head_gradient = find_needed_head_gradients(*program, symbol.outputs.size());
   return program;
 }

@@ -60,9 +60,7 @@ Executor::Executor(const Symbol& symbol, Context context, Binding binding)
   if (can_be_compiled_) program(likely_variant());
 }
 
-Executor::Variant Executor::likely_variant() const {
-  return {!gradients_.empty(), false, steps_per_task(!gradients_.empty())};
-}
+Executor::Variant Executor::likely_variant() const { return {!gradients_.empty(), false, steps_per_task()}; }
 
 CompileOptions Executor::options_for(Variant variant) const {
   return {variant.is_training, requests_, variant.is_monitored ? monitored_entries() : std::vector<Entry>(),
@@ -130,7 +128,7 @@ std::vector<NDArray> Executor::interpret(Variant variant) {
 }
 
 void Executor::forward(bool is_training) {
-  const Variant variant{is_training, static_cast<bool>(monitor_), steps_per_task(is_training)};
+  const Variant variant{is_training, static_cast<bool>(monitor_), steps_per_task()};
   const std::vector<NDArray> results = can_be_compiled_ ? run_compiled(variant) : interpret(variant);
   if (variant.is_monitored) report_to_monitor(std::span(results).subspan(outputs_.size()));
 }

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "mx/common/environment.h"
-#include "mx/common/error.h"
 
 namespace mx {
 namespace {
@@ -20,11 +19,9 @@ InstructionSet best_supported() {
 }
 
 InstructionSet highest_allowed() {
-  const std::string cap = environment_text("MX_MAX_ISA");
+  const std::string& cap = settings().max_instruction_set;
   if (cap == "baseline") return InstructionSet::baseline;
-  if (cap == "avx2") return InstructionSet::avx2;
-  require(cap.empty() || cap == "avx512", "MX_MAX_ISA is '", cap, "'; it must be baseline, avx2 or avx512");
-  return InstructionSet::avx512;
+  return cap == "avx2" ? InstructionSet::avx2 : InstructionSet::avx512;
 }
 
 }  // namespace

@@ -10,12 +10,6 @@
 namespace mx {
 namespace {
 
-size_t cache_limit() {
-  const int64_t megabytes = environment_integer("MX_MEMORY_CACHE_MB", 256);
-  require(megabytes >= 0, "MX_MEMORY_CACHE_MB must not be negative");
-  return static_cast<size_t>(megabytes) << 20;
-}
-
 class CpuDevice final : public Device {
  public:
   void* allocate(size_t bytes) override {
@@ -38,7 +32,7 @@ class CpuDevice final : public Device {
   MemoryPool& pool() override { return pool_; }
 
  private:
-  MemoryPool pool_{*this, cache_limit()};
+  MemoryPool pool_{*this, static_cast<size_t>(settings().memory_cache_bytes)};
 };
 
 // Never destroyed: finalizers free arrays while the process exits.

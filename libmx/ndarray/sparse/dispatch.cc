@@ -15,7 +15,7 @@ namespace {
 
 void report_fallback(const Invocation& call) {
   if (std::ranges::none_of(call.inputs, &NDArray::is_sparse)) return;
-  if (environment_integer("MXNET_STORAGE_FALLBACK_LOG_VERBOSE", 1) == 0) return;
+  if (!settings().reports_storage_fallback) return;
   std::string message = text("libmx: ", call.called().name, " has no kernel for storage types (");
   for (const NDArray& input : call.inputs)
     message += text(&input == call.inputs.data() ? "" : ", ", name_of(input.storage()));

@@ -69,9 +69,8 @@ struct Program {
 std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference& types,
                                        const CompileOptions& options);
 
-/// The bound for CompileOptions: this thread's bulk size if it is set, or else, in training, what
-/// MXNET_EXEC_BULK_EXEC_TRAIN and MXNET_EXEC_BULK_EXEC_MAX_NODE_TRAIN say.
-size_t steps_per_task(bool is_training);
+/// The bound for CompileOptions: this thread's bulk size. If that is 0, the settings bound a training graph.
+size_t steps_per_task();
 /// Returns the old size. Zero is no bound.
 int set_bulk_size(int steps);
 
