@@ -2,8 +2,13 @@
 
 #include <dlfcn.h>
 #include <sched.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
 
+#include <atomic>
+#include <cstdlib>
 #include <filesystem>
+#include <fstream>
 
 #include "mx/common/error.h"
 #include "mx/common/fork.h"
@@ -11,6 +16,33 @@
 
 namespace mx {
 namespace {
+
+// What OpenBLAS maps for each caller, and keeps: the build that libmx bundles takes less than a system's.
+constexpr size_t buffer_bytes =
+    std::string_view(MX_OPENBLAS_FILE).starts_with("libmx_") ? 32 << 20 : 128 << 20;
+constexpr size_t code_bytes = 32 << 20;
+// For what other threads take between our test and OpenBLAS's request, such as a new arena of malloc's.
+constexpr size_t margin_bytes = 64 << 20;
+
+constinit std::atomic<int> blas_callers = 0;
+
+bool can_map(size_t bytes) {
+  void* block =
+      mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  return block != MAP_FAILED && munmap(block, bytes) == 0;
+}
+
+bool is_limited(int resource) {
+  rlimit limit{};
+  return getrlimit(resource, &limit) != 0 || limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool has_room_for(int buffers) {
+  static const bool never_overcommits = std::ifstream("/proc/sys/vm/overcommit_memory").get() == '2';
+  // Far cheaper than a mapping, which matters to batches of small matrices.
+  const bool may_run_out = never_overcommits || is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+  return !may_run_out || can_map((buffers * buffer_bytes) + margin_bytes);
+}
 
 // The builds of OpenBLAS for Python put a prefix on every name.
 void* find_routine(void* library, const char* name) {
@@ -49,7 +81,29 @@ class OnOneCore {
   bool is_confined_ = false;
 };
 
+// A factorisation of any size takes a buffer, so the first caller will always find one.
+void map_first_buffer(void* library) {
+  using Routine = void (*)(const char*, const int*, double*, const int*, int*, size_t);
+  const int side = 1;
+  double matrix = 1;
+  int status = 0;
+  reinterpret_cast<Routine>(find_routine(library, "dpotrf_"))("L", &side, &matrix, &side, &status, 1);
+}
+
+int most_callers_of(void* library) {
+  constexpr std::string_view key = "MAX_THREADS=";
+  const std::string_view build =
+      reinterpret_cast<const char* (*)()>(find_routine(library, "openblas_get_config"))();
+  const size_t place = build.find(key);
+  return place == std::string_view::npos
+             ? 1
+             : static_cast<int>(std::strtol(&build[place + key.size()], nullptr, 10));
+}
+
 void* load_openblas() {
+  // It keeps one buffer for itself.
+  constexpr size_t needed = code_bytes + (2 * buffer_bytes) + margin_bytes;
+  require(can_map(needed), "out of memory: OpenBLAS needs ", needed >> 20, " MiB of address space");
   // OpenBLAS starts a thread for each further core that it sees. A fork that has begun by now skips the
   // handler that ends them, and its child would wait for them at exit.
   const OnOneCore no_threads;
@@ -59,14 +113,35 @@ void* load_openblas() {
   serialise_fork_handlers();
   // libmx splits the work over its own team.
   reinterpret_cast<void (*)(int)>(find_routine(library, "openblas_set_num_threads"))(1);
+  map_first_buffer(library);
+  return library;
+}
+
+void* openblas() {
+  static void* const library = load_openblas();
   return library;
 }
 
 }  // namespace
 
-void* blas_routine(const char* name) {
-  static void* const library = load_openblas();
-  return find_routine(library, name);
+void* blas_routine(const char* name) { return find_routine(openblas(), name); }
+
+BlasTurn::BlasTurn() {
+  static const int most = most_callers_of(openblas());
+  while (true) {
+    int others = blas_callers;
+    // Only the first buffer is known to exist.
+    if (others > 0 && (others >= most || !has_room_for(others))) {
+      blas_callers.wait(others);
+    } else if (blas_callers.compare_exchange_weak(others, others + 1)) {
+      return;
+    }
+  }
+}
+
+BlasTurn::~BlasTurn() {
+  --blas_callers;
+  blas_callers.notify_all();
 }
 
 }  // namespace mx

@@ -22,6 +22,7 @@ void blas_gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_st
     require(size <= std::numeric_limits<int>::max(), "a matrix side of ", size, " is more than BLAS allows");
     return static_cast<int>(size);
   };
+  const BlasTurn turn;
   routine(row_major, transposition(a), transposition(b), narrow(sizes.rows), narrow(sizes.columns),
           narrow(sizes.depth), alpha, a.data, narrow(a.row_stride), b.data, narrow(b.row_stride), beta, c,
           narrow(c_row_stride));

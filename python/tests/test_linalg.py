@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import mx
+from scripts import run
 
 
 def loss_through(function, root):
@@ -67,3 +68,29 @@ def test_empty_matrices_and_scalars():
             assert getattr(mx.nd.linalg, name)(empty).asnumpy().shape == (2, 0, 0)
         assert mx.nd.dot(mx.nd.zeros((2, 0)), mx.nd.zeros((0, 1))).asnumpy().tolist() == [[0], [0]]
         assert mx.nd.dot(mx.nd.ones((3,)), mx.nd.ones((3,))).shape == ()
+
+
+UNDER_A_LIMIT = """
+import resource
+
+x = mx.nd.array(2 * np.eye(300), dtype="float64")
+(mx.nd.ones(1 << 20) + 1).wait_to_read()  # starts the threads
+for megabytes in (20, 50, 90, 130, 190):
+    used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.RLIM_INFINITY))
+    for compute in (lambda: mx.nd.dot(x, x), lambda: mx.nd.linalg.inverse(x)):
+        try:
+            print(compute().max().item())
+        except mx.MXNetError as error:
+            print("out of memory" in str(error))
+"""
+
+
+def test_openblas_is_not_left_to_run_out_of_memory():
+    printed = run(UNDER_A_LIMIT, OMP_NUM_THREADS="8", MALLOC_ARENA_MAX="1")
+    assert printed.split() == ["True"] * 8 + ["4.0", "0.5"]
+
+
+def test_openblas_gets_no_more_callers_than_it_was_built_for():
+    script = 'x = mx.nd.ones((3200, 1000), dtype="float64"); print(mx.nd.dot(x, x[:1000]).min().item())'
+    assert run(script, OMP_NUM_THREADS="200") == "1000.0\n"

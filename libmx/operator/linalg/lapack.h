@@ -26,6 +26,7 @@ class Fortran {
     static_assert((!std::is_same_v<Arguments, int64_t> && ...), "Fortran's integers are int");
     // Fortran expects the length of each character argument at the end; none has more than four.
     using Routine = void (*)(decltype(address_of(arguments))..., size_t, size_t, size_t, size_t);
+    const BlasTurn turn;
     reinterpret_cast<Routine>(routine_)(address_of(arguments)..., 1, 1, 1, 1);
   }
 
