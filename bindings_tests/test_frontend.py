@@ -185,3 +185,24 @@ def test_elsewhere_they_refuse_an_optimizer(frontend):
     done = ranks.launch(["-c", script], ranks=1)
     assert done.returncode != 0
     assert "mx exec" in done.stderr
+
+
+AUGMENTING_WORKERS = """
+import random, mxnet as mx, numpy as np
+
+def augment(_):
+    return np.array([mx.nd.random.uniform().asscalar(), np.random.rand(), random.random()])
+
+def two_epochs():
+    mx.random.seed(1)
+    data = mx.gluon.data.SimpleDataset(range(6)).transform(augment)
+    loader = mx.gluon.data.DataLoader(data, 1, num_workers=3)
+    return [value for _ in range(2) for batch in loader for value in batch.asnumpy().ravel()]
+
+values = two_epochs()
+print(len(set(values)), values == two_epochs())
+"""
+
+
+def test_a_data_loaders_workers_draw_different_numbers_which_a_seed_fixes(frontend):
+    assert output_of(*EXEC, "-c", AUGMENTING_WORKERS) == "36 True"

@@ -1,5 +1,7 @@
 #include "mx/resource/random.h"
 
+#include <pthread.h>
+
 #include <atomic>
 #include <cmath>
 #include <random>
@@ -14,6 +16,14 @@ std::atomic<uint64_t>& current_seed() {
 }
 
 std::atomic<uint64_t> calls_since_seeding = 0;
+std::atomic<uint64_t> forks_since_seeding = 0;
+/// Tells a forked child from its parent and its siblings, until it is seeded itself.
+std::atomic<uint64_t> lineage = 0;
+constinit thread_local uint64_t number_of_fork = 0;
+
+[[maybe_unused]] const int parts_from_children =
+    pthread_atfork([] { number_of_fork = ++forks_since_seeding; }, nullptr,
+                   [] { lineage = RandomKey{lineage}.derive(number_of_fork).bits; });
 
 /// Covers the bell curve with a stack of equally large layers, so that most draws need no logarithm.
 class Ziggurat {
@@ -68,9 +78,11 @@ RandomKey RandomKey::derive(uint64_t index) const {
 void seed_random(uint64_t seed) {
   current_seed() = seed;
   calls_since_seeding = 0;
+  forks_since_seeding = 0;
+  lineage = 0;
 }
 
-RandomKey next_random_key() { return RandomKey{current_seed()}.derive(calls_since_seeding++); }
+RandomKey next_random_key() { return RandomKey{current_seed() ^ lineage}.derive(calls_since_seeding++); }
 
 uint64_t RandomStream::below(uint64_t bound) {
   if (bound <= 1) return 0;

@@ -7,9 +7,17 @@ from . import ndarray
 from ._abi import lib
 from .context import Context, device_codes
 
+#: What tells a forked child from its siblings, for the generators in Python.
+_last_seed = _forks_since_seeding = 0
+
 
 def seed(seed_state: int, ctx: Context | str = "all") -> None:
-    """Seed all random operators. The values that follow do not depend on the number of threads."""
+    """Seed all random operators. The values that follow do not depend on the number of threads.
+
+    Each child that is forked from here on draws other values, which this seed fixes too.
+    """
+    global _last_seed, _forks_since_seeding
+    _last_seed, _forks_since_seeding = operator.index(seed_state), 0
     if isinstance(ctx, str):
         lib.MXRandomSeed(operator.index(seed_state))
     else:

@@ -11,6 +11,7 @@ import pytest
 from scipy import stats
 
 import mx
+from scripts import run
 
 #: Parameters, and the mean that they give.
 DISTRIBUTIONS = {
@@ -189,3 +190,42 @@ def test_a_seed_gives_the_same_values_with_any_threads_and_engine():
     digests = [subprocess.check_output(command, env=os.environ | setting).strip() for setting in settings]
     assert len(digests[0]) == 64
     assert digests == digests[:1] * 3
+
+
+FORKED_DRAWS = """
+import multiprocessing, random
+
+def seed(number):
+    for generator in (mx.random, np.random, random):
+        generator.seed(number)
+
+def draw(own_seed=None):
+    if own_seed is not None:
+        seed(own_seed)
+    pixel = mx.nd.ones((1, 1, 3))
+    return (
+        mx.nd.random.uniform().item(),
+        mx.image.BrightnessJitterAug(0.5)(pixel).sum().item(),
+        mx.image.LightingAug(1, np.ones(3), np.eye(3))(pixel).sum().item(),
+        tuple(mx.io.NDArrayIter(np.arange(20), None, 20, shuffle=True).next().data[0].tolist()),
+    )
+
+def in_a_child(*arguments):
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        return pool.apply(draw, arguments)
+
+def family(number):
+    seed(number)
+    return [in_a_child() for _ in range(3)] + [draw()]
+
+alone = draw(1)
+first = family(1)
+assert first == family(1) and first[-1] == alone
+print([len(set(draws)) for draws in zip(*first, *family(2))])
+seed(1)
+assert in_a_child(1) == alone
+"""
+
+
+def test_forked_children_draw_their_own_numbers_which_a_seed_fixes():
+    assert run(FORKED_DRAWS) == "[8, 8, 8, 8]\n"

@@ -9,6 +9,8 @@ import re
 import sys
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
@@ -197,9 +199,34 @@ def _sum_metrics_in_float64(metric: Any) -> None:
         setattr(metric.EvalMetric, name, widening(getattr(metric.EvalMetric, name)))
 
 
+def _load_seeded(seed: int, load: Callable[..., Any], *arguments: Any) -> Any:
+    for generator in ("random", "numpy.random", "mxnet.random"):
+        import_module(generator).seed(seed)
+    return load(*arguments)
+
+
+def _seed_each_batch(dataloader: Any) -> None:
+    """Forked workers inherit one state of NumPy's generator, and timing decides who gets a batch."""
+    batches = dataloader._MultiWorkerIter
+    push_next = batches._push_next
+
+    def push_seeded(self: Any) -> None:
+        if not isinstance(self._worker_pool, dataloader.ThreadPool):
+            if not hasattr(self, "_first_seed"):
+                self._first_seed = int(
+                    dataloader.nd.random.randint(0, 2**30, ctx=dataloader.context.cpu()).asscalar()
+                )
+                self._unseeded_fn = self._worker_fn
+            self._worker_fn = partial(_load_seeded, self._first_seed + self._sent_idx, self._unseeded_fn)
+        push_next(self)
+
+    batches._push_next = push_seeded
+
+
 _AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.base": _check_library,
     "numpy": _restore_numpy,
+    "mxnet.gluon.data.dataloader": _seed_each_batch,
     "mxnet.metric": _sum_metrics_in_float64,
     "mxnet.kvstore.kvstore": _update_on_workers,
 }
