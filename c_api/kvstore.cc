@@ -30,6 +30,9 @@ std::vector<Item> read_items(uint32_t count, Keys keys, const NDArrayHandle* arr
   return items;
 }
 
+// MXNet's local stores have no servers either, and ignore what is meant for those.
+bool stands_for_servers(const KVStore& kvstore) { return kvstore.type().starts_with("dist"); }
+
 int set_flag(int* target, bool value) {
   return guard([&] { deref(target, "ret") = value ? 1 : 0; });
 }
@@ -182,16 +185,17 @@ int MXKVStoreIsSchedulerNode(int* ret) { return set_flag(ret, false); }
 int MXKVStoreRunServer(KVStoreHandle handle, MXKVStoreServerController /*controller*/,
                        void* /*controller_handle*/) {
   return guard([&] {
-    fail("a ", store(handle).type(),
-         " store has no server processes in libmx; start only workers, with mpiexec");
+    require(!stands_for_servers(store(handle)), "a ", store(handle).type(),
+            " store has no server processes in libmx; start only workers, with mpiexec");
   });
 }
 
 int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char* /*cmd_body*/) {
   return guard([&] {
-    fail("a ", store(handle).type(), " store has no server processes in libmx to take command ", cmd_id,
-         ", or a pickled optimizer. Update on every rank instead: with MXNet's Python package, start the "
-         "program with `mx exec`, or call kv._set_updater(mx.optimizer.get_updater(optimizer))");
+    require(!stands_for_servers(store(handle)), "a ", store(handle).type(),
+            " store has no server processes in libmx to take command ", cmd_id,
+            ", or a pickled optimizer. Update on every rank instead: with MXNet's Python package, start the "
+            "program with `mx exec`, or call kv._set_updater(mx.optimizer.get_updater(optimizer))");
   });
 }
 

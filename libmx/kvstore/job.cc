@@ -1,5 +1,6 @@
 #include "job.h"
 
+#include <array>
 #include <cstdlib>
 
 #include "mx/common/environment.h"
@@ -11,11 +12,18 @@ namespace {
 
 // Under another launcher each process would be a job of its own, and train alone without a word.
 void check_launcher(int ranks) {
-  for (const char* name : {"DMLC_NUM_WORKER", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+  const auto check = [&](const char* name) {
     const int64_t started = environment_integer(name, ranks);
     require(started == ranks, name, " is ", started, ", but MPI joins ", ranks,
-            " process(es); start the job with the mpiexec that belongs to the MPI library");
-  }
+            " process(es); start the job with the mpiexec that belongs to the MPI library, or unset ", name,
+            " to train alone");
+  };
+  for (const char* name : {"DMLC_NUM_WORKER", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) check(name);
+  // Around an mpiexec these may count machines, so they say only whether a rank should be alone.
+  constexpr std::array of_schedulers = {"SLURM_STEP_NUM_TASKS", "WORLD_SIZE",    "HOROVOD_SIZE",
+                                        "MV2_COMM_WORLD_SIZE",  "FLUX_JOB_SIZE", "JSM_NAMESPACE_SIZE"};
+  if (ranks > 1) return;
+  for (const char* name : of_schedulers) check(name);
 }
 
 }  // namespace
@@ -35,6 +43,7 @@ Job& Job::get() {
   check_launcher_setting("DMLC_ROLE", environment_text("DMLC_ROLE"));
   // Never destroyed: finalizers free stores while the process exits.
   static Job* const job = [] {
+    if (!mpi::has_launcher()) check_launcher(1);
     mpi::start();
     const mpi::Communicator for_collectives;
     const mpi::Communicator for_messages;

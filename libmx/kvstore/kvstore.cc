@@ -45,7 +45,13 @@ std::vector<int64_t> checked_rows(const Slot& slot, const NDArray& row_ids) {
   if (shape.rank() == 0) fail(slot.name(), " has no axes, and so no rows");
   require(!row_ids.is_none(), "the row ids are a placeholder with no shape or values");
   std::vector<int64_t> rows(row_ids.shape().elements());
-  row_ids.read([&](const View& ids) { copy(ids, view_of(rows.data(), ids.shape)); });
+  row_ids.read([&](const View& ids) {
+    copy(ids, view_of(rows.data(), ids.shape));
+    if (!is_floating(ids.dtype)) return;
+    const ReadAs<double> given(ids);
+    for (int64_t index = 0; index < std::ssize(rows); ++index)
+      require(given[index] == static_cast<double>(rows[index]), "the row id ", given[index], " names no row");
+  });
   for (const int64_t row : rows) {
     if (row < 0 || row >= shape[0])
       fail("row ", row, " is out of range for ", slot.name(), ", which has shape ", shape);

@@ -1,7 +1,9 @@
 #include "mpi.h"
 
 #include <dlfcn.h>
+#include <link.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <filesystem>
@@ -82,7 +84,39 @@ int64_t patience_seconds() {
   return seconds;
 }
 
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  const auto add = [](dl_phdr_info* loaded, size_t /*size*/, void* list) {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(loaded->dlpi_name);
+    return 0;
+  };
+  dl_iterate_phdr(add, &paths);
+  return paths;
+}
+
+// A process has one connection to its launcher. Two libraries that share it hang or crash.
+void refuse_second_library() {
+  const void* own = dlsym(library, "MPI_Initialized");
+  for (const std::string& path : loaded_libraries()) {
+    void* other = dlopen(path.empty() ? nullptr : path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+    if (other == nullptr) continue;
+    void* question = dlsym(other, "MPI_Initialized");
+    int is_running = 0;
+    if (question != nullptr && question != own) reinterpret_cast<int (*)(int*)>(question)(&is_running);
+    dlclose(other);
+    require(is_running == 0, path.empty() ? "the program" : path,
+            " has started another MPI library, and a process can join a job only once. To use a distributed "
+            "KVStore beside mpi4py or the like, build that against ",
+            library_name);
+  }
+}
+
 }  // namespace
+
+bool has_launcher() {
+  return std::ranges::any_of(std::array{"PMI_FD", "PMI_PORT", "PMI_RANK", "PMIX_RANK"},
+                             [](const char* name) { return !environment_text(name).empty(); });
+}
 
 void start() {
   patience_seconds();
@@ -96,6 +130,7 @@ void start() {
   require(dlsym(library, "MPI_Abi_get_version") != nullptr, find_library(),
           " is not an MPI library with the standard ABI of MPI 5; run 'pip install mpich'");
   if (ask("MPI_Initialized") == 0) {
+    if (has_launcher()) refuse_second_library();
     int provided = 0;
     call("MPI_Init_thread", nullptr, nullptr, thread_multiple, &provided);
     owns_initialisation = true;

@@ -19,6 +19,8 @@ using Clock = std::chrono::steady_clock;
 using Bytes = std::vector<char>;
 using Request = void*;
 
+/// Whether this process was started by something that can join it with others, such as mpiexec.
+bool has_launcher();
 /// Loads the library, and initialises it unless the program has. Fails with what to install.
 void start();
 /// Undoes `start`. All ranks must call it.

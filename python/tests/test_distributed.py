@@ -330,7 +330,48 @@ def test_without_mpiexec_a_process_is_a_job_of_one(kind, engine):
         ({"MX_MPI_LIBRARY": "libm.so.6"}, "is not an MPI library"),
         ({"DMLC_ROLE": "server"}, "libmx has only workers"),
         ({"DMLC_NUM_WORKER": "4"}, "DMLC_NUM_WORKER is 4, but MPI joins 1"),
+        ({"SLURM_STEP_NUM_TASKS": "4", "MX_MPI_LIBRARY": "unused"}, "SLURM_STEP_NUM_TASKS is 4, but"),
+        ({"WORLD_SIZE": "4", "MX_MPI_LIBRARY": "unused"}, "WORLD_SIZE is 4, but"),
     ],
 )
 def test_a_wrong_set_up_is_explained(settings, message):
     assert message in without_launcher("dist_sync", **settings).stderr
+
+
+def refuse_what_needs_more():
+    import pytest
+
+    from mx._abi import lib
+
+    store = mx.kv.create("dist_sync")
+    assert store.num_workers == 2
+    with pytest.raises(mx.MXNetError, match="pickled optimizer"):
+        lib.MXKVStoreSendCommmandToServers(store.handle, 0, b"x")
+    with pytest.raises(mx.MXNetError, match="no server processes"):
+        lib.MXKVStoreRunServer(store.handle, None, None)
+    with pytest.raises(ImportError, match="join a job only once"):
+        __import__("mpi4py.MPI")
+
+
+def test_a_job_has_no_servers_and_no_second_mpi(tmp_path):
+    (tmp_path / "mpi4py").mkdir()
+    (tmp_path / "mpi4py" / "__init__.py").touch()
+    # As where Slurm starts one proxy of mpiexec on each machine.
+    check(refuse_what_needs_more, folder=tmp_path, SLURM_STEP_NUM_TASKS="1")
+
+
+def start_another_mpi_first():
+    import ctypes
+    import sys
+
+    import pytest
+
+    other = ctypes.CDLL(f"{sys.prefix}/lib/libmpi.so.12")  # as mpi4py does
+    other.MPI_Init(None, None)
+    with pytest.raises(mx.MXNetError, match=r"libmpi\.so.* has started another MPI library"):
+        mx.kv.create("dist_sync")
+    other.MPI_Finalize()
+
+
+def test_a_store_is_refused_once_another_mpi_runs():
+    check(start_another_mpi_first)

@@ -114,8 +114,7 @@ def test_compression_sends_three_levels_and_keeps_the_rest_for_later(size):
         (lambda store, x: store.set_gradient_compression({"type": "2bit", "threshold": 0}), "above 0"),
         (lambda store, x: store.set_gradient_compression({"type": "2bit", "bits": 2}), "no setting 'bits'"),
         (lambda store, x: store.save_optimizer_states("unwritten"), "has no optimizer"),
-        (lambda store, x: lib.MXKVStoreSendCommmandToServers(store.handle, 0, b"x"), "pickled optimizer"),
-        (lambda store, x: lib.MXKVStoreRunServer(store.handle, None, None), "no server processes"),
+        (lambda store, x: store.row_sparse_pull("w", x, row_ids=mx.nd.array([0.5])), "names no row"),
         (lambda store, x: lib.MXInitPSEnv(1, texts(["DMLC_ROLE"]), texts(["server"])), "only workers"),
         (lambda store, x: lib.MXKVStoreBarrier(x.handle), "must be a KVStore, but is an NDArray"),
     ],
@@ -186,3 +185,9 @@ def test_large_gradients_are_handed_over_before_the_backward_pass_ends():
         return int(plan.partition(" forward, ")[2].split()[0])
 
     assert (backward_tasks(8), backward_tasks(512)) == (1, 4)
+
+
+def test_a_local_store_ignores_what_is_meant_for_servers():
+    store = mx.kv.create()
+    assert lib.MXKVStoreSendCommmandToServers(store.handle, 0, b"x") == 0
+    assert lib.MXKVStoreRunServer(store.handle, None, None) == 0

@@ -97,7 +97,8 @@ MX_API int MXKVStoreIsWorkerNode(int* ret);
 MX_API int MXKVStoreIsServerNode(int* ret);
 MX_API int MXKVStoreIsSchedulerNode(int* ret);
 
-/** These fail, since there are no server processes to run or to command. Set an updater on every rank. */
+/** There are no server processes to run or to command. On a local store these do nothing, as in MXNet. On a
+ * distributed one they fail: set an updater on every rank. */
 MX_API int MXKVStoreRunServer(KVStoreHandle handle, MXKVStoreServerController controller,
                               void* controller_handle);
 MX_API int MXKVStoreSendCommmandToServers(KVStoreHandle handle, int cmd_id, const char* cmd_body);
