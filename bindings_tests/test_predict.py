@@ -246,3 +246,41 @@ def test_array_lists_are_read_as_float32(names, tmp_path):
     with pytest.raises(mx.MXNetError, match="index 2 is out of range"):
         lib.MXNDListGet(handle, 2, *map(byref, items[0]))
     lib.MXNDListFree(handle)
+
+
+def predictor_of(symbol, arrays, folder, **shapes):
+    params = file_of(arrays, folder) if arrays else None
+    arguments = (symbol.tojson().encode(), params, len(params or ""), 1, 0, *shape_arguments(shapes))
+    return Predictor(new_handle(lib.MXPredCreate, *arguments))
+
+
+@pytest.mark.parametrize("name", ["arg:fc_bias", "arg:conv_weight", "aux:bn_moving_var"])
+def test_a_missing_weight_is_named(model, name, tmp_path):
+    arrays = {key: array for key, array in model.arrays.items() if key != name}
+    with pytest.raises(mx.MXNetError, match=f"the parameters lack {name[4:]};"):
+        predictor_of(network(), arrays, tmp_path, data=IMAGES.shape)
+
+
+def test_a_variable_that_is_neither_saved_nor_named_must_be_set(tmp_path):
+    predictor = predictor_of(mx.sym.var("data") * mx.sym.var("scale"), {}, tmp_path, data=(2,))
+    with pytest.raises(mx.MXNetError, match="scale is not among the parameters"):
+        predictor.run(np.float32([1, 2]))
+    predictor.set(np.float32([3, 3]), b"scale")
+    assert predictor.run(np.float32([1, 2])).tolist() == [3, 6]
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16", "int64"])
+def test_buffers_hold_float32_whatever_the_weights_do(dtype, tmp_path):
+    weights = {"arg:w": mx.nd.array([2, 3], dtype=dtype)}
+    predictor = predictor_of(mx.sym.var("data") * mx.sym.var("w"), weights, tmp_path, data=(2,))
+    assert predictor.run(np.float32([1, 4])).tolist() == [2, 12]
+    assert result_of(c_int, lib.MXPredGetOutputType, predictor.handle, 0) == 0
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(0.5, r"int64 cannot hold 0\.5"), (2**24, "float32 cannot hold")]
+)
+def test_float32_buffers_change_no_integer(value, message, tmp_path):
+    predictor = predictor_of(mx.sym.var("data", dtype="int64") + 1, {}, tmp_path, data=(1,))
+    with pytest.raises(mx.MXNetError, match=message):
+        predictor.run(np.float32([value]))

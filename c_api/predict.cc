@@ -31,6 +31,11 @@ namespace {
 
 Predictor& predictor_of(PredictorHandle handle) { return unwrap<PredictorState>(handle, "handle").predictor; }
 
+Executor& ready_executor(PredictorHandle handle) {
+  predictor_of(handle).check_inputs_are_set();
+  return predictor_of(handle).executor();
+}
+
 void give_predictor(Predictor predictor, PredictorHandle* out) {
   give(PredictorState{std::move(predictor), {}}, out);
 }
@@ -137,14 +142,14 @@ int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, u
 }
 
 int MXPredForward(PredictorHandle handle) {
-  return guard([&] { predictor_of(handle).executor().forward(false); });
+  return guard([&] { ready_executor(handle).forward(false); });
 }
 
 int MXPredPartialForward(PredictorHandle handle, int step, int* step_left) {
   return guard([&] {
     require(step >= 0, "step must not be negative");
     int& left = deref(step_left, "step_left");
-    left = static_cast<int>(predictor_of(handle).executor().forward_step(step));
+    left = static_cast<int>(ready_executor(handle).forward_step(step));
   });
 }
 
@@ -160,14 +165,13 @@ int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shap
 
 int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dtype) {
   return guard([&] {
-    const DType dtype = predictor_of(handle).output(out_index).dtype();
+    const DType dtype = predictor_of(handle).output_dtype(out_index);
     (&deref(out_dtype, "out_dtype"))[out_index] = static_cast<int>(dtype);
   });
 }
 
 int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_t size) {
-  return guard(
-      [&] { predictor_of(handle).output(index).copy_to_host(read_list(data, size, "data").data(), size); });
+  return guard([&] { predictor_of(handle).copy_output(index, read_list(data, size, "data").data(), size); });
 }
 
 int MXPredSetMonitorCallback(PredictorHandle handle, PredMonitorCallback callback, void* callback_handle,

@@ -1,7 +1,9 @@
 #include "mx/executor/predictor.h"
 
 #include "mx/common/error.h"
+#include "mx/kernels/convert.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/symbol/variable_roles.h"
 
 namespace mx {
 namespace {
@@ -39,6 +41,27 @@ Shape resized_like(Shape shape, const std::map<std::string, Shape>& old_shapes,
     }
   }
   return shape;
+}
+
+NDArray cast_to(const NDArray& array, DType dtype) {
+  return array.dtype() == dtype ? array : invoke("Cast", {&array, 1}, {{"dtype", dtype}});
+}
+
+// Between float32 and integers, a value that changes would be another id or class.
+NDArray cast_exactly(const NDArray& array, DType dtype) {
+  NDArray result = cast_to(array, dtype);
+  if (array.dtype() == dtype || (is_floating(array.dtype()) && is_floating(dtype))) return result;
+  const auto numbers_of = [](const NDArray& source) {
+    std::vector<double> numbers(source.shape().elements());
+    source.read([&](const View& values) { copy(values, view_of(numbers.data(), values.shape)); });
+    return numbers;
+  };
+  const std::vector<double> before = numbers_of(array);
+  const std::vector<double> after = numbers_of(result);
+  if (const auto changed = std::ranges::mismatch(before, after).in1; changed != before.end())
+    fail(dtype, " cannot hold ", *changed,
+         "; to use buffers of other dtypes than float32, name those in MXPredCreateEx");
+  return result;
 }
 
 }  // namespace
@@ -81,24 +104,32 @@ Predictor::Predictor(const Symbol& symbol, std::map<std::string, NDArray> parame
     throw;
   }
 
+  const std::vector<Role> roles = variable_roles(symbol, types.topology(), {});
+  std::vector<std::string> missing;
   Binding binding;
   for (const NodeRef& variable : variables) {
     const TensorType& type = types.type(*variable);
     const auto saved = parameters_.find(variable->name);
+    const Role role = roles[types.topology().index(*variable)];
     NDArray array;
     if (saved == parameters_.end()) {
+      const bool is_named = inputs_.shapes.contains(variable->name);
+      if (!is_named && (role == Role::parameter || role == Role::auxiliary))
+        missing.push_back(variable->name);
+      if (!is_named && role == Role::input) unset_.insert(variable->name);
       array = zeros(type, context);
     } else if (squeezed(saved->second.shape()) != squeezed(type.shape)) {
-      require(variable->name.ends_with("label"), "parameter ", variable->name, " has shape ",
-              saved->second.shape(), ", but the inputs need ", type.shape);
+      require(role == Role::label, "parameter ", variable->name, " has shape ", saved->second.shape(),
+              ", but the inputs need ", type.shape);
       array = zeros(type, context);
     } else {
-      if (saved->second.dtype() != type.dtype)
-        saved->second = invoke("Cast", {&saved->second, 1}, {{"dtype", type.dtype}});
+      saved->second = cast_to(saved->second, type.dtype);
       array = saved->second.reshaped(type.shape);
     }
     (types.topology().is_auxiliary(*variable) ? binding.auxiliary : binding.arguments).push_back(array);
   }
+  require(missing.empty(), "the parameters lack ", name_list(missing),
+          "; to set one as an input, name it with its shape");
   binding.gradients.resize(binding.arguments.size());
   binding.requests.resize(binding.arguments.size(), GradRequest::null);
   executor_ = std::make_unique<Executor>(symbol, context, std::move(binding));
@@ -134,13 +165,37 @@ void Predictor::set_input(const std::string& name, const void* values, size_t co
   if (found == argument_names_.end())
     fail("there is no input '", name, "'; the inputs are ", name_list(argument_names_));
   const NDArray& input = executor_->binding().arguments[found - argument_names_.begin()];
-  at_place([&] { return text("input ", name); }, [&] { input.copy_from_host(values, count); });
+  at_place([&] { return text("input ", name); },
+           [&] {
+             if (input.dtype() == DType::float32 || inputs_.dtypes.contains(name))
+               return input.copy_from_host(values, count);
+             const NDArray given({input.shape(), DType::float32});
+             given.copy_from_host(values, count);
+             const NDArray converted = cast_exactly(given, input.dtype());
+             invoke("_copyto", {&converted, 1}, {}, input);
+           });
+  unset_.erase(name);
+}
+
+void Predictor::check_inputs_are_set() const {
+  if (!unset_.empty())
+    fail(*unset_.begin(), " is not among the parameters, and has not been set as an input");
 }
 
 const NDArray& Predictor::output(size_t index) const {
   const std::vector<NDArray>& outputs = executor_->outputs();
   require(index < outputs.size(), "output ", index, " is out of range: the model has ", outputs.size());
   return outputs[index];
+}
+
+DType Predictor::output_dtype(size_t index) const {
+  const DType own = output(index).dtype();
+  const auto is_float32 = [](const auto& named) { return named.second == DType::float32; };
+  return std::ranges::all_of(inputs_.dtypes, is_float32) ? DType::float32 : own;
+}
+
+void Predictor::copy_output(size_t index, void* values, size_t count) const {
+  cast_exactly(output(index), output_dtype(index)).copy_to_host(values, count);
 }
 
 Symbol select_layers(const Symbol& symbol, std::span<const std::string> names) {

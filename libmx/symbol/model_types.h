@@ -3,7 +3,7 @@
 #include <set>
 
 #include "mx/symbol/type_inference.h"
-#include "variable_roles.h"
+#include "mx/symbol/variable_roles.h"
 
 namespace mx {
 

@@ -1,4 +1,4 @@
-#include "variable_roles.h"
+#include "mx/symbol/variable_roles.h"
 
 #include <array>
 #include <ranges>

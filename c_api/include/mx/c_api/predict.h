@@ -14,13 +14,15 @@ typedef void (*PredMonitorCallback)(const char* name, NDArrayHandle array, void*
 
 /** Loads a model from its JSON and the bytes of its `.params` file. Input `i` has the shape in
  * `input_shape_data` from `input_shape_indptr[i]` up to `input_shape_indptr[i + 1]`. Names in the file may
- * lack "arg:" and "aux:". Arrays that the file lacks, such as labels, are zeros. */
+ * lack "arg:" and "aux:". A weight that the file lacks is an error; labels and recurrent states are
+ * zeros. Inputs and outputs are passed as float32, whatever the model computes in. */
 MX_API int MXPredCreate(const char* symbol_json_str, const void* param_bytes, int param_size, int dev_type,
                         int dev_id, uint32_t num_input_nodes, const char** input_keys,
                         const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
                         PredictorHandle* out);
 
-/** The same, with an MXDType for some inputs. */
+/** The same, with an MXDType for some inputs, in which those are then passed. If any is not float32, outputs
+ * are passed in their own dtypes too; see MXPredGetOutputType. */
 MX_API int MXPredCreateEx(const char* symbol_json_str, const void* param_bytes, int param_size, int dev_type,
                           int dev_id, uint32_t num_input_nodes, const char** input_keys,
                           const uint32_t* input_shape_indptr, const uint32_t* input_shape_data,
@@ -47,7 +49,7 @@ MX_API int MXPredReshape(uint32_t num_input_nodes, const char** input_keys,
 /** Frees the predictor. */
 MX_API int MXPredFree(PredictorHandle handle);
 
-/** Copies an input in. `size` counts elements, which have the input's own dtype. */
+/** Copies an input in. `size` counts elements. A value that an input of integers cannot hold is an error. */
 MX_API int MXPredSetInput(PredictorHandle handle, const char* key, const float* data, uint32_t size);
 
 /** Queues a forward pass. */
@@ -60,10 +62,11 @@ MX_API int MXPredPartialForward(PredictorHandle handle, int step, int* step_left
 MX_API int MXPredGetOutputShape(PredictorHandle handle, uint32_t index, uint32_t** shape_data,
                                 uint32_t* shape_ndim);
 
-/** Writes an output's MXDType to `out_dtype[out_index]`, as MXNet does. */
+/** Writes the MXDType in which MXPredGetOutput gives an output to `out_dtype[out_index]`, as MXNet does. */
 MX_API int MXPredGetOutputType(PredictorHandle handle, uint32_t out_index, int* out_dtype);
 
-/** Waits, then copies an output out. `size` counts elements, which have the output's own dtype. */
+/** Waits, then copies an output out. `size` counts elements. An integer that float32 would round is an error.
+ */
 MX_API int MXPredGetOutput(PredictorHandle handle, uint32_t index, float* data, uint32_t size);
 
 /** As MXExecutorSetMonitorCallbackEX. */
