@@ -31,10 +31,8 @@ IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
 IGNORED += r"| \ (func_param|deleter|prop_handle|opr_name|\w+_vars_handle)$ | FuncInvokeEx\ param_keys"
 IGNORED += r"| FuncInvoke\w*\ (use_vars|param_vals) | ForBackend\ (?!sym_handle|backend|ret_sym|\w+_cnt)"
 IGNORED += r"| \ conditional_param_vals"
-# There are no servers to run or to command.
-REFUSED = r"RunServer | SendCommmandToServers"
 UNSUPPORTED = re.findall(r"MX_API int (\w+)", (PREFIX / "include/mx/c_api/unsupported.h").read_text())
-REFUSED += "".join(f"| ^{function}$" for function in UNSUPPORTED)
+REFUSED = "|".join(f"^{function}$" for function in UNSUPPORTED)
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
@@ -197,6 +195,9 @@ class Samples:
             r"\ counter_handle": lambda: self.keep(mx.profiler.Domain("domain").new_counter("counter")),
             r"Marker\ scope": lambda: b"thread",
             r"\ items": lambda: (c_int64 * 5)(),
+            r"Versioned\ dlpack": lambda: new_handle(
+                lib.MXNDArrayToDLPackVersioned, self.keep(mx.nd.ones(1))
+            ),
             r"\ dlpack": lambda: new_handle(lib.MXNDArrayToDLPack, self.keep(mx.nd.ones(1))),
             r"\ backend(_name)?$": lambda: b"MKLDNN",
             r"\ num_ind_ptr": lambda: c_uint32(2),

@@ -6,6 +6,7 @@
 
 #include "handles.h"
 #include "host.h"
+#include "mx/ndarray/invoke.h"
 
 namespace mx {
 namespace {
@@ -22,6 +23,9 @@ enum class Kind : uint8_t {
 
 constexpr int32_t cpu_device = 1;
 constexpr int32_t pinned_cpu_device = 3;
+
+constexpr uint64_t read_only_flag = 1;
+constexpr uint64_t copied_flag = 2;
 
 struct Tensor {
   void* data = nullptr;
@@ -109,6 +113,7 @@ void call_deleter(void* dlpack) {
 struct Loan {
   ManagedTensor copy;
   ManagedTensor* managed = nullptr;
+  VersionedTensor* versioned = nullptr;
   Loan* next = nullptr;
 };
 
@@ -137,23 +142,59 @@ TensorType type_of_tensor(const Tensor& tensor) {
   return {shape, dtype_of_tensor(tensor)};
 }
 
-NDArray import_tensor(ManagedTensor& managed, bool is_transient) {
-  // An array of our own must stay ordered with the work that is queued on it.
-  if (managed.deleter == Export<ManagedTensor>::destroy) {
-    NDArray array = static_cast<Export<ManagedTensor>*>(managed.manager)->array;
-    managed.deleter(&managed);
-    return array;
-  }
-  const Tensor& tensor = managed.tensor;
+// An array of our own must stay ordered with the work that is queued on it.
+template <class Managed>
+std::optional<NDArray> take_back(Managed& managed) {
+  if (managed.deleter != Export<Managed>::destroy) return std::nullopt;
+  NDArray array = static_cast<Export<Managed>*>(managed.manager)->array;
+  managed.deleter(&managed);
+  return array;
+}
+
+NDArray array_over(const Tensor& tensor, const std::shared_ptr<Loan>& loan) {
   const TensorType type = type_of_tensor(tensor);
   char* data = tensor.data == nullptr ? nullptr : static_cast<char*>(tensor.data) + tensor.byte_offset;
   require(reinterpret_cast<uintptr_t>(data) % size_of(type.dtype) == 0,
           "the tensor's memory is not aligned for ", type.dtype, "; copy it first");
+  return NDArray::borrow(data, type, loan);
+}
+
+NDArray finished_copy_of(const NDArray& array) {
+  const NDArray copy = invoke("_copyto", {&array, 1}, {});
+  copy.wait_to_read();
+  return copy;
+}
+
+NDArray import_tensor(ManagedTensor& managed, bool is_transient) {
+  if (std::optional<NDArray> own = take_back(managed)) return *std::move(own);
   const std::shared_ptr<Loan> loan(new Loan{managed}, finish);
-  NDArray array = NDArray::borrow(data, type, loan);
+  NDArray array = array_over(managed.tensor, loan);
   // Only now, since after a failure the caller still owns the tensor.
   loan->managed = is_transient ? &loan->copy : &managed;
   return array;
+}
+
+NDArray import_tensor(VersionedTensor& managed) {
+  require(managed.major_version == 1, "the tensor is of DLPack ", managed.major_version, ".",
+          managed.minor_version, ", but libmx knows version 1");
+  if (std::optional<NDArray> own = take_back(managed)) return *std::move(own);
+  const std::shared_ptr<Loan> loan(new Loan, finish);
+  NDArray array = array_over(managed.tensor, loan);
+  if ((managed.flags & read_only_flag) != 0) array = finished_copy_of(array);
+  loan->versioned = &managed;
+  return array;
+}
+
+int give_import(NDArrayHandle* out_handle, FunctionRef<NDArray()> make,
+                const char* function = __builtin_FUNCTION()) {
+  const auto body = [&] {
+    NDArrayHandle& target = deref(out_handle, "out_handle");
+    // The handle comes first, since nothing may fail once the tensor is ours.
+    auto handle = std::make_unique<Box<NDArray>>(std::in_place);
+    handle->value = make();
+    target = handle.release();
+  };
+  return guard(body, function);
 }
 
 }  // namespace
@@ -164,6 +205,7 @@ void return_borrowed_tensors() noexcept {
     const std::unique_ptr<Loan> loan(next);
     next = loan->next;
     call_deleter<ManagedTensor>(loan->managed);
+    call_deleter<VersionedTensor>(loan->versioned);
   }
 }
 
@@ -179,18 +221,28 @@ int MXNDArrayToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVersionedHan
   return export_array<VersionedTensor>(handle, out_dlpack);
 }
 
+int MXNDArrayCopyToDLPackVersioned(NDArrayHandle handle, DLManagedTensorVersionedHandle* out_dlpack) {
+  return guard([&] {
+    void*& target = deref(out_dlpack, "out_dlpack");
+    auto* lent = new Export<VersionedTensor>(finished_copy_of(unwrap<NDArray>(handle, "handle")));
+    lent->managed.flags = copied_flag;
+    target = &lent->managed;
+  });
+}
+
 int MXNDArrayFromDLPack(DLManagedTensorHandle dlpack, NDArrayHandle* out_handle) {
   return MXNDArrayFromDLPackEx(dlpack, false, out_handle);
 }
 
 int MXNDArrayFromDLPackEx(DLManagedTensorHandle dlpack, bool transient_handle, NDArrayHandle* out_handle) {
-  return guard([&] {
-    NDArrayHandle& target = deref(out_handle, "out_handle");
-    // The handle comes first, since nothing may fail once the tensor is ours.
-    auto handle = std::make_unique<Box<NDArray>>(std::in_place);
-    handle->value = import_tensor(deref(static_cast<ManagedTensor*>(dlpack), "dlpack"), transient_handle);
-    target = handle.release();
+  return give_import(out_handle, [&] {
+    return import_tensor(deref(static_cast<ManagedTensor*>(dlpack), "dlpack"), transient_handle);
   });
+}
+
+int MXNDArrayFromDLPackVersioned(DLManagedTensorVersionedHandle dlpack, NDArrayHandle* out_handle) {
+  return give_import(out_handle,
+                     [&] { return import_tensor(deref(static_cast<VersionedTensor*>(dlpack), "dlpack")); });
 }
 
 int MXNDArrayCallDLPackDeleter(DLManagedTensorHandle dlpack) {

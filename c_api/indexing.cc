@@ -7,12 +7,19 @@ using namespace mx;
 namespace {
 
 autograd::IndexItem read_item(const MXIndexItem& item) {
+  using Reading = autograd::IndexArray::Reading;
+  const auto array_as = [&](Reading reading) {
+    const NDArray& array = unwrap<NDArray>(item.array, "items");
+    return autograd::IndexArray{array, array.dtype() == DType::boolean ? Reading::mask : reading};
+  };
   switch (item.kind) {
     case MX_INDEX_INTEGER: return item.begin;
     case MX_INDEX_SLICE: return autograd::Slice{item.begin, item.end, item.step};
     case MX_INDEX_NEW_AXIS: return autograd::NewAxis();
     case MX_INDEX_ELLIPSIS: return autograd::Ellipsis();
-    case MX_INDEX_ARRAY: return unwrap<NDArray>(item.array, "items");
+    case MX_INDEX_ARRAY: return array_as(Reading::indices);
+    case MX_INDEX_MASK: return array_as(Reading::mask);
+    case MX_INDEX_UNKNOWN_ARRAY: return array_as(Reading::unknown);
     default: fail("an item has kind ", item.kind, ", which is no MXIndexKind");
   }
 }

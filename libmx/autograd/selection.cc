@@ -1,5 +1,7 @@
 #include "selection.h"
 
+#include <cmath>
+
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
 
@@ -11,15 +13,33 @@ void require_fit(bool condition, const Parts&... parts) {
   if (!condition) throw IndexError(text(parts...));
 }
 
+using Reading = IndexArray::Reading;
+
+// Calls `visit(position, value)` for each element, converting a few at a time.
+template <class Visit>
+void for_each_number(const NDArray& array, const Visit& visit) {
+  array.read([&](const View& values) {
+    constexpr int64_t tile = 512;
+    std::array<double, tile> numbers{};
+    const int64_t total = values.elements();
+    for (int64_t first = 0; first < total; first += tile) {
+      const int64_t count = std::min(tile, total - first);
+      convert_elements(values.as<char>() + (first * size_of(values.dtype)), values.dtype, numbers.data(),
+                       DType::float64, count);
+      for (int64_t index = 0; index < count; ++index) visit(first + index, numbers[index]);
+    }
+  });
+}
+
 int axes_used_by(const IndexItem& item) {
-  if (const auto* array = std::get_if<NDArray>(&item))
-    return array->dtype() == DType::boolean ? array->shape().rank() : 1;
+  if (const auto* array = std::get_if<IndexArray>(&item))
+    return array->reading == Reading::mask ? array->values.shape().rank() : 1;
   return std::holds_alternative<int64_t>(item) || std::holds_alternative<Slice>(item) ? 1 : 0;
 }
 
 // Beside an array, an integer counts as an array too.
 bool names_points(const IndexItem& item) {
-  return std::holds_alternative<NDArray>(item) || std::holds_alternative<int64_t>(item);
+  return std::holds_alternative<IndexArray>(item) || std::holds_alternative<int64_t>(item);
 }
 
 // Every sum of one of `slow` and one of `fast`, in row-major order.
@@ -61,12 +81,14 @@ void Selection::add(const IndexItem& item, int ellipsis_axes) {
     ++next_axis_;
   } else if (const auto* slice = std::get_if<Slice>(&item)) {
     keep_axis(Range::of_slice(slice->begin, slice->end, slice->step, array_[next_axis_]));
-  } else if (const auto* array = std::get_if<NDArray>(&item)) {
-    array->dtype() == DType::boolean ? add_mask(*array) : add_indices(*array);
+  } else if (const auto* array = std::get_if<IndexArray>(&item)) {
+    if (array->reading == Reading::unknown) refuse_possible_mask(array->values);
+    array->reading == Reading::mask ? add_mask(array->values) : add_indices(array->values);
   } else if (std::holds_alternative<NewAxis>(item)) {
     shape_.push_back(1);
     sources_.push_back(no_axis);
   } else {
+    follows_ellipsis_ = true;
     for (int kept = 0; kept < ellipsis_axes; ++kept) keep_axis({0, array_[next_axis_]});
   }
 }
@@ -85,11 +107,29 @@ int64_t Selection::checked_index(int64_t index) const {
 }
 
 void Selection::add_indices(const NDArray& indices) {
+  if (is_floating(indices.dtype())) {
+    for_each_number(indices, [](int64_t /*position*/, double index) {
+      require_fit(std::isfinite(index) && index == std::trunc(index), "an index must be a whole number, not ",
+                  index);
+    });
+  }
   std::vector<int64_t> offsets(indices.shape().elements());
   indices.read([&](const View& values) { copy(values, view_of(offsets.data(), values.shape)); });
   for (int64_t& offset : offsets) offset = checked_index(offset) * strides_[next_axis_];
   arrays_.push_back({indices.shape(), std::move(offsets)});
   ++next_axis_;
+}
+
+void Selection::refuse_possible_mask(const NDArray& indices) const {
+  const Shape& shape = indices.shape();
+  if (shape.empty() || shape.elements() == 0) return;
+  // After an ellipsis, a mask of several axes would end at this one.
+  if ((follows_ellipsis_ ? shape.back() : shape[0]) != array_[next_axis_]) return;
+  bool is_mask = true;
+  for_each_number(indices, [&](int64_t /*position*/, double index) { is_mask &= index == 0 || index == 1; });
+  require_fit(!is_mask, "the index of shape ", shape,
+              " holds only 0 and 1, and could be a mask or positions for shape ", array_,
+              "; say which with astype('bool') or astype('int64')");
 }
 
 void Selection::add_mask(const NDArray& mask) {
@@ -98,11 +138,12 @@ void Selection::add_mask(const NDArray& mask) {
               " does not match the axes ", array_.part(next_axis_, end), " of shape ", array_);
   const int64_t stride = array_.product(end, array_.rank());
   std::vector<int64_t> offsets;
-  mask.read([&](const View& flags) {
-    const int64_t count = flags.elements();
-    for (int64_t index = 0; index < count; ++index) {
-      if (flags.as<uint8_t>()[index] != 0) offsets.push_back(index * stride);
-    }
+  const bool is_boolean = mask.dtype() == DType::boolean;
+  for_each_number(mask, [&](int64_t position, double flag) {
+    if (flag == 0) return;
+    require_fit(is_boolean || flag == 1, "a mask must hold only 0 and 1, not ", flag,
+                "; for positions use astype('int64')");
+    offsets.push_back(position * stride);
   });
   arrays_.push_back({{std::ssize(offsets)}, std::move(offsets)});
   next_axis_ = end;

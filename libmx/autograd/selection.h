@@ -37,6 +37,7 @@ class Selection {
   void add(const IndexItem& item, int ellipsis_axes);
   void keep_axis(const Range& range);
   void add_indices(const NDArray& indices);
+  void refuse_possible_mask(const NDArray& indices) const;
   void add_mask(const NDArray& mask);
   int64_t checked_index(int64_t index) const;
   void broadcast_arrays();
@@ -47,6 +48,7 @@ class Selection {
   Dims strides_;
   Window window_;
   int next_axis_ = 0;
+  bool follows_ellipsis_ = false;
   Shape shape_;
   Dims sources_;  // For each axis of the result that no array makes, its axis in the array or `no_axis`.
   std::vector<Offsets> arrays_;

@@ -29,6 +29,7 @@ from ._requests import GradReq, GradReqLike
 from ._storage import storage_code
 from .base import ArgumentError
 from .context import Context, device_codes
+from .ndarray._exactness import check_exact
 from .ndarray.creation import array, is_scipy_sparse
 from .ndarray.ndarray import NDArray, as_shape, checked_arrays, wrap_all
 from .symbol import Symbol
@@ -350,6 +351,7 @@ def _matched(
         source = given if isinstance(given, NDArray) else np.asarray(given)
         if source.shape != targets[name].shape:
             raise ArgumentError(f"{name} was bound with shape {targets[name].shape}, but got {source.shape}")
+        check_exact(source, targets[name].dtype, f"the value for {name}")
         pairs.append((targets[name], source))
     return pairs
 

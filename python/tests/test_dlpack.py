@@ -1,5 +1,6 @@
 """Memory is shared with NumPy in both directions, and lives as long as either side needs it."""
 
+import ctypes
 import subprocess
 import sys
 import weakref
@@ -123,3 +124,27 @@ results = [mx.nd.from_numpy(np.ones(1_000_000)) * 2 for _ in range(8)]
 """
     finished = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60, check=False)
     assert (finished.returncode, finished.stderr) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "lend", [lambda values: values, lambda values: values.__dlpack__(max_version=(1, 0))]
+)
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_only_writable_memory_is_written(lend, is_writable):
+    values = np.ones(3)
+    values.flags.writeable = is_writable
+    array = mx.nd.from_dlpack(lend(values))
+    array += 1
+    assert (array.tolist(), values.tolist()) == ([2] * 3, [1 + is_writable] * 3)
+    watcher = weakref.ref(values)
+    del values, array
+    mx.nd.waitall()
+    assert watcher() is None
+
+
+@pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
+def test_a_copy_has_its_flag(copy, flags):
+    capsule = mx.nd.ones(2).__dlpack__(max_version=(1, 0), copy=copy)
+    tensor = mx.nd.dlpack._pointer_in(capsule, b"dltensor_versioned")
+    assert ctypes.c_uint64.from_address(tensor + 24).value == flags
+    assert mx.nd.from_dlpack(capsule).tolist() == [1, 1]

@@ -231,3 +231,86 @@ def test_overwriting_while_recording_cuts_the_gradient(value):
             array[0] = 1
     total.backward()
     assert array.grad.asnumpy().tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int32", "int64", "uint8"])
+@pytest.mark.parametrize(
+    "zeros_of",
+    [
+        lambda x: x == 0,
+        lambda x: x < mx.nd.ones_like(x),
+        lambda x: ~(x > 0),
+        lambda x: 1 - (x > 0),
+        lambda x: (x < 1) & (x.astype("float64") < 6),
+        lambda x: (x == 0) | (x > 9),
+        lambda x: (x < 6) ^ (x == 5),
+        lambda x: (x < 6) * (x != 5),
+        lambda x: (x == 0) + (x == 9),
+        lambda x: mx.nd.logical_and(x < 6, x != 5),
+        lambda x: mx.nd.logical_not(x),
+        lambda x: (x == 0).copy().detach().astype("float64"),
+        lambda x: (x.tile(2) == 0)[4:],
+        lambda x: (x.reshape(2, 2).T == 0).T.reshape(-1),
+        lambda x: mx.nd.concat(x[:1] == 0, x[1:] == 0, dim=0),
+        lambda x: (x < 6).__imul__(x != 5),
+        lambda x: mx.nd.array(x.asnumpy() == 0),
+    ],
+)
+def test_a_comparison_is_a_mask(zeros_of, dtype):
+    array = mx.nd.array([5, 0, 7, 0], dtype=dtype)
+    assert array[zeros_of(array)].tolist() == [0, 0]
+    array[zeros_of(array)] = 9
+    assert array.tolist() == [5, 9, 7, 9]
+
+
+def test_a_comparison_masks_the_axes_that_it_has_and_stays_a_number():
+    values = numbered((3, 2))
+    array = mx.nd.array(values)
+    assert_same(array[array > 2], values[values > 2])
+    assert_same(array[array[:, 0] > 0], values[1:])
+    assert_same(array[..., array[0] > 0], values[:, 1:])
+    assert_same(array * (array > 2), values * (values > 2))
+    assert_same((array > 2).sum(), np.float32([3]))
+    with pytest.raises(IndexError, match=r"mask of shape \(2,\) does not match"):
+        array[array[0] > 0]
+
+
+@pytest.mark.parametrize(
+    "positions_of",
+    [
+        lambda x: x.argmax(axis=1),
+        lambda x: x.argsort(axis=1)[:, -1],
+        lambda x: x.topk(axis=1).reshape(-1),
+        lambda x: 1 - mx.nd.arange(2),
+        lambda x: mx.nd.array([1, 0]),
+        lambda x: (x[0] < 0.15).astype("int32"),
+    ],
+)
+def test_positions_of_0_and_1_are_no_mask(positions_of):
+    scores = mx.nd.array([[0.1, 0.2], [0.4, 0.3]])
+    assert mx.nd.array([5, 7])[positions_of(scores)].tolist() == [7, 5]
+
+
+@pytest.mark.parametrize(
+    ("index_of", "message"),
+    [
+        (lambda x: mx.nd.sign(x), "could be a mask or positions"),
+        (lambda x: (x > 0).asnumpy(), "could be a mask or positions"),
+        (lambda x: (mx.sym.var("x") > 0).eval(x=x)[0], "could be a mask or positions"),
+        (lambda x: (x > 0) + (x > 6), "only 0 and 1, not 2"),
+        (lambda x: mx.nd.array([np.nan]), "whole number, not nan"),
+        (lambda x: np.array([np.inf]), "whole number, not inf"),
+        (lambda x: [1.5], r"whole number, not 1\.5"),
+        (lambda x: mx.nd.array([1e30]), "out of range"),
+    ],
+)
+def test_an_index_that_is_in_doubt_is_refused(index_of, message):
+    array = mx.nd.array([5, 0, 7, 0])
+    with pytest.raises(IndexError, match=message):
+        array[index_of(array)] = 1
+    assert array.tolist() == [5, 0, 7, 0]
+
+
+def test_logical_signs_are_not_for_integers():
+    with pytest.raises(TypeError, match="results of comparisons"):
+        mx.nd.array([6], dtype="int32") & 1

@@ -109,8 +109,8 @@ def test_views_share_memory_and_outlive_their_source():
     holds(array, [[7, 0], [2, 2], [0, 0]])
     del array
     holds(detached, [[7, 0], [2, 2], [0, 0]])
-    with pytest.warns(UserWarning, match=r"\(2, 2\) to \(1, 2\) leaves out the last"):
-        holds(rows.reshape(1, 2), [[2, 2]])
+    with pytest.raises(ValueError, match=r"\(2, 2\) to \(1, 2\) would leave out elements"):
+        rows.reshape(1, 2)
 
 
 @pytest.mark.parametrize(

@@ -105,21 +105,30 @@ def test_assigning_the_whole(stype):
         assert_array_equal(array.asnumpy(), expected)
     array += array
     array *= 2
-    array.data[:] = 0  # a copy
     assert (array.stype, array.tolist()) == (stype, (4 * VALUES).tolist())
 
 
 @pytest.mark.parametrize("stype", STYPES[1:])
-def test_what_needs_a_view_works_on_a_dense_copy_and_says_so(stype):
+def test_what_needs_a_view_is_refused(stype):
     array = mx.nd.array(VALUES).tostype(stype)
-    for use in (lambda x: x.reshape(-1), np.from_dlpack, lambda x: x[1:, 2], lambda x: x[[2, 0]]):
-        with pytest.warns(RuntimeWarning, match=f"of a {stype} array works on a dense copy"):
-            assert use(array).tolist() == use(VALUES).tolist()
-    with pytest.warns(RuntimeWarning, match="assignment"):
-        array[0] = 1
-    assert (array.stype, array.tolist()) == (stype, [[1] * 4, *VALUES[1:].tolist()])
-    with pytest.raises(BufferError, match="without a copy"):
-        array.__dlpack__(copy=False)
+    for use in (lambda x: x.reshape(-1), np.from_dlpack, lambda x: x[1:, 2], lambda x: x.__setitem__(0, 1)):
+        with pytest.raises((mx.MXNetError, BufferError), match=rf"a {stype} array .*tostype\('default'\)"):
+            use(array)
+    assert array.tolist() == VALUES.tolist()
+
+
+@pytest.mark.parametrize(
+    "take",
+    [lambda x: x[0], lambda x: x[:, 1:], lambda x: next(iter(x)), lambda x: x.data, lambda x: x.indices[1:]],
+)
+def test_a_write_to_a_part_is_not_lost(take):
+    array = sparse.csr_matrix(VALUES)
+    part = take(array)
+    for write in (lambda x: x.__setitem__(..., 9), lambda x: x.__imul__(2), lambda x: x.copy().copyto(x)):
+        with pytest.raises(ValueError, match="a write would not reach"):
+            write(part)
+        write(part.copy())
+    assert array.tolist() == VALUES.tolist()
 
 
 MALFORMED = [

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import _forked_generators  # noqa: F401
 from ..base import ArgumentError
 from ..ndarray import NDArray, array, op
+from ..ndarray._exactness import check_exact
+from ..ndarray.creation import is_scipy_sparse
 from .base import DataDesc, DataIter
 
 
@@ -24,16 +27,20 @@ def _named_arrays(source: Any, default_name: str) -> list[tuple[str, NDArray]]:
     for name, values in named:
         if not getattr(values, "shape", None):
             raise TypeError(f"{name} must be an array with one example a row, not {type(values).__name__}")
+        if not isinstance(values, NDArray) and not is_scipy_sparse(values):
+            check_exact(np.asarray(values), np.float32, name)
     return [(name, values if isinstance(values, NDArray) else array(values)) for name, values in named]
 
 
 class NDArrayIter(DataIter):
     """Batches of rows. `data` and `label` are each an array, or a list or a dict of arrays.
 
-    NumPy arrays become float32. `shuffle` draws from NumPy's global generator in each epoch. A last
-    batch that is not full is filled from the start ("pad"), dropped ("discard"), or put in front of
-    the next epoch ("roll_over").
+    NumPy arrays become float32, which must hold their integers. `shuffle` draws from NumPy's global
+    generator in each epoch. A last batch that is not full is filled from the start ("pad"), dropped
+    ("discard"), or put in front of the next epoch ("roll_over").
     """
+
+    _takes_rows = True
 
     def __init__(
         self,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from typing import Any
 
 import numpy as np
@@ -13,21 +12,23 @@ from .._abi import lib, new_handle
 from .._dtypes import dtype_code
 from .._operand import BINARY, _method
 from ..base import ArgumentError, IndexingError
+from ._marks import Mark
 from .creation import array
+from .indexing import checked_value
 from .ndarray import NDArray, allocate, op
 
 _KEEPS_STORAGE = ("add", "subtract", "multiply")
 
 
 class BaseSparseNDArray(NDArray):
-    """An array that stores only some of its elements; the others are zeros. It has copies for views."""
+    """An array that stores only some of its elements, with zeros elsewhere. Its parts are read-only."""
 
     __slots__ = ()
 
     @property
     def data(self) -> NDArray:
         """A copy of the stored values."""
-        return NDArray(new_handle(lib.MXNDArrayGetDataNDArray, self.handle))
+        return _as_part(NDArray(new_handle(lib.MXNDArrayGetDataNDArray, self.handle)))
 
     def check_format(self, full_check: bool = True) -> None:
         """Raise unless the parts' sizes agree and, with `full_check`, the indices are in range and ascend."""
@@ -38,29 +39,18 @@ class BaseSparseNDArray(NDArray):
             return self
         return self.copyto(allocate(self.shape, self.context, dtype, self.stype))
 
-    def _dense_for(self, purpose: str) -> NDArray:
-        warnings.warn(
-            f"{purpose} of a {self.stype} array works on a dense copy", RuntimeWarning, stacklevel=3
-        )
-        dense: NDArray = self.tostype("default")
-        return dense
-
-    def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
-        """A dense copy under another shape."""
-        return self._dense_for("reshape").reshape(*sizes, shape=shape, reverse=reverse)
-
     def __dlpack__(self, **options: Any) -> Any:
-        if options.get("copy") is False:
-            raise BufferError(f"a {self.stype} array cannot be exported without a copy")
-        return self._dense_for("DLPack").__dlpack__(**options)
+        raise BufferError(f"a {self.stype} array has no dense memory to share; use tostype('default')")
 
     def __setitem__(self, key: Any, value: NDArray | ArrayLike) -> None:
         if not _is_whole(key):
-            dense = self._dense_for("assignment to a part")
-            dense[key] = value
-            value = dense
-        if isinstance(value, (int, float, np.integer, np.floating)):
-            op._set_value(src=float(value), out=self)
+            raise IndexingError(
+                f"a {self.stype} array can only be assigned to as a whole: change y = x.tostype('default'), "
+                "then write x[:] = y"
+            )
+        value = checked_value(self, value)
+        if not isinstance(value, NDArray) and np.ndim(value) == 0:
+            op._set_value(src=np.asarray(value).item(), out=self)
             return
         source = value if isinstance(value, NDArray) else array(value, self.context, self.dtype)
         if source.shape != self.shape:
@@ -84,7 +74,9 @@ class BaseSparseNDArray(NDArray):
         return NDArray._binary(function, lhs, rhs, **keywords)
 
     def _aux_data(self, i: int) -> NDArray:
-        return NDArray(new_handle(lib.MXNDArrayGetAuxNDArray, self.handle, i))
+        indices = NDArray(new_handle(lib.MXNDArrayGetAuxNDArray, self.handle, i))
+        indices._mark = Mark.INTEGERS
+        return _as_part(indices)
 
 
 class RowSparseNDArray(BaseSparseNDArray):
@@ -103,7 +95,9 @@ class RowSparseNDArray(BaseSparseNDArray):
         return result
 
     def __getitem__(self, key: Any) -> NDArray:
-        return self if _is_whole(key) else self._dense_for("indexing")[key]
+        if not _is_whole(key):
+            raise IndexingError("a row_sparse array cannot be indexed; use retain, or tostype('default')")
+        return self
 
 
 class CSRNDArray(BaseSparseNDArray):
@@ -141,10 +135,16 @@ class CSRNDArray(BaseSparseNDArray):
             key = slice(row, row + 1)
         slices = key if isinstance(key, tuple) else (key,)
         if len(slices) > 2 or not all(isinstance(part, slice) for part in slices):
-            return self._dense_for("such indexing")[key]
+            raise IndexingError(
+                f"a csr array takes a row number or slices, not {key!r}; use take, or tostype('default')"
+            )
         begin, end, step = zip(*((part.start, part.stop, part.step) for part in slices), strict=True)
-        result: NDArray = op.slice(self, begin=begin, end=end, step=step)
-        return result
+        return _as_part(op.slice(self, begin=begin, end=end, step=step))
+
+
+def _as_part(copy: NDArray) -> NDArray:
+    copy._is_sparse_part = True
+    return copy
 
 
 def _is_whole(key: Any) -> bool:

@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from ..base import ArgumentError
 from ..context import Context
+from ._exactness import check_exact
+from ._marks import mark_of_copy
 from .ndarray import NDArray, allocate, as_shape, op
 
 ShapeLike = int | Sequence[int]
@@ -31,7 +33,8 @@ def array(
 ) -> NDArray:
     """A copy of an array or nested list: float32, unless `dtype` is given or the source is an NDArray.
 
-    A sparse source, of libmx or of SciPy, stays sparse and keeps its dtype.
+    Integers that float32 would round need a `dtype`. A sparse source, of libmx or of SciPy, stays sparse
+    and keeps its dtype.
     """
     if is_scipy_sparse(source_array):
         from . import sparse
@@ -43,6 +46,8 @@ def array(
             empty(source_array.shape, ctx, source_array.dtype if dtype is None else dtype, source_array.stype)
         )
     values = np.asarray(source_array)
+    if dtype is None:
+        check_exact(values, np.float32, "the source")
     result = empty(values.shape, ctx, dtype)
     result._copy_from(values)
     return result
@@ -61,6 +66,7 @@ def full(
     result = empty(shape, ctx, dtype) if out is None else out
     # A float cannot hold every int64.
     result[...] = int(val) if isinstance(val, (int, np.integer)) else float(val)
+    result._mark = mark_of_copy(np.dtype(float), result.dtype)
     return result
 
 

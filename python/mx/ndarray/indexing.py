@@ -9,10 +9,14 @@ from numpy.typing import ArrayLike
 
 from .._abi import c_array, lib, new_handle, result_of
 from ..base import ArgumentError, IndexingError
+from ._exactness import check_exact
+from ._marks import Mark
 from .creation import array as new_array
+from .creation import is_scipy_sparse
 from .ndarray import NDArray, op
 
-_INTEGER, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY = range(5)
+_INTEGER, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY, _MASK, _UNKNOWN_ARRAY = range(7)
+_KINDS = {Mark.INTEGERS: _ARRAY, Mark.MASK: _MASK, None: _UNKNOWN_ARRAY}
 _LARGEST = 2**63 - 1
 _SMALLEST = -(2**63)
 
@@ -43,7 +47,7 @@ def _index_array(part: Any) -> NDArray:
         )
     if values.dtype == np.uint64:
         values = np.minimum(values, np.uint64(_LARGEST))
-    return new_array(values, dtype=np.bool_ if values.dtype == np.bool_ else np.int64)
+    return new_array(values, dtype={"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64))
 
 
 def _item(part: Any, arrays: list[NDArray]) -> _Item:
@@ -54,7 +58,7 @@ def _item(part: Any, arrays: list[NDArray]) -> _Item:
     if part is None or part is Ellipsis:
         return _Item(_NEW_AXIS if part is None else _ELLIPSIS)
     arrays.append(part if isinstance(part, NDArray) else _index_array(part))
-    return _Item(_ARRAY, array=arrays[-1].handle)
+    return _Item(_KINDS[arrays[-1]._mark], array=arrays[-1].handle)
 
 
 def _items(key: Any) -> Any:
@@ -66,7 +70,9 @@ def _items(key: Any) -> Any:
 
 def get_item(array: NDArray, key: Any) -> NDArray:
     items = _items(key)
-    return NDArray(new_handle(lib.MXNDArrayIndex, array.handle, len(items), items))
+    part = array._view(new_handle(lib.MXNDArrayIndex, array.handle, len(items), items))
+    part._is_sparse_part &= not items.arrays
+    return part
 
 
 def _overwrite(array: NDArray, value: Any) -> bool:
@@ -85,11 +91,28 @@ def _overwrite(array: NDArray, value: Any) -> bool:
     return False
 
 
+def checked_value(array: NDArray, value: Any) -> Any:
+    """`value` as a number or an array, if it can be assigned to `array`."""
+    array._check_writable()
+    # Most are numbers that every dtype holds.
+    if isinstance(value, float) or (isinstance(value, int) and 0 <= value < 128):
+        return value
+    given = new_array(value) if is_scipy_sparse(value) else value
+    values = given if isinstance(given, NDArray) else np.asarray(given)
+    check_exact(values, array.dtype, "the assigned value")
+    return value if isinstance(value, int) else values
+
+
 def set_item(array: NDArray, key: Any, value: NDArray | ArrayLike) -> None:
+    given = checked_value(array, value)
     if key is Ellipsis or (isinstance(key, slice) and key == slice(None)):
-        if _overwrite(array, value):
+        if _overwrite(array, given):
             return
         key = Ellipsis
     items = _items(key)
-    values = value if isinstance(value, NDArray) else new_array(value, array.context, array.dtype)
+    values = given if isinstance(given, NDArray) else new_array(given, array.context, array.dtype)
     lib.MXNDArraySetIndex(array.handle, len(items), items, values.handle)
+    if key is Ellipsis:
+        array._mark = values._mark
+    elif isinstance(given, NDArray) and values._mark is not array._mark:
+        array._mark = None

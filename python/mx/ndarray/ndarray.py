@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
@@ -21,6 +20,8 @@ from .._requests import GradReq, GradReqLike
 from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
+from ._exactness import check_exact
+from ._marks import Mark, mark_of_copy, mark_of_result
 
 _apply_prepared = lib.bare("MXPreparedOpApply")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
@@ -49,18 +50,23 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     # Users' descriptions of operators may keep state, so each call gets its own.
     make = PreparedOperator if function.name == "Custom" else prepare
     prepared = make(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
+    mark = mark_of_result(function.name, inputs, keywords)
     if out is None and prepared.is_simple and type(inputs[0]) is type(inputs[-1]) is NDArray:
-        return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None)
-    return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
+        return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None, mark)
+    return call_for_results(
+        lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, (), mark
+    )
 
 
-def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
+def _apply(
+    prepared: PreparedOperator, first: c_void_p, second: c_void_p | None, mark: Mark | None
+) -> NDArray:
     """For a result that is known to be dense."""
     handle = c_void_p()
     if _apply_prepared(prepared.handle, first, second, byref(handle)):
         raise last_error()
     result = _new_object(NDArray)
-    result.handle = handle
+    result.handle, result._mark, result._is_sparse_part = handle, mark, False
     return result
 
 
@@ -72,26 +78,59 @@ def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray,
     def apply(self: NDArray, other: Any) -> NDArray:
         kind = type(other)
         if kind is NDArray and not is_reflected:
-            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle)
+            mark = self._mark and mark_of_result(names.of_arrays, (self, other), {})
+            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle, mark)
         if kind is float or kind is int:
-            return _apply(prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None)
+            mark = self._mark and mark_of_result(with_scalar, (self,), {"scalar": other})
+            return _apply(
+                prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None, mark
+            )
         result: NDArray = self._binary(function, *((other, self) if is_reflected else (self, other)))
         return result
 
     return apply
 
 
+def _logical(function: str) -> Callable[[NDArray, Any], NDArray]:
+    def apply(self: NDArray, other: Any) -> NDArray:
+        for operand in (self, other):
+            _check_mask(operand)
+        # Each comparison has the dtype of its own operands.
+        matched = other.astype(self.dtype, copy=False) if hasattr(other, "astype") else other
+        result: NDArray = self._binary(function, self, matched)
+        return result
+
+    return apply
+
+
+def _check_mask(value: Any) -> None:
+    """On integers, these signs would be expected to work bit by bit."""
+    is_bool = isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
+    if not is_bool and getattr(value, "_mark", None) is not Mark.MASK:
+        raise TypeError("&, |, ^ and ~ take bools and the results of comparisons, such as x != 0")
+
+
 def call_for_results(
-    function: Callable[..., Any], before: tuple[Any, ...], out: Any, after: tuple[Any, ...]
+    function: Callable[..., Any],
+    before: tuple[Any, ...],
+    out: Any,
+    after: tuple[Any, ...],
+    mark: Mark | None = None,
 ) -> Any:
     """Call a C function that writes to `out` or makes new arrays, with its other arguments around those."""
     targets = checked_arrays(as_list(out), "out")
+    for target in targets:
+        if target is not None:
+            target._check_writable()
+            target._mark = mark
     count = c_int(len(targets))
     results = POINTER(c_void_p)(handles(targets)) if targets else POINTER(c_void_p)()
     function(*before, byref(count), byref(results), *after)
     if targets:
         return out
     arrays = wrap_all(results[: count.value])
+    for array in arrays if mark else ():
+        array._mark = mark
     return arrays[0] if len(arrays) == 1 else arrays
 
 
@@ -105,7 +144,11 @@ class NDArray(Operand):
     also methods: `x.sum(axis=1)`.
     """
 
-    __slots__ = ()
+    __slots__ = ("_is_sparse_part", "_mark")
+
+    #: Whether it is a copy that could be mistaken for a view of a sparse array.
+    _is_sparse_part: bool
+    _mark: Mark | None
 
     _free = lib.bare("MXNDArrayFree")
     _operators = op
@@ -116,7 +159,7 @@ class NDArray(Operand):
             raise TypeError(
                 "NDArray wraps a handle of the C ABI; to make an array from values, use mx.nd.array"
             )
-        self.handle = handle
+        self.handle, self._mark, self._is_sparse_part = handle, None, False
         storage = c_int()
         if _get_storage(handle, byref(storage)) == 0 and storage.value > 0:
             from ._sparse_arrays import CSRNDArray, RowSparseNDArray
@@ -218,12 +261,13 @@ class NDArray(Operand):
     def reshape(self, *sizes: Any, shape: Any = None, reverse: bool = False) -> NDArray:
         """A view under another shape, which may use the codes of `mx.nd.Reshape`."""
         codes = as_shape(shape if shape is not None else sizes[0] if len(sizes) == 1 else sizes)
-        view = NDArray(
+        view = self._view(
             new_handle(lib.MXNDArrayReshape64, self.handle, len(codes), c_array(c_int64, codes), reverse)
         )
-        if -1 not in codes and view.size != self.size:
-            warnings.warn(
-                f"reshaping {self.shape} to {view.shape} leaves out the last elements", stacklevel=2
+        if view.size != self.size:
+            raise ArgumentError(
+                f"reshaping {self.shape} to {view.shape} would leave out elements; for the first ones, "
+                f"take x.reshape(-1)[:{view.size}]"
             )
         return view
 
@@ -243,7 +287,7 @@ class NDArray(Operand):
 
     def detach(self) -> NDArray:
         """A view through which no gradient flows."""
-        return NDArray(new_handle(lib.MXNDArrayDetach, self.handle))
+        return self._view(new_handle(lib.MXNDArrayDetach, self.handle))
 
     def backward(
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
@@ -296,6 +340,14 @@ class NDArray(Operand):
     __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
     __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", True)
     __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
+    __and__ = __rand__ = _logical("logical_and")
+    __or__ = __ror__ = _logical("logical_or")
+    __xor__ = __rxor__ = _logical("logical_xor")
+
+    def __invert__(self) -> NDArray:
+        _check_mask(self)
+        result: NDArray = op.logical_not(self)
+        return result
 
     def __iadd__(self, other: Any) -> Any:
         return self._binary("add", self, other, out=self)
@@ -354,6 +406,18 @@ class NDArray(Operand):
         # Not string_at, which counts in 32 bits.
         return _from_bytes, (bytes((c_char * size.value).from_address(data.value or 0)),)
 
+    def _view(self, handle: c_void_p) -> NDArray:
+        view = NDArray(handle)
+        view._mark, view._is_sparse_part = self._mark, self._is_sparse_part
+        return view
+
+    def _check_writable(self) -> None:
+        if self._is_sparse_part:
+            raise ArgumentError(
+                "this is a copy of a part of a sparse array, which a write would not reach. Write to a "
+                "copy() of it, or to tostype('default') of the array, and assign the whole result: x[:] = y"
+            )
+
     def _operand_from(self, values: NumpyArray[Any]) -> NDArray:
         """`values` in this array's dtype and context."""
         if not np.can_cast(values.dtype, np.float32 if self.dtype is bfloat16 else self.dtype, "same_kind"):
@@ -361,6 +425,7 @@ class NDArray(Operand):
                 f"a NumPy array of {values.dtype} does not fit an NDArray of {dtype_name(self.dtype)}; "
                 "convert one with astype"
             )
+        check_exact(values, self.dtype, "the NumPy operand")
         operand = allocate(values.shape, self.context, self.dtype)
         operand._copy_from(values)
         return operand
@@ -371,7 +436,8 @@ class NDArray(Operand):
 
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
-        dtype = self.dtype
+        self._check_writable()
+        dtype, mark = self.dtype, mark_of_copy(values.dtype, self.dtype)
         if (dtype is bfloat16) != (values.dtype == bfloat16):
             staged = allocate(self.shape, self.context, np.float32 if dtype is bfloat16 else bfloat16)
             staged._copy_from(values)
@@ -379,6 +445,7 @@ class NDArray(Operand):
             return
         values = np.ascontiguousarray(values, dtype)
         lib.MXNDArraySyncCopyFromCPU(self.handle, values.ctypes.data, values.size)
+        self._mark = mark
 
 
 # Pickles name this function, so it must keep its name and its module.

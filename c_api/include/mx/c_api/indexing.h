@@ -19,8 +19,14 @@ enum MXIndexKind {
   MX_INDEX_SLICE = 1,
   MX_INDEX_NEW_AXIS = 2,
   MX_INDEX_ELLIPSIS = 3,
-  /** `array` is a mask if its dtype is bool, and otherwise holds indices. The call waits for its values. */
-  MX_INDEX_ARRAY = 4
+  /** `array` is a mask if its dtype is bool, and otherwise holds indices, which must be whole numbers. The
+     call waits for its values. */
+  MX_INDEX_ARRAY = 4,
+  /** `array` is a mask of any dtype, such as a comparison gives. It must hold only 0 and 1. */
+  MX_INDEX_MASK = 5,
+  /** As MX_INDEX_ARRAY, but an error if its indices could as well be a mask: all 0 or 1, and as many as the
+   * axis is long. */
+  MX_INDEX_UNKNOWN_ARRAY = 6
 };
 
 /** One item of a key. Members that its kind does not use are ignored. */
