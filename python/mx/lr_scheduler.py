@@ -10,6 +10,13 @@ from .base import ArgumentError
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
 
 
+class DefaultRate(float):
+    """A rate that the user has not chosen. Between an optimizer and its schedule, a chosen one counts."""
+
+
+_USUAL_RATE = DefaultRate(0.01)
+
+
 class LRScheduler:
     """The base of schedules; a subclass defines `__call__(num_update)`.
 
@@ -19,7 +26,7 @@ class LRScheduler:
 
     def __init__(
         self,
-        base_lr: float = 0.01,
+        base_lr: float = _USUAL_RATE,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -59,7 +66,7 @@ class FactorScheduler(LRScheduler):
         step: int,
         factor: float = 1,
         stop_factor_lr: float = 1e-8,
-        base_lr: float = 0.01,
+        base_lr: float = _USUAL_RATE,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -81,7 +88,7 @@ class MultiFactorScheduler(LRScheduler):
         self,
         step: Sequence[int],
         factor: float = 1,
-        base_lr: float = 0.01,
+        base_lr: float = _USUAL_RATE,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
         warmup_mode: str = "linear",
@@ -101,7 +108,7 @@ class _Decay(LRScheduler):
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _USUAL_RATE,
         final_lr: float = 0,
         warmup_steps: int = 0,
         warmup_begin_lr: float = 0,
@@ -110,13 +117,11 @@ class _Decay(LRScheduler):
         super().__init__(base_lr, warmup_steps, warmup_begin_lr, warmup_mode)
         if max_update <= warmup_steps:
             raise ArgumentError(f"max_update must be above warmup_steps, {warmup_steps}, not {max_update}")
-        # As in MXNet, an optimizer's learning_rate does not replace this one.
-        self.base_lr_orig = base_lr
         self.max_update, self.final_lr = max_update, final_lr
 
     def _rate(self, num_update: int) -> float:
         done = min(1, (num_update - self.warmup_steps) / (self.max_update - self.warmup_steps))
-        return self.final_lr + self._share_left(done) * (self.base_lr_orig - self.final_lr)
+        return self.final_lr + self._share_left(done) * (self.base_lr - self.final_lr)
 
     def _share_left(self, done: float) -> float:
         raise NotImplementedError
@@ -128,7 +133,7 @@ class PolyScheduler(_Decay):
     def __init__(
         self,
         max_update: int,
-        base_lr: float = 0.01,
+        base_lr: float = _USUAL_RATE,
         pwr: float = 2,
         final_lr: float = 0,
         warmup_steps: int = 0,

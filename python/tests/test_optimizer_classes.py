@@ -204,9 +204,16 @@ def test_schedules_are_mxnets(name, settings, warmup, mxnet):
     np.testing.assert_allclose(rates(mx, *arguments), mxnet(rates, *arguments), rtol=1e-12)
 
 
-def test_a_learning_rate_that_the_schedule_ignores_gives_a_warning():
-    with pytest.warns(UserWarning, match="starts from its own base_lr"):
-        mx.optimizer.SGD(learning_rate=0.5, lr_scheduler=mx.lr_scheduler.CosineScheduler(10))
+@pytest.mark.parametrize("name", ["FactorScheduler", "PolyScheduler", "CosineScheduler"])
+def test_a_rate_that_was_chosen_counts_wherever_it_was_given(name):
+    def rates_of(optimizer):
+        return [optimizer.lr_scheduler(update) for update in (2, 4)]
+
+    schedule = getattr(mx.lr_scheduler, name)
+    for optimizer in (mx.optimizer.SGD, mx.optimizer.Adam):
+        assert rates_of(optimizer(learning_rate=0.5, lr_scheduler=schedule(9, warmup_steps=4))) == [0.25, 0.5]
+        assert rates_of(optimizer(lr_scheduler=schedule(9, base_lr=0.01, warmup_steps=4))) == [0.005, 0.01]
+    assert mx.optimizer.Adam(lr_scheduler=schedule(9)).learning_rate == 0.001
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ..base import ArgumentError
+from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray, zeros
 from ..ndarray.ndarray import op
 from .base import Index, Optimizer, as_lists, register, zero_states
@@ -36,7 +37,7 @@ class Adam(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -66,7 +67,11 @@ class Adamax(_WithMoments):
     """Adam with the gradient's fading maximum in place of the root of its square."""
 
     def __init__(
-        self, learning_rate: float = 0.002, beta1: float = 0.9, beta2: float = 0.999, **kwargs: Any
+        self,
+        learning_rate: float = DefaultRate(0.002),
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        **kwargs: Any,
     ) -> None:
         super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
 
@@ -86,7 +91,7 @@ class Nadam(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-8,
@@ -138,7 +143,7 @@ class LAMB(_WithMoments):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         beta1: float = 0.9,
         beta2: float = 0.999,
         epsilon: float = 1e-6,
@@ -240,7 +245,7 @@ class RMSProp(Optimizer):
 
     def __init__(
         self,
-        learning_rate: float = 0.001,
+        learning_rate: float = DefaultRate(0.001),
         gamma1: float = 0.9,
         gamma2: float = 0.9,
         epsilon: float = 1e-8,
@@ -270,7 +275,7 @@ class Ftrl(Optimizer):
     """Follow the Regularised Leader, whose L1 penalty `lamda1` makes weights sparse."""
 
     def __init__(
-        self, lamda1: float = 0.01, learning_rate: float = 0.1, beta: float = 1, **kwargs: Any
+        self, lamda1: float = 0.01, learning_rate: float = DefaultRate(0.1), beta: float = 1, **kwargs: Any
     ) -> None:
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.lamda1, self.beta = lamda1, beta

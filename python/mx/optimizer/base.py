@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -12,6 +11,7 @@ from .._abi import as_list
 from .._catalog import Catalog
 from .._dtypes import dtype_name
 from ..base import ArgumentError
+from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray, op, zeros
 from ..symbol import Symbol
 
@@ -33,8 +33,8 @@ class Optimizer:
     """The base of optimizers. A subclass defines `update`, and `create_state` if it keeps any.
 
     Gradients are multiplied by `rescale_grad`, then limited to `clip_gradient`. `lr_scheduler` maps the
-    number of updates to the rate; `learning_rate` then replaces its `base_lr`. With `multi_precision`,
-    16-bit weights are updated through float32 copies.
+    number of updates to the rate; a `learning_rate` that you give replaces its `base_lr`. With
+    `multi_precision`, 16-bit weights are updated through float32 copies.
 
     The rate and the weight decay `wd` have a multiplier for each weight, from `set_lr_mult`, `set_wd_mult`
     or the variables of `sym`. Of the weights in `param_idx2name`, only `*_weight` and `*_gamma` decay.
@@ -172,9 +172,9 @@ def as_lists(index: Any, *others: Any) -> tuple[list[Any], ...]:
 
 
 def _replace_base_rate(scheduler: Any, rate: float) -> None:
+    own = getattr(scheduler, "base_lr", DefaultRate())
+    if isinstance(rate, DefaultRate) and not isinstance(own, DefaultRate):
+        return
     scheduler.base_lr = rate
-    if getattr(scheduler, "base_lr_orig", None) == _USUAL_RATE != rate:
-        name = type(scheduler).__name__
-        warnings.warn(
-            f"{name} starts from its own base_lr, 0.01, not from learning_rate={rate}", stacklevel=4
-        )
+    if getattr(scheduler, "warmup_final_lr", None) == own:
+        scheduler.warmup_final_lr = rate

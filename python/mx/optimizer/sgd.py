@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from ..base import ArgumentError
+from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray, array
 from ..ndarray.ndarray import op
 from ..ndarray.sparse import BaseSparseNDArray
@@ -89,7 +90,11 @@ class Signum(_WithMomentum):
     """Steps by the sign of the gradient's moving average. `wd_lh` is decay that bypasses the average."""
 
     def __init__(
-        self, learning_rate: float = 0.01, momentum: float = 0.9, wd_lh: float = 0.0, **kwargs: Any
+        self,
+        learning_rate: float = DefaultRate(0.01),
+        momentum: float = 0.9,
+        wd_lh: float = 0.0,
+        **kwargs: Any,
     ) -> None:
         super().__init__(momentum, learning_rate=learning_rate, **kwargs)
         self.wd_lh = wd_lh
