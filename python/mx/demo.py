@@ -1,7 +1,6 @@
 """`mx demo`: train a small convolutional network, save it, load it again and test it."""
 
 import gzip
-import math
 import struct
 import zlib
 from pathlib import Path
@@ -15,7 +14,6 @@ from . import random
 from . import symbol as sym
 from ._demo_pictures import DemoPictures
 from .base import ArgumentError
-from .executor import Executor, simple_bind
 from .initializer import Xavier
 from .io import DataDesc, NDArrayIter
 from .lr_scheduler import PolyScheduler
@@ -132,32 +130,3 @@ def run(folder: Path, epochs: int, prefix: str, plot: bool = False) -> None:
         pictures.save_curves(f"{prefix}-curves.png")
         pictures.save_predictions(f"{prefix}-predictions.png", testing.images, testing.labels, scores)
         print(f"Saved {prefix}-curves.png and {prefix}-predictions.png")
-
-
-# The rest serves programs that train the same network with an Executor and a loop of their own.
-
-
-def train(network: sym.Symbol, examples: Examples, epochs: int) -> Executor:
-    """An executor that holds the trained parameters."""
-    batch_size = min(BATCH_SIZE, len(examples.labels))
-    executor = simple_bind(
-        network, data=(batch_size, *examples.images.shape[1:]), softmax_label=(batch_size,)
-    )
-    executor.copy_params_from(*_fit(network, examples, epochs).get_params())
-    return executor
-
-
-def parameters_of(executor: Executor) -> dict[str, nd.NDArray]:
-    return {name: array for name, array in executor.arg_dict.items() if executor.grad_dict[name] is not None}
-
-
-def initialize(executor: Executor) -> None:
-    for name, array in {**parameters_of(executor), **executor.aux_dict}.items():
-        if name.endswith("weight"):
-            nd.random.normal(0, math.sqrt(array.shape[0] / array.size), array.shape, out=array)
-        elif name.endswith(("gamma", "moving_var")):
-            array[:] = 1
-
-
-def count_correct(scores: nd.NDArray, labels: NumpyArray[Any]) -> int:
-    return int(np.sum(scores.asnumpy().argmax(axis=1) == labels))

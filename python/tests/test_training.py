@@ -105,12 +105,3 @@ def test_the_demo_reads_unpacked_files_and_names_a_damaged_one(tmp_path, capsys)
     packed.with_suffix("").write_bytes(content)
     assert main(command) == 0
     assert (tmp_path / "net-0001.params").exists()
-
-
-def test_the_demo_network_also_comes_as_an_executor():
-    examples = mx.demo.Examples(*(array[:1000] for array in mx.demo.read_examples(SAMPLE, "train")))
-    executor = mx.demo.train(mx.demo.build_network(), examples, 2)
-    images, labels = (array[: mx.demo.BATCH_SIZE] for array in examples)
-    assert mx.demo.count_correct(executor.forward(data=images)[0], labels) > 30
-    mx.demo.initialize(executor)
-    assert mx.demo.parameters_of(executor)["norm1_gamma"].tolist() == [1] * 16
