@@ -274,3 +274,19 @@ def test_nothing_in_a_folder_or_about_it_passes_unnoticed(command):
     assert "mean.nd: No such file" in command.error("run net -i in --mean mean.nd")
     Path("in/b.bmp").write_bytes(b"BM" + bytes(60))
     assert "in/b.bmp" in command.error("run net -i in")
+
+
+def test_a_state_saved_for_another_batch_size_is_kept_or_refused(command):
+    (DATA + mx.sym.var("begin_state")).save("net-symbol.json")
+    np.save("x.npy", np.zeros((3, 2)))
+    mx.nd.save("net-0000.params", {"arg:begin_state": mx.nd.array([[7, 8], [7, 8]])})
+    assert output_of(command, "-i data=x.npy").tolist() == [[7, 8]] * 3
+    mx.nd.save("net-0000.params", {"arg:begin_state": mx.nd.array([[7, 8], [1, 2]])})
+    assert "begin_state was saved with shape" in command.error("run net -i data=x.npy")
+    assert not output_of(command, "-i data=x.npy -i begin_state=x.npy").any()
+
+
+def test_an_input_of_floats_does_not_round_integers(command):
+    mx.sym.identity(mx.sym.var("data", dtype="float32")).save("net.json")
+    np.save("x.npy", [2**24 + 1])
+    assert "16777217, which float32 cannot hold" in command.error("run net -i x.npy")

@@ -158,12 +158,78 @@ def test_a_monitor_sees_batches_of_any_shape():
     assert seen == [("fc_output", (1, 3)), ("softmax_output", (1, 3))]
 
 
-def test_fit_warns_of_what_it_passes_over(tmp_path, caplog):
-    ready().fit(batches(), num_epoch=3, checkpoint=tmp_path / "net")
-    assert not caplog.text
-    ready().fit(batches(), num_epoch=1, checkpoint=tmp_path / "net", optimizer="adam")
+def test_resuming_passes_over_the_checkpoints_of_an_earlier_run(tmp_path, caplog):
+    def epochs_of(count, **settings):
+        seen = []
+        saving = {"checkpoint": tmp_path / "net", "epoch_end_callback": lambda epoch, *_: seen.append(epoch)}
+        ready().fit(batches(), num_epoch=count, **saving, **settings)
+        return seen
+
+    epochs_of(3)
+    epochs_of(1)
     assert "epoch 3 of an earlier run" in caplog.text
-    assert "optimizer is set already" in caplog.text
+    assert epochs_of(4, resume=True) == [1, 2, 3]
+    assert epochs_of(5, resume=True) == [4]
+
+
+def test_a_later_fit_obeys_its_optimizer_settings():
+    def bias_after(*rates):
+        module = mx.mod.Module(network())
+        for rate in rates:
+            settings = {"learning_rate": rate, "momentum": 0.5}
+            module.fit(batches(), num_epoch=1, initializer=mx.init.Zero(), optimizer_params=settings)
+        return module.get_params()[0]["fc_bias"].asnumpy()
+
+    # At a rate of zero, only the momentum moves it.
+    np.testing.assert_allclose(bias_after(1, 0), 1.5 * bias_after(1), rtol=1e-6)
+    module = ready()
+    module.fit(batches(), num_epoch=1, optimizer="adam", optimizer_params={"learning_rate": 0.25})
+    np.testing.assert_allclose(module.get_params()[0]["fc_weight"][2].asnumpy(), 7.25, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda module: module.fit(batches(), num_epoch=1, kvstore="dist_sync"), "without a dist_sync store"),
+        (lambda module: module.fit(batches(), num_epoch=1, arg_params={"fc_bias": np.ones(3)}), "force_init"),
+        (lambda module: module.bind(*SHAPES, grad_req="add"), "force_rebind"),
+    ],
+)
+def test_what_comes_too_late_is_refused(call, message):
+    with pytest.raises(mx.MXNetError, match=message):
+        call(ready())
+
+
+def test_values_of_which_none_fits_are_refused():
+    values = {"arg:fc_bias": mx.nd.ones(3)}
+    with pytest.raises(mx.MXNetError, match=r"none of the given values .* arg:fc_bias, .* fc_weight"):
+        mx.mod.Module(network()).fit(batches(), num_epoch=1, arg_params=values, allow_missing=True)
+
+
+def test_parameters_that_a_shared_module_lacks_must_be_initialised():
+    longer = mx.sym.FullyConnected(network().get_children()[0], num_hidden=3, name="more")
+    module = ready(mx.sym.SoftmaxOutput(longer, name="softmax"), shared_module=ready())
+    with pytest.raises(mx.MXNetError, match="no parameters of its own"):
+        module.predict(batches())
+    module.init_params(mx.init.Constant(2))
+    assert [module.get_params()[0][name][0, 0].item() for name in ("fc_weight", "more_weight")] == [7, 2]
+
+
+def test_states_outlast_a_change_of_batch_size():
+    def run(size):
+        return module.predict(np.zeros((size, 1))).reshape(-1).tolist()
+
+    module = mx.mod.Module(mx.sym.var("data") + mx.sym.var("total"), label_names=None, state_names=["total"])
+    module.bind([("data", (4, 1))], for_training=False)
+    module.init_params()
+    module.set_states(value=7)
+    assert [run(2), run(4)] == [[7] * 2, [7] * 4]
+    module.bind([("data", (3, 1))], for_training=False, force_rebind=True)
+    assert run(3) == [7] * 3
+    module.set_states([mx.nd.array([[1], [2]])])
+    with pytest.raises(mx.MXNetError, match=r"total has shape \(2, 1\) and differs between examples"):
+        run(4)
+    assert run(2) == [1, 2]
 
 
 def wide_buckets():

@@ -1,15 +1,16 @@
 """A model from files, and its executors."""
 
 import argparse
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
 from .. import library
 from .. import ndarray as nd
 from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary, is_known
-from .._text import name_list, read_text
+from .._text import name_list, read_text, shape_text
 from ..base import ArgumentError, MXNetError
 from ..executor import Executor, bind
+from ..module._states import refitted
 from ..symbol import load_json
 from ._locate import ModelFiles, locate
 
@@ -99,8 +100,10 @@ class Model:
         if self.params_error is not None:
             raise self.params_error
 
-    def bind(self, summary: Summary, dtypes: Mapping[str, str] | None = None) -> Executor:
-        """With the saved arrays that fit, and zeros for all else."""
+    def bind(
+        self, summary: Summary, dtypes: Mapping[str, str] | None = None, given: Collection[str] = ()
+    ) -> Executor:
+        """With the saved weights and states, and zeros for all else, which includes `given`."""
         if summary.problem is not None:
             raise ArgumentError(summary.problem)
         variables = summary.variables(*INPUT_ROLES, *WEIGHT_ROLES)
@@ -116,11 +119,21 @@ class Model:
             if saved is not None and node["role"] in WEIGHT_ROLES:
                 fitted = saved if saved.shape == shape else saved.reshape(shape)
                 arrays[name] = fitted.astype(dtype, copy=False)
-            elif saved is not None and node["role"] == "state" and saved.shape == shape:
-                arrays[name] = saved.astype(dtype)
+            elif saved is not None and node["role"] == "state" and name not in given:
+                arrays[name] = self._state_for(name, shape).astype(dtype)
             else:
                 arrays[name] = nd.zeros(shape, dtype=dtype)
         return bind(load_json(self.graph), args=arrays, aux_states=arrays)
+
+    def _state_for(self, name: str, shape: tuple[int, ...]) -> nd.NDArray:
+        saved = self.saved[name]
+        state = saved if saved.shape == shape else refitted(saved, shape)
+        if state is None:
+            raise ArgumentError(
+                f"the state {name} was saved with shape {shape_text(saved.shape)} and differs between "
+                f"examples, but these inputs need {shape_text(shape)}; give it with --input {name}=FILE"
+            )
+        return state
 
 
 def load_model(options: argparse.Namespace) -> Model:

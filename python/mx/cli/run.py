@@ -15,6 +15,7 @@ from .._summary import INPUT_ROLES, Summary, is_known
 from .._text import counted, name_list, printable, shape_text
 from ..base import ArgumentError, MXNetError
 from ..executor import Executor
+from ..ndarray._exactness import check_exact
 from ._inputs import InputReader, Values, add_image_arguments, check_image_options, files_under, is_image
 from ._model import Model, load_model
 from ._options import add_json_argument, add_model_arguments, whole_number
@@ -122,7 +123,7 @@ class _Runner:
         key = ([values.shape for values in inputs.values()], dtypes)
         if self._bound is None or self._bound[0] != key:
             self._bound = None  # frees its memory first
-            self._bound = key, self._model.bind(summary, dtypes)
+            self._bound = key, self._model.bind(summary, dtypes, inputs)
         executor = self._bound[1]
         for name, values in inputs.items():
             _fill((executor.arg_dict | executor.aux_dict)[name], values, name)
@@ -137,6 +138,7 @@ def _fill(target: nd.NDArray, values: Values, name: str) -> None:
     dtype = np.dtype(target.dtype)
     if dtype.kind in "biu" and (is_changed := values.astype(dtype) != values).any():
         raise ArgumentError(f"{name} is of type {dtype}, which cannot hold {values[is_changed][0]:g}")
+    check_exact(values, dtype, name)
     target._copy_from(values)
 
 

@@ -83,6 +83,8 @@ class DataIter:
 
     provide_data: Any
     provide_label: Any
+    #: Whether examples lie along the first axis, whatever the layouts say.
+    _takes_rows = False
 
     def __init__(self, batch_size: int = 0) -> None:
         self.batch_size = batch_size

@@ -16,6 +16,13 @@ from .base import DataBatch, DataDesc, DataIter
 class _Wrapper(DataIter):
     current_batch: Any = None
 
+    def __init__(self, source: Any, batch_size: int) -> None:
+        super().__init__(batch_size)
+        # These say how to read its batches.
+        for name in ("default_bucket_key", "last_batch_handle", "_takes_rows"):
+            if hasattr(source, name):
+                setattr(self, name, getattr(source, name))
+
     def next(self) -> DataBatch:
         if not self.iter_next():
             raise StopIteration
@@ -39,11 +46,9 @@ class ResizeIter(_Wrapper):
     """Epochs of `size` batches. `data_iter` restarts when it ends and, with `reset_internal`, at `reset`."""
 
     def __init__(self, data_iter: DataIter, size: int, reset_internal: bool = True) -> None:
-        super().__init__(data_iter.batch_size)
+        super().__init__(data_iter, data_iter.batch_size)
         self.data_iter, self.size, self.reset_internal = data_iter, size, reset_internal
         self.provide_data, self.provide_label = data_iter.provide_data, data_iter.provide_label
-        if hasattr(data_iter, "default_bucket_key"):
-            self.default_bucket_key = data_iter.default_bucket_key
         self._count = 0
 
     def reset(self) -> None:
@@ -137,7 +142,9 @@ class PrefetchingIter(_Wrapper):
             raise ArgumentError("iters must hold at least one iterator")
         self.provide_data = _renamed([source.provide_data for source in self.iters], rename_data)
         self.provide_label = _renamed([source.provide_label for source in self.iters], rename_label)
-        super().__init__(self.provide_data[0][1][0])
+        first = self.provide_data[0]
+        usual_size = first.shape[max(0, DataDesc.get_batch_axis(first.layout))]
+        super().__init__(self.iters[0], getattr(self.iters[0], "batch_size", 0) or usual_size)
         self._pending = list(map(_Fetch, self.iters))
 
     def reset(self) -> None:
@@ -164,6 +171,7 @@ class PrefetchingIter(_Wrapper):
             [array for batch in batches for array in batch.label or ()],
             batches[0].pad,
             batches[0].index,
+            batches[0].bucket_key,
             provide_data=self.provide_data,
             provide_label=self.provide_label,
         )

@@ -12,7 +12,7 @@ import numpy as np
 from .. import ndarray as nd
 from .. import random
 from .._abi import FilePath
-from .._replacing import set_aside
+from .._replacing import replacing, set_aside
 from ..base import ArgumentError
 from ..kvstore import KVStore, create
 from ..model import _params_path, _states_path
@@ -26,6 +26,8 @@ class Checkpoints:
         self._prefix, self._store = os.fspath(prefix), store
         self._is_first_rank = store is None or store.rank == 0
         self._folder = Path(os.path.dirname(self._prefix))
+        #: Names this run's last epoch, for as long as an earlier run has left later ones.
+        self._bookmark = Path(f"{self._prefix}.last")
         # Checked now, so that it costs no training time.
         if self._is_first_rank and not (self._folder.is_dir() and os.access(self._folder, os.W_OK)):
             raise ArgumentError(
@@ -35,7 +37,7 @@ class Checkpoints:
 
     def last_epoch(self) -> int:
         """That of the newest checkpoint, or 0. All ranks get the answer of the first."""
-        epoch = nd.array([self.last_epoch_here()], dtype=np.int64)
+        epoch = nd.array([self._marked_epoch() or self.last_epoch_here()], dtype=np.int64)
         if self._store and self._store.num_workers > 1:
             create("dist_sync").broadcast("the last epoch", epoch, out=epoch)
         return int(epoch)
@@ -44,6 +46,16 @@ class Checkpoints:
         pattern = re.compile(re.escape(os.path.basename(self._prefix)) + r"-(\d{4,})\.params")
         matches = map(pattern.fullmatch, os.listdir(self._folder) if self._is_first_rank else ())
         return max((int(match[1]) for match in matches if match), default=0)
+
+    def _marked_epoch(self) -> int:
+        return int(self._bookmark.read_text()) if self._is_first_rank and self._bookmark.exists() else 0
+
+    def _mark(self, epoch: int) -> None:
+        if self.last_epoch_here() > epoch:
+            with replacing(self._bookmark) as (staged,):
+                staged.write_text(f"{epoch}\n")
+        else:
+            self._bookmark.unlink(missing_ok=True)
 
     def seed(self, stage: int) -> None:
         """Makes the random numbers that follow independent of whether earlier stages ran in this process."""
@@ -61,6 +73,7 @@ class Checkpoints:
             self._wait_for_all()
         if self._is_first_rank:
             module.save_checkpoint(self._prefix, epoch, not trainer.has_own_states)
+            self._mark(epoch)
         self._wait_for_all()
 
     def _wait_for_all(self) -> None:

@@ -15,7 +15,10 @@ from ..context import Context
 from ..executor import Executor, Sharing, allocate_and_bind
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
+from ..ndarray._exactness import check_exact
 from ..symbol import Symbol
+from ._padding import BatchOfExamples, UnpaddedBatch
+from ._states import States
 from .base import BaseModule, NamedArrays
 
 Shapes = Iterable[DataDesc | tuple[str, Sequence[int]]]
@@ -99,6 +102,7 @@ class Network(BaseModule):
         self._param_names = [
             name for name in symbol.list_arguments() if name not in inputs and not name.endswith("_label")
         ]
+        self._states = States(self._state_names)
         self.binded = self.for_training = self.inputs_need_grad = False
         self._grad_req: Any = "write"
         #: The batch size that `reshape` has set, until that turns out to be for a prediction.
@@ -177,8 +181,11 @@ class Network(BaseModule):
         )
         # Kept for later batches, if this one has none.
         self._labels = self._labels or labels
+        self._states.prepare_pass(isinstance(data_batch, UnpaddedBatch))
         given = zip([*data, *labels], [*data_arrays, *label_arrays], strict=False)
         inputs = {each.name: array for each, array in given if each.name in self._executor.arg_dict}
+        for name in inputs.keys() & {each.name for each in labels}:
+            check_exact(inputs[name], self._executor.arg_dict[name].dtype, name, may_be_floats=True)
         if self._spent is not None and self._spent is not self._executor:
             lib.MXExecutorTakeScratch(self._executor, self._spent)
         self._spent = None if is_train else self._executor
@@ -213,15 +220,20 @@ class Network(BaseModule):
     def get_states(self, merge_multi_context: bool = True) -> list[Any]:
         """The inputs in `state_names`, which keep their values from batch to batch."""
         self._require_bound()
-        return _by_device([self._executor.arg_dict[name] for name in self._state_names], merge_multi_context)
+        return _by_device(self._states.get(), merge_multi_context)
 
     def set_states(self, states: Sequence[Any] | None = None, value: float | None = None) -> None:
-        """Set those inputs to the arrays `states`, or all their elements to `value`."""
+        """Set those inputs to the arrays `states`, or all their elements to `value`.
+
+        A batch of another size takes them over if they are alike for all examples, and is otherwise an error.
+        """
         if (states is None) == (value is None):
             raise ArgumentError("set_states takes either states or value")
-        targets = self.get_states()
-        for target, source in zip(targets, [value] * len(targets) if states is None else states, strict=True):
-            target[...] = as_list(source)[0]
+        self._require_bound()
+        if states is not None:
+            self._states.set([as_list(state)[0] for state in states])
+        elif value is not None:
+            self._states.fill(value)
 
     def _require_bound(self) -> None:
         if not self.binded:
@@ -251,6 +263,15 @@ class Network(BaseModule):
             batch.data, batch.label = data, labels
         return batch
 
+    def _examples_of(self, batch: DataBatch, source: Any) -> BatchOfExamples:
+        self._require_ready()
+        return BatchOfExamples(self, batch, source)
+
+    def _named_data(self, batch: DataBatch) -> dict[str, NDArray]:
+        data = self._inputs_of(batch, is_train=False)[0]
+        arrays = _in_order(batch.data, data)
+        return {each.name: array for each, array in zip(_resized(data, arrays, "data"), arrays, strict=True)}
+
     def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]:
         if isinstance(given, NamedArrays):
             return dict(zip(given.names, given, strict=True))
@@ -274,6 +295,7 @@ class Network(BaseModule):
             )
         graph, symbol = self._symbol_for(None)
         self._first = self._executor = self._new_executor(symbol, data + labels, shared)
+        self._states.move_to(self._first.arg_dict)
         self._recent = {graph: {tuple(data + labels): self._first}}
         self._data, self._labels, self.binded = data, labels, True
         self._bound_data, self._bound_labels, self._reshaped_size = data, labels, None
@@ -286,9 +308,8 @@ class Network(BaseModule):
         recent[inputs] = executor
         if len(recent) > 2:
             del recent[next(iter(recent))]
-        for name in self._state_names if executor is not self._executor else ():
-            old, new = self._executor.arg_dict[name], executor.arg_dict[name]
-            new[...] = old if old.shape == new.shape else 0
+        if executor is not self._executor:
+            self._states.move_to(executor.arg_dict)
         self._executor, self._data, self._labels = executor, data, labels
 
     def _further_executor(self, symbol: Symbol, data: list[DataDesc], labels: list[DataDesc]) -> Executor:

@@ -1,16 +1,27 @@
 """One step of optimization, alone or with other ranks."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import kvstore as kv
 from .. import ndarray as nd
 from .._abi import FilePath
+from ..base import ArgumentError
 from ..executor import Executor
 from ..ndarray import NDArray
 from ..optimizer import Optimizer, Updater
 
 _RANKS_WITH_DATA = "the count of ranks with data"
+#: The settings of an optimizer that its states do not depend on, and their attributes.
+_RATES = {"learning_rate": "lr", "lr_scheduler": "lr_scheduler", "wd": "wd", "clip_gradient": "clip_gradient"}
+
+
+class OptimizerRequest(NamedTuple):
+    optimizer: Optimizer | str
+    settings: dict[str, Any]
+
+    def without_rates(self) -> tuple[Optimizer | str, dict[str, Any]]:
+        return self.optimizer, {key: value for key, value in self.settings.items() if key not in _RATES}
 
 
 def open_store(kvstore: kv.KVStore | str | None, compression: Mapping[str, Any] | None) -> kv.KVStore | None:
@@ -42,6 +53,8 @@ class Trainer:
         gradients: Mapping[str, NDArray],
     ) -> None:
         self.optimizer, self.store = optimizer, store
+        #: What the optimizer was made from.
+        self.request = OptimizerRequest(optimizer, {})
         self.attach(executor, parameters, gradients)
         self._server = store if store is not None and store._is_asynchronous else None
         # A store of its own for that count, since the other may compress.
@@ -55,6 +68,25 @@ class Trainer:
         store._set_updater(self._updater if self._server else None)
         if self._team:
             self._team.init(_RANKS_WITH_DATA, nd.zeros(1))
+
+    def store_for(self, asked: kv.KVStore | str | None) -> kv.KVStore | None:
+        """The store in use. Fails if a distributed one is asked for instead: this rank would train alone."""
+        kind = (asked.type if isinstance(asked, kv.KVStore) else asked or "").lower()
+        if kind.startswith("dist") and (self.store is None or self.store.type != kind):
+            raise ArgumentError(
+                f"the module's optimizer was set up without a {kind} store; give that to init_optimizer, "
+                "with force_init=True"
+            )
+        return self.store
+
+    def take_rates_of(self, other: Optimizer) -> None:
+        for name in _RATES.values():
+            setattr(self.optimizer, name, getattr(other, name))
+
+    def replace_optimizer(self, optimizer: Optimizer) -> None:
+        self.optimizer, self._updater = optimizer, Updater(optimizer)
+        if self._server:
+            self._server._set_updater(self._updater)
 
     def attach(
         self, executor: Executor, parameters: Mapping[str, NDArray], gradients: Mapping[str, NDArray]

@@ -13,9 +13,11 @@ import numpy as np
 from .. import metric
 from .. import ndarray as nd
 from .._abi import as_list
-from ..io import DataBatch, DataDesc
+from ..base import ArgumentError
+from ..io import DataBatch
 from ..model import BatchEndParam
 from ..ndarray import NDArray
+from ._padding import BatchOfExamples
 
 
 class NamedArrays(list[NDArray]):
@@ -31,18 +33,14 @@ def call_all(callbacks: Any, *arguments: object) -> None:
         callback(*arguments)
 
 
-def _without_padding(arrays: Sequence[NDArray], batch: DataBatch, source: Any) -> list[NDArray]:
-    """The arrays less the examples that only fill the batch up, if those lie along their first axis."""
-    # The pad of a batch that was rolled over counts real examples.
-    if not batch.pad or getattr(source, "last_batch_handle", None) == "roll_over":
-        return list(arrays)
-    layouts = [getattr(each, "layout", None) for each in getattr(source, "provide_data", ())]
-    size = len(batch.data[0])
-    if any(map(DataDesc.get_batch_axis, layouts)) or any(
-        not each.shape or len(each) % size for each in arrays
-    ):
-        return list(arrays)
-    return [each[: len(each) // size * (size - batch.pad)] for each in arrays]
+def _joined(parts: Sequence[NDArray], axis: int) -> NDArray:
+    shapes = list(dict.fromkeys(part.shape for part in parts))
+    if len({shape[:axis] + shape[axis + 1 :] for shape in shapes}) > 1:
+        raise ArgumentError(
+            f"outputs of the shapes {shapes} cannot be joined on axis {axis}, which has the examples; "
+            "pass merge_batches=False"
+        )
+    return nd.concatenate(parts, axis)
 
 
 class BaseModule(ABC):
@@ -66,6 +64,9 @@ class BaseModule(ABC):
 
     @abstractmethod
     def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]: ...
+
+    @abstractmethod
+    def _examples_of(self, batch: DataBatch, source: Any) -> BatchOfExamples: ...
 
     def _with_names(self, batch: DataBatch, source: Any) -> DataBatch:
         """With NamedArrays where they are needed."""
@@ -95,10 +96,9 @@ class BaseModule(ABC):
         scorer = metric.create(eval_metric)
         scorer.reset()
         count = 0
-        for batch in self._forward_all(eval_data, num_batch, reset, sparse_row_id_fn):
-            labels = self._named_labels(batch.label)
-            arrays = _without_padding([*labels.values(), *self.get_outputs()], batch, eval_data)
-            self._measure(scorer, dict(zip(labels, arrays, strict=False)), arrays[len(labels) :])
+        for batch in self._prepared(eval_data, num_batch, reset, sparse_row_id_fn):
+            outputs, labels = self._examples_of(batch, eval_data).run()
+            self._measure(scorer, labels, outputs)
             call_all(batch_end_callback, BatchEndParam(epoch, count, scorer, locals()))
             count += 1
         call_all(score_end_callback, BatchEndParam(epoch, count, scorer, locals()))
@@ -108,11 +108,9 @@ class BaseModule(ABC):
         self, eval_data: Any, num_batch: int | None = None, reset: bool = True, sparse_row_id_fn: Any = None
     ) -> Iterator[tuple[list[NDArray], int, DataBatch]]:
         """For each batch: copies of the outputs without padding, the batch's number, and the batch."""
-        for number, batch in enumerate(self._forward_all(eval_data, num_batch, reset, sparse_row_id_fn)):
-            outputs = [
-                _without_padding([output], batch, eval_data)[0].copy() for output in self.get_outputs()
-            ]
-            yield outputs, number, batch
+        for number, batch in enumerate(self._prepared(eval_data, num_batch, reset, sparse_row_id_fn)):
+            outputs, _ = self._examples_of(batch, eval_data).run()
+            yield [output.copy() for output in outputs], number, batch
 
     def predict(
         self,
@@ -125,25 +123,30 @@ class BaseModule(ABC):
     ) -> Any:
         """The output for an iterator or for one array, or a list if there are several outputs.
 
-        Without `merge_batches`, a list of each batch's list of outputs.
+        Batches are joined on the axis that has the examples. Without `merge_batches`, the result is a list
+        of each batch's list of outputs.
         """
         if isinstance(eval_data, (NDArray, np.ndarray)):
-            eval_data = [DataBatch([eval_data if isinstance(eval_data, NDArray) else nd.array(eval_data)])]
-        batches = [
-            outputs for outputs, _, _ in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn)
-        ]
+            values: Any = eval_data  # NumPy's go straight into the input's own dtype
+            eval_data = [DataBatch([values])]
+        batches, last = [], None
+        for outputs, _, batch in self.iter_predict(eval_data, num_batch, reset, sparse_row_id_fn):
+            batches.append(outputs)
+            last = batch
         if not merge_batches:
             return batches
-        merged = [nd.concatenate(parts) for parts in zip(*batches, strict=True)]
+        merged = batches[0] if batches else []
+        if last is not None and len(batches) > 1:
+            axes = self._examples_of(last, eval_data).output_axes([output.shape for output in merged])
+            merged = list(map(_joined, zip(*batches, strict=True), axes))
         return merged[0] if len(merged) == 1 and not always_output_list else merged
 
-    def _forward_all(self, batches: Any, most: int | None, reset: bool, row_ids: Any) -> Iterator[DataBatch]:
+    def _prepared(self, batches: Any, most: int | None, reset: bool, row_ids: Any) -> Iterator[DataBatch]:
         if reset and hasattr(batches, "reset"):
             batches.reset()
         for given in islice(batches, most):
             batch = self._with_names(given, batches)
             self.prepare(batch, row_ids)
-            self.forward(batch, is_train=False)
             yield batch
 
     def _measure(self, scorer: metric.EvalMetric, labels: dict[str, NDArray], outputs: list[NDArray]) -> None:

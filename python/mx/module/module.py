@@ -8,25 +8,34 @@ import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from .. import metric, model
+from .. import ndarray as nd
 from .. import optimizer as optimizers
 from .._abi import FilePath
+from .._text import name_list
 from ..base import ArgumentError
 from ..context import Context
 from ..initializer import InitDesc, InitFunction, Uniform, create
 from ..io import DataBatch
 from ..kvstore import KVStore
 from ..model import Params
+from ..ndarray import NDArray
 from ..symbol import Symbol
 from ..symbol import load as load_symbol
 from ._checkpoints import Checkpoints
 from ._fitting import Epochs
 from ._network import Network, Shapes, batch_size_of, describe
-from ._trainer import Trainer, open_store, ranks_per_step
+from ._trainer import OptimizerRequest, Trainer, open_store, ranks_per_step
 from .base import call_all
 
 _USUAL_INITIALIZER = Uniform(0.01)
 _USUAL_OPTIMIZER_PARAMS = (("learning_rate", 0.01),)
+
+
+def _are_equal(array: NDArray, value: Any) -> bool:
+    return np.array_equal(array, nd.array(value, dtype=array.dtype), equal_nan=True)
 
 
 class Module(Network):
@@ -57,6 +66,8 @@ class Module(Network):
         #: What `load` has read, until there are arrays and an optimizer to take it.
         self._loaded_params: tuple[Params, Params] | None = None
         self._states_to_load: str | None = None
+        #: The parameters that have their values from another module.
+        self._shared_names: set[str] = set()
 
     @staticmethod
     def load(prefix: FilePath, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
@@ -81,7 +92,11 @@ class Module(Network):
         grad_req: Any = "write",
     ) -> None:
         """Allocate arrays for inputs of these names and shapes. The parameters can be `shared_module`'s."""
+        if isinstance(grad_req, (list, tuple)):
+            grad_req = dict(zip(self._symbol.list_arguments(), grad_req, strict=True))
         if self.binded and not force_rebind and self._loaded_params is None:
+            if shared_module is not None or grad_req != self._grad_req:
+                raise ArgumentError("the module is bound already; to change how, pass force_rebind=True")
             self.logger.warning("The module is bound already; pass force_rebind=True to bind it again")
             return
         if inputs_need_grad and not for_training:
@@ -89,16 +104,15 @@ class Module(Network):
         if shared_module is not None:
             shared_module._require_ready()
         values = self.get_params() if self.params_initialized or self._loaded_params else None
-        if isinstance(grad_req, (list, tuple)):
-            grad_req = dict(zip(self._symbol.list_arguments(), grad_req, strict=True))
         self.for_training, self.inputs_need_grad, self._grad_req = for_training, inputs_need_grad, grad_req
         self._loaded_params, self.binded = values, False  # so that a failure loses nothing
         shared = None if shared_module is None else shared_module._first
         self._bind(describe(data_shapes), describe(label_shapes), shared)
+        self._shared_names = set() if shared_module is None else set(shared_module._all_parameters())
         if shared_module is not None:
-            self.params_initialized, self._loaded_params, self._trainer = True, None, shared_module._trainer
-            if own := sorted({*self._param_names} - {*shared_module._param_names}):
-                self.logger.warning("The shared module lacks %s, which start as zeros", ", ".join(own))
+            self._loaded_params, self._trainer = None, shared_module._trainer
+            # Any that the other module lacks are left to init_params.
+            self.params_initialized = self._shared_names.issuperset(self._all_parameters())
         elif values is not None:
             self.params_initialized = False  # if they do not fit, init_params or another bind may follow
             self.set_params(*values)
@@ -112,22 +126,38 @@ class Module(Network):
         force_init: bool = False,
         allow_extra: bool = False,
     ) -> None:
-        """Copy values from the dicts. `initializer` fills the rest, given no dict or `allow_missing`."""
+        """Copy values from the dicts. `initializer` fills the rest, given no dict or `allow_missing`.
+
+        Parameters that are set already stay, unless `force_init` is given.
+        """
         self._require_bound()
-        if self.params_initialized and not force_init:
-            warnings.warn(
-                "the parameters are set already; pass force_init=True to set them again", stacklevel=2
+        # Files that other programs wrote do not always tell the two kinds apart.
+        values = {**(aux_params or {}), **(arg_params or {})}
+        arrays = self._all_parameters()
+        given = {name: value for name, value in values.items() if name in arrays}
+        if values and arrays and not given:
+            raise ArgumentError(
+                f"none of the given values is for this network: they are named {name_list(list(values))}, "
+                f"but its parameters {name_list(list(arrays))}"
             )
+        if self.params_initialized and not force_init:
+            if other := [name for name, value in given.items() if not _are_equal(arrays[name], value)]:
+                raise ArgumentError(
+                    f"the module has other values for {name_list(other)}; to replace them, see force_init"
+                )
+            if not given:
+                warnings.warn(
+                    "the parameters are set already; pass force_init=True to set them again", stacklevel=2
+                )
             return
-        given: list[dict[str, Any]] = []
-        missing: Params = {}
-        for values, arrays in ((arg_params, self._arguments()), (aux_params, self._first.aux_dict)):
-            given.append({name: value for name, value in (values or {}).items() if name in arrays})
-            absent = {name: array for name, array in arrays.items() if name not in given[-1]}
-            if absent and values is not None and not allow_missing:
+        kept = given.keys() | (set() if force_init else self._shared_names)
+        missing = {name: array for name, array in arrays.items() if name not in kept}
+        for offered, group in ((arg_params, self._arguments()), (aux_params, self._first.aux_dict)):
+            absent = [name for name in group if name in missing]
+            if absent and offered is not None and not allow_missing:
                 raise ArgumentError(f"there are no values for {', '.join(absent)}; see allow_missing")
-            missing |= absent
-        self._first.copy_params_from(given[0], given[1])
+        states = {name: given.pop(name) for name in self._first.aux_dict if name in given}
+        self._first.copy_params_from(given, states)
         if initializer is not None:
             fill = create(initializer) if isinstance(initializer, str) else initializer
             attributes = self._symbol.attr_dict()
@@ -180,23 +210,34 @@ class Module(Network):
         """Choose the optimizer and the store. All ranks then have the parameters of the first.
 
         An optimizer given by name gets `optimizer_params`, and averages the gradient over the joined batch.
+        Without `force_init`, one that is set already stays if nothing else is asked for, and keeps its states
+        if only its rate, schedule, decay or clipping changes.
         """
         self._require_ready()
-        if self._trainer is not None and not force_init:
-            self.logger.warning("The optimizer is set already; pass force_init=True to set it again")
-            return
-        store = open_store(kvstore, self._compression)
-        if isinstance(optimizer, str):
-            batch_size = (self._reshaped_size or batch_size_of(self._bound_data)) * ranks_per_step(store)
-            names = {name: name for name in self._param_names}
-            settings = {"rescale_grad": 1 / batch_size, "sym": self._symbol, "param_idx2name": names}
-            optimizer = optimizers.create(optimizer, **(settings | dict(optimizer_params)))
-        elif not isinstance(optimizer, optimizers.Optimizer):
-            raise TypeError(f"optimizer must be an Optimizer or a name, not {type(optimizer).__name__}")
-        trainer = Trainer(optimizer, store, self._first, self._all_parameters(), self._gradients())
-        if self._states_to_load is not None:
-            trainer.load_states(self._states_to_load)
-        self._trainer, self._states_to_load = trainer, None
+        request = OptimizerRequest(optimizer, dict(optimizer_params))
+        present = None if force_init else self._trainer
+        if present is None:
+            store = open_store(kvstore, self._compression)
+        else:
+            store = present.store_for(kvstore)
+            is_unspecific = optimizer_params is _USUAL_OPTIMIZER_PARAMS and optimizer in (
+                "sgd",
+                present.request.optimizer,
+            )
+            if is_unspecific or optimizer is present.optimizer or request == present.request:
+                return
+        made = self._make_optimizer(optimizer, request.settings, store)
+        if present is None:
+            present = Trainer(made, store, self._first, self._all_parameters(), self._gradients())
+            if self._states_to_load is not None:
+                present.load_states(self._states_to_load)
+            self._trainer, self._states_to_load = present, None
+        elif request.without_rates() == present.request.without_rates():
+            present.take_rates_of(made)
+        else:
+            self.logger.warning("An optimizer is set already; the new one replaces it, without its states")
+            present.replace_optimizer(made)
+        present.request = request
 
     def borrow_optimizer(self, shared_module: Module) -> None:
         """Use the optimizer of the module whose parameters this one shares."""
@@ -283,12 +324,12 @@ class Module(Network):
         if resume and checkpoint is None:
             raise ArgumentError("resume needs the prefix of the files in checkpoint")
         scorer = metric.create(eval_metric)
-        store = self._trainer.store if self._trainer else open_store(kvstore, self._compression)
+        store = self._trainer.store_for(kvstore) if self._trainer else open_store(kvstore, self._compression)
         checkpoints = None if checkpoint is None else Checkpoints(checkpoint, store)
         resumed = checkpoints.last_epoch() if checkpoints and resume else 0
         if checkpoints and not resume and (last := checkpoints.last_epoch_here()) > begin_epoch + 1:
             self.logger.warning(
-                "%s has epoch %d of an earlier run, which resume would take", checkpoint, last
+                "%s has epoch %d of an earlier run, which this one supersedes", checkpoint, last
             )
 
         if force_rebind or not (self.binded and self.for_training):
@@ -299,15 +340,9 @@ class Module(Network):
             checkpoints.load_params(self, resumed)
         elif force_init or arg_params or not self.params_initialized:
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
-        if self._trainer is None:
-            if self._reshaped_size and (inputs := getattr(train_data, "provide_data", None)):
-                self._reshaped_size = batch_size_of(describe(inputs))
-            self.init_optimizer(store, optimizer, optimizer_params)
-        elif optimizer_params is not _USUAL_OPTIMIZER_PARAMS or optimizer not in (
-            "sgd",
-            self._trainer.optimizer,
-        ):
-            self.logger.warning("The optimizer is set already, and stays; see init_optimizer's force_init")
+        if self._reshaped_size and (inputs := getattr(train_data, "provide_data", None)):
+            self._reshaped_size = batch_size_of(describe(inputs))
+        self.init_optimizer(store, optimizer, optimizer_params)
         if checkpoints and resumed:
             checkpoints.load_states(self, resumed)
             self.logger.info("Resuming after epoch %d", resumed)
@@ -338,6 +373,18 @@ class Module(Network):
             train_data.reset()
         self._require_trainer().settle()
 
+    def _make_optimizer(
+        self, optimizer: Any, settings: dict[str, Any], store: KVStore | None
+    ) -> optimizers.Optimizer:
+        if isinstance(optimizer, optimizers.Optimizer):
+            return optimizer
+        if not isinstance(optimizer, str):
+            raise TypeError(f"optimizer must be an Optimizer or a name, not {type(optimizer).__name__}")
+        batch_size = (self._reshaped_size or batch_size_of(self._bound_data)) * ranks_per_step(store)
+        names = {name: name for name in self._param_names}
+        usual = {"rescale_grad": 1 / batch_size, "sym": self._symbol, "param_idx2name": names}
+        return optimizers.create(optimizer, **(usual | settings))
+
     def _start_from(self, prefix: FilePath, epoch: int, has_states: bool) -> None:
         self._loaded_params, self.params_initialized = model.load_params(prefix, epoch), True
         self._states_to_load = model._states_path(prefix, epoch) if has_states else None
@@ -355,7 +402,8 @@ class Module(Network):
     def _require_ready(self) -> None:
         self._require_bound()
         if not self.params_initialized:
-            raise ArgumentError("the module has no parameters yet; call init_params, set_params or fit first")
+            which = "parameters of its own" if self._shared_names else "parameters"
+            raise ArgumentError(f"the module has no {which} yet; call init_params, set_params or fit first")
 
     def _require_trainer(self) -> Trainer:
         if self._trainer is None:

@@ -1,0 +1,226 @@
+"""Leaving out the examples that only fill a batch up.
+
+Layouts tell where the examples lie in the inputs, but nothing tells that of an output. So a padded batch runs
+at its true size. A graph that may have the batch size built in runs padded instead, twice and with different
+padding, which shows the parts of its outputs that belong to the real examples.
+"""
+
+from __future__ import annotations
+
+import copy
+import json
+import re
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .. import ndarray as nd
+from ..base import ArgumentError, MXNetError
+from ..io import DataBatch, DataDesc
+from ..ndarray import NDArray
+from ..symbol import Symbol
+
+if TYPE_CHECKING:
+    from ._network import Network
+
+Shape = tuple[int, ...]
+
+
+class UnpaddedBatch(DataBatch):
+    """The first examples of a batch."""
+
+
+class Place(NamedTuple):
+    """Where an array has its examples: `axis` goes through them `rounds` times, such as once a time step."""
+
+    axis: int
+    rounds: int = 1
+
+    def first(self, array: Any, count: int, size: int) -> Any:
+        """The part for the first `count` of `size` examples."""
+        before, after = array.shape[: self.axis], array.shape[self.axis + 1 :]
+        length = array.shape[self.axis] // self.rounds // size * count
+        whole = (slice(None),) * self.axis
+        if self.rounds == 1:
+            return array[(*whole, slice(length))]
+        by_round = array.reshape((*before, self.rounds, -1, *after))
+        return by_round[(*whole, slice(None), slice(length))].reshape((*before, -1, *after))
+
+
+def _possible_places(shape: Shape, size: int) -> list[Place]:
+    places = []
+    for axis, length in enumerate(shape):
+        share = 0 if length % size else length // size
+        places += [Place(axis, rounds) for rounds in range(1, share + 1) if share % rounds == 0]
+    return places
+
+
+def _observed_place(one: NDArray, other: NDArray, count: int, size: int) -> Place | None:
+    """The place whose first `count` examples are alike in both outputs, if that settles their values."""
+    values, others = np.asarray(one), np.asarray(other)
+    parts = {place: place.first(values, count, size) for place in _possible_places(values.shape, size)}
+    kept = [
+        place
+        for place, part in parts.items()
+        if np.array_equal(part, place.first(others, count, size), equal_nan=True)
+    ]
+    is_settled = kept and all(np.array_equal(parts[place], parts[kept[0]], equal_nan=True) for place in kept)
+    return kept[0] if is_settled else None
+
+
+def _may_have_built_in(symbol: Symbol, size: int) -> bool:
+    """`reshape((4, -1))` takes a batch of 2 as well as one of 4, but then mixes its examples."""
+    shapes = [node.get("attrs", {}).get("shape", "") for node in json.loads(symbol.tojson())["nodes"]]
+    numbers = map(int, re.findall(r"-?\d+", " ".join(shapes)))
+    return any(number > 0 and number % size == 0 for number in numbers)
+
+
+def _declared_axis(name: str, descriptions: Sequence[Any]) -> int | None:
+    """None if no layout is given for this input. The default one says nothing."""
+    layouts = (getattr(each, "layout", None) for each in descriptions if each[0] == name)
+    return next((DataDesc.get_batch_axis(layout) for layout in layouts if layout not in (None, "NCHW")), None)
+
+
+class BatchOfExamples:
+    """A batch on its way through a network, for scoring or predicting."""
+
+    def __init__(self, network: Network, batch: DataBatch, source: Any) -> None:
+        self._network, self._batch, self._source = network, batch, source
+        self._symbol = network._symbol_for(batch.bucket_key)[1]
+        self._data = network._named_data(batch)
+        self._labels = network._named_labels(batch.label)
+
+    def run(self) -> tuple[list[NDArray], dict[str, NDArray]]:
+        """The outputs and the labels of the real examples."""
+        # The pad of a batch that was rolled over counts real examples.
+        if not self._batch.pad or getattr(self._source, "last_batch_handle", None) == "roll_over":
+            return self._outputs_of(self._batch), self._labels
+        axes, size = self._input_axes()
+        if size + self._batch.pad == getattr(self._source, "batch_size", None):  # it is short already
+            return self._outputs_of(self._batch), self._labels
+        self._check_layouts(axes, size)
+        count = size - self._batch.pad
+        short = self._changed(axes, lambda array, axis: Place(axis).first(array, count, size))
+        labels = self._network._named_labels(short.label)
+        takes_any_size = self._inferred_axes(axes) is not None
+        if not takes_any_size or _may_have_built_in(self._symbol, size):
+            outputs, places = self._observe(axes, count, size)
+            if None not in places:
+                pairs = zip(filter(None, places), outputs, strict=True)
+                return [place.first(output, count, size) for place, output in pairs], labels
+            if not takes_any_size:
+                raise ArgumentError(
+                    f"the network takes only batches of {size}, and the padding of the last one cannot be "
+                    f"told from the examples in {self._network.output_names[places.index(None)]}; choose a "
+                    "batch size that divides the data, or let the network take any"
+                )
+        return self._outputs_of(short), labels
+
+    def output_axes(self, shapes: Sequence[Shape]) -> list[int]:
+        """The axis that has the examples, for outputs like these. It is 0 for an output that has none."""
+        axes, size = self._input_axes()
+        inferred = self._inferred_axes(axes)
+        could_be_later = (
+            any(length % size == 0 for shape in shapes for length in shape[1:]) if size > 1 else False
+        )
+        observed: Sequence[Place | None] = [None] * len(shapes)
+        if could_be_later and (inferred is None or _may_have_built_in(self._symbol, size)):
+            observed = self._observe(axes, size - 1, size)[1]
+        usual = inferred or [0] * len(shapes)
+        return [axis if place is None else place.axis for place, axis in zip(observed, usual, strict=True)]
+
+    def _outputs_of(self, batch: DataBatch) -> list[NDArray]:
+        self._network.forward(batch, is_train=False)
+        return self._network.get_outputs()
+
+    def _input_axes(self) -> tuple[dict[str, int], int]:
+        """The axis of each input that has examples, and their number."""
+        givers = (self._batch, self._source)
+        lists = [getattr(giver, kind, None) for giver in givers for kind in ("provide_data", "provide_label")]
+        lists += [self._network._bound_data, self._network._bound_labels]
+        descriptions = [each for listed in lists for each in listed or ()]
+        arrays = self._labels | self._data
+        takes_rows = getattr(self._source, "_takes_rows", False)
+        declared = {name: 0 if takes_rows else _declared_axis(name, descriptions) for name in arrays}
+        leader = next((name for name in self._data if declared[name] != -1), next(iter(self._data)))
+        usual = max(declared[leader] or 0, 0)
+        start = arrays[leader].shape[: usual + 1]
+        axes = {}
+        for name, array in arrays.items():
+            axis = declared[name]
+            if axis is None:  # such as the labels of time-major data
+                axis = usual if array.shape[: usual + 1] == start else 0
+            if 0 <= axis < array.ndim and array.shape[axis] % start[-1] == 0:
+                axes[name] = axis
+        return axes, start[-1]
+
+    def _check_layouts(self, axes: dict[str, int], size: int) -> None:
+        arrays, stated = self._labels | self._data, getattr(self._source, "batch_size", size)
+        has_later_axis = any(axes.values())
+        for name, array in arrays.items():
+            length = array.shape[axes[name]] if name in axes else None
+            is_elsewhere = (
+                length != stated and stated in array.shape and (name in axes or name in self._labels)
+            )
+            # Time and batch may have been merged in either order.
+            if is_elsewhere or (has_later_axis and length not in (None, size)):
+                raise ArgumentError(
+                    f"cannot leave out the padding of {name}, since its layout does not tell where its shape "
+                    f"{array.shape} has the {stated} examples; give its DataDesc a layout such as 'TN'"
+                )
+
+    def _changed(self, axes: dict[str, int], change: Callable[[Any, int], Any]) -> DataBatch:
+        """The batch with `change` applied to the inputs in `axes`."""
+        batch = UnpaddedBatch(None)
+        vars(batch).update(vars(self._batch), pad=0)
+        changed = {
+            name: change(array, axes[name]) if name in axes else array
+            for name, array in (self._labels | self._data).items()
+        }
+        batch.data = [changed[name] for name in self._data]
+        if self._labels:
+            batch.label = copy.copy(list(batch.label) if isinstance(batch.label, tuple) else batch.label)
+            batch.label[:] = [changed[name] for name in self._labels]
+        return batch
+
+    def _inferred_axes(self, axes: dict[str, int]) -> list[int] | None:
+        """The axis of each output that grows with the batch, or 0. None if the graph refuses another size."""
+        arguments = set(self._symbol.list_arguments())
+        bound = self._network._first.arg_dict
+        fixed = {name: bound[name].shape for name in self._network._param_names if name in arguments}
+
+        def output_shapes(factor: int) -> Any:
+            shapes = {
+                name: tuple(
+                    length * factor if axis == axes.get(name) else length
+                    for axis, length in enumerate(array.shape)
+                )
+                for name, array in self._data.items()
+                if name in arguments
+            }
+            return self._symbol.infer_shape_partial(**fixed, **shapes)[1]
+
+        try:
+            pairs = list(zip(output_shapes(1), output_shapes(2), strict=True))
+        except MXNetError:
+            return None
+        sizes = (zip(one or (), other or (), strict=False) for one, other in pairs)
+        return [next((axis for axis, (old, new) in enumerate(each) if old != new), 0) for each in sizes]
+
+    def _observe(
+        self, axes: dict[str, int], count: int, size: int
+    ) -> tuple[list[NDArray], list[Place | None]]:
+        """The outputs for the whole batch, and where each has its examples."""
+
+        def with_other_padding(array: Any, axis: int) -> NDArray:
+            values = np.array(array)
+            padding = values[(*[slice(None)] * axis, slice(values.shape[axis] // size * count, None))]
+            # 1 is a valid id, length and class.
+            padding[...] = 0 if (padding == 1).all() else 1
+            return nd.array(values, dtype=values.dtype)
+
+        of_data = {name: axis for name, axis in axes.items() if name in self._data}
+        others = [output.copy() for output in self._outputs_of(self._changed(of_data, with_other_padding))]
+        outputs = self._outputs_of(self._batch)
+        return outputs, [_observed_place(*pair, count, size) for pair in zip(outputs, others, strict=True)]
