@@ -130,3 +130,15 @@ def test_every_prediction_has_all_rows(wrap):
 def test_examples_that_rolled_over_are_no_padding():
     batches = mx.io.ResizeIter(mx.io.NDArrayIter(np.arange(5), None, 4, last_batch_handle="roll_over"), 2)
     assert module_for(DATA * 1, batches).predict(batches).tolist() == [0, 1, 2, 3, 4, 0, 1, 2]
+
+
+def test_training_learns_nothing_from_padding_of_zeros(tmp_path):
+    np.savetxt(tmp_path / "ones.csv", np.ones(5))
+    files = {"data_csv": tmp_path / "ones.csv", "label_csv": tmp_path / "ones.csv"}
+    batches = mx.io.CSVIter(**files, data_shape=(1,), batch_size=4, round_batch=False)
+    line = mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(DATA, num_hidden=1, name="fc"), LABEL)
+    module, error = mx.mod.Module(line), mx.metric.MAE()
+    perfect = {"fc_weight": np.zeros((1, 1)), "fc_bias": np.ones(1)}
+    module.fit(batches, eval_metric=error, num_epoch=2, arg_params=perfect)
+    assert (error.get()[1], error.num_inst) == (0, 5)
+    assert [module.predict(batches).tolist() for _ in range(2)] == [[[1]] * 5] * 2

@@ -232,3 +232,9 @@ def test_numpys_numbers_and_arrays_serve_as_values_and_shapes():
     rows = mx.nd.sparse.row_sparse_array(([[1, 2]], [1]), shape=np.array([2, 2]))
     rows[:] = np.float32(3)
     assert rows.asnumpy().tolist() == [[3, 3], [3, 3]]
+
+
+@pytest.mark.parametrize("index", [0.5, np.nan])
+def test_an_index_that_is_not_whole_is_refused(index):
+    with pytest.raises(ValueError, match=f"whole number, not {index}"):
+        sparse.row_sparse_array(([[1]], [index]), shape=(2, 1))

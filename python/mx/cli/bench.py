@@ -95,7 +95,7 @@ def peak_resident_bytes() -> int:
 def _measure(model: Model, options: argparse.Namespace) -> dict[str, Any]:
     summary = model.summarize(model.shapes)
     model.check_loaded(summary)
-    executor = model.bind(summary)
+    executor = model.bind(summary, given=[node["name"] for node in summary.variables("state")])
     _fill_randomly(executor, model, summary)
     nd.waitall()
     warmup = [_milliseconds_of_one_run(executor) for _ in range(options.warmup)]

@@ -68,6 +68,8 @@ class Epochs:
 
     def _train_on(self, given: Any) -> None:
         batch = self.module._with_names(given, self.data)
+        if getattr(batch, "pad", None):
+            batch = self.module._examples_of(batch, self.data).for_training()
         if self.monitor is not None:
             self.monitor.tic()
         self.module.prepare(batch, self.sparse_row_id_fn)

@@ -48,6 +48,14 @@ class Place(NamedTuple):
         return by_round[(*whole, slice(None), slice(length))].reshape((*before, -1, *after))
 
 
+def _padding_of(array: Any, axis: int, count: int, size: int) -> Any:
+    return array[(*[slice(None)] * axis, slice(array.shape[axis] // size * count, None))]
+
+
+def _are_zeros(array: Any) -> bool:
+    return not np.any(np.asarray(array if getattr(array, "stype", "default") == "default" else array.data))
+
+
 def _possible_places(shape: Shape, size: int) -> list[Place]:
     places = []
     for axis, length in enumerate(shape):
@@ -83,25 +91,21 @@ def _declared_axis(name: str, descriptions: Sequence[Any]) -> int | None:
 
 
 class BatchOfExamples:
-    """A batch on its way through a network, for scoring or predicting."""
+    """A batch on its way through a network."""
 
     def __init__(self, network: Network, batch: DataBatch, source: Any) -> None:
         self._network, self._batch, self._source = network, batch, source
         self._symbol = network._symbol_for(batch.bucket_key)[1]
+        self._pad = batch.pad or 0
         self._data = network._named_data(batch)
         self._labels = network._named_labels(batch.label)
 
     def run(self) -> tuple[list[NDArray], dict[str, NDArray]]:
         """The outputs and the labels of the real examples."""
-        # The pad of a batch that was rolled over counts real examples.
-        if not self._batch.pad or getattr(self._source, "last_batch_handle", None) == "roll_over":
+        if not self._is_padded():
             return self._outputs_of(self._batch), self._labels
         axes, size = self._input_axes()
-        if size + self._batch.pad == getattr(self._source, "batch_size", None):  # it is short already
-            return self._outputs_of(self._batch), self._labels
-        self._check_layouts(axes, size)
-        count = size - self._batch.pad
-        short = self._changed(axes, lambda array, axis: Place(axis).first(array, count, size))
+        count, short = size - self._pad, self._without_padding(axes, size)
         labels = self._network._named_labels(short.label)
         takes_any_size = self._inferred_axes(axes) is not None
         if not takes_any_size or _may_have_built_in(self._symbol, size):
@@ -117,6 +121,23 @@ class BatchOfExamples:
                 )
         return self._outputs_of(short), labels
 
+    def for_training(self) -> DataBatch:
+        """The batch, less any padding of zeros. Examples that are repeated to fill it up do no harm."""
+        if not self._is_padded():
+            return self._batch
+        axes, size = self._input_axes()
+        count = size - self._pad
+        paddings = (
+            _padding_of(self._data[name], axes[name], count, size) for name in self._data if name in axes
+        )
+        if (
+            not all(map(_are_zeros, paddings))
+            or self._inferred_axes(axes) is None
+            or _may_have_built_in(self._symbol, size)
+        ):
+            return self._batch
+        return self._without_padding(axes, size)
+
     def output_axes(self, shapes: Sequence[Shape]) -> list[int]:
         """The axis that has the examples, for outputs like these. It is 0 for an output that has none."""
         axes, size = self._input_axes()
@@ -129,6 +150,18 @@ class BatchOfExamples:
             observed = self._observe(axes, size - 1, size)[1]
         usual = inferred or [0] * len(shapes)
         return [axis if place is None else place.axis for place, axis in zip(observed, usual, strict=True)]
+
+    def _is_padded(self) -> bool:
+        # The pad of a batch that was rolled over counts real examples.
+        if not self._pad or getattr(self._source, "last_batch_handle", None) == "roll_over":
+            return False
+        is_short_already = self._input_axes()[1] + self._pad == getattr(self._source, "batch_size", None)
+        return not is_short_already
+
+    def _without_padding(self, axes: dict[str, int], size: int) -> DataBatch:
+        self._check_layouts(axes, size)
+        count = size - self._pad
+        return self._changed(axes, lambda array, axis: Place(axis).first(array, count, size))
 
     def _outputs_of(self, batch: DataBatch) -> list[NDArray]:
         self._network.forward(batch, is_train=False)
@@ -215,7 +248,7 @@ class BatchOfExamples:
 
         def with_other_padding(array: Any, axis: int) -> NDArray:
             values = np.array(array)
-            padding = values[(*[slice(None)] * axis, slice(values.shape[axis] // size * count, None))]
+            padding = _padding_of(values, axis, count, size)
             # 1 is a valid id, length and class.
             padding[...] = 0 if (padding == 1).all() else 1
             return nd.array(values, dtype=values.dtype)

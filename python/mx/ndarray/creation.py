@@ -65,7 +65,8 @@ def full(
         raise ArgumentError(f"out has shape {out.shape}, but shape is {as_shape(shape)}")
     result = empty(shape, ctx, dtype) if out is None else out
     # A float cannot hold every int64.
-    result[...] = int(val) if isinstance(val, (int, np.integer)) else float(val)
+    may_round = dtype is not None and np.dtype(result.dtype).kind not in "iu"
+    result[...] = int(val) if isinstance(val, (int, np.integer)) and not may_round else float(val)
     result._mark = mark_of_copy(np.dtype(float), result.dtype)
     return result
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._abi import c_array, lib, new_handle, result_of
+from .._dtypes import bfloat16
 from ..base import ArgumentError, IndexingError
 from ._exactness import check_exact
 from ._marks import Mark
@@ -94,8 +95,10 @@ def _overwrite(array: NDArray, value: Any) -> bool:
 def checked_value(array: NDArray, value: Any) -> Any:
     """`value` as a number or an array, if it can be assigned to `array`."""
     array._check_writable()
-    # Most are numbers that every dtype holds.
-    if isinstance(value, float) or (isinstance(value, int) and 0 <= value < 128):
+    # Every dtype holds a small integer, and one written to a 16-bit float is a fill value rather than an id.
+    if isinstance(value, float) or (
+        isinstance(value, int) and (0 <= value < 128 or array.dtype in (np.float16, bfloat16))
+    ):
         return value
     given = new_array(value) if is_scipy_sparse(value) else value
     values = given if isinstance(given, NDArray) else np.asarray(given)

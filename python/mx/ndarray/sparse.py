@@ -121,7 +121,12 @@ def _values(source: Any, dtype: DTypeLike | None) -> NDArray:
 
 
 def _indices(source: Any) -> NDArray:
-    return _values(source, np.int64)
+    given = source if isinstance(source, NDArray) else np.asarray(source)
+    if np.dtype(given.dtype).kind not in "iu":
+        numbers = np.asarray(given)
+        if (wrong := numbers[~np.isfinite(numbers) | (numbers != np.trunc(numbers))]).size:
+            raise ArgumentError(f"an index must be a whole number, not {wrong[0]}")
+    return _values(given, np.int64)
 
 
 def _bound(indices: NDArray) -> int:
