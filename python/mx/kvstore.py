@@ -28,6 +28,7 @@ from ._abi import (
 from ._locks import ProcessLock
 from ._registry import attribute_texts
 from .base import ArgumentError
+from .compat._startup import _mx_compat
 from .ndarray import NDArray
 from .optimizer import Optimizer, Updater
 
@@ -259,18 +260,6 @@ def _stop_serving() -> None:
             raise store._relay.errors.pop()
 
 
-class _SecondMpiGuard:
-    """Refuses to import mpi4py.MPI, which would start another MPI library in this job, and hang."""
-
-    @staticmethod
-    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
-        if name == "mpi4py.MPI":
-            raise ImportError(
-                "a distributed KVStore has started MPI, and a process can join a job only once. Build mpi4py "
-                "against libmpi_abi.so.1, and import mpi4py.MPI before creating the store"
-            )
-
-
 def create(name: str = "local") -> KVStore:
     """A store of the type "local" or "device", for one process, or "dist_sync" or "dist_async".
 
@@ -284,8 +273,7 @@ def create(name: str = "local") -> KVStore:
     if name.lower().startswith("dist") and installed.exists():
         os.environ.setdefault("MX_MPI_LIBRARY", str(installed))
     store = KVStore(new_handle(lib.MXKVStoreCreate, encode(name)))
-    if store.num_workers > 1 and _SecondMpiGuard not in sys.meta_path:
-        sys.meta_path.insert(0, _SecondMpiGuard)
+    _mx_compat.guard_mpi(store.type)
     if store._is_asynchronous:
         _serving.append(store)
     return store

@@ -5,6 +5,7 @@ Any Python that a program starts loads this, so it imports nothing from `mx`, an
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 import time
@@ -156,6 +157,34 @@ def _check_library(base: Any) -> None:
         )
 
 
+class _SecondMpiGuard:
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        if name == "mpi4py.MPI":
+            raise ImportError(
+                "a distributed KVStore has started MPI, and a process can join a job only once. Build mpi4py "
+                "against libmpi_abi.so.1, and import mpi4py.MPI before creating the store"
+            )
+
+
+def guard_mpi(store_type: str) -> None:
+    """After a distributed store has joined a job, mpi4py would start another MPI library in it, and hang."""
+    is_launched = any(name.startswith(("PMI_", "PMIX_")) for name in os.environ)
+    if store_type.startswith("dist") and is_launched and _SecondMpiGuard not in sys.meta_path:
+        sys.meta_path.insert(0, _SecondMpiGuard)
+
+
+def _adjust_stores(kvstore: Any) -> None:
+    initialise = kvstore.KVStore.__init__
+
+    def initialise_and_guard(self: Any, handle: Any) -> None:
+        initialise(self, handle)
+        guard_mpi(self.type)
+
+    kvstore.KVStore.__init__ = initialise_and_guard
+    _update_on_workers(kvstore)
+
+
 def _update_on_workers(kvstore: Any) -> None:
     """A distributed store would send its optimizer to server processes. In libmx, the workers run it."""
 
@@ -228,7 +257,7 @@ _AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "numpy": _restore_numpy,
     "mxnet.gluon.data.dataloader": _seed_each_batch,
     "mxnet.metric": _sum_metrics_in_float64,
-    "mxnet.kvstore.kvstore": _update_on_workers,
+    "mxnet.kvstore.kvstore": _adjust_stores,
 }
 
 
