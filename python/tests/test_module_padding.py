@@ -88,6 +88,13 @@ def test_an_output_over_the_whole_batch_ignores_the_padding():
         module_for(DATA.reshape((4, 4)).mean(axis=0), batches).predict(batches)
 
 
+def test_an_output_without_examples_stays_whole():
+    batches = mx.io.NDArrayIter(np.ones((6, 4)), batch_size=4)
+    module = module_for(mx.sym.Group([DATA.reshape((-1, 4)), mx.sym.arange(4)]), batches)
+    rows, constant = module.predict(batches, merge_batches=False)[1]
+    assert (rows.shape, constant.tolist()) == ((2, 4), [0, 1, 2, 3])
+
+
 def test_each_bucket_loses_its_padding():
     def sym_gen(length):
         return DATA.transpose() * length, ["data"], None

@@ -34,11 +34,14 @@ class UnpaddedBatch(DataBatch):
 class Place(NamedTuple):
     """Where an array has its examples: `axis` goes through them `rounds` times, such as once a time step."""
 
-    axis: int
+    #: None if it has no examples, as anchor boxes have none.
+    axis: int | None
     rounds: int = 1
 
     def first(self, array: Any, count: int, size: int) -> Any:
         """The part for the first `count` of `size` examples."""
+        if self.axis is None:
+            return array
         before, after = array.shape[: self.axis], array.shape[self.axis + 1 :]
         length = array.shape[self.axis] // self.rounds // size * count
         whole = (slice(None),) * self.axis
@@ -64,10 +67,12 @@ def _possible_places(shape: Shape, size: int) -> list[Place]:
     return places
 
 
-def _observed_place(one: NDArray, other: NDArray, count: int, size: int) -> Place | None:
+def _observed_place(one: NDArray, other: NDArray, count: int, size: int, may_grow: bool) -> Place | None:
     """The place whose first `count` examples are alike in both outputs, if that settles their values."""
     values, others = np.asarray(one), np.asarray(other)
     parts = {place: place.first(values, count, size) for place in _possible_places(values.shape, size)}
+    if not (parts and may_grow) and np.array_equal(values, others, equal_nan=True):
+        return Place(None)
     kept = [
         place
         for place, part in parts.items()
@@ -107,13 +112,13 @@ class BatchOfExamples:
         axes, size = self._input_axes()
         count, short = size - self._pad, self._without_padding(axes, size)
         labels = self._network._named_labels(short.label)
-        takes_any_size = self._inferred_axes(axes) is not None
-        if not takes_any_size or _may_have_built_in(self._symbol, size):
-            outputs, places = self._observe(axes, count, size)
+        inferred = self._inferred_axes(axes)
+        if inferred is None or _may_have_built_in(self._symbol, size):
+            outputs, places = self._observe(axes, count, size, inferred)
             if None not in places:
                 pairs = zip(filter(None, places), outputs, strict=True)
                 return [place.first(output, count, size) for place, output in pairs], labels
-            if not takes_any_size:
+            if inferred is None:
                 raise ArgumentError(
                     f"the network takes only batches of {size}, and the padding of the last one cannot be "
                     f"told from the examples in {self._network.output_names[places.index(None)]}; choose a "
@@ -130,26 +135,21 @@ class BatchOfExamples:
         paddings = (
             _padding_of(self._data[name], axes[name], count, size) for name in self._data if name in axes
         )
-        if (
-            not all(map(_are_zeros, paddings))
-            or self._inferred_axes(axes) is None
-            or _may_have_built_in(self._symbol, size)
-        ):
+        if not all(map(_are_zeros, paddings)):
             return self._batch
-        return self._without_padding(axes, size)
+        takes_any_size = self._inferred_axes(axes) is not None and not _may_have_built_in(self._symbol, size)
+        return self._without_padding(axes, size) if takes_any_size else self._batch
 
     def output_axes(self, shapes: Sequence[Shape]) -> list[int]:
         """The axis that has the examples, for outputs like these. It is 0 for an output that has none."""
         axes, size = self._input_axes()
         inferred = self._inferred_axes(axes)
-        could_be_later = (
-            any(length % size == 0 for shape in shapes for length in shape[1:]) if size > 1 else False
-        )
-        observed: Sequence[Place | None] = [None] * len(shapes)
+        found = inferred or [None] * len(shapes)
+        could_be_later = size > 1 and any(length % size == 0 for shape in shapes for length in shape[1:])
         if could_be_later and (inferred is None or _may_have_built_in(self._symbol, size)):
-            observed = self._observe(axes, size - 1, size)[1]
-        usual = inferred or [0] * len(shapes)
-        return [axis if place is None else place.axis for place, axis in zip(observed, usual, strict=True)]
+            places = self._observe(axes, size - 1, size, inferred)[1]
+            found = [axis if place is None else place.axis for place, axis in zip(places, found, strict=True)]
+        return [axis or 0 for axis in found]
 
     def _is_padded(self) -> bool:
         # The pad of a batch that was rolled over counts real examples.
@@ -161,6 +161,8 @@ class BatchOfExamples:
     def _without_padding(self, axes: dict[str, int], size: int) -> DataBatch:
         self._check_layouts(axes, size)
         count = size - self._pad
+        if count < 1:
+            raise ArgumentError(f"a batch of {size} cannot have a pad of {self._pad}")
         return self._changed(axes, lambda array, axis: Place(axis).first(array, count, size))
 
     def _outputs_of(self, batch: DataBatch) -> list[NDArray]:
@@ -217,8 +219,8 @@ class BatchOfExamples:
             batch.label[:] = [changed[name] for name in self._labels]
         return batch
 
-    def _inferred_axes(self, axes: dict[str, int]) -> list[int] | None:
-        """The axis of each output that grows with the batch, or 0. None if the graph refuses another size."""
+    def _inferred_axes(self, axes: dict[str, int]) -> list[int | None] | None:
+        """The axis of each output that grows with the batch, if any. None if no other size is taken."""
         arguments = set(self._symbol.list_arguments())
         bound = self._network._first.arg_dict
         fixed = {name: bound[name].shape for name in self._network._param_names if name in arguments}
@@ -239,10 +241,10 @@ class BatchOfExamples:
         except MXNetError:
             return None
         sizes = (zip(one or (), other or (), strict=False) for one, other in pairs)
-        return [next((axis for axis, (old, new) in enumerate(each) if old != new), 0) for each in sizes]
+        return [next((axis for axis, (old, new) in enumerate(each) if old != new), None) for each in sizes]
 
     def _observe(
-        self, axes: dict[str, int], count: int, size: int
+        self, axes: dict[str, int], count: int, size: int, inferred: list[int | None] | None
     ) -> tuple[list[NDArray], list[Place | None]]:
         """The outputs for the whole batch, and where each has its examples."""
 
@@ -256,4 +258,9 @@ class BatchOfExamples:
         of_data = {name: axis for name, axis in axes.items() if name in self._data}
         others = [output.copy() for output in self._outputs_of(self._changed(of_data, with_other_padding))]
         outputs = self._outputs_of(self._batch)
-        return outputs, [_observed_place(*pair, count, size) for pair in zip(outputs, others, strict=True)]
+        return outputs, [
+            _observed_place(
+                output, others[index], count, size, inferred is None or inferred[index] is not None
+            )
+            for index, output in enumerate(outputs)
+        ]

@@ -135,9 +135,9 @@ class Module(Network):
         values = {**(aux_params or {}), **(arg_params or {})}
         arrays = self._all_parameters()
         given = {name: value for name, value in values.items() if name in arrays}
-        if values and arrays and not given:
+        if (names := list(arg_params or values)) and arrays and given.keys().isdisjoint(names):
             raise ArgumentError(
-                f"none of the given values is for this network: they are named {name_list(list(values))}, "
+                f"none of the given values is for this network: they are named {name_list(names)}, "
                 f"but its parameters {name_list(list(arrays))}"
             )
         if self.params_initialized and not force_init:
@@ -220,10 +220,8 @@ class Module(Network):
             store = open_store(kvstore, self._compression)
         else:
             store = present.store_for(kvstore)
-            is_unspecific = optimizer_params is _USUAL_OPTIMIZER_PARAMS and optimizer in (
-                "sgd",
-                present.request.optimizer,
-            )
+            has_settings = optimizer_params is not _USUAL_OPTIMIZER_PARAMS
+            is_unspecific = not has_settings and optimizer in ("sgd", present.request.optimizer)
             if is_unspecific or optimizer is present.optimizer or request == present.request:
                 return
         made = self._make_optimizer(optimizer, request.settings, store)
@@ -338,7 +336,7 @@ class Module(Network):
             self.install_monitor(monitor)
         if checkpoints and resumed:
             checkpoints.load_params(self, resumed)
-        elif force_init or arg_params or not self.params_initialized:
+        elif force_init or arg_params or aux_params or not self.params_initialized:
             self.init_params(initializer, arg_params, aux_params, allow_missing, force_init)
         if self._reshaped_size and (inputs := getattr(train_data, "provide_data", None)):
             self._reshaped_size = batch_size_of(describe(inputs))

@@ -34,11 +34,11 @@ def mark_of_copy(source: np.dtype[Any], target: Any) -> Mark | None:
 
 
 def _common(marks: Marks, _attributes: Mapping[str, Any]) -> Mark | None:
-    return marks[0] if len(set(marks)) == 1 else None
+    return marks[0] if marks.count(marks[0]) == len(marks) else None
 
 
 def _of_integers(marks: Marks, _attributes: Mapping[str, Any]) -> Mark | None:
-    return Mark.INTEGERS if set(marks) == {Mark.INTEGERS} else None
+    return Mark.INTEGERS if marks.count(Mark.INTEGERS) == len(marks) else None
 
 
 def _of_difference(marks: Marks, attributes: Mapping[str, Any]) -> Mark | None:
