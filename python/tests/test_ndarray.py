@@ -3,7 +3,6 @@
 import copy
 import operator
 import pickle
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import mx
+from scripts import run
 
 DTYPES = ["float16", "float32", "float64", "int8", "int32", "int64", "uint8", "bool"]
 
@@ -280,7 +280,7 @@ assert mx.runtime.memory_statistics().peak_bytes < 200 * 2**20, mx.runtime.memor
 """)
 
 
-def test_an_array_may_have_more_than_2_to_the_31_elements(tmp_path):
+def use_more_than_2_to_the_31_elements():
     size = 2**31 + 8
     array = mx.nd.ones(size, dtype="uint8")
     array[size - 2] = 5
@@ -293,14 +293,18 @@ def test_an_array_may_have_more_than_2_to_the_31_elements(tmp_path):
     holds(array.max(), [6], "uint8")
     # A position has the dtype of the data, so the axis must be short.
     holds(array.reshape(-1, 8).argmax(axis=1)[-2:], [0, 6], "uint8")
-    available = re.search(r"MemAvailable: *(\d+) kB", Path("/proc/meminfo").read_text())
-    if int(available[1]) < 12 * 2**20:
-        pytest.skip("saving and loading it needs more free memory")
-    mx.nd.save(tmp_path / "a.npz", array)
-    holds(copy.copy(array)[size - 3 :], [2, 6, 2], "uint8")
+    mx.nd.save("a.npz", array)
     del array
-    holds(mx.nd.load(tmp_path / "a.npz")[0][size - 3 :], [2, 6, 2], "uint8")
-    (tmp_path / "a.npz").unlink()
+    array = mx.nd.load("a.npz")[0]
+    Path("a.npz").unlink()
+    # The halves of pickling, so that no more than three copies exist at once.
+    rebuild, arguments = array.__reduce__()
+    del array
+    holds(rebuild(*arguments)[size - 3 :], [2, 6, 2], "uint8")
+
+
+def test_an_array_may_have_more_than_2_to_the_31_elements(tmp_path):
+    run("import test_ndarray; test_ndarray.use_more_than_2_to_the_31_elements()", tmp_path)
 
 
 @pytest.mark.parametrize(("dtype", "last_exact"), [("float16", 2048), ("uint8", 255), ("bool", 1)])
