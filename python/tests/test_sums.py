@@ -76,6 +76,21 @@ def test_pooling_of_narrow_dtypes():
     assert nd.Pooling(nd.ones((1, 1, 7, 7), dtype="uint8"), kernel=(7, 7), pool_type="avg").item() == 1
 
 
+@pytest.mark.parametrize("dtype", ["float16", "int32"])
+@pytest.mark.parametrize("kind", ["avg", "max"])
+@pytest.mark.parametrize("shape", [(2, 3, 100_001), (2, 2, 601, 300), (9, 8, 70, 70), (1, 2, 4, 400, 400)])
+def test_pooling_converts_large_images_in_pieces(shape, kind, dtype):
+    x = nd.random.randint(0, 99, shape=shape).astype("float64")
+    rank = len(shape) - 2
+    for size, stride, pad, convention in ((3, 2, 1, "full"), (2, 3, 0, "valid")):
+        window = {"kernel": (size,) * rank, "stride": (stride,) * rank, "pad": (pad,) * rank}
+        narrow, wide = (
+            nd.Pooling(each, pool_type=kind, pooling_convention=convention, **window)
+            for each in (x.astype(dtype), x)
+        )
+        np.testing.assert_array_equal(narrow.asnumpy(), wide.astype(dtype).asnumpy())
+
+
 @pytest.mark.parametrize("kind", ["sum", "max"])
 def test_the_gradient_of_windows_that_overlap_much(kind):
     x = nd.zeros((1, 1, 9999))
@@ -239,6 +254,7 @@ def test_only_the_result_must_fit():
         ("uint8", "x.argmax(), x.max(axis=0), x.mean()", 0),
         ("float16", "x.norm(), x.nansum(axis=0), x.nanprod(), *nd.moments(x)", 0),
         ("float16", "nd.Pooling(x.reshape(1, 4, -1), global_pool=True, pool_type='avg'),", 0),
+        ("uint8", "nd.Pooling(x.reshape(1, 1, 4096, -1), kernel=(8, 8), stride=(8, 8)),", 0),
         ("float16", "nd.cumsum(x),", 1),
         ("float16", "nd.softmax(x),", 1),
         ("float16", "nd.LayerNorm(x, x[0], x[1]),", 1),

@@ -4,6 +4,7 @@
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/kernels/vectorize.h"
+#include "mx/operator/gather.h"
 #include "mx/operator/registry.h"
 #include "sparse/kernel.h"
 
@@ -114,7 +115,7 @@ NDArray add_up(RowSums sums, NDArray factor, bool is_transposed) {
       terms = std::max(terms, sums.starts[row] - sums.starts[row - 1]);
     require_exact_sum(terms, largest_weight * checked_magnitude(matrix.view()));
   }
-  const NDArray result({{std::ssize(sums.starts) - 1, width}, compute});
+  NDArray result({{std::ssize(sums.starts) - 1, width}, compute});
   (compute == DType::float32 ? add_up_as<float> : add_up_as<double>)(sums, matrix.view(), is_transposed,
                                                                      result.view());
   if (dtype == compute) return result;
@@ -201,7 +202,19 @@ void add_to_rows(const SparseCall& call) {
   const Shape& table = call.out.shape();
   const int64_t count = call.in[1].shape().elements();
   const RowSums sums = transposed({counting(count + 1), clipped_rows(call.in[1], table[0]), {}, {}});
-  set_entries(call.out, sums.rows, add_up(sums, as_dense(call.in[0]).reshaped({count, table[1]}), false));
+  const NDArray terms = as_dense(call.in[0]).reshaped({count, table[1]});
+  if (terms.dtype() == DType::float32) return set_entries(call.out, sums.rows, add_up(sums, terms, false));
+  // The dense kernel converts no more than a row at a time. Its table is the rows in use.
+  Integers slots(count);
+  for (size_t slot = 0; slot < sums.rows.size(); ++slot) {
+    for (int64_t entry = sums.starts[slot]; entry < sums.starts[slot + 1]; ++entry)
+      slots[sums.sources[entry]] = slot;
+  }
+  const Shape shape = table.with(0, std::ssize(sums.rows));
+  const OperatorRef add =
+      call.op.definition().create(with(Gather::slices(shape, 0, count).attributes(), {{"shape", shape}}));
+  set_entries(call.out, sums.rows,
+              run_dense(*add, Arrays{terms, integer_array(slots)}, shape, terms.dtype()));
 }
 
 Choice add_rows_rule(const Query& q) {

@@ -1,5 +1,6 @@
 #include "checked_casts.h"
 #include "floating.h"
+#include "mx/kernels/add_rows.h"
 #include "window_settings.h"
 
 namespace mx {
@@ -70,7 +71,7 @@ struct Pooling : WindowSettings {
 
   Value expand(const Call& c) const {
     const Shape image = layout.spatial(c.in[0].shape());
-    if (global_pool && image.elements() > 0 && pool_type != Kind::max)
+    if (global_pool && image.elements() > most_float_terms && pool_type != Kind::max)
       return pool_whole(c.in[0], c.out_types[0].shape);
     const WindowSettings window =
         global_pool ? WindowSettings{image} : static_cast<const WindowSettings&>(*this);
@@ -87,7 +88,7 @@ struct Pooling : WindowSettings {
     return sum_or_norm(x, [&](const Value& terms) { return call("_internal_sum_pool", {terms}, window); });
   }
 
-  // Reductions need neither another layout nor another dtype.
+  // For a long sum, a reduction is as quick as a window, and needs no other layout.
   Value pool_whole(const Value& x, const Shape& result) const {
     Dims axes;
     for (int axis = 0; axis < x.rank(); ++axis) {

@@ -5,6 +5,7 @@
 #include "mx/kernels/convolution.h"
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
+#include "pooling_slabs.h"
 #include "window_settings.h"
 
 namespace mx {
@@ -14,9 +15,8 @@ namespace {
 struct Pool : ExactWindow {
   /// Calls `visit(pixel, channels)` for every output pixel, side by side.
   template <class T, class Visitor>
-  void for_each_output(const View& output, const Visitor& visit) const {
-    const int64_t channels = output.shape.back();
-    parallel_for(window.output_pixels(), window.taps() * channels, [&](int64_t begin, int64_t end) {
+  static void for_each_output(const SlidingWindow& part, int64_t channels, const Visitor& visit) {
+    parallel_for(part.output_pixels(), part.taps() * channels, [&](int64_t begin, int64_t end) {
       vectorized_for<T>([=] {
         for (int64_t pixel = begin; pixel < end; ++pixel) visit(pixel, channels);
       });
@@ -34,6 +34,14 @@ struct Pool : ExactWindow {
       vectorized_for<T>([=] {
         for (int64_t pixel = index * pixels; pixel < (index + 1) * pixels; ++pixel) visit(pixel, channels);
       });
+    });
+  }
+
+  /// Runs `op.pool<T>(slab)` over the whole call.
+  template <class Op>
+  static void run_in_slabs(const Op& op, const KernelCall& call) {
+    for_each_pooling_slab(op.window, call.in[0], call.out[0], [&](const PoolingSlab& slab) {
+      slab.images.dtype == DType::float32 ? op.template pool<float>(slab) : op.template pool<double>(slab);
     });
   }
 
@@ -80,21 +88,25 @@ struct SumPool : Pool {
 struct SumWindows : SumPool {
   void infer(Inference& io) const { io.set_output(0, output_shape(expect_images(io, 0, false))); }
 
+  void run(const KernelCall& call) const { run_in_slabs(*this, call); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
-                                        int64_t pixel, int64_t channels) {
-      T* sum = pooled + (pixel * channels);
-      add_rows(sum, channels, window.taps(), [&](const auto& add) {
-        window.for_each_tap(pixel,
-                            [&](int64_t /*tap*/, int64_t source) { add(images + (source * channels), 1); });
-      });
-      // Integers come as doubles, and would be cut to one less after a product with a rounded weight.
-      const auto count = static_cast<T>(divisor_of(pixel));
-      const T weight = 1 / count;
-      for (int64_t channel = 0; channel < channels; ++channel)
-        sum[channel] = std::is_same_v<T, float> ? sum[channel] * weight : sum[channel] / count;
-    });
+  void pool(const PoolingSlab& slab) const {
+    for_each_output<T>(
+        slab.window, slab.channels,
+        [this, &slab, images = slab.images.as<T>(), pooled = slab.pooled.as<T>()](int64_t pixel,
+                                                                                  int64_t channels) {
+          T* sum = pooled + (pixel * channels);
+          add_rows(sum, channels, window.taps(), [&](const auto& add) {
+            slab.window.for_each_tap(
+                pixel, [&](int64_t /*tap*/, int64_t source) { add(images + (source * channels), 1); });
+          });
+          // Integers come as doubles, and would be cut to one less after a product with a rounded weight.
+          const auto count = static_cast<T>(divisor_of(slab.first_pixel + pixel));
+          const T weight = 1 / count;
+          for (int64_t channel = 0; channel < channels; ++channel)
+            sum[channel] = std::is_same_v<T, float> ? sum[channel] * weight : sum[channel] / count;
+        });
   }
 
   // The divisor counts on equal padding at both ends, which a band does not have.
@@ -129,17 +141,21 @@ struct SpreadOverWindows : SumPool {
 struct MaxOfWindows : Pool {
   void infer(Inference& io) const { io.set_output(0, output_shape(expect_images(io, 0, false))); }
 
+  void run(const KernelCall& call) const { run_in_slabs(*this, call); }
+
   // A window that lies wholly outside the image gives the lowest finite float.
   template <class T>
-  void compute(const KernelCall& call) const {
+  void pool(const PoolingSlab& slab) const {
+    const T* images = slab.images.as<T>();
+    T* pooled = slab.pooled.as<T>();
     if constexpr (std::is_same_v<T, float>) {
-      if (try_max_pool(window, call.in[0].shape.back(), call.input<T>(0), call.output<T>(0))) return;
+      const bool starts_inside = slab.window.axes[3 - window.rank].pad >= 0;
+      if (starts_inside && try_max_pool(slab.window, slab.channels, images, pooled)) return;
     }
-    for_each_output<T>(call.out[0], [this, images = call.input<T>(0), pooled = call.output<T>(0)](
-                                        int64_t pixel, int64_t channels) {
+    for_each_output<T>(slab.window, slab.channels, [=, &slab](int64_t pixel, int64_t channels) {
       T* best = pooled + (pixel * channels);
       bool is_first = true;
-      window.for_each_tap(pixel, [=, &is_first](int64_t /*tap*/, int64_t source) {
+      slab.window.for_each_tap(pixel, [=, &is_first](int64_t /*tap*/, int64_t source) {
         const T* values = images + (source * channels);
         const T* so_far = std::exchange(is_first, false) ? values : best;
 #pragma omp simd
@@ -206,7 +222,7 @@ struct RouteByMaximum : Pool {
                          });
       });
     }
-    for_each_output<double>(call.out[0], [=, this](int64_t pixel, int64_t channels) {
+    for_each_output<double>(window, call.out[0].shape.back(), [=, this](int64_t pixel, int64_t channels) {
       std::fill_n(to + (pixel * channels), channels, T{0});
       for_each_element(images, maxima, pixel, channels,
                        [=](int64_t in_image, int64_t in_pooled, bool is_chosen) {

@@ -1,5 +1,4 @@
 #include "box.h"
-#include "checked_casts.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "regions.h"
@@ -206,8 +205,7 @@ struct DeformableSensitivePooling : SensitiveSettings {
 
   void ports(Ports& p) const {
     p.input("data", "(batch, channel, height, width) features.");
-    p.input("rois", "(region, 5): image, left, top, right, bottom. An image outside the batch gives zeros.")
-        .usually_same_dtype();
+    p.input("rois", corner_rois_doc).usually_same_dtype();
     p.input("trans", "(region, 2 * class, part, part) shifts in x and y.").only_if(!no_trans);
   }
 
@@ -271,7 +269,10 @@ struct DeformableSensitivePooling : SensitiveSettings {
                                {classes, output_dim / classes, data[0] * group_rows, data[3]});
     const Value stretches = stretch_of_bins(c.graph, groups());
     const Value group = (along_axis(stretches, 2, rank) * groups()) + along_axis(stretches, 3, rank);
-    const Value image = cast(as_indices(call("floor", {roi_column(c, 0)})), DType::float64);
+    const Value given = roi_column(c, 0);
+    const Value in_batch = call("take", {positions(c.graph, data[0], DType::float64), call("relu", {given})},
+                                {{"mode", "raise"}});
+    const Value image = in_batch - (given < 0);
     const Value first_row = (image * group_rows) + (group * data[2]);
     const Value samples = sample_points(tall, first_row + clamped(y, data[2]), clamped(x, data[3]));
 

@@ -1,3 +1,4 @@
+#include "checked_casts.h"
 #include "floating.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
@@ -50,8 +51,7 @@ struct HawkesLikelihood {
     p.input("beta", "The rate at which an event's influence decays, for each process.");
     p.input("state", "The sum of exp(-beta * age) over earlier events: (batch, process).");
     p.input("lags", "The time from each event's predecessor to it: (batch, event).");
-    p.input("marks", "The process of each event: (batch, event). An event of no process only lets time pass.")
-        .any_dtype();
+    p.input("marks", "The process of each event: (batch, event).").any_dtype();
     p.input("valid_length", "Events in each sequence.").usually_same_dtype();
     p.input("max_time", "How long each sequence was observed.");
     p.output("output");
@@ -85,8 +85,9 @@ struct HawkesLikelihood {
     const Value first_state = reshape(in(state), one_event);
     const Value duration = along_axis(in(max_time), 0, 3);
     const Value gaps = valid_only(reshape(in(lags), {one_event[0], events, 1}));
+    const Value processes = as_labels(valid_only(c.in[marks]), one_event[2]);
     const Value hits =
-        valid_only(call("one_hot", {c.in[marks]}, {{"depth", one_event[2]}, {"dtype", rates.dtype()}}));
+        valid_only(call("one_hot", {processes}, {{"depth", one_event[2]}, {"dtype", rates.dtype()}}));
 
     const Value decays = exp(-in(beta) * concat({gaps, duration - sum_over(gaps, {1})}, 1));
     const Value states =

@@ -11,28 +11,32 @@ namespace {
 /// The mean of each line is `centre + rest`, which holds more digits than a `T` does.
 template <class T, class Lines>
 struct LineMoments {
-  // A round measures from the last one's centre. Only a mean that is large beside the deviation needs more
-  // than one, and after three the centre of a constant line is that constant. `share` is one over the size.
-  LineMoments(const Lines& lines, const T* x, T share) {
-    bool is_settled = false;
-    for (int round = 0; round < 3 && !is_settled; ++round) {
-      auto step =
-          sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) { return x[at] - centre[line]; });
-      for (int64_t line = 0; line < lines.count; ++line) {
-        step[line] *= share;
-        const T next = centre[line] + step[line];
-        rest[line] = (centre[line] - next) + step[line];
-        centre[line] = next;
-      }
-      variance = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
-        return (x[at] - centre[line]) * (x[at] - centre[line]);
-      });
-      is_settled = true;
-      for (int64_t line = 0; line < lines.count; ++line) {
-        variance[line] = std::max((variance[line] * share) - (rest[line] * rest[line]), T{0});
-        is_settled &= std::isfinite(variance[line]) && step[line] * step[line] <= 16 * variance[line];
-      }
+  /// Measures from the centres so far. Returns whether those were near enough, beside the deviation, for the
+  /// result to be accurate. `share` is one over the size of a line.
+  bool measure(const Lines& lines, const T* x, T share) {
+    auto step = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) { return x[at] - centre[line]; });
+    for (int64_t line = 0; line < lines.count; ++line) {
+      step[line] *= share;
+      const T next = centre[line] + step[line];
+      rest[line] = (centre[line] - next) + step[line];
+      centre[line] = next;
     }
+    variance = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
+      return (x[at] - centre[line]) * (x[at] - centre[line]);
+    });
+    bool is_accurate = true;
+    for (int64_t line = 0; line < lines.count; ++line) {
+      variance[line] = std::max((variance[line] * share) - (rest[line] * rest[line]), T{0});
+      is_accurate &= std::isfinite(variance[line]) && step[line] * step[line] <= 16 * variance[line];
+    }
+    return is_accurate;
+  }
+
+  // After three rounds in all, the centre of a constant line is that constant. Inlined, these rare ones would
+  // slow down the first.
+  [[gnu::noinline]] static LineMoments refined(LineMoments moments, Lines lines, const T* x, T share) {
+    if (!moments.measure(lines, x, share)) moments.measure(lines, x, share);
+    return moments;
   }
 
   typename Lines::template PerLine<T> centre{};
@@ -83,7 +87,9 @@ struct LayerNorm {
     T* deviations = call.output<T>(2);
     for_lines<T>(
         split, [=, share = 1 / static_cast<T>(split.size), eps = eps]<class Lines>(const Lines& lines) {
-          const LineMoments<T, Lines> moments(lines, x, share);
+          LineMoments<T, Lines> moments;
+          if (!moments.measure(lines, x, share))
+            moments = LineMoments<T, Lines>::refined(moments, lines, x, share);
           typename Lines::template PerLine<T> factor;
           typename Lines::template PerLine<T> shift;
           for (int64_t line = 0; line < lines.count; ++line) {
