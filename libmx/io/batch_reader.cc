@@ -4,6 +4,37 @@
 #include <utility>
 
 namespace mx::io {
+namespace {
+
+// Without a source, the row becomes zeros.
+void set_row(Batch& batch, int64_t row, std::optional<int64_t> source) {
+  batch.ids[row] = source ? batch.ids[*source] : 0;
+  for (const NDArray* array : {&batch.data, &batch.label}) {
+    if (array->is_none()) continue;
+    const View target = row_of(*array, row);
+    if (source) {
+      std::memmove(target.data, row_of(*array, *source).data, target.bytes());
+    } else {
+      std::memset(target.data, 0, target.bytes());
+    }
+  }
+}
+
+}  // namespace
+
+bool RawBatch::drop_failed_rows(bool wraps) {
+  if (std::ranges::count(failures, std::exception_ptr()) == std::ssize(failures)) return true;
+  const int64_t size = std::ssize(batch.ids);
+  int64_t kept = 0;
+  for (int64_t row = 0; row < size - batch.pad; ++row) {
+    if (!failures[row]) set_row(batch, kept++, row);
+  }
+  if (kept == 0) return false;
+  for (int64_t row = kept; row < size; ++row)
+    set_row(batch, row, wraps ? std::optional(row % kept) : std::nullopt);
+  batch.pad = static_cast<int>(size - kept);
+  return true;
+}
 
 void BatchReader::start_epoch() {
   ++epoch_;
@@ -58,6 +89,7 @@ bool BatchReader::read(RawBatch& raw) {
   raw.batch.data = make_array(dataset_.dense_types.data, raw.examples.size());
   raw.batch.label = make_array(dataset_.dense_types.label, raw.examples.size());
   raw.batch.ids.resize(batching.size);
+  raw.failures.resize(raw.examples.size());
   return true;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+
 #include "dataset.h"
 
 namespace mx::io {
@@ -7,7 +9,12 @@ namespace mx::io {
 /// The examples of one batch, and the arrays that they go into.
 struct RawBatch {
   std::vector<Example> examples;
+  /// For each example, why its row could not be filled.
+  std::vector<std::exception_ptr> failures;
   Batch batch;
+
+  /// Closes the gaps that failures have left, and pads the end instead. False if no example is left.
+  bool drop_failed_rows(bool wraps);
 };
 
 /// Cuts the passes over a dataset into batches. Each epoch is one whole pass.

@@ -142,21 +142,15 @@ void Prefetcher::fill_rows(Lock& lock, Slot& slot) {
   const size_t begin = slot.claimed_rows;
   const size_t end = slot.claimed_rows = std::min(begin + rows, slot.examples.size());
   lock.unlock();
-  size_t row = begin;
-  std::exception_ptr failure;
-  try {
-    for (; row < end; ++row) {
+  for (size_t row = begin; row < end; ++row) {
+    try {
       dataset_->fill(slot.examples[row], slot.batch, static_cast<int64_t>(row));
       slot.batch.ids[row] = slot.examples[row].id;
+    } catch (...) {
+      slot.failures[row] = std::current_exception();
     }
-  } catch (...) {
-    failure = std::current_exception();
   }
   lock.lock();
-  if (failure && (!slot.failure || row < slot.failed_row)) {
-    slot.failure = failure;
-    slot.failed_row = row;
-  }
   slot.filled_rows += end - begin;
   if (slot.filled_rows == slot.examples.size()) has_progressed_.notify_all();
 }
@@ -177,24 +171,37 @@ bool Prefetcher::has_batch_or_end() const {
   return queue_.empty() ? has_read_all_ : queue_.front().filled_rows == queue_.front().examples.size();
 }
 
-bool Prefetcher::next() {
-  Lock lock(mutex_);
-  current_.reset();
+bool Prefetcher::wait_for_batch(Lock& lock) {
   start_threads();
   while (!has_batch_or_end()) {
     if (!has_no_threads_ || !step(lock)) wait_until_next_check(has_progressed_, lock);
     check_for_interrupt(lock);
     start_threads();  // the check may have forked
   }
-  if (queue_.empty()) {
-    if (read_failure_) std::rethrow_exception(read_failure_);
-    return false;
+  if (queue_.empty() && read_failure_) std::rethrow_exception(read_failure_);
+  return !queue_.empty();
+}
+
+// The padding repeats examples, whose failures have had their turn.
+void Prefetcher::Slot::raise_next_failure() {
+  while (checked_rows < batch.ids.size() - batch.pad) {
+    if (const std::exception_ptr& failure = failures[checked_rows++]) std::rethrow_exception(failure);
   }
-  Slot slot = std::move(queue_.front());
-  queue_.pop_front();
+}
+
+bool Prefetcher::next() {
+  Lock lock(mutex_);
+  current_.reset();
+  Slot slot;
+  for (bool has_examples = false; !has_examples;) {
+    if (!wait_for_batch(lock)) return false;
+    queue_.front().raise_next_failure();
+    slot = std::move(queue_.front());
+    queue_.pop_front();
+    has_work_.notify_one();
+    has_examples = slot.drop_failed_rows(dataset_->batching.wraps);
+  }
   lock.unlock();
-  has_work_.notify_one();
-  if (slot.failure) std::rethrow_exception(slot.failure);
   dataset_->finish(slot.examples, slot.batch);
   auto batch = std::make_shared<const Batch>(std::move(slot.batch));
   lock.lock();

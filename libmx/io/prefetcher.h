@@ -19,7 +19,8 @@ class Prefetcher {
   ~Prefetcher();
 
   void reset();
-  /// Raises the failure of the batch whose turn it is. One in reading is raised until the next reset.
+  /// Raises the failures of a batch's examples, one a call, and then gives the batch without them.
+  /// A failure in reading is raised until the next reset.
   bool next();
   std::shared_ptr<const Batch> current();
 
@@ -29,8 +30,9 @@ class Prefetcher {
   struct Slot : RawBatch {
     size_t claimed_rows = 0;
     size_t filled_rows = 0;
-    std::exception_ptr failure;
-    size_t failed_row = 0;
+    size_t checked_rows = 0;
+
+    void raise_next_failure();
   };
 
   static const ForkHandlers fork_handlers;
@@ -42,6 +44,8 @@ class Prefetcher {
   void start_threads();
   void work();
   bool has_batch_or_end() const;
+  /// False at the end of the epoch.
+  bool wait_for_batch(Lock& lock);
   void wait_for_rest(Lock& lock);
   /// Does one piece of work, without the lock meanwhile. False if there is none.
   bool step(Lock& lock);

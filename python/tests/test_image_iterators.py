@@ -248,6 +248,29 @@ def test_a_damaged_image_is_named_and_the_batches_after_it_still_come(tmp_path, 
     assert [batch.index.tolist() for batch in batches] == [[102]]
 
 
+@pytest.mark.parametrize("round_batch", [True, False])
+@pytest.mark.parametrize("damaged", [{4}, {5, 7}, {4, 5, 6, 7}, {9}, {8, 9}])
+def test_the_good_images_of_a_batch_with_damaged_ones_still_come(tmp_path, damaged, round_batch):
+    images = [encoded(np.full((8, 8, 3), number + 1, np.uint8), ".png") for number in range(10)]
+    path = write_records(tmp_path / "a.rec", [b"?" if n in damaged else images[n] for n in range(10)])
+    batches = mx.io.ImageRecordIter(
+        path_imgrec=path, data_shape=(3, 8, 8), batch_size=4, round_batch=round_batch
+    )
+    seen, errors = [], []
+    while True:
+        try:
+            batch = batches.next()
+        except StopIteration:
+            break
+        except mx.MXNetError as error:
+            errors += [number for number in range(10) if f"id {100 + number}:" in str(error)]
+            continue
+        pixels, count = batch.data[0].asnumpy()[:, 0, 0, 0], 4 - batch.pad
+        assert (pixels[count:] > 0).tolist() == [round_batch] * batch.pad
+        seen += zip(batch.index[:count] - 100, pixels[:count] - 1, strict=True)
+    assert (errors, seen) == (sorted(damaged), [(n, n) for n in range(10) if n not in damaged])
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
