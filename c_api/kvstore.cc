@@ -82,12 +82,12 @@ int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArr
 }
 
 int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals, int priority) {
-  return MXKVStorePullWithSparse(handle, num, keys, vals, priority, true);
+  return MXKVStorePullWithSparse(handle, num, keys, vals, priority, false);
 }
 
 int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArrayHandle* vals,
                     int priority) {
-  return MXKVStorePullWithSparseEx(handle, num, keys, vals, priority, true);
+  return MXKVStorePullWithSparseEx(handle, num, keys, vals, priority, false);
 }
 
 int MXKVStorePullWithSparse(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,

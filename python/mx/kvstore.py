@@ -138,7 +138,7 @@ class KVStore(Owner):
         self._call(f"MXKVStorePush{items.suffix}", items.count, items.keys, items.arrays, priority)
 
     def pull(
-        self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = True
+        self, key: Keys, out: Values | None = None, priority: int = 0, ignore_sparse: bool = False
     ) -> None:
         """Copy the stored value into `out`. With `ignore_sparse`, a sparse `out` is left as it is."""
         items = _Items(key, out, "out")

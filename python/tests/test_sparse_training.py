@@ -89,12 +89,12 @@ def exchanging_rows(kind):
     store.barrier()
 
     pulled = rows([1], 9)
-    store.pull("table", pulled)
+    store.pull("table", pulled, ignore_sparse=True)
     assert pulled.indices.tolist() == [1]
     store.row_sparse_pull("table", pulled, row_ids=mx.nd.array([7, 0, 7, 3]))
     assert pulled.indices.tolist() == [0, 3, 7]
     assert pulled.data[:, 0].tolist() == [5 - size, 0, -3 * size]
-    store.pull("table", pulled, ignore_sparse=False)
+    store.pull("table", pulled)
     assert pulled.indices.tolist() == [0, *range(7, 7 + size)]
     for stype in ("default", "row_sparse"):
         target = mx.nd.ones((3, 2)).tostype(stype)

@@ -132,7 +132,7 @@ class Trainer:
 
     def _pull(self, names: list[str]) -> None:
         if self._server and names:
-            self._server.pull(names, [self._weights[name] for name in names], ignore_sparse=False)
+            self._server.pull(names, [self._weights[name] for name in names])
 
     def announce_batch(self) -> None:
         """Precedes each step of an epoch that `finish_epoch` will end."""

@@ -45,7 +45,7 @@ MX_API int MXKVStorePushEx(KVStoreHandle handle, uint32_t num, const char** keys
                            int priority);
 
 /** Copies the stored arrays into `vals`. Only in dist_async does the call wait for them. Sparse arrays in
- * `vals` are left as they are, unless `ignore_sparse` is false. */
+ * `vals` are filled too, unless `ignore_sparse` is true. */
 MX_API int MXKVStorePull(KVStoreHandle handle, uint32_t num, const int* keys, NDArrayHandle* vals,
                          int priority);
 MX_API int MXKVStorePullEx(KVStoreHandle handle, uint32_t num, const char** keys, NDArrayHandle* vals,
