@@ -36,6 +36,10 @@ def fit_and_report(mx, graph, x, y, optimizer, settings, store, frozen):
     shapes = {"hidden_weight": (8, 6), "scores_weight": (3, 8)}
     module = mx.mod.Module(mx.sym.load_json(graph), fixed_param_names=frozen)
     seen = []
+
+    def note(param):
+        seen.append([param.epoch, param.nbatch, *param.eval_metric.get()[1]])
+
     module.fit(
         mx.io.NDArrayIter(x, y, 16),
         mx.io.NDArrayIter(x, y, 25),
@@ -46,10 +50,9 @@ def fit_and_report(mx, graph, x, y, optimizer, settings, store, frozen):
         optimizer_params={**settings, "lr_scheduler": mx.lr_scheduler.FactorScheduler(5, 0.5)},
         arg_params={name: mx.nd.array(rng.randn(*shape)) for name, shape in shapes.items()},
         allow_missing=True,
-        batch_end_callback=lambda param: seen.append(
-            [param.epoch, param.nbatch, *param.eval_metric.get()[1]]
-        ),
-        eval_end_callback=lambda param: seen.append([param.epoch, param.nbatch, *param.eval_metric.get()[1]]),
+        # MXNet's metric counts the padding too.
+        batch_end_callback=lambda param: param.locals["data_batch"].pad or note(param),
+        eval_end_callback=note,
     )
     report = {name: array.asnumpy() for group in module.get_params() for name, array in group.items()}
     return {**report, "seen": np.array(seen), "out": module.predict(mx.io.NDArrayIter(x, y, 16)).asnumpy()}

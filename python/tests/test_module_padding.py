@@ -139,11 +139,30 @@ def test_examples_that_rolled_over_are_no_padding():
     assert module_for(DATA * 1, batches).predict(batches).tolist() == [0, 1, 2, 3, 4, 0, 1, 2]
 
 
-def test_training_learns_nothing_from_padding_of_zeros(tmp_path):
+@pytest.mark.parametrize("shape", [(-1, CLASSES), (4 * TIME, CLASSES)], ids=["any size", "built in"])
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)], ids=["batch first", "time first"])
+def test_the_training_metric_counts_each_example_once(shape, order):
+    values, seen = sequences(), []
+    scores = mx.sym.Embedding(DATA.transpose(order), input_dim=CLASSES, output_dim=CLASSES, name="table")
+    network = mx.sym.SoftmaxOutput(scores.reshape(shape), LABEL.transpose(order).reshape(-1))
+
+    def note(label, pred):
+        assert pred.argmax(1).tolist() == label.transpose(order).ravel().tolist()
+        seen.extend(label.tolist())
+        return 0
+
+    batches, perfect = mx.io.NDArrayIter(values, values, 4), {"table_weight": np.eye(CLASSES)}
+    mx.mod.Module(network).fit(batches, eval_metric=mx.metric.np(note), num_epoch=1, arg_params=perfect)
+    assert seen == values.tolist()
+
+
+@pytest.mark.parametrize("round_batch", [False, True])
+@pytest.mark.parametrize("rows", [DATA, DATA.reshape((4, 1))], ids=["any size", "built in"])
+def test_training_learns_nothing_from_padding(tmp_path, rows, round_batch):
     np.savetxt(tmp_path / "ones.csv", np.ones(5))
     files = {"data_csv": tmp_path / "ones.csv", "label_csv": tmp_path / "ones.csv"}
-    batches = mx.io.CSVIter(**files, data_shape=(1,), batch_size=4, round_batch=False)
-    line = mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(DATA, num_hidden=1, name="fc"), LABEL)
+    batches = mx.io.CSVIter(**files, data_shape=(1,), batch_size=4, round_batch=round_batch)
+    line = mx.sym.LinearRegressionOutput(mx.sym.FullyConnected(rows, num_hidden=1, name="fc"), LABEL)
     module, error = mx.mod.Module(line), mx.metric.MAE()
     perfect = {"fc_weight": np.zeros((1, 1)), "fc_bias": np.ones(1)}
     module.fit(batches, eval_metric=error, num_epoch=2, arg_params=perfect)

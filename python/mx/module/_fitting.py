@@ -68,14 +68,15 @@ class Epochs:
 
     def _train_on(self, given: Any) -> None:
         batch = self.module._with_names(given, self.data)
+        labels = batch.label
         if getattr(batch, "pad", None):
-            batch = self.module._examples_of(batch, self.data).for_training()
+            batch, labels = self.module._examples_of(batch, self.data).for_training()
         if self.monitor is not None:
             self.monitor.tic()
         self.module.prepare(batch, self.sparse_row_id_fn)
         self.module.forward_backward(batch)
         self.module.update()
-        self.module.update_metric(self.metric, batch.label)
+        self.module.update_metric(self.metric, labels)
         if self.monitor is not None:
             self.monitor.toc_print()
 

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from .. import ndarray as nd
+from .._abi import as_list
 from ..base import ArgumentError, MXNetError
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
@@ -29,6 +30,14 @@ Shape = tuple[int, ...]
 
 class UnpaddedBatch(DataBatch):
     """The first examples of a batch."""
+
+
+class PaddedLabels(list[NDArray]):
+    """Those of a whole batch. `without_padding(outputs)` gives the outputs and labels that count."""
+
+    def __init__(self, arrays: Sequence[NDArray], without_padding: Callable[[list[NDArray]], Any]) -> None:
+        super().__init__(arrays)
+        self.without_padding = without_padding
 
 
 class Place(NamedTuple):
@@ -49,6 +58,17 @@ class Place(NamedTuple):
             return array[(*whole, slice(length))]
         by_round = array.reshape((*before, self.rounds, -1, *after))
         return by_round[(*whole, slice(None), slice(length))].reshape((*before, -1, *after))
+
+
+def _first_of_each(arrays: list[NDArray], places: Sequence[Any], count: int, size: int) -> list[NDArray]:
+    return [place.first(array, count, size) for place, array in zip(places, arrays, strict=True)]
+
+
+def _repeating_first(array: Any, axis: int, count: int, size: int) -> NDArray:
+    length = array.shape[axis]
+    positions = nd.array(np.arange(length) % (length // size * count), dtype=np.int64)
+    repeated: NDArray = nd.take(nd.array(array, dtype=array.dtype), positions, axis=axis)
+    return repeated
 
 
 def _padding_of(array: Any, axis: int, count: int, size: int) -> Any:
@@ -116,8 +136,7 @@ class BatchOfExamples:
         if inferred is None or _may_have_built_in(self._symbol, size):
             outputs, places = self._observe(axes, count, size, inferred)
             if None not in places:
-                pairs = zip(filter(None, places), outputs, strict=True)
-                return [place.first(output, count, size) for place, output in pairs], labels
+                return _first_of_each(outputs, places, count, size), labels
             if inferred is None:
                 raise ArgumentError(
                     f"the network takes only batches of {size}, and the padding of the last one cannot be "
@@ -126,19 +145,34 @@ class BatchOfExamples:
                 )
         return self._outputs_of(short), labels
 
-    def for_training(self) -> DataBatch:
-        """The batch, less any padding of zeros. Examples that are repeated to fill it up do no harm."""
+    def for_training(self) -> tuple[DataBatch, Sequence[NDArray]]:
+        """The batch to train on, and its labels for `update_metric`.
+
+        Examples that are repeated to fill it up stay, as in MXNet. Zeros go, or give way to such examples.
+        """
+        batch = self._batch
         if not self._is_padded():
-            return self._batch
+            return batch, batch.label
         axes, size = self._input_axes()
-        count = size - self._pad
-        paddings = (
-            _padding_of(self._data[name], axes[name], count, size) for name in self._data if name in axes
-        )
-        if not all(map(_are_zeros, paddings)):
-            return self._batch
-        takes_any_size = self._inferred_axes(axes) is not None and not _may_have_built_in(self._symbol, size)
-        return self._without_padding(axes, size) if takes_any_size else self._batch
+        count, short = size - self._pad, self._without_padding(axes, size)
+        inferred = self._inferred_axes(axes)
+        takes_any_size = inferred is not None and not _may_have_built_in(self._symbol, size)
+        data_axes = {name: axis for name, axis in axes.items() if name in self._data}
+        if all(
+            _are_zeros(_padding_of(self._data[name], axis, count, size)) for name, axis in data_axes.items()
+        ):
+            if takes_any_size:
+                return short, short.label
+            batch = self._changed(axes, lambda array, axis: _repeating_first(array, axis, count, size))
+        places = self._evident_places(axes, size, inferred) if takes_any_size else None
+        places = places or self._observe(axes, count, size, inferred)[1]
+        if None in places:  # an output mixes the examples
+            return batch, batch.label
+
+        def without_padding(outputs: list[NDArray]) -> tuple[list[NDArray], dict[str, NDArray]]:
+            return _first_of_each(outputs, places, count, size), self._network._named_labels(short.label)
+
+        return batch, PaddedLabels(as_list(batch.label), without_padding)
 
     def output_axes(self, shapes: Sequence[Shape]) -> list[int]:
         """The axis that has the examples, for outputs like these. It is 0 for an output that has none."""
@@ -219,25 +253,28 @@ class BatchOfExamples:
             batch.label[:] = [changed[name] for name in self._labels]
         return batch
 
-    def _inferred_axes(self, axes: dict[str, int]) -> list[int | None] | None:
-        """The axis of each output that grows with the batch, if any. None if no other size is taken."""
+    def _output_shapes(self, axes: dict[str, int], factor: int) -> Any:
+        """For a batch of `factor` times the size."""
         arguments = set(self._symbol.list_arguments())
         bound = self._network._first.arg_dict
-        fixed = {name: bound[name].shape for name in self._network._param_names if name in arguments}
+        shapes = {name: bound[name].shape for name in self._network._param_names if name in arguments}
+        for name in arguments & self._data.keys():
+            lengths = enumerate(self._data[name].shape)
+            shapes[name] = tuple(
+                length * factor if axis == axes.get(name) else length for axis, length in lengths
+            )
+        return self._symbol.infer_shape_partial(**shapes)[1]
 
-        def output_shapes(factor: int) -> Any:
-            shapes = {
-                name: tuple(
-                    length * factor if axis == axes.get(name) else length
-                    for axis, length in enumerate(array.shape)
-                )
-                for name, array in self._data.items()
-                if name in arguments
-            }
-            return self._symbol.infer_shape_partial(**fixed, **shapes)[1]
+    def _evident_places(self, axes: dict[str, int], size: int, inferred: Any) -> list[Place | None] | None:
+        """None if an output's shape is unknown, or merges the examples with another axis, in either order."""
+        pairs = zip(self._output_shapes(axes, 1), inferred, strict=True)
+        is_open = any(not shape or (axis is not None and shape[axis] != size) for shape, axis in pairs)
+        return None if is_open else [Place(axis) for axis in inferred]
 
+    def _inferred_axes(self, axes: dict[str, int]) -> list[int | None] | None:
+        """The axis of each output that grows with the batch, if any. None if no other size is taken."""
         try:
-            pairs = list(zip(output_shapes(1), output_shapes(2), strict=True))
+            pairs = list(zip(self._output_shapes(axes, 1), self._output_shapes(axes, 2), strict=True))
         except MXNetError:
             return None
         sizes = (zip(one or (), other or (), strict=False) for one, other in pairs)

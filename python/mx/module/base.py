@@ -17,7 +17,7 @@ from ..base import ArgumentError
 from ..io import DataBatch
 from ..model import BatchEndParam
 from ..ndarray import NDArray
-from ._padding import BatchOfExamples
+from ._padding import BatchOfExamples, PaddedLabels
 
 
 class NamedArrays(list[NDArray]):
@@ -79,7 +79,10 @@ class BaseModule(ABC):
         """Add the outputs of the last forward pass to the metric."""
         if pre_sliced:
             labels = [nd.concatenate(parts) for parts in zip(*labels, strict=True)]
-        self._measure(eval_metric, self._named_labels(labels), self.get_outputs())
+        outputs, named = self.get_outputs(), self._named_labels(labels)
+        if isinstance(labels, PaddedLabels):
+            outputs, named = labels.without_padding(outputs)
+        self._measure(eval_metric, named, outputs)
 
     def score(
         self,
