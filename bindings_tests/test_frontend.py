@@ -12,6 +12,7 @@ from frontend_results import differences
 
 import ranks
 from mx._abi import LIBRARY_PATH
+from mx.recordio import MXIndexedRecordIO
 
 HARNESS = Path(__file__).parent / "frontend" / "harness.py"
 EXEC = (sys.executable, "-m", "mx", "exec")
@@ -206,3 +207,50 @@ print(len(set(values)), values == two_epochs())
 
 def test_a_data_loaders_workers_draw_different_numbers_which_a_seed_fixes(frontend):
     assert output_of(*EXEC, "-c", AUGMENTING_WORKERS) == "36 True"
+
+
+RECORD_WRITERS = """
+import multiprocessing, pathlib, sys
+import mxnet as mx
+
+def pack(name, record, fails=False):
+    writer = mx.recordio.MXIndexedRecordIO(f"{name}.idx", f"{name}.rec", "w")
+    for key in range(len(record)):
+        writer.write_idx(key, record)
+    assert not fails
+    return writer
+
+def keep_open():
+    global kept
+    kept = pack("worker", b"new")
+
+for name in ("caught", "exit", "freed", "worker"):
+    pack(name, b"older").close()
+try:
+    pack("caught", b"new", fails=True)
+except AssertionError:
+    pass
+pack("freed", b"new")
+worker = multiprocessing.get_context("fork").Process(target=keep_open)
+worker.start()
+worker.join()
+
+pack("cut", bytes(24)).close()
+pathlib.Path("cut.idx").write_text("0\\t0\\n10\\t32")
+try:
+    mx.recordio.MXIndexedRecordIO("cut.idx", "cut.rec", "r")
+except mx.MXNetError as error:
+    print(error)
+
+try:
+    pack("exit", b"new", fails=True)
+except AssertionError:
+    sys.exit("failed")
+"""
+
+
+def test_only_a_record_writer_that_has_finished_replaces_the_old_pair(frontend):
+    assert "offset 32 may be cut short" in run(*EXEC, "-c", RECORD_WRITERS).stdout
+    for name, record in {"caught": b"older", "exit": b"older", "freed": b"new", "worker": b"new"}.items():
+        with MXIndexedRecordIO(f"{name}.idx", f"{name}.rec", "r") as reader:
+            assert list(map(reader.read_idx, reader.keys)) == [record] * len(record)

@@ -2,15 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import struct
-import sys
 import threading
-import weakref
 from collections.abc import Callable
 from ctypes import POINTER, byref, c_char_p, c_size_t, c_uint32, c_uint64, c_void_p, string_at
-from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,6 +16,7 @@ from numpy.typing import NDArray as NumpyArray
 from ._abi import FilePath, Owner, decode, encode, encode_path, lib, local_path, new_handle, result_of
 from ._image_files import encode_image, exact_labels
 from .base import ArgumentError, MXNetError
+from .compat._startup._mx_records import end_with_worker, finalizer, is_failure
 from .ndarray import array
 from .ndarray.ndarray import op
 
@@ -34,44 +31,20 @@ class _Reader(Owner):
         self.handle = new_handle(lib.MXRecordIOReaderCreate, encode_path(path))
 
 
-def _is_program_ending(
-    frame: Callable[[int], FrameType] = sys._getframe,
-    thread_id: Callable[[], int] = threading.get_native_id,
-    process_id: Callable[[], int] = os.getpid,
-) -> bool:
-    """For a finalizer: whether no code of the program is left on the main thread."""
-    return frame(1).f_back is None and thread_id() == process_id()
-
-
 class _Writer(Owner):
-    _free_handle = staticmethod(lib.MXRecordIOWriterFree)
-    _is_program_ending = staticmethod(_is_program_ending)  # the module's names may be gone by then
+    _free_handle = staticmethod(lib.MXRecordIOWriterFree)  # the module's names may be gone at the end
+    __del__ = finalizer(lib, lambda self: self._free_handle(self.handle))
 
     def __init__(self, path: FilePath, index_path: FilePath | None = None) -> None:
         if index_path is None:
             self.handle = new_handle(lib.MXRecordIOWriterCreate, encode_path(path))
         else:
             self.handle = new_handle(lib.MXRecordIOWriterCreateIndexed, *map(encode_path, (path, index_path)))
-        processes = sys.modules.get("multiprocessing.util")
-        if processes and sys.modules["multiprocessing"].parent_process():
-            # Its workers end without freeing their objects or running exit handlers.
-            arguments = (weakref.ref(self), os.path.abspath(local_path(path)))
-            processes.Finalize(self, _end_with_worker, arguments, exitpriority=0)
+        end_with_worker(lib, self, os.fsencode(local_path(path)))
 
-    def __del__(self) -> None:
-        # The exit status tells the library whether the records are complete.
-        if not self._is_program_ending():
-            self._free_handle(self.handle)
-
-
-def _end_with_worker(reference: weakref.ref[_Writer], path: FilePath) -> None:
-    if (writer := reference()) is None:
-        return
-    if _is_failure(sys.exc_info()[1]):
-        lib.MXRecordIOWriterClose(writer.handle, False)
-    elif os.path.isfile(path):
-        with contextlib.suppress(MXNetError):
-            _Reader(path)  # which makes its open writer publish it
+    @property
+    def _open_writer(self) -> c_void_p:
+        return self.handle
 
 
 def _check_writable(path: FilePath) -> None:
@@ -81,17 +54,11 @@ def _check_writable(path: FilePath) -> None:
         os.unlink(path)
 
 
-def _is_failure(error: BaseException | None) -> bool:
-    if isinstance(error, SystemExit):
-        return bool(error.code)
-    return error is not None and not isinstance(error, GeneratorExit)
-
-
 class MXRecordIO:
     """A file of records, opened for reading ("r") or writing ("w").
 
     Threads and forked processes may share a reader. A pickled one starts again at the first record.
-    A writer keeps an old file until it is closed, and for good if its `with` block or the program fails.
+    A writer keeps an old file until it is closed, and for good if an exception cuts its work short.
     """
 
     def __init__(self, uri: FilePath, flag: str) -> None:
@@ -151,7 +118,7 @@ class MXRecordIO:
         return self
 
     def __exit__(self, _type: object = None, error: BaseException | None = None, *_: object) -> None:
-        if _is_failure(error):
+        if is_failure(error):
             self._close(is_complete=False)
         self.close()
 

@@ -245,9 +245,10 @@ def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, en
         "",
         "del writer; assert open('a.idx').read() == '2\\t0\\n'",
         "with writer: raise SystemExit(0)",
+        "try: 1 / 0\nexcept Exception as error: pass\nwriter = None",
         "def sink():\n  with writer: yield\nsinking = sink(); next(sinking); sinking.close()",
     ],
-    ids=["never freed", "read in a fork", "end", "freed", "exit", "closed generator"],
+    ids=["never freed", "read in a fork", "end", "freed", "exit", "after an error", "closed generator"],
 )
 def test_a_writer_that_is_never_closed_replaces_the_old_pair(old_pair, tmp_path, ending):
     result = run(OPEN + ending, tmp_path)
@@ -266,10 +267,29 @@ def test_a_writer_that_is_never_closed_replaces_the_old_pair(old_pair, tmp_path,
         f"def main():\n  {OPEN}  raise SystemExit('bad input')\nmain()",
         f"def main():\n  {OPEN}  1 / 0\nimport multiprocessing\n"
         "multiprocessing.get_context('fork').Process(target=main).start()",
+        f"def main():\n  {OPEN}  1 / 0\ntry: main()\nexcept ZeroDivisionError: pass",
+        f"def main():\n  {OPEN}  1 / 0\ntry: main()\nexcept Exception as error: print(error)",
+        f"def main():\n  {OPEN}  1 / 0\nimport contextlib\nwith contextlib.suppress(Exception): main()",
+        f"def main():\n  {OPEN}  1 / 0\nimport threading\nthreading.Thread(target=main).start()",
+        f"def pack():\n  {OPEN}  1 / 0\ndef main():\n  try: pack()\n  except Exception as error: return 1\n"
+        "raise SystemExit(main())",
         "from mx._abi import lib, new_handle\nwriter = new_handle(lib.MXRecordIOWriterCreate, b'a.rec')\n"
         "lib.MXNotifyShutdown(); lib.MXRecordIOWriterFree(writer); 1 / 0",
     ],
-    ids=["error", "Ctrl-C", "exit", "error in a function", "exit in a function", "worker", "another binding"],
+    ids=[
+        "error",
+        "Ctrl-C",
+        "exit",
+        "error in a function",
+        "exit in a function",
+        "worker",
+        "caught",
+        "caught by name",
+        "suppressed",
+        "thread",
+        "status",
+        "another binding",
+    ],
 )
 def test_a_program_that_fails_with_an_open_writer_leaves_the_old_pair(old_pair, tmp_path, source):
     run(source, tmp_path)

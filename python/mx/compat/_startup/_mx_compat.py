@@ -252,11 +252,16 @@ def _seed_each_batch(dataloader: Any) -> None:
     batches._push_next = push_seeded
 
 
+def _adjust_records(recordio: Any) -> None:
+    import_module(__name__.replace("_mx_compat", "_mx_records")).adjust_mxnet(recordio)
+
+
 _AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.base": _check_library,
     "numpy": _restore_numpy,
     "mxnet.gluon.data.dataloader": _seed_each_batch,
     "mxnet.metric": _sum_metrics_in_float64,
+    "mxnet.recordio": _adjust_records,
     "mxnet.kvstore.kvstore": _adjust_stores,
 }
 
