@@ -80,6 +80,12 @@ def _rule_for(operator: str) -> Rule | None:
     return next((rule for names, rule in _RULES.items() if re.fullmatch(f"{family}({names})", word)), None)
 
 
+def marks_kept_by(operator: str) -> tuple[Mark | None, ...]:
+    """Those that the result has if all inputs have them, whatever the attributes."""
+    rule = _rule_for(operator)
+    return (None, *(mark for mark in Mark if rule is not None and rule([mark], {}) is mark))
+
+
 def mark_of_result(operator: str, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Mark | None:
     rule = _rule_for(operator)
     return None if rule is None else rule([array._mark for array in inputs] or [None], attributes)

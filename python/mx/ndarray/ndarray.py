@@ -21,7 +21,7 @@ from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
 from ._exactness import check_exact
-from ._marks import Mark, mark_of_copy, mark_of_result
+from ._marks import Mark, mark_of_copy, mark_of_result, marks_kept_by
 
 _apply_prepared = lib.bare("MXPreparedOpApply")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
@@ -74,14 +74,17 @@ def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray,
     """Operand's method, with a short path for the usual operands."""
     names = BINARY[function]
     with_scalar = names.with_scalar_first if is_reflected else names.with_scalar
+    kept_marks, kept_with_scalar = marks_kept_by(names.of_arrays), marks_kept_by(with_scalar)
 
     def apply(self: NDArray, other: Any) -> NDArray:
         kind = type(other)
         if kind is NDArray and not is_reflected:
-            mark = self._mark and mark_of_result(names.of_arrays, (self, other), {})
+            mark = self._mark if self._mark is other._mark and self._mark in kept_marks else None
             return _apply(prepare(names.of_arrays, 2), self.handle, other.handle, mark)
         if kind is float or kind is int:
-            mark = self._mark and mark_of_result(with_scalar, (self,), {"scalar": other})
+            mark = self._mark
+            if mark not in kept_with_scalar:
+                mark = mark_of_result(with_scalar, (self,), {"scalar": other})
             return _apply(
                 prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None, mark
             )
