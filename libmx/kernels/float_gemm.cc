@@ -2,6 +2,7 @@
 #include <array>
 #include <limits>
 
+#include "long_product.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape.h"
 #include "mx/kernels/gemm.h"
@@ -161,11 +162,22 @@ void multiply_one_row(GemmSizes sizes, const float* row, Matrix<float> weights, 
   });
 }
 
+void multiply_long(const LongProduct& product, Destination to) {
+  const auto [rows, columns, depth] = product.rest;
+  std::vector<float> so_far(product.sums.begin(), product.sums.end());
+  for (int64_t index = 0; to.residual != nullptr && index < rows * columns; ++index)
+    so_far[index] += to.residual[(index / columns * to.residual_stride) + (index % columns)];
+  to.residual = so_far.data();
+  to.residual_stride = columns;
+  gemm(product.rest, product.rest_of_a, product.rest_of_b, to);
+}
+
 }  // namespace
 
 // A dense layer on a modest batch runs as the transposed product, so its weights need no packed copy.
 void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to) {
   if (sizes.rows == 0 || sizes.columns == 0) return;
+  if (sizes.depth > LongProduct::longest_part) return multiply_long(LongProduct(sizes, a, b), to);
   if (sizes.rows == 1 && b.is_transposed && (!a.is_transposed || a.row_stride == 1))
     return multiply_one_row(sizes, a.data, b, to);
   const BlockedProduct plain(sizes, a, b, false);

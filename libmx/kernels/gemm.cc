@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "long_product.h"
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape.h"
@@ -64,6 +65,14 @@ void gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_stride,
     return;
   }
   if constexpr (sizeof(T) == sizeof(float)) {
+    if (sizes.depth > LongProduct::longest_part) {
+      const LongProduct product(sizes, a, b);
+      for (int64_t index = 0; index < std::ssize(product.sums); ++index) {
+        T& result = c[(index / sizes.columns * c_row_stride) + (index % sizes.columns)];
+        result = static_cast<T>(alpha * product.sums[index]) + (beta == 0 ? 0 : beta * result);
+      }
+      return gemm<T>(product.rest, product.rest_of_a, product.rest_of_b, c, c_row_stride, alpha, 1);
+    }
     // A single sum would fill one lane of one vector.
     if (alpha == 1 && (beta == 0 || beta == 1) && (sizes.rows > 1 || sizes.columns > 1))
       return gemm(sizes, a, b, {c, c_row_stride, nullptr, beta == 0 ? nullptr : c, c_row_stride});

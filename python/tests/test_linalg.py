@@ -94,3 +94,34 @@ def test_openblas_is_not_left_to_run_out_of_memory():
 def test_openblas_gets_no_more_callers_than_it_was_built_for():
     script = 'x = mx.nd.ones((3200, 1000), dtype="float64"); print(mx.nd.dot(x, x[:1000]).min().item())'
     assert run(script, OMP_NUM_THREADS="200") == "1000.0\n"
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x: mx.nd.dot(x, x),
+        lambda x: mx.nd.dot(x.reshape(-1, 2), x.reshape(-1, 2), transpose_a=True) * 2,
+        lambda x: mx.nd.linalg.gemm2(x.reshape(2, -1), x.reshape(-1, 2), alpha=2),
+        lambda x: mx.nd.FullyConnected(x.reshape(1, -1), x.reshape(1, -1), mx.nd.zeros(1), num_hidden=1),
+        lambda x: mx.sym.relu(mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=1, name="a")).eval(
+            x=x.reshape(1, -1), a_weight=x.reshape(1, -1), a_bias=mx.nd.zeros(1)
+        )[0],
+        lambda x: mx.nd.Convolution(*[x.reshape(1, -1, 1)] * 2, kernel=(1,), num_filter=1, no_bias=True),
+    ],
+)
+def test_a_long_product_stays_accurate(product):
+    count = 20_000_000
+    np.testing.assert_allclose(product(mx.nd.full(count, 0.7)).asnumpy(), 0.49 * count, rtol=2e-5)
+
+
+@pytest.mark.parametrize(("channels", "groups"), [(1, 1), (2, 2)])
+def test_the_gradient_of_a_weight_stays_accurate_over_many_pixels(channels, groups):
+    weight = mx.nd.ones((channels, 1, 1, 1))
+    weight.attach_grad()
+    with mx.autograd.record():
+        images = mx.nd.full((2, channels, 3000, 3000), 0.7)
+        y = mx.nd.Convolution(
+            images, weight, kernel=(1, 1), num_filter=channels, num_group=groups, no_bias=True
+        )
+    y.backward()
+    np.testing.assert_allclose(weight.grad.asnumpy(), 0.7 * 18_000_000, rtol=2e-5)

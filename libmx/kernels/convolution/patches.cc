@@ -1,3 +1,5 @@
+#include <vector>
+
 #include "methods.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
@@ -47,7 +49,7 @@ class PatchProducts {
   }
 
   void load_weights(const T* weight) const { copy_strided(in_patch_order(weight), own_weights()); }
-  void clear_weights() const { std::ranges::fill(weights_, T{0}); }
+  std::span<T> weights() const { return weights_; }
   void store_weights(T* weight) const { copy_strided(own_weights(), in_patch_order(weight)); }
 
   const int64_t group_filters;
@@ -109,13 +111,18 @@ void patches::convolve_to_weight(const ConvolutionGeometry& geometry, const T* d
                                  T* weight) {
   const PatchProducts<T> products(geometry);
   const int64_t length = products.patch_length;
-  products.clear_weights();
+  const std::span<T> weights = products.weights();
+  std::vector<double> totals(weights.size());
   products.for_each_band([&](const auto& band) {
     gather_patches(geometry.window, band.channels, data, band.begin, band.end, band.patches);
     gemm<T>({products.group_filters, length, band.end - band.begin},
             {output + band.output_offset, geometry.filters, true}, {band.patches, length}, band.weights,
-            length, 1, 1);
+            length);
+    double* const total = totals.data() + (band.weights - weights.data());
+    for (int64_t index = 0; index < products.group_filters * length; ++index)
+      total[index] += band.weights[index];
   });
+  std::ranges::copy(totals, weights.begin());
   products.store_weights(weight);
 }
 

@@ -186,7 +186,10 @@ bool Regions::are_modest(const ConvolutionGeometry& geometry, bool is_transposed
     for (const Run& run : runs_along(axis, is_transposed)) along_axis += std::max<double>(1, run.taps.size());
     taps *= along_axis;
   }
-  return taps <= most_taps && window.taps() <= most_taps;
+  // Longer sums would drift in float32, which a matrix product prevents.
+  constexpr int64_t most_terms = 1 << 20;
+  const int64_t channels = (is_transposed ? geometry.filters : geometry.channels) / geometry.groups;
+  return taps <= most_taps && window.taps() <= most_taps && channels * window.taps() <= most_terms;
 }
 
 TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stride)

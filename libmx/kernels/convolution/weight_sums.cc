@@ -1,12 +1,32 @@
 #include "weight_sums.h"
 
 #include <numeric>
+#include <vector>
 
 #include "mx/common/parallel.h"
 #include "mx/resource/scratch.h"
 #include "vector_kernels.h"
 
 namespace mx {
+namespace {
+
+// Sums in float32 drift when they have many more terms than this.
+constexpr int64_t longest_float_sum = 1 << 14;
+
+// `add(begin, end)` adds those items to `sums`.
+void sum_in_spans(int64_t begin, int64_t end, std::span<float> sums,
+                  FunctionRef<void(int64_t, int64_t)> add) {
+  std::ranges::fill(sums, 0.0F);
+  if (end - begin <= longest_float_sum) return add(begin, end);
+  std::vector<double> totals(sums.size());
+  for (int64_t first = begin; first < end; first += longest_float_sum) {
+    add(first, std::min(end, first + longest_float_sum));
+    for (size_t index = 0; index < sums.size(); ++index) totals[index] += std::exchange(sums[index], 0.0F);
+  }
+  std::ranges::copy(totals, sums.begin());
+}
+
+}  // namespace
 
 void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads, float* weight,
                          FunctionRef<void(int64_t, int64_t, int64_t, int64_t, float*)> add) {
@@ -30,8 +50,8 @@ void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads,
     const int64_t group = task % panels / layout.panels();
     const int64_t panel = task % layout.panels();
     float* const sums = all_sums.data() + (room * (slices == 1 ? member : task));
-    std::fill_n(sums, room, 0.0F);
-    add(group, panel, items * slice / slices, items * (slice + 1) / slices, sums);
+    sum_in_spans(items * slice / slices, items * (slice + 1) / slices, std::span(sums, room),
+                 [&](int64_t begin, int64_t end) { add(group, panel, begin, end, sums); });
     if (slices == 1) store(group, panel, sums, false);
   });
   if (slices == 1) return;
