@@ -55,7 +55,21 @@ struct FewTiles {
   Destination sums;  ///< Its rows are (position, tile).
 };
 
+/// The bits of a float without its sign. They are ordered like its absolute value, with NaN last, and are
+/// about `magnitude_octave` times its logarithm.
+using Magnitude = int32_t;
+inline constexpr Magnitude magnitude_octave = 1 << 23;
+/// From 2^50 on, transformed values or their products might overflow.
+inline constexpr Magnitude winograd_limit = (127 + 50) * magnitude_octave;
+
+/// Bit `6 * y + x` stands for that pixel of a patch or a tile.
+using PixelSet = uint64_t;
+
 struct WinogradTransforms {
+  /// The pixels of a patch, or of a tile, with a value of at least a sixteenth of the largest; none if that
+  /// is past the limit. Each channel's magnitudes count for less by its entry in `discounts`, a Magnitude.
+  PixelSet (*large_in_patch)(const float* const* pixels, int64_t channels, const float* discounts);
+  PixelSet (*large_in_tile)(const float* const* pixels, int64_t channels, const float* discounts);
   /// Channels [first, first + count) of a patch's 36 pixels.
   void (*patch)(const float* const* pixels, int64_t first, int64_t count, float* transformed, int64_t stride);
   /// `count` rows of nine taps, each `width` wide, which is whole vectors.

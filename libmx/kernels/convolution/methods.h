@@ -47,8 +47,18 @@ bool is_possible(const ConvolutionGeometry& geometry);
 bool has_few_tiles(const ConvolutionGeometry& geometry, bool is_transposed);
 /// Its cost, with its transforms, as a share of the direct method's.
 double relative_cost(const ConvolutionGeometry& geometry);
+int64_t packed_elements(const PackedConvolution& convolution);
+/// Weights with masked taps, or that are not finite, are packed for the direct method, which `run` then uses.
+void pack(const PackedConvolution& convolution, const float* weight, float* packed);
 void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
          const float* packed, const Destination& to);
+
+struct Weights {
+  const float* taps;
+  const float* discounts;  ///< For the guard, by channel.
+};
+void run_tiles(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+               const Weights& weights, const Destination& to);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace winograd

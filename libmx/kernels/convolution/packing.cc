@@ -58,12 +58,20 @@ int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
 }
 
 int64_t PackedConvolution::packed_elements() const {
+  if (is_winograd(method)) return winograd::packed_elements(*this);
   return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements();
 }
 
 void PackedConvolution::pack(const float* weight, float* packed) const {
   if (method == ConvolutionMethod::bfloat16) return bfloat16::pack(*this, weight, packed);
-  const WeightLayout layout(*this);
+  if (is_winograd(method)) return winograd::pack(*this, weight, packed);
+  pack_panels(*this, weight, packed, [](int64_t /*panel*/, const float* /*packed*/) {});
+}
+
+void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
+                 FunctionRef<void(int64_t, const float*)> inspect) {
+  const auto& [geometry, is_transposed, method] = convolution;
+  const WeightLayout layout(convolution);
   const int64_t filter_stride = geometry.channels / geometry.groups * layout.taps;
   const bool swaps_roles = is_transposed && method != ConvolutionMethod::depthwise;
   const int64_t column_stride = swaps_roles ? layout.taps : filter_stride;
@@ -76,7 +84,9 @@ void PackedConvolution::pack(const float* weight, float* packed) const {
     const int64_t panel = index % layout.panels();
     const PlainPanel plain{weight + (group * group_elements) + (panel * layout.panel * column_stride),
                            layout.columns_of(panel), column_stride, channel_stride};
-    pack_panel(layout, plain, reverses_taps, packed + layout.offset_of(group, panel));
+    float* const target = packed + layout.offset_of(group, panel);
+    pack_panel(layout, plain, reverses_taps, target);
+    inspect(panel, target);
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mx/common/function_ref.h"
 #include "mx/kernels/convolution.h"
 
 namespace mx {
@@ -22,5 +23,9 @@ struct WeightLayout {
   int64_t panel;
   int64_t block;
 };
+
+/// Packs in that layout. `inspect(panel, packed weights)` sees each panel while it is still in the cache.
+void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
+                 FunctionRef<void(int64_t, const float*)> inspect);
 
 }  // namespace mx

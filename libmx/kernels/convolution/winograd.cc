@@ -1,9 +1,10 @@
+#include <bitset>
 #include <span>
 
 #include "methods.h"
 #include "mx/common/parallel.h"
 #include "packing.h"
-#include "winograd_tiles.h"
+#include "winograd_guard.h"
 
 // Transformed weights are four times as large as plain ones, and would take as long to read from memory as to
 // make. So they are never stored: each thread transforms a chunk at a time in its own cache.
@@ -89,14 +90,16 @@ struct Workspace {
   float* weights = nullptr;  ///< (slot, position, channel, column)
   float* zeros = nullptr;
   int64_t block = -1;
-  std::vector<bool> has_weights;  ///< By panel.
+  std::vector<bool> has_weights;            ///< By panel.
+  std::bitset<most_block_tiles> is_direct;  ///< By tile of the block.
+  std::optional<DirectTile> direct;
 };
 
 /// A task is a block of tiles and a panel of columns.
 class WinogradRun {
  public:
   WinogradRun(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-              const float* packed, const Destination& to)
+              const winograd::Weights& weights, const Destination& to)
       : layout_(convolution),
         tiles_(convolution.geometry, convolution.is_transposed),
         threads_(
@@ -105,7 +108,8 @@ class WinogradRun {
         sizes_(layout_, tiles_.count(), threads_, is_small_),
         source_(source),
         source_stride_(source_stride),
-        packed_(packed),
+        packed_(weights.taps),
+        discounts_(weights.discounts),
         to_(to) {
     for (int32_t channel = 0; channel < sizes_.chunk; ++channel) terms_[channel] = {channel, channel};
     for (int64_t tile = 0; tile < sizes_.block_tiles; ++tile) rows_[tile] = {tile * sizes_.chunk, tile};
@@ -148,14 +152,18 @@ class WinogradRun {
     return space.patches + (chunk * winograd_positions * sizes_.patch_stride);
   }
 
-  void transform_patches(int64_t first, int64_t count, const Workspace& space) const {
+  PatchPixels patch_of(int64_t tile, const Workspace& space) const {
+    return addresses_of(tiles_.source_pixels(tile), source_, source_stride_, space.zeros);
+  }
+
+  void transform_patches(int64_t first, int64_t count, Workspace& space) const {
     for (int64_t tile = 0; tile < count; ++tile) {
-      const auto pixels =
-          addresses_of(tiles_.source_pixels(first + tile), source_, source_stride_, space.zeros);
+      const PatchPixels pixels = patch_of(first + tile, space);
       for (int64_t chunk = 0; chunk < sizes_.chunks; ++chunk) {
         kernels_.winograd.patch(pixels.data(), chunk * sizes_.chunk, channels_of(chunk),
                                 patches_of(chunk, space) + (tile * sizes_.chunk), sizes_.patch_stride);
       }
+      space.is_direct[tile] = !can_transform(tiles_, first + tile, pixels, layout_.channels, discounts_);
     }
   }
 
@@ -211,12 +219,19 @@ class WinogradRun {
     }
   }
 
-  void store_tiles(int64_t first, int64_t count, int64_t panel, const Workspace& space) const {
+  void store_tiles(int64_t first, int64_t count, int64_t panel, Workspace& space) const {
     const int64_t columns = layout_.columns_of(panel);
     const Destination to = to_.from(0, panel * layout_.panel);
     for (int64_t tile = 0; tile < count; ++tile) {
-      kernels_.winograd.tile(space.sums + (tile * whole_vectors(columns)), sizes_.sum_stride, columns,
-                             tiles_.target_pixels(first + tile).data(), to);
+      const auto targets = tiles_.target_pixels(first + tile);
+      if (space.is_direct[tile]) [[unlikely]] {
+        if (!space.direct) space.direct.emplace(layout_.channels);
+        space.direct->load(patch_of(first + tile, space), targets);
+        space.direct->convolve(packed_ + layout_.offset_of(0, panel), columns, to);
+      } else {
+        kernels_.winograd.tile(space.sums + (tile * whole_vectors(columns)), sizes_.sum_stride, columns,
+                               targets.data(), to);
+      }
     }
   }
 
@@ -229,6 +244,7 @@ class WinogradRun {
   const float* source_;
   int64_t source_stride_;
   const float* packed_;
+  const float* discounts_;
   Destination to_;
   std::array<Term, most_chunk_channels> terms_{};
   std::array<Row, most_block_tiles> rows_{};
@@ -236,9 +252,9 @@ class WinogradRun {
 
 }  // namespace
 
-void winograd::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-                   const float* packed, const Destination& to) {
-  WinogradRun(convolution, source, source_stride, packed, to).run();
+void winograd::run_tiles(const PackedConvolution& convolution, const float* source, int64_t source_stride,
+                         const Weights& weights, const Destination& to) {
+  WinogradRun(convolution, source, source_stride, weights, to).run();
 }
 
 }  // namespace mx

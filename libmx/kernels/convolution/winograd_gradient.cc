@@ -1,8 +1,9 @@
+#include <atomic>
+
 #include "methods.h"
-#include "mx/common/environment.h"
 #include "mx/common/parallel.h"
 #include "weight_sums.h"
-#include "winograd_tiles.h"
+#include "winograd_guard.h"
 
 // The gradient of transformed weights is, at each position, a product of transformed patches and gradients
 // summed over tiles. It is found for a few channels at a time and transformed back at once.
@@ -10,70 +11,132 @@
 namespace mx {
 namespace {
 
-constexpr int64_t tiles_per_sum = 128;
+constexpr int64_t tiles_per_sum = 40;
 constexpr int64_t chunk_channels = 32;
+
+class WinogradGradient {
+ public:
+  WinogradGradient(const ConvolutionGeometry& geometry, const float* data, const float* output)
+      : geometry_(geometry),
+        layout_({geometry}),
+        tiles_(geometry, false),
+        data_(data),
+        output_(output),
+        zeros_(std::max(geometry.channels, geometry.filters)),
+        verdicts_(tiles_.count()) {
+    for (int32_t tile = 0; tile < tiles_per_sum; ++tile)
+      terms_[tile] = {static_cast<int32_t>(tile * chunk_channels), tile};
+    for (int64_t channel = 0; channel < chunk_channels; ++channel) rows_[channel] = {channel, channel};
+  }
+
+  void run(float* weight) {
+    const int threads =
+        threads_for(static_cast<double>(tiles_.count()) * static_cast<double>(layout_.elements()) / 8);
+    sum_weight_gradient(layout_, tiles_.count(), threads, weight,
+                        [&](int64_t /*group*/, int64_t panel, int64_t begin, int64_t end, float* taps) {
+                          add_tiles(panel, begin, end, taps);
+                        });
+  }
+
+ private:
+  enum class Verdict : uint8_t { open, transformed, direct };
+
+  /// Tiles that are summed at once, and the room to do it in.
+  struct Block {
+    Block(int64_t tiles, int64_t panel_width)
+        : width(panel_width),
+          gradient_stride(position_stride(tiles * width)),
+          patch_stride(position_stride(tiles * chunk_channels)),
+          sum_stride(position_stride(chunk_channels * width)),
+          gradients(thread_workspace(winograd_positions * (gradient_stride + patch_stride + sum_stride))),
+          patches(gradients + (winograd_positions * gradient_stride)),
+          sums(patches + (winograd_positions * patch_stride)) {
+      sources.reserve(tiles);
+    }
+
+    int64_t width;
+    int64_t gradient_stride;
+    int64_t patch_stride;
+    int64_t sum_stride;
+    float* gradients;
+    float* patches;
+    float* sums;
+    std::vector<PatchPixels> sources;
+  };
+
+  void add_tiles(int64_t panel, int64_t begin, int64_t end, float* taps) {
+    const int64_t first_column = panel * layout_.panel;
+    const int64_t columns = layout_.columns_of(panel);
+    const int64_t block_tiles = ceil_div(end - begin, ceil_div(end - begin, tiles_per_sum));
+    Block block(block_tiles, whole_vectors(columns));
+    std::optional<DirectTile> direct;
+    for (int64_t tile = begin; tile < end; ++tile) {
+      const auto targets = tiles_.target_pixels(tile);
+      const TilePixels gradients = addresses_of(targets, output_, geometry_.filters, zeros_.data());
+      const PatchPixels patch =
+          addresses_of(tiles_.source_pixels(tile), data_, geometry_.channels, zeros_.data());
+      if (is_direct(tile, patch, gradients)) [[unlikely]] {
+        if (!direct) direct.emplace(geometry_.channels);
+        direct->load(patch, targets);
+        direct->add_weight_gradient(output_ + first_column, geometry_.filters, columns, taps);
+        continue;
+      }
+      kernels_.winograd.tile_adjoint(gradients.data(), first_column, columns,
+                                     block.gradients + (std::ssize(block.sources) * block.width),
+                                     block.gradient_stride);
+      block.sources.push_back(patch);
+      if (std::ssize(block.sources) == block_tiles) add_block(block, taps);
+    }
+    if (!block.sources.empty()) add_block(block, taps);
+  }
+
+  // The first panel to reach a tile judges it for all.
+  bool is_direct(int64_t tile, const PatchPixels& patch, const TilePixels& gradients) {
+    Verdict verdict = verdicts_[tile].load(std::memory_order_relaxed);
+    if (verdict == Verdict::open) {
+      const bool is_safe = can_transform_gradient(geometry_, patch, gradients, zeros_.data());
+      verdict = is_safe ? Verdict::transformed : Verdict::direct;
+      verdicts_[tile].store(verdict, std::memory_order_relaxed);
+    }
+    return verdict == Verdict::direct;
+  }
+
+  void add_block(Block& block, float* taps) const {
+    const int64_t count = std::ssize(block.sources);
+    for (int64_t channel = 0; channel < geometry_.channels; channel += chunk_channels) {
+      const int64_t channels = std::min(chunk_channels, geometry_.channels - channel);
+      for (int64_t tile = 0; tile < count; ++tile)
+        kernels_.winograd.patch(block.sources[tile].data(), channel, channels,
+                                block.patches + (tile * chunk_channels), block.patch_stride);
+      for (int64_t position = 0; position < winograd_positions; ++position) {
+        const Destination sums{block.sums + (position * block.sum_stride), block.width};
+        kernels_.multiply({block.patches + (position * block.patch_stride), rows_.data(), channels,
+                           block.gradients + (position * block.gradient_stride), block.width, terms_.data(),
+                           count, sums});
+      }
+      kernels_.winograd.weights_adjoint(block.sums, block.sum_stride, channels, block.width,
+                                        taps + (channel * 9 * block.width));
+    }
+    block.sources.clear();
+  }
+
+  const VectorKernels& kernels_ = vector_kernels();
+  const ConvolutionGeometry& geometry_;
+  WeightLayout layout_;
+  WinogradTiles tiles_;
+  const float* data_;
+  const float* output_;
+  std::vector<float> zeros_;
+  std::vector<std::atomic<Verdict>> verdicts_;  // by tile
+  std::array<Term, tiles_per_sum> terms_{};
+  std::array<Row, chunk_channels> rows_{};
+};
 
 }  // namespace
 
 void winograd::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                                   float* weight) {
-  const VectorKernels& kernels = vector_kernels();
-  const WeightLayout layout({geometry});
-  const WinogradTiles tiles(geometry, false);
-  const std::vector<float> zeros(std::max(geometry.channels, geometry.filters));
-  std::array<Term, tiles_per_sum> terms;
-  for (int32_t tile = 0; tile < tiles_per_sum; ++tile)
-    terms[tile] = {static_cast<int32_t>(tile * chunk_channels), tile};
-  std::array<Row, chunk_channels> rows;
-  for (int64_t channel = 0; channel < chunk_channels; ++channel) rows[channel] = {channel, channel};
-  const int threads =
-      threads_for(static_cast<double>(tiles.count()) * static_cast<double>(layout.elements()) / 8);
-
-  sum_weight_gradient(
-      layout, tiles.count(), threads, weight,
-      [&](int64_t /*group*/, int64_t panel, int64_t begin, int64_t end, float* taps) {
-        const int64_t columns = layout.columns_of(panel);
-        const int64_t width = whole_vectors(columns);
-        const int64_t block_tiles =
-            ceil_div(end - begin, ceil_div(end - begin, environment_integer("WT3", 40)));
-        const int64_t gradient_stride = position_stride(block_tiles * width);
-        const int64_t patch_stride = position_stride(block_tiles * chunk_channels);
-        const int64_t sum_stride = position_stride(chunk_channels * width);
-        float* const gradients =
-            thread_workspace(winograd_positions * (gradient_stride + patch_stride + sum_stride));
-        float* const patches = gradients + (winograd_positions * gradient_stride);
-        float* const sums = patches + (winograd_positions * patch_stride);
-        std::vector<std::array<const float*, winograd_positions>> sources(block_tiles);
-
-        for (int64_t first = begin; first < end; first += block_tiles) {
-          const int64_t count = std::min(block_tiles, end - first);
-          for (int64_t tile = 0; tile < count; ++tile) {
-            const auto pixels =
-                addresses_of(tiles.target_pixels(first + tile), output, geometry.filters, zeros.data());
-            kernels.winograd.tile_adjoint(pixels.data(), panel * layout.panel, columns,
-                                          gradients + (tile * width), gradient_stride);
-            sources[tile] =
-                addresses_of(tiles.source_pixels(first + tile), data, geometry.channels, zeros.data());
-          }
-          for (int64_t channel = 0; channel < geometry.channels; channel += chunk_channels) {
-            const int64_t channels = std::min(chunk_channels, geometry.channels - channel);
-            for (int64_t tile = 0; tile < count; ++tile)
-              kernels.winograd.patch(sources[tile].data(), channel, channels,
-                                     patches + (tile * chunk_channels), patch_stride);
-            for (int64_t position = 0; position < winograd_positions; ++position) {
-              kernels.multiply({patches + (position * patch_stride),
-                                rows.data(),
-                                channels,
-                                gradients + (position * gradient_stride),
-                                width,
-                                terms.data(),
-                                count,
-                                {sums + (position * sum_stride), width}});
-            }
-            kernels.winograd.weights_adjoint(sums, sum_stride, channels, width, taps + (channel * 9 * width));
-          }
-        }
-      });
+  WinogradGradient(geometry, data, output).run(weight);
 }
 
 }  // namespace mx

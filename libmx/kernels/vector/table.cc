@@ -1,4 +1,5 @@
 #include "by_column.h"
+#include "large_pixels.h"
 #include "product.h"
 #include "rearrange.h"
 #include "winograd.h"
@@ -16,7 +17,9 @@ extern const VectorKernels MX_KERNEL_TABLE = {
     .dot_rows = dot_rows,
     .transpose = transpose,
     .pack_rows = pack_rows,
-    .winograd = {.patch = winograd::from_pixels<6, winograd::of_patch>,
+    .winograd = {.large_in_patch = large_pixels<6>,
+                 .large_in_tile = large_pixels<4>,
+                 .patch = winograd::from_pixels<6, winograd::of_patch>,
                  .weights = winograd::weights,
                  .multiply_few_tiles = registers >= 32 ? winograd::multiply_few_tiles : nullptr,
                  .tile = winograd::tile,
