@@ -74,3 +74,33 @@ def function():
         y = total * product
     y.backward()
     return y, a.grad, b.grad
+
+
+class Squares(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.assign(out_data[0], req[0], in_data[0] ** 2)
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        self.assign(in_grad[0], req[0], in_data[0] * 2)
+
+
+@mx.operator.register("squares")
+class SquaresProp(mx.operator.CustomOpProp):
+    def __init__(self):
+        super().__init__(need_top_grad=False)
+
+    def infer_storage_type_backward(self, *storage_types):
+        return storage_types
+
+    def create_operator(self, ctx, in_shapes, in_dtypes):
+        return Squares()
+
+
+@scenario
+def loss_with_a_rule_for_storage_types():
+    x = noise(3)
+    x.attach_grad()
+    with autograd.record():
+        y = nd.Custom(x, op_type="squares")
+    y.backward()
+    return x.grad

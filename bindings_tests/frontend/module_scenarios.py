@@ -212,3 +212,25 @@ def gradient_checks_of_test_utils():
     with mx.test_utils.environment("SOME_SETTING", "1"):
         yield mx.util.getenv("SOME_SETTING")
     yield mx.util.getenv("SOME_SETTING")
+
+
+def branch(a, b):
+    return mx.sym.contrib.cond(a.sum() < b.sum(), lambda: a + b, lambda: a * b) + a
+
+
+def chained_loops(a, b):
+    rows, states = mx.sym.contrib.foreach(lambda row, state: (row + state, state + row), a, b.sum(0))
+    return mx.sym.contrib.foreach(lambda row, state: (row * state + b.sum(0), state + row), rows, states)[0]
+
+
+def bounded_loop(a, b):
+    _, states = mx.sym.contrib.while_loop(
+        lambda total: total.sum() < 1000 + b.sum(), lambda total: ([], [total + b]), [a], max_iterations=3
+    )
+    return states[0]
+
+
+@for_each({"cond": branch, "foreach": chained_loops, "while_loop": bounded_loop})
+def control_flow(build):
+    symbol = build(mx.sym.var("a"), mx.sym.var("b"))
+    return symbol.list_arguments(), symbol.eval(a=noise(3, 2), b=noise(3, 2))

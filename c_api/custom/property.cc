@@ -211,7 +211,7 @@ Arrays Property::make_gradients(const ArrayCall& arrays, Context context) const 
   add(inputs.first(arguments.size()), MX_TAG_INPUT);
   add(arrays.outputs, MX_TAG_OUTPUT);
   const size_t first_gradient = codes.size();
-  codes.resize(first_gradient + arguments.size(), -1);
+  codes.resize(first_gradient + arguments.size(), static_cast<int>(StorageType::dense));
   tags.resize(codes.size(), MX_TAG_IN_GRAD);
   add(inputs.subspan(arguments.size()), MX_TAG_AUXILIARY);
   if (callbacks_.has(kCustomOpPropBackwardInferStorageType)) {

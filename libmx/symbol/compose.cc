@@ -152,7 +152,10 @@ std::vector<Entry> cut_subgraph(Symbol& body) {
   body = rebuild(body, [&](const Node& original, const Node& /*copy*/) {
     const NodeRef& shared = whole.nodes()[whole.index(original)];
     // Variables stay the very nodes that the graph around the body uses.
-    if (original.is_variable()) return outputs_of(shared).outputs;
+    if (original.is_variable()) {
+      if (!is_inside[whole.index(original)]) original_of[&original] = {shared, 0};
+      return outputs_of(shared).outputs;
+    }
     std::vector<Entry> variables;
     for (int output = 0; !is_inside[whole.index(original)] && output < original.output_count(); ++output) {
       variables.push_back(Symbol::variable(Entry{shared, output}.name()).outputs[0]);

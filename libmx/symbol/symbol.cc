@@ -109,6 +109,12 @@ std::optional<std::string> Symbol::attribute(const std::string& key) const {
   if (node == nullptr) return std::nullopt;
   if (key == "name") return node->name;
   if (key == "op_name") return node->is_variable() ? "null" : node->op->name();
+  // MXNet's frontend tells the outputs of one node apart by this.
+  if (key == "_value_index") {
+    std::string indices;
+    for (const Entry& entry : outputs) indices += text(indices.empty() ? "" : ", ", entry.output);
+    return indices;
+  }
   const auto found = node->attributes.find(stored_key(key));
   return found == node->attributes.end() ? std::nullopt : std::optional(found->second);
 }

@@ -422,3 +422,11 @@ def test_a_loaded_loop_stays_outside_one_with_the_same_tag():
     old_tag = encoder.attr_dict()["encoder_weight"]["__subgraph_name__"]
     rows, _ = sym.contrib.foreach(decode, sym.var("target"), sym.var("state"))
     assert "drop_output" in rows.get_internals().list_outputs()
+
+
+def test_branches_share_the_weights_of_one_name():
+    def layer(scale):
+        return lambda: sym.FullyConnected(sym.var("x") * scale, num_hidden=1, name="dense")
+
+    branch = sym.contrib.cond(sym.var("flag"), layer(1), layer(2))
+    assert branch.list_arguments() == ["flag", "x", "dense_weight", "dense_bias"]

@@ -22,7 +22,9 @@ _serial_numbers = itertools.count()
 class _Body(AttrScope):
     """A subgraph. The nodes made in its `with` block belong to it; what else it uses becomes an input."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, variables: dict[str, Symbol]) -> None:
+        """The bodies of one operator share the `variables` that they make, by name."""
+        self._variables = variables
         self._tag = f"{name}{next(_serial_numbers)}"
         super().__init__(__subgraph_name__=self._tag)
         #: For each placeholder's name, the symbol outside that it stands for.
@@ -49,7 +51,8 @@ class _Body(AttrScope):
         outside = {value.list_outputs()[0]: value for value in cut} | self._outside
         variables = _symbols_from(lib.MXSymbolGetInputSymbols, self.symbol)
         self.inputs = {
-            str(variable.name): outside.get(str(variable.name), variable) for variable in variables
+            name: outside[name] if name in outside else self._variables.setdefault(name, variable)
+            for name, variable in zip(self.symbol.list_inputs(), variables, strict=True)
         }
         if len(self.inputs) != len(variables):
             raise ArgumentError("two of the symbols that a loop or branch uses have the same name")
@@ -85,7 +88,7 @@ def foreach(
 
     Returns the outputs, stacked over the steps, and the last states.
     """
-    with _Body(name) as fn:
+    with _Body(name, {}) as fn:
         outputs, states = body(fn.placeholders(data), fn.placeholders(init_states))
     check_same_count(init_states, states, "states")
     fn.finish([outputs, states], keeps_unused=True)
@@ -117,10 +120,11 @@ def while_loop(
     """
     # New objects, so that a symbol that starts two states, or is also used as it is, gets separate inputs.
     inputs = [state[0] for state in flatten(loop_vars)]
-    with _Body(f"{name}_cond") as test:
+    variables: dict[str, Symbol] = {}
+    with _Body(f"{name}_cond", variables) as test:
         holds = cond(*test.placeholders(inputs))
     test.finish(holds)
-    with _Body(f"{name}_func") as step:
+    with _Body(f"{name}_func", variables) as step:
         outputs, states = func(*step.placeholders(inputs))
     check_same_count(loop_vars, states, "states")
     step.finish([outputs, states], keeps_unused=True)
@@ -142,8 +146,9 @@ def while_loop(
 def cond(pred: Symbol, then_func: Callable[[], Any], else_func: Callable[[], Any], name: str = "cond") -> Any:
     """The result of `then_func` if the one element of `pred` is not zero, and otherwise of `else_func`."""
     bodies, results = [], []
+    variables: dict[str, Symbol] = {}
     for part, function in (("pred", lambda: pred), ("then", then_func), ("else", else_func)):
-        with _Body(f"{name}_{part}") as body:
+        with _Body(f"{name}_{part}", variables) as body:
             results.append(function())
         body.finish(results[-1])
         bodies.append(body)

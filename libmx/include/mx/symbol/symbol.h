@@ -95,7 +95,8 @@ Symbol outputs_of(const NodeRef& node);
 bool depends_on_values(const Symbol& symbol);
 
 /// For the body of a loop or branch, whose nodes carry the tag "__subgraph_name__" of its first
-/// output: replaces the results of other nodes with variables of their names, and returns them.
+/// output: replaces the results of other nodes with variables of their names. Returns those results, and the
+/// variables from outside.
 std::vector<Entry> cut_subgraph(Symbol& body);
 
 /// `symbol` without the operators for which `is_dropped` holds: their output `i` becomes their input `i`.
