@@ -26,7 +26,7 @@ struct Job {
     device_for(Context::from_codes(codes[0], codes[1]));
     context = {codes[0], codes[1]};
     for (const NDArray& array : reads) access.reads.push_back(array.variable());
-    for (const NDArray& array : writes) access.writes.push_back(array.variable());
+    for (const NDArray& array : writes) access.writes.push_back(array.as_written());
     arrays = std::move(reads);
     arrays.insert(arrays.end(), writes.begin(), writes.end());
   }

@@ -264,3 +264,18 @@ def initializer(name):
     weight = gluon.Parameter("a_weight", shape=(2, 1, 4, 4), init=getattr(mx.init, name)())
     weight.initialize()
     return np.round(weight.data().square().sum().asscalar(), 3)
+
+
+@scenario
+def trainer_that_starts_its_store_while_recording():
+    contexts = [mx.cpu(0), mx.cpu(1)]
+    dense, table = nn.Dense(2), contrib.nn.SparseEmbedding(5, 3)
+    net = nn.Sequential()
+    net.add(table, dense)
+    net.initialize(FromNumpy(), contexts)
+    trainer = gluon.Trainer(net.collect_params(), "sgd")
+    with autograd.record():
+        losses = [net(whole_numbers(5, 4).copyto(context)).square() for context in contexts]
+    autograd.backward(losses)
+    trainer.step(8)
+    return dense.weight.data(contexts[1])

@@ -167,12 +167,12 @@ class PluginState final : public OperatorState {
       if (array.is_none()) continue;
       if (!is_written || std::cmp_less(index, description_.raw.num_inputs))
         access.reads.push_back(array.variable());
-      if (is_written) access.writes.push_back(array.variable());
+      if (is_written) access.writes.push_back(array.as_written());
       size.bytes += type->bytes();
     }
     const Uninterrupted lends_stack;
     submit(kernel, access, size);
-    engine::run_here([] {}, {{access.writes.back()}, {}});
+    engine::run_here([] {}, {{access.writes.back().variable}, {}});
   }
 
   std::shared_ptr<const Settings> settings_;

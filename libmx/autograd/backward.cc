@@ -158,8 +158,9 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
     if (gradient.is_none())
       gradient =
           invoke("_set_value", {}, {{"src", 1}}, NDArray({head.shape(), head.dtype()}, head.context()));
-    require(gradient.shape() == head.shape(), "head gradient ", index, " has shape ", gradient.shape(),
-            ", but the head has shape ", head.shape());
+    require(differ_only_in_unit_axes(gradient.shape(), head.shape()), "head gradient ", index, " has shape ",
+            gradient.shape(), ", but the head has shape ", head.shape());
+    if (gradient.shape() != head.shape()) gradient = reshape(gradient, head.shape());
     // It may reach one variable unchanged after it has been overwritten as the gradient of another.
     if (written.overlaps(gradient)) gradient = apply("_copyto", {&gradient, 1});
     pass.add(head_entries.outputs[index], BackwardPass::with_dtype(gradient, head.dtype()));

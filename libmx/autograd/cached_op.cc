@@ -41,16 +41,12 @@ class CompiledBackward final : public autograd::Backward {
                    std::vector<GradRequest> requests)
       : instance_(std::move(instance)), requests_(std::move(requests)), inputs_(aliases_of(inputs)) {
     const Program& program = instance_->program();
-    std::vector<bool> is_read(program.graph.inputs.size() + program.graph.outputs.size());
-    for (const Program::Range& range : program.backward) {
-      for (const int slot : range.read_slots) is_read[slot] = true;
-    }
     for (size_t index = 0; index < inputs.size(); ++index) {
       versions_.push_back(inputs[index].version());
-      if (is_read[index]) saved_.emplace_back(inputs[index]);
+      if (program.is_read_by_backward[index]) saved_.emplace_back(inputs[index]);
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
-      if (is_read[program.graph.inputs.size() + index]) saved_.emplace_back(outputs[index]);
+      if (program.backward_reads_output(index)) saved_.emplace_back(outputs[index]);
     }
   }
 
@@ -66,21 +62,32 @@ class CompiledBackward final : public autograd::Backward {
  private:
   Arrays run_compiled(Arrays heads) const {
     const Program& program = instance_->program();
+    const GradientSources& sources = program.sources;
+    std::vector<uint8_t> is_present;
     for (size_t index = 0; index < heads.size(); ++index) {
       const TensorType& type = program.graph.types[program.graph.outputs[index]];
-      if (!program.needs_head_gradient[index]) {
+      is_present.push_back(heads[index].is_none() ? 0 : 1);
+      if (!program.needs_head_gradient(index)) {
         heads[index] = {};
       } else {
         heads[index] =
             heads[index].is_none() ? zeros(type, {}) : to_storage(heads[index], StorageType::dense).alias();
       }
     }
+    if (!sources.of_gradient.empty()) {
+      sources.add_joins(is_present);
+      heads.push_back(NDArray({{std::ssize(is_present)}, DType::uint8}));
+      heads.back().copy_from_host(is_present.data(), is_present.size());
+    }
     Arrays gradients(inputs_.size());
     std::vector<NDArray> targets;
     for (size_t index = 0; index < inputs_.size(); ++index) {
       if (requests_[index] == GradRequest::null) continue;
-      gradients[index] = NDArray(inputs_[index].type(), inputs_[index].context());
-      targets.push_back(gradients[index].alias());
+      const int source =
+          sources.of_gradient.empty() ? GradientSources::always : sources.of_gradient[targets.size()];
+      targets.emplace_back(inputs_[index].type(), context_for_results(inputs_[index].context()));
+      if (source == GradientSources::always || is_present[source] != 0)
+        gradients[index] = targets.back().alias();
     }
     instance_->backward(heads, targets);
     return gradients;
@@ -169,7 +176,9 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) {
 }
 
 Arrays CachedOp::call_compiled(std::span<const NDArray> inputs) {
-  CompileOptions options{.is_training = autograd::is_training(), .steps_per_task = steps_per_task()};
+  CompileOptions options{.is_training = autograd::is_training(),
+                         .steps_per_task = steps_per_task(),
+                         .allows_absent_heads = true};
   const std::shared_ptr<autograd::TapeNode> node =
       autograd::is_recording() ? autograd::make_tape_node(op_, inputs) : nullptr;
   const bool has_backward = node && node->requires_gradient;

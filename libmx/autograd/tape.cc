@@ -24,7 +24,7 @@ bool is_training() { return training; }
 bool set_recording(bool on) { return std::exchange(recording, on); }
 bool set_training(bool on) { return std::exchange(training, on); }
 
-SavedArray::SavedArray(const NDArray& array) : array_(array.alias()), version_(array.version()) {
+SavedArray::SavedArray(const NDArray& array) : array_(array.alias()), stamp_(array) {
   ++array_.tape_readers();
 }
 
@@ -33,7 +33,7 @@ SavedArray::~SavedArray() {
 }
 
 NDArray SavedArray::restore(const std::string& name) const {
-  require(array_.version() == version_, "it needs the old value of ", name, " ", array_.shape(),
+  require(stamp_.matches(array_), "it needs the old value of ", name, " ", array_.shape(),
           ", which was overwritten after it was recorded; run backward first, or write to a copy");
   return array_.alias();
 }
@@ -93,7 +93,10 @@ void mark_variable(const NDArray& array, GradRequest request, const NDArray& gra
   node->requires_gradient = request != GradRequest::null;
   node->request = request;
   // An alias stays off the tape, so the node never owns a tape that leads back to itself.
-  if (!gradient.is_none()) node->gradient = gradient.alias();
+  if (!gradient.is_none()) {
+    node->gradient = gradient.alias();
+    gradient.variable()->set_holds_results(request == GradRequest::write);
+  }
   attach_outputs(node, {&array, 1});
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mx/autograd/autograd.h"
+#include "mx/ndarray/stamp.h"
 
 namespace mx {
 
@@ -28,7 +29,7 @@ class SavedArray {
 
  private:
   NDArray array_;
-  uint64_t version_ = 0;
+  Stamp stamp_;
 };
 
 /// How the gradients of one recorded call are computed.

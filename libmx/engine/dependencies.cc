@@ -3,9 +3,24 @@
 #include <algorithm>
 
 namespace mx::engine {
+namespace {
+
+Extent hull(Extent a, Extent b) {
+  if (a.is_empty() || b.is_empty()) return a.is_empty() ? b : a;
+  return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
+}
+
+// A hole in the middle is not kept, since ending a task must not allocate.
+Extent without(Extent whole, Extent part) {
+  if (part.begin <= whole.begin) return {std::max(whole.begin, part.end), whole.end};
+  if (part.end >= whole.end) return {whole.begin, std::min(whole.end, part.begin)};
+  return whole;
+}
+
+}  // namespace
 
 Task::Task(const Access& variables) : access(variables) {
-  for (Variable* variable : access.writes) claims.push_back({variable, true, this});
+  for (const Write& write : access.writes) claims.push_back({write.variable, true, this});
   for (Variable* variable : access.reads) claims.push_back({variable, false, this});
   // A task would wait for itself if it claimed a variable twice. The write is the one to keep.
   std::ranges::sort(claims, {}, [](const Claim& claim) { return std::pair(claim.variable, !claim.writes); });
@@ -64,41 +79,66 @@ void Dependencies::release(Task& task, ReadyCallback on_ready) {
 }
 
 bool Dependencies::are_free(const Access& access) {
-  const auto all_free = [](const SmallVector<Variable*>& variables, bool to_write) {
-    return std::ranges::all_of(variables, [&](const Variable* variable) {
-      return variable->first_waiting_ == nullptr && is_free(*variable, to_write);
-    });
+  const auto can_take = [](const Variable* variable, bool to_write) {
+    return variable->first_waiting_ == nullptr && is_free(*variable, to_write);
   };
-  return all_free(access.reads, false) && all_free(access.writes, true);
+  return std::ranges::all_of(access.reads, [&](const Variable* read) { return can_take(read, false); }) &&
+         std::ranges::all_of(access.writes,
+                             [&](const Write& write) { return can_take(write.variable, true); });
 }
 
 bool Dependencies::try_acquire(const Access& access) {
   if (!are_free(access)) return false;
   for (Variable* variable : access.reads) take(*variable, false);
-  for (Variable* variable : access.writes) {
-    take(*variable, true);
-    ++variable->version_;
+  for (const Write& write : access.writes) {
+    take(*write.variable, true);
+    ++write.variable->version_;
   }
   return true;
 }
 
 void Dependencies::release(const Access& access, ReadyCallback on_ready) {
   for (Variable* variable : access.reads) give_back(*variable, false);
-  for (Variable* variable : access.writes) give_back(*variable, true);
+  for (const Write& write : access.writes) give_back(*write.variable, true);
   for (Variable* variable : access.reads) admit_waiting(*variable, on_ready);
-  for (Variable* variable : access.writes) admit_waiting(*variable, on_ready);
+  for (const Write& write : access.writes) admit_waiting(*write.variable, on_ready);
 }
 
 std::shared_ptr<Failure> Dependencies::inherited_failure(const Access& access, uint64_t raised_before) {
   for (const Variable* variable : access.reads) {
     const std::shared_ptr<Failure>& failure = variable->failure_;
-    if (failure && (!failure->was_raised() || failure->raised_as > raised_before)) return failure;
+    if (failure && (!variable->failed_bytes_.is_empty() || !failure->was_raised_by(raised_before)))
+      return failure;
   }
   return nullptr;
 }
 
-void Dependencies::store_failure(const Access& access, const std::shared_ptr<Failure>& failure) {
-  for (Variable* variable : access.writes) variable->failure_ = failure;
+void Dependencies::record_end(const Access& access, const std::shared_ptr<Failure>& failure,
+                              bool was_skipped) {
+  for (Variable* variable : access.reads) variable->was_read_ = true;
+  if (!failure) return record_success(access.writes);
+  for (const auto& [variable, extent] : access.writes) {
+    // A task that has started may have written a part, unless it works in place: those check first.
+    const bool is_update =
+        was_skipped ? variable->was_read_ : std::ranges::find(access.reads, variable) != access.reads.end();
+    variable->failure_ = failure;
+    if (!is_update || variable->holds_results_)
+      variable->failed_bytes_ = hull(variable->failed_bytes_, extent);
+  }
+}
+
+void Dependencies::record_success(std::span<const Write> writes) {
+  for (const auto& [variable, extent] : writes) {
+    variable->was_read_ = false;
+    if (variable->failed_bytes_.is_empty()) continue;
+    variable->failed_bytes_ = without(variable->failed_bytes_, extent);
+    if (variable->failed_bytes_.is_empty()) variable->failure_.reset();
+  }
+}
+
+std::shared_ptr<Failure> Dependencies::lasting_failure(const Variable& variable) {
+  const bool is_idle = !variable.has_writer_ && variable.first_waiting_ == nullptr;
+  return is_idle && !variable.failed_bytes_.is_empty() ? variable.failure_ : nullptr;
 }
 
 bool Dependencies::is_whole(const Variable& variable) {

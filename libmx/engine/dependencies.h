@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <span>
 
 #include "backlog.h"
 #include "mx/engine/engine.h"
@@ -12,6 +13,7 @@ struct Failure {
   uint64_t raised_as = 0;  // its number among the failures that waits have raised; 0 until then
 
   bool was_raised() const { return raised_as != 0; }
+  bool was_raised_by(uint64_t raised_failures) const { return was_raised() && raised_as <= raised_failures; }
 };
 
 struct Task;
@@ -57,9 +59,14 @@ class Dependencies {
   static bool try_acquire(const Access& access);
   static void release(const Access& access, ReadyCallback on_ready);
 
-  /// A failure of a variable that `access` reads, unless it is among the first `raised_before` raised.
+  /// A failure of a variable that `access` reads. A skipped update does not count if its failure is among the
+  /// first `raised_before` raised.
   static std::shared_ptr<Failure> inherited_failure(const Access& access, uint64_t raised_before);
-  static void store_failure(const Access& access, const std::shared_ptr<Failure>& failure);
+  /// Notes how a task has ended; `failure` is null if it succeeded.
+  static void record_end(const Access& access, const std::shared_ptr<Failure>& failure, bool was_skipped);
+  static void record_success(std::span<const Write> writes);
+  /// The failure of bytes that no pending task may overwrite, or null.
+  static std::shared_ptr<Failure> lasting_failure(const Variable& variable);
   static bool is_whole(const Variable& variable);
 
  private:

@@ -87,6 +87,12 @@ bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane) {
 
 void run_here(FunctionRef<void()> work, const Access& access) { scheduler().run_here(work, access); }
 
+void mark_failed(const std::exception_ptr& error, const Access& access) {
+  scheduler().mark_failed(error, access);
+}
+
+void raise_if_failed(const Variable& variable) { scheduler().raise_if_failed(variable); }
+
 void wait_all() { scheduler().wait_all(); }
 
 void drain() { scheduler().drain(); }

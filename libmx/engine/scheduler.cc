@@ -21,8 +21,10 @@ constinit thread_local int running_tasks = 0;
 Lane needed_lane(Lane lane) { return lane == Lane::team && team_size() > 1 ? Lane::team : Lane::serial; }
 
 bool writes_any_of(const Task& task, const Access& access) {
-  return std::ranges::find_first_of(task.access.writes, access.reads) != task.access.writes.end() ||
-         std::ranges::find_first_of(task.access.writes, access.writes) != task.access.writes.end();
+  return std::ranges::any_of(task.access.writes, [&](const Write& write) {
+    return std::ranges::count(access.reads, write.variable) > 0 ||
+           std::ranges::count(access.writes, write.variable, &Write::variable) > 0;
+  });
 }
 
 std::exception_ptr call_unlocked(std::unique_lock<std::mutex>& lock, FunctionRef<void()> work) {
@@ -99,9 +101,29 @@ void Scheduler::run_here(FunctionRef<void()> work, const Access& access) {
   } else {
     error = call_unlocked(lock, work);
   }
+  if (!error) Dependencies::record_success(access.writes);
   release(task);
   end_work(task.epoch);
   if (error) std::rethrow_exception(error);
+}
+
+void Scheduler::mark_failed(const std::exception_ptr& error, const Access& access) {
+  Task task(access);
+  Lock lock = admit(task);
+  acquire(lock, task);
+  const std::shared_ptr<Failure> failure = keep_failure(error);
+  mark_raised(*failure);
+  Dependencies::record_end(access, failure, false);
+  release(task);
+  end_work(task.epoch);
+}
+
+void Scheduler::raise_if_failed(const Variable& variable) {
+  const Lock lock(mutex_);
+  if (const std::shared_ptr<Failure> failure = Dependencies::lasting_failure(variable)) {
+    mark_raised(*failure);
+    std::rethrow_exception(failure->error);
+  }
 }
 
 void Scheduler::wait_all() {
@@ -293,13 +315,17 @@ void Scheduler::release(Task& task) {
 }
 
 void Scheduler::execute(Lock& lock, FunctionRef<void()> work, const Access& access, uint64_t raised_before) {
-  std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access, raised_before);
-  if (!failure) {
-    const std::exception_ptr error = call_unlocked(lock, work);
-    if (!error) return;
-    failure = keep_failure(error);
-  }
-  Dependencies::store_failure(access, failure);
+  if (const std::shared_ptr<Failure> inherited = failure_to_pass_on(access, raised_before))
+    return Dependencies::record_end(access, inherited, true);
+  const std::exception_ptr error = call_unlocked(lock, work);
+  Dependencies::record_end(access, error ? keep_failure(error) : nullptr, false);
+}
+
+// Using a failed result after its error was raised is a new failure. Otherwise an update would be skipped
+// unsaid.
+std::shared_ptr<Failure> Scheduler::failure_to_pass_on(const Access& access, uint64_t raised_before) {
+  const std::shared_ptr<Failure> failure = Dependencies::inherited_failure(access, raised_before);
+  return failure && failure->was_raised_by(raised_before) ? keep_failure(failure->error) : failure;
 }
 
 std::shared_ptr<Failure> Scheduler::keep_failure(const std::exception_ptr& error) {
@@ -320,7 +346,7 @@ void Scheduler::mark_raised(Failure& failure) {
 }
 
 void Scheduler::start_async(Lock& lock, Task* task) {
-  task->inherited = Dependencies::inherited_failure(task->access, task->raised_before);
+  task->inherited = failure_to_pass_on(task->access, task->raised_before);
   // Another thread may complete the task before its start has returned and freed what it owns.
   const Backlog::Epoch epoch = task->epoch;
   backlog_.add(epoch);
@@ -339,8 +365,11 @@ void Scheduler::start_async(Lock& lock, Task* task) {
 void Scheduler::complete_async(Task* task, const std::exception_ptr& error) {
   const std::unique_ptr<Task> owned(task);
   const Lock lock(mutex_);
-  if (task->inherited || error)
-    Dependencies::store_failure(task->access, task->inherited ? task->inherited : keep_failure(error));
+  if (task->inherited) {
+    Dependencies::record_end(task->access, task->inherited, true);
+  } else {
+    Dependencies::record_end(task->access, error ? keep_failure(error) : nullptr, false);
+  }
   release(*task);
   end_work(task->epoch);
 }

@@ -21,6 +21,8 @@ class Scheduler {
   void push_async(AsyncStart start, const Access& access, size_t bytes);
   bool try_run_here(FunctionRef<void()> work, const Access& access, Lane wanted_lane);
   void run_here(FunctionRef<void()> work, const Access& access);
+  void mark_failed(const std::exception_ptr& error, const Access& access);
+  void raise_if_failed(const Variable& variable);
   void wait_all();
   void drain();
   uint64_t raised_failures() const { return raised_failures_; }
@@ -73,6 +75,7 @@ class Scheduler {
   void make_ready(Task& task);
   void release(Task& task);
   void execute(Lock& lock, FunctionRef<void()> work, const Access& access, uint64_t raised_before);
+  std::shared_ptr<Failure> failure_to_pass_on(const Access& access, uint64_t raised_before);
   std::shared_ptr<Failure> keep_failure(const std::exception_ptr& error);
   void mark_raised(Failure& failure);
   void start_async(Lock& lock, Task* task);

@@ -56,17 +56,6 @@ void add_backward_pass(Graph& graph, size_t head_count, const std::vector<GradRe
   }
 }
 
-std::vector<bool> find_needed_head_gradients(const Program& program, size_t head_count) {
-  std::vector<bool> is_needed(head_count);
-  for (const Program::Range& range : program.backward) {
-    for (const size_t slot : range.read_slots) {
-      if (slot >= program.variable_count && slot < program.variable_count + head_count)
-        is_needed[slot - program.variable_count] = true;
-    }
-  }
-  return is_needed;
-}
-
 }  // namespace
 
 size_t steps_per_task() { return bulk_size; }
@@ -100,6 +89,7 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
   if (has_gradients) {
     if (fuses) graph = fuse_epilogues(graph, FusionMode::differentiable);
     add_backward_pass(graph, symbol.outputs.size(), options.requests);
+    if (options.allows_absent_heads && symbol.outputs.size() > 1) gate_absent_heads(*program);
   }
   tidy(graph);
   if (fuses) graph = fuse_epilogues(graph, is_inference ? inference_mode() : FusionMode::final);
@@ -112,7 +102,6 @@ std::shared_ptr<const Program> compile(const Symbol& symbol, const TypeInference
   plan_memory(*program, !is_disabled("memory_reuse"));
   const size_t usual_bound = options.is_training ? settings().training_steps_per_task : 0;
   form_ranges(*program, options.steps_per_task > 0 ? options.steps_per_task : usual_bound);
-  program->needs_head_gradient = find_needed_head_gradients(*program, symbol.outputs.size());
   return program;
 }
 

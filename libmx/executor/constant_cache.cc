@@ -34,7 +34,7 @@ class SharedConstants {
   size_t next_sweep_ = 0;
 };
 
-// Results that have failed pass their failure on only until a wait raises it.
+// Results that have failed, or still may, are computed again once a wait has raised an error.
 bool is_usable(const std::shared_ptr<const Cached>& cached) {
   const auto is_whole = [](const NDArray& result) { return engine::is_whole(*result.variable()); };
   return cached && (cached->raised_failures == engine::raised_failures() ||

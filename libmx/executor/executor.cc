@@ -1,5 +1,7 @@
 #include "mx/executor/executor.h"
 
+#include <ranges>
+
 #include "interpretation.h"
 #include "mx/common/error.h"
 #include "mx/executor/storage_types.h"
@@ -18,18 +20,24 @@ void check_count(const Symbol& symbol, InputKind kind, const char* what, size_t 
 
 }  // namespace
 
+bool differ_only_in_unit_axes(const Shape& a, const Shape& b) {
+  const auto long_axes = std::views::filter([](int64_t size) { return size != 1; });
+  return std::ranges::equal(a | long_axes, b | long_axes);
+}
+
 Executor::Executor(const Symbol& symbol, Context context, Binding binding)
     : symbol_(symbol.deep_copy()),
       context_(context),
       binding_(std::move(binding)),
       types_(symbol_),
+      variable_nodes_(types_.topology().variables(InputKind::all)),
       can_be_compiled_(!depends_on_values(symbol_) && !makes_sparse(symbol_)) {
   check_count(symbol_, InputKind::arguments, "arguments", binding_.arguments.size());
   check_count(symbol_, InputKind::auxiliary, "auxiliary states", binding_.auxiliary.size());
   size_t argument = 0;
   size_t state = 0;
   std::vector<StorageType> storages;
-  for (const NodeRef& variable : types_.topology().variables(InputKind::all)) {
+  for (const NodeRef& variable : variable_nodes_) {
     const bool is_auxiliary = types_.topology().is_auxiliary(*variable);
     const NDArray& array =
         variables_.emplace_back(is_auxiliary ? binding_.auxiliary[state++] : binding_.arguments[argument]);
@@ -46,6 +54,7 @@ Executor::Executor(const Symbol& symbol, Context context, Binding binding)
     require(gradient.shape() == array.shape() && gradient.dtype() == array.dtype(), "the gradient of ",
             variable->name, " is ", gradient.type(), ", but the argument is ", array.type());
     gradients_.push_back(gradient);
+    gradient.variable()->set_holds_results(requests_.back() == GradRequest::write);
   }
   types_.complete();
   if (std::ranges::any_of(variables_, &NDArray::is_sparse) ||
@@ -55,9 +64,44 @@ Executor::Executor(const Symbol& symbol, Context context, Binding binding)
   for (const Entry& output : symbol_.outputs) {
     const TensorType type = with_storage(types_.type(output), results[outputs_.size()]);
     outputs_.push_back(zeros(type.is_known() ? type : TensorType{{0}, DType::float32}, context_));
+    outputs_.back().variable()->set_holds_results(true);
   }
   // Compiling now reports errors at the bind.
   if (can_be_compiled_) program(likely_variant());
+}
+
+// The output of another executor changes its shape if that depends on the data.
+void Executor::check_bound_types() const {
+  auto gradient = gradients_.begin();
+  for (size_t index = 0; index < variables_.size(); ++index) {
+    const Node& variable = *variable_nodes_[index];
+    const auto check = [&](const NDArray& array, const char* role) {
+      require(array.shape() == types_.type(variable).shape, role, variable.name, " was bound with shape ",
+              types_.type(variable).shape, ", but has shape ", array.shape(), " now; bind it again");
+    };
+    check(variables_[index], "");
+    if (requests_[index] != GradRequest::null) check(*gradient++, "the gradient of ");
+  }
+}
+
+const NDArray& Executor::array_at(size_t index) const {
+  return index < variables_.size() ? variables_[index] : outputs_[index - variables_.size()];
+}
+
+void Executor::stamp_arrays() {
+  stamps_.clear();
+  for (size_t index = 0; !gradients_.empty() && index < variables_.size() + outputs_.size(); ++index)
+    stamps_.emplace_back(array_at(index));
+}
+
+void Executor::check_unchanged(FunctionRef<bool(size_t)> is_needed) const {
+  for (size_t index = 0; index < stamps_.size(); ++index) {
+    if (!is_needed(index) || stamps_[index].matches(array_at(index))) continue;
+    fail("backward needs the old value of ",
+         index < variables_.size() ? variable_nodes_[index]->name
+                                   : symbol_.outputs[index - variables_.size()].name(),
+         ", which was overwritten after the forward pass; run forward again, or backward before the write");
+  }
 }
 
 Executor::Variant Executor::likely_variant() const { return {!gradients_.empty(), false, steps_per_task()}; }
@@ -96,7 +140,9 @@ void Executor::repeat_lost_pass() {
             "backward needs a new forward pass: the memory of the last has been reused, and ", step.place,
             " cannot be repeated");
   }
+  check_unchanged([&](size_t index) { return index < variables_.size(); });
   instance_->forward();
+  stamp_arrays();
   has_lost_pass_ = false;
 }
 
@@ -120,7 +166,14 @@ std::vector<NDArray> Executor::interpret(Variant variant) {
   }
   interpretation_.reset();
   const LastingStates::Scope states(&operator_states_);
-  interpretation_ = std::make_shared<Interpretation>(symbol_, types_, options, variables_, results);
+  try {
+    interpretation_ = std::make_shared<Interpretation>(symbol_, types_, options, variables_, results);
+  } catch (const Error&) {
+    engine::Access stale;
+    for (const NDArray& output : outputs_) stale.writes.push_back(output.as_written());
+    engine::mark_failed(std::current_exception(), stale);
+    throw;
+  }
   for (size_t output = 0; output < outputs_.size(); ++output) {
     if (!has_fixed_shape(output)) outputs_[output].become(results[output]);
   }
@@ -129,7 +182,9 @@ std::vector<NDArray> Executor::interpret(Variant variant) {
 
 void Executor::forward(bool is_training) {
   const Variant variant{is_training, static_cast<bool>(monitor_), steps_per_task()};
+  check_bound_types();
   const std::vector<NDArray> results = can_be_compiled_ ? run_compiled(variant) : interpret(variant);
+  stamp_arrays();
   if (variant.is_monitored) report_to_monitor(std::span(results).subspan(outputs_.size()));
 }
 
@@ -138,44 +193,58 @@ size_t Executor::forward_step(size_t step) {
     if (step == 0) forward(false);
     return 0;
   }
+  check_bound_types();
   Instance& instance = instance_for({false, false, 1});
   const size_t steps = instance.program().forward.size();
   if (step >= steps) return 0;
   instance.attach(variables_, outputs_);
   instance.forward_range(step);
+  stamp_arrays();
   return steps - step - 1;
+}
+
+// As in MXNet, gradients beyond the last output are not looked at.
+std::vector<NDArray> Executor::checked_heads(std::span<const NDArray> given,
+                                             FunctionRef<bool(size_t)> is_needed) const {
+  std::vector<NDArray> heads(outputs_.size());
+  ArraySet written;
+  for (size_t index = 0; !given.empty() && index < gradients_.size(); ++index) written.add(gradients_[index]);
+  for (size_t index = 0; index < heads.size(); ++index) {
+    if (!is_needed(index)) continue;
+    const std::string name = symbol_.outputs[index].name();
+    require(index < given.size() && !given[index].is_none(), "backward needs a head gradient for ", name,
+            ", which is not the output of a loss layer");
+    NDArray& head = heads[index] = given[index];
+    const TensorType& type = outputs_[index].type();
+    require(differ_only_in_unit_axes(head.shape(), type.shape), "the head gradient for ", name, " has shape ",
+            head.shape(), ", but the output has shape ", type.shape);
+    if (head.dtype() != type.dtype) head = invoke("Cast", {&head, 1}, {{"dtype", type.dtype}});
+    if (instance_) head = to_storage(head, StorageType::dense);
+    if (head.shape() != type.shape) head = head.reshaped(type.shape);
+    // The pass may write a gradient before it has read all of an array that is both.
+    if (written.overlaps(head)) head = invoke("_copyto", {&head, 1});
+  }
+  return heads;
 }
 
 void Executor::backward(std::span<const NDArray> head_gradients) {
   if (gradients_.empty()) return;
+  check_bound_types();
   if (has_lost_pass_) repeat_lost_pass();
-  require(instance_ || interpretation_, "backward needs a forward pass first");
-  require(head_gradients.size() <= outputs_.size(), "the symbol has ", outputs_.size(), " outputs, but got ",
-          head_gradients.size(), " head gradients");
-  std::vector<NDArray> heads(head_gradients.begin(), head_gradients.end());
-  heads.resize(outputs_.size());
-  const std::vector<bool> is_needed =
-      instance_ ? instance_->program().needs_head_gradient : interpretation_->needs_head_gradient();
-  ArraySet written;
-  for (size_t index = 0; !head_gradients.empty() && index < gradients_.size(); ++index)
-    written.add(gradients_[index]);
-  for (size_t index = 0; index < heads.size(); ++index) {
-    if (!is_needed[index]) {
-      heads[index] = {};
-      continue;
-    }
-    const std::string name = symbol_.outputs[index].name();
-    require(!heads[index].is_none(), "backward needs a head gradient for ", name,
-            ", which is not the output of a loss layer");
-    require(heads[index].shape() == outputs_[index].shape(), "the head gradient for ", name, " has shape ",
-            heads[index].shape(), ", but the output has shape ", outputs_[index].shape());
-    const DType dtype = outputs_[index].dtype();
-    if (heads[index].dtype() != dtype) heads[index] = invoke("Cast", {&heads[index], 1}, {{"dtype", dtype}});
-    if (instance_) heads[index] = to_storage(heads[index], StorageType::dense);
-    // The pass may write a gradient before it has read all of an array that is both.
-    if (written.overlaps(heads[index])) heads[index] = invoke("_copyto", {&heads[index], 1});
+  if (!instance_ && !interpretation_) forward(true);
+  if (interpretation_) {
+    const Interpretation::Needs needs = interpretation_->needs_of_backward();
+    check_unchanged([&](size_t index) { return needs.arrays.overlaps(array_at(index)); });
+    const auto is_needed = [&](size_t output) { return needs.head_gradients[output]; };
+    return interpretation_->backward(checked_heads(head_gradients, is_needed), gradients_);
   }
-  instance_ ? instance_->backward(heads, gradients_) : interpretation_->backward(heads, gradients_);
+  const Program& compiled = instance_->program();
+  check_unchanged([&](size_t index) {
+    return index < variables_.size() ? compiled.is_read_by_backward[index]
+                                     : compiled.backward_reads_output(index - variables_.size());
+  });
+  const auto is_needed = [&](size_t output) { return compiled.needs_head_gradient(output); };
+  instance_->backward(checked_heads(head_gradients, is_needed), gradients_);
 }
 
 void Executor::set_monitor(Monitor monitor, bool sees_inputs) {

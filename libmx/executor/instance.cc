@@ -6,6 +6,7 @@
 #include "mx/common/error.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/profiler/spans.h"
+#include "mx/storage/shared_memory.h"
 
 namespace mx {
 namespace {
@@ -49,7 +50,9 @@ struct RangeTask {
 };
 
 NDArray arena_for(const Program& program, Context context) {
-  return NDArray({{static_cast<int64_t>(program.arena_bytes)}, DType::uint8}, context);
+  NDArray arena({{static_cast<int64_t>(program.arena_bytes)}, DType::uint8}, context_for_results(context));
+  arena.variable()->set_holds_results(true);
+  return arena;
 }
 
 }  // namespace
@@ -88,32 +91,30 @@ void Instance::forward() {
 
 void Instance::forward_range(size_t index) {
   if (index == 0) profiled_pass_ = profiler::start_pass();
-  push(program_->forward[index], index > 0);
+  // A range that continues the pass reads the arena, and so is skipped if an earlier one failed.
+  engine::Access access{{}, {arena_.variable()}};
+  if (index > 0) access.reads.push_back(arena_.variable());
+  push(program_->forward[index], std::move(access));
 }
 
 void Instance::backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients) {
   queued_slots_.reset();
   std::ranges::copy(head_gradients, slots_.begin() + static_cast<int64_t>(program_->variable_count));
-  size_t next_input = program_->variable_count + program_->needs_head_gradient.size();
+  size_t next_input = program_->variable_count + head_gradients.size();
   const size_t first_gradient = program_->graph.inputs.size() + program_->forward_output_count;
   for (size_t index = 0; index < gradients.size(); ++index) {
     slots_[first_gradient + index] = gradients[index];
     if (program_->requests[index] == GradRequest::add) slots_[next_input++] = gradients[index];
   }
   profiled_pass_ = profiler::start_pass();
-  for (const Program::Range& range : program_->backward) push(range, true);
+  // The pass changes nothing that the forward pass saved, so it may be tried again after a failure.
+  for (const Program::Range& range : program_->backward)
+    push(range, {{arena_.variable()}, {{arena_.variable(), engine::no_bytes}}});
 }
 
-// A range that `continues` a pass reads the arena, and so is skipped if an earlier one failed.
-void Instance::push(const Program::Range& range, bool continues) {
-  engine::Access access{{}, {arena_.variable()}};
-  if (continues) access.reads.push_back(arena_.variable());
-  for (const int slot : range.read_slots) {
-    // What this range has just written holds no earlier failure that matters.
-    const bool is_result = slot >= std::ssize(program_->graph.inputs);
-    if (!is_result || continues) access.reads.push_back(slots_[slot].variable());
-  }
-  for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].variable());
+void Instance::push(const Program::Range& range, engine::Access access) {
+  for (const int slot : range.read_slots) access.reads.push_back(slots_[slot].variable());
+  for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].as_written());
   if (!queued_slots_) queued_slots_ = std::make_shared<const std::vector<NDArray>>(slots_);
   RangeTask task{program_, &range, arena_, queued_slots_, {}, profiled_pass_};
   for (size_t index = range.begin; range.is_random && index < range.end; ++index) {

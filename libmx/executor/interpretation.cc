@@ -24,8 +24,9 @@ Interpretation::Interpretation(const Symbol& symbol, const TypeInference& types,
   live_.compute(results, outputs);
 }
 
-std::vector<bool> Interpretation::needs_head_gradient() {
+Interpretation::Needs Interpretation::needs_of_backward() {
   Graph trial = live_.graph();
+  trial.is_in_backward = true;
   const auto in_trial = [&](const Value& value) { return Value(trial, value.id()); };
   Values heads;
   Values head_gradients;
@@ -39,10 +40,15 @@ std::vector<bool> Interpretation::needs_head_gradient() {
     if (gradient) trial.outputs.push_back(gradient.id());
   }
   trial.remove_dead_steps();
+  std::erase_if(trial.steps, [](const Step& step) { return !step.is_backward; });
   const std::vector<int> readers = trial.count_readers();
-  std::vector<bool> is_needed;
-  for (const Value& head_gradient : head_gradients) is_needed.push_back(readers[head_gradient.id()] > 0);
-  return is_needed;
+  Needs needs;
+  for (const Value& head_gradient : head_gradients)
+    needs.head_gradients.push_back(readers[head_gradient.id()] > 0);
+  for (ValueId id = 0; id < std::ssize(live_.arrays()); ++id) {
+    if (readers[id] > 0) needs.arrays.add(live_.arrays()[id]);
+  }
+  return needs;
 }
 
 void Interpretation::backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "mx/executor/program.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/live_graph.h"
 
 namespace mx {
@@ -13,8 +14,13 @@ class Interpretation {
   Interpretation(const Symbol& symbol, const TypeInference& types, const CompileOptions& options,
                  std::span<const NDArray> variables, Arrays& outputs);
 
-  /// Whether `backward` reads the gradient of each of the symbol's outputs.
-  std::vector<bool> needs_head_gradient();
+  /// What `backward` reads.
+  struct Needs {
+    std::vector<bool> head_gradients;  ///< For each of the symbol's outputs.
+    ArraySet arrays;                   ///< Of the forward pass.
+  };
+
+  Needs needs_of_backward();
   void backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients);
 
  private:

@@ -12,6 +12,11 @@ namespace mx {
 /// follows suit without rules of its own.
 Graph choose_layouts(const Graph& graph);
 
+/// Zeros in the place of a head's gradient do not stay zeros: they become NaN where the derivative is
+/// infinite. So wherever gradients from different heads meet, this puts steps that drop those of absent
+/// heads.
+void gate_absent_heads(Program& program);
+
 /// Makes steps that repeat an earlier one use its results.
 void merge_duplicate_steps(Graph& graph);
 

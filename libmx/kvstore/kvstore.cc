@@ -8,6 +8,7 @@
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/ndarray/stamp.h"
 
 namespace mx::kvstore {
 namespace {
@@ -145,11 +146,22 @@ void KVStore::push(Items values, int priority) {
 void KVStore::pull(Items targets, bool ignores_sparse) {
   const std::lock_guard lock(mutex_);
   std::vector<Pull> pulls;
+  // A tape can go on using a weight that a pull leaves as it was, so those are written only if they differ.
+  std::vector<std::pair<NDArray, NDArray>> recorded;
   for (const Item& item : targets) {
     const Slot& slot = slot_for(item, "array to pull into");
-    ignores_sparse&& item.array.is_sparse() ? report_ignored_pull() : pulls.push_back({&slot, item.array});
+    if (ignores_sparse && item.array.is_sparse()) {
+      report_ignored_pull();
+    } else if (item.array.tape_readers() > 0 && !item.array.is_sparse()) {
+      pulls.push_back({&slot, recorded.emplace_back(NDArray(item.array.type()), item.array).first});
+    } else {
+      pulls.push_back({&slot, item.array});
+    }
   }
   backend_->pull(pulls);
+  for (const auto& [pulled, target] : recorded) {
+    if (!are_identical(pulled, target)) copy_array(pulled, target);
+  }
 }
 
 void KVStore::push_pull(Items values, Items targets, int priority) {

@@ -14,30 +14,28 @@ namespace mx {
 /// The storage that an array and its views share.
 class Chunk {
  public:
-  Chunk(size_t bytes, Context context) : bytes_(bytes), context_(context) {}
+  Chunk(size_t size, Context context) : bytes(size), context_(context) {}
   explicit Chunk(const TensorType& type) : sparse(std::make_unique<SparseContent>(type)) {}
-  Chunk(void* borrowed, std::shared_ptr<void> owner)
-      : is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
-  explicit Chunk(std::unique_ptr<SharedMemory> memory)
-      : shared(std::move(memory)), is_exposed(true), data_(shared->data()) {}
+  Chunk(void* borrowed, size_t size, std::shared_ptr<void> owner)
+      : bytes(size), is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
+  Chunk(std::unique_ptr<SharedMemory> memory, size_t size)
+      : bytes(size), shared(std::move(memory)), is_exposed(true), data_(shared->data()) {}
 
   char* data() {
     if (data_.load(std::memory_order_acquire) == nullptr) {
       const std::lock_guard lock(allocating_);  // two readers may both come first
-      if (data_ == nullptr && context_.type == DeviceType::cpu_shared) {
-        shared = std::make_unique<SharedMemory>(bytes_);
-        data_.store(shared->data(), std::memory_order_release);
-      } else if (data_ == nullptr) {
-        buffer_ = Buffer(bytes_, context_);
+      if (data_ == nullptr) {
+        buffer_ = Buffer(bytes, context_);
         data_.store(buffer_.data(), std::memory_order_release);
       }
     }
     return static_cast<char*>(data_.load(std::memory_order_relaxed));
   }
 
+  const size_t bytes = 0;
   engine::Variable variable;
   const std::unique_ptr<SparseContent> sparse;
-  std::unique_ptr<SharedMemory> shared;
+  const std::unique_ptr<SharedMemory> shared;
   std::atomic<bool> is_exposed = false;
   std::atomic<int> tape_readers = 0;
   const uint64_t id = next_id++;
@@ -45,7 +43,6 @@ class Chunk {
  private:
   static inline std::atomic<uint64_t> next_id = 0;
 
-  size_t bytes_ = 0;
   Context context_;
   std::atomic<void*> data_ = nullptr;
   std::mutex allocating_;
@@ -69,7 +66,11 @@ void check_array_type(const TensorType& type) {
 }
 
 std::shared_ptr<Chunk> make_chunk(const TensorType& type, Context context) {
-  if (type.storage == StorageType::dense) return std::make_shared<Chunk>(type.bytes(), context);
+  if (type.storage == StorageType::dense) {
+    if (context.type != DeviceType::cpu_shared) return std::make_shared<Chunk>(type.bytes(), context);
+    // At once, or a child that is forked before the first use would get memory of its own.
+    return std::make_shared<Chunk>(std::make_unique<SharedMemory>(type.bytes()), type.bytes());
+  }
   const bool is_csr = type.storage == StorageType::csr;
   require(is_csr ? type.shape.rank() == 2 : type.shape.rank() > 0, "a ", name_of(type.storage),
           " array must have ", is_csr ? "2 axes" : "at least one axis", ", not shape ", type.shape);
@@ -93,15 +94,17 @@ NDArray::NDArray(const TensorType& type, Context context) {
 NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void> owner) {
   check_array_type(type);
   require(data != nullptr || type.bytes() == 0, "the memory of a ", type, " array is NULL");
+  auto chunk = std::make_shared<Chunk>(data, type.bytes(), std::move(owner));
   NDArray array;
-  array.state_ =
-      std::make_shared<State>(State{std::make_shared<Chunk>(data, std::move(owner)), 0, type, {}, nullptr});
+  array.state_ = std::make_shared<State>(State{std::move(chunk), 0, type, {}, nullptr});
   return array;
 }
 
 NDArray NDArray::attach(int descriptor, const TensorType& type) {
-  NDArray array(type, {DeviceType::cpu_shared});
-  array.state_->chunk = std::make_shared<Chunk>(std::make_unique<SharedMemory>(descriptor, type.bytes()));
+  const NDArray array(type);
+  array.state_->context = {DeviceType::cpu_shared};
+  array.state_->chunk =
+      std::make_shared<Chunk>(std::make_unique<SharedMemory>(descriptor, type.bytes()), type.bytes());
   return array;
 }
 
@@ -109,7 +112,6 @@ std::optional<int> NDArray::share() const {
   require_dense("memory to share");
   if (context().type != DeviceType::cpu_shared || state().byte_offset != 0) return std::nullopt;
   wait_to_read();
-  expose();
   return state().chunk->shared->descriptor();
 }
 
@@ -158,7 +160,7 @@ NDArray NDArray::reshaped(const Shape& target) const {
 }
 
 void NDArray::become(const NDArray& other) const {
-  engine::run_here([] {}, {{}, {variable()}});
+  engine::run_here([] {}, {{}, {{variable(), engine::no_bytes}}});
   *state_ = other.state();
 }
 
@@ -166,10 +168,10 @@ void NDArray::copy_from_host(const void* data, size_t count) const {
   check_count(shape(), count);
   if (is_sparse()) {
     const NDArray source = borrow(const_cast<void*>(data), {shape(), dtype()}, nullptr);
-    return engine::run_here([&] { sparse::store(source, *this); }, {{}, {variable()}});
+    return engine::run_here([&] { sparse::store(source, *this); }, {{}, {as_written()}});
   }
   engine::run_here([&] { device_for(context()).copy_from_host(view().data, data, type().bytes()); },
-                   {{}, {variable()}});
+                   {{}, {as_written()}});
 }
 
 void NDArray::copy_to_host(void* data, size_t count) const {
@@ -197,6 +199,7 @@ View NDArray::view() const {
 SparseContent& NDArray::sparse() const { return *state().chunk->sparse; }
 
 void* NDArray::expose() const {
+  engine::raise_if_failed(*variable());
   const ForkDelay may_allocate;  // elsewhere a task does, and forks wait for those
   state().chunk->is_exposed = true;
   return view().data;
@@ -205,6 +208,14 @@ void* NDArray::expose() const {
 bool NDArray::is_exposed() const { return state().chunk->is_exposed; }
 
 engine::Variable* NDArray::variable() const { return &state().chunk->variable; }
+
+engine::Write NDArray::as_written() const {
+  const State& own = state();
+  engine::Extent extent{own.byte_offset};
+  if (!is_sparse() && own.byte_offset + own.type.bytes() < own.chunk->bytes)
+    extent.end = own.byte_offset + own.type.bytes();
+  return {&own.chunk->variable, extent};
+}
 
 std::pair<uint64_t, size_t> NDArray::location() const { return {state().chunk->id, state().byte_offset}; }
 

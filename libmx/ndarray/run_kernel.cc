@@ -75,7 +75,7 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
   bool needs_staging = false;
   for (size_t input = 0; input < call.inputs.size(); ++input) {
     access.reads.push_back(call.inputs[input].variable());
-    if (op.mutates(input, call.is_training)) access.writes.push_back(access.reads.back());
+    if (op.mutates(input, call.is_training)) access.writes.push_back(call.inputs[input].as_written());
     size.bytes += call.inputs[input].type().bytes();
   }
   for (size_t index = 0; index < outputs.size(); ++index) {
@@ -84,7 +84,7 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
     } else {
       needs_staging = needs_staging || !is_safe_target(op, call.inputs, outputs[index], index);
     }
-    access.writes.push_back(outputs[index].variable());
+    access.writes.push_back(outputs[index].as_written());
     new_bytes += types[index].bytes();
   }
   size.bytes += new_bytes;

@@ -74,7 +74,7 @@ const Test many_pushers("and do so while other threads push theirs", [] {
   check(matches == std::array{true, true, true, true});
 });
 
-const Test failures("a failure reaches what depends on it, and is raised once", [] {
+const Test failures("a failure reaches what depends on it, and lasts until that is overwritten", [] {
   engine::Variable failed;
   engine::Variable derived;
   engine::Variable unrelated;
@@ -85,6 +85,10 @@ const Test failures("a failure reaches what depends on it, and is raised once", 
   engine::push([&] { ran_unrelated = true; }, {{}, {&unrelated}});
   engine::run_here([] {}, {{&unrelated}, {}});
   check_fails("broken kernel", [&] { engine::run_here([] {}, {{&derived}, {}}); });
+  check_fails("broken kernel", [&] { engine::run_here([] {}, {{&failed}, {}}); });
+  engine::push([] {}, {{}, {{&failed, {0, 8}}}});
+  check_fails("broken kernel", [&] { engine::run_here([] {}, {{&failed}, {}}); });
+  engine::push([] {}, {{}, {{&failed, {8}}}});
   engine::run_here([] {}, {{&failed}, {}});
   engine::wait_all();
   check(ran_unrelated && !ran_dependent);

@@ -84,13 +84,13 @@ const Test failing_start("a task whose start throws has failed", [] {
   check_fails("no start", [&] { engine::run_here([] {}, {{&variable}, {}}); });
 });
 
-const Test late_dependent("raising a failure does not set off what was queued on it", [] {
+const Test late_dependent("raising the failure of an update does not set off what was queued on it", [] {
   engine::Variable failed;
   engine::Variable busy;
   bool has_run = false;
   {
     const Blocker blocker(busy);
-    engine::push([] { fail("broken kernel"); }, {{}, {&failed}});
+    engine::push([] { fail("broken kernel"); }, {{&failed}, {&failed}});
     engine::push([&] { has_run = true; }, {{&failed}, {&busy}});
     check_fails("broken kernel", [&] { engine::run_here([] {}, {{&failed}, {}}); });
   }

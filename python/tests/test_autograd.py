@@ -425,3 +425,42 @@ def test_input_gradient_of_resnet_in_predict_mode():
     scores.backward(train_mode=False)
     ahead, behind = (float(network(image + h * direction, *parameters).sum()) for h in (1e-5, -1e-5))
     assert float((image.grad * direction).sum()) == pytest.approx((ahead - behind) / 2e-5, rel=1e-4)
+
+
+def test_a_head_gradient_may_lack_axes_of_one():
+    x = mx.nd.ones((2, 1))
+    x.attach_grad()
+    with mx.autograd.record():
+        y = x * 3
+    y.backward(mx.nd.array([1, 2]))
+    assert x.grad.asnumpy().tolist() == [[3], [6]]
+
+
+@pytest.mark.parametrize("function", [mx.nd.square, mx.nd.CachedOp(mx.sym.square(mx.sym.var("x")))])
+def test_a_write_through_numpy_before_backward_is_noticed(function):
+    values = np.ones(2, "float32")
+    x = mx.nd.from_dlpack(values)
+    x.attach_grad()
+    with mx.autograd.record():
+        y = function(x)
+    y.backward(retain_graph=True)
+    assert x.grad.asnumpy().tolist() == [2, 2]
+    values[1] = 5
+    with pytest.raises(mx.MXNetError, match="overwritten after it was recorded"):
+        y.backward()
+
+
+def test_a_pull_that_changes_nothing_leaves_the_tape_valid():
+    store, weight = mx.kv.create(), mx.nd.array([3])
+    store.init(0, weight)
+    weight.attach_grad()
+    with mx.autograd.record():
+        y = weight * weight
+        store.pull(0, weight)
+    y.backward(retain_graph=True)
+    assert float(weight.grad) == 6
+    store.push(0, mx.nd.array([4]))
+    store.pull(0, weight)
+    assert float(weight) == 4
+    with pytest.raises(mx.MXNetError, match="overwritten after it was recorded"):
+        y.backward()

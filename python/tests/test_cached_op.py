@@ -108,6 +108,41 @@ def test_gradients_with_unused_outputs_and_a_repeated_input():
     assert [float(autograd.grad(output, x, retain_graph=True)) for output in outputs] == [6, 1, 1]
 
 
+def steep_heads(F, x, y):
+    """Where x is 0, each output but the first two has an infinite or undefined slope."""
+    shared = F.tanh(x) * y
+    halves = F.split(F.concat(shared, x, dim=1), num_outputs=2)
+    return [2 * shared, halves[0] + 1, F.sqrt(shared), F.log(halves[1]) * 0 + x, F.sqrt(x * y), y / x]
+
+
+@pytest.mark.parametrize("rows", [1, 200_000])
+@pytest.mark.parametrize("used", [[0], [1], [0, 1], [0, 2], [5], [1, 3, 4]])
+def test_an_unused_output_stays_out_of_the_gradient(rows, used):
+    def gradients(function):
+        x, y = nd.tile(nd.array([[0, 1]]), (rows, 1)), nd.full((rows, 2), 3)
+        x.attach_grad()
+        y.attach_grad()
+        with autograd.record():
+            outputs = function(x, y)
+        autograd.backward([outputs[index] for index in used])
+        return np.stack([x.grad.asnumpy(), y.grad.asnumpy()])
+
+    compiled = gradients(nd.CachedOp(sym.Group(steep_heads(sym, X, Y))))
+    assert_allclose(compiled, gradients(lambda x, y: steep_heads(nd, x, y)), rtol=1e-5)
+    assert np.isfinite(compiled).all() == (max(used) < 2)
+
+
+def test_a_loss_layer_counts_beside_unused_outputs():
+    function = nd.CachedOp(sym.Group([X * 5, sym.sqrt(X), sym.MakeLoss(X * 2), sym.sqrt(Y)]))
+    x, y = nd.zeros(1), nd.zeros(1)
+    x.attach_grad()
+    y.attach_grad()
+    with autograd.record():
+        outputs = function(x, y)
+    outputs[0].backward()
+    assert [float(x.grad), float(y.grad)] == [7, 0]
+
+
 def test_a_loss_layer_starts_its_own_gradient():
     function, x = nd.CachedOp(sym.LinearRegressionOutput(X, Y)), nd.array([[3]])
     x.attach_grad()

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mx
+import scripts
 
 a, b, data = map(mx.sym.var, ["a", "b", "data"])
 product = mx.sym.elemwise_mul(a, b, name="product")
@@ -129,9 +130,7 @@ TWO = mx.nd.ones(2)
         (lambda: mx.simple_bind(dense, date=(2, 4)), "date.*data"),
         (lambda: bound_product().forward(c=TWO), "no argument 'c'.*a, b"),
         (lambda: bound_product().forward(a=np.ones(1)), r"a was bound with shape \(2,\), but got \(1,\)"),
-        (lambda: bound_product().backward(TWO), "forward pass first"),
         (lambda: after_forward(bound_product()).backward(), "head gradient for product_output"),
-        (lambda: after_forward(bound_product()).backward([TWO] * 2), "1 outputs, but got 2"),
         (lambda: after_forward(bound_product()).backward(mx.nd.ones(1)), r"\(1,\).*\(2,\)"),
         (lambda: mx.simple_bind(dense, data=(2, 4)).reshape(data=(3, 4)), "data.*allow_up_sizing"),
         (lambda: mx.simple_bind(dense, data=(2, 4)).reshape(data=(2, 3)), "fc_weight.*partial_shaping"),
@@ -301,9 +300,85 @@ def test_the_monitor_gets_values_that_last_and_may_fail_or_remove_itself():
     assert seen[4:] == ["product_output"]
 
 
-def test_a_failed_pass_is_raised_once_and_the_next_one_works():
-    executor = mx.bind(mx.sym.take(a, b, mode="raise", name="lookup") * 2, args=arrays([5, 6], [2]))
-    with pytest.raises(mx.MXNetError, match=r"lookup.*index 2 is out of range"):
-        executor.forward()[0].asnumpy()
-    assert lists(executor.forward(b=[1])) == [[12]]
+def in_a_branch(symbol):
+    """The same values, from a graph that is not compiled."""
+    return mx.sym.contrib.cond(mx.sym.ones(1), symbol, symbol)
+
+
+both_ways = pytest.mark.parametrize(
+    "build", [lambda make: make(), in_a_branch], ids=["compiled", "interpreted"]
+)
+
+
+@both_ways
+@pytest.mark.parametrize("function", [mx.sym.square, lambda x: mx.sym.square(mx.sym.Flatten(x))])
+@pytest.mark.parametrize(
+    "through", [lambda x: x, lambda x: x[0], np.from_dlpack], ids=["it", "view", "numpy"]
+)
+def test_backward_refuses_an_input_that_has_changed(build, function, through):
+    executor = mx.bind(build(lambda: function(a)), args=arrays([[1, 2]]), args_grad=arrays([[9, 9]]))
+    target = through(executor.arg_arrays[0])
+    executor.forward(is_train=True)[0].wait_to_read()
+    target[:] = 5
+    with pytest.raises(mx.MXNetError, match="old value of a, which was overwritten"):
+        executor.backward(mx.nd.ones((1, 2)))
+    executor.forward(is_train=True)
+    executor.backward(mx.nd.ones((1, 2)))
+    assert lists(executor.grad_arrays) == [[[10, 10]]]
+
+
+@both_ways
+def test_an_input_that_backward_does_not_read_may_change(build):
+    executor = mx.bind(build(lambda: a * a + b), args=arrays([3], [4]), args_grad=arrays([9], [9]))
+    executor.forward(is_train=True)
+    executor.arg_dict["b"][:] = 0
+    executor.backward(mx.nd.ones(1))
+    assert lists(executor.grad_arrays) == [[6], [1]]
+
+
+def test_backward_refuses_an_output_that_it_needs_and_that_has_changed():
+    executor = mx.bind(mx.sym.exp(a, name="power"), args=arrays([0]), args_grad=arrays([9]))
+    executor.forward(is_train=True)[0][:] = 5
+    with pytest.raises(mx.MXNetError, match="old value of power_output"):
+        executor.backward(mx.nd.ones(1))
+
+
+@both_ways
+def test_backward_takes_what_mxnet_takes(build):
+    executor = mx.bind(build(lambda: a * a), args=arrays([[1], [2]]), args_grad=arrays([[9], [9]]))
+    executor.backward(arrays([1, 10], [7]))  # no forward pass, a flat gradient, and one too many
+    assert lists(executor.grad_arrays) == [[[2], [40]]]
+
+
+@pytest.mark.parametrize("mask", [[1, 0, 0, 0], [1, 1, 1, 1]])
+def test_a_bound_output_that_changes_its_shape_is_refused(mask):
+    first = mx.bind(
+        mx.sym.contrib.boolean_mask(a, b), args=[mx.nd.ones((4, 9000)), mx.nd.array([1, 1, 1, 0])]
+    )
+    second = mx.bind(a * a, args=first.forward(), args_grad=[mx.nd.zeros((3, 9000))])
+    second.forward(is_train=True)
+    first.forward(b=mask)
+    for run in (second.forward, lambda: second.backward(mx.nd.ones((3, 9000)))):
+        with pytest.raises(
+            mx.MXNetError, match=rf"a was bound with shape \(3, 9000\).*\({sum(mask)}, 9000\)"
+        ):
+            run()
+    first.forward(b=[0, 1, 1, 1])
+    assert second.forward()[0].asnumpy().sum() == 27000
+
+
+def test_a_forked_child_may_write_a_shared_weight():
+    script = """
+shared = mx.Context("cpu_shared", 0)
+weight, untouched = mx.nd.ones((8, 8, 1, 1), shared), mx.nd.empty(2, shared)
+layer = mx.sym.Convolution(mx.sym.var("x"), kernel=(1, 1), num_filter=8, no_bias=True)
+executor = mx.bind(layer, args=[mx.nd.ones((1, 8, 4, 4)), weight])
+print(executor.forward()[0].asnumpy().max())
+if os.fork() == 0:
+    weight[:] = untouched[:] = 2
     mx.nd.waitall()
+    os._exit(0)
+os.wait()
+print(executor.forward()[0].asnumpy().max(), untouched.asnumpy())
+"""
+    assert scripts.run(script) == "8.0\n16.0 [2. 2.]\n"

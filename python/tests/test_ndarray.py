@@ -1,4 +1,4 @@
-"""Arrays as a user sees them: values, views, operands, modes, failures and memory."""
+"""Arrays as a user sees them: values, views, operands, modes and memory."""
 
 import copy
 import operator
@@ -226,23 +226,6 @@ def test_contexts_are_reported_as_given_and_may_be_mixed():
     assert pinned.as_in_context(mx.cpu_pinned()) is pinned
     assert pickle.loads(pickle.dumps(mx.cpu(2))) == mx.cpu(2)
     assert mx.context.num_gpus() == 0
-
-
-@pytest.mark.parametrize("size", [2, 200_000])
-@pytest.mark.parametrize(
-    "wait", [mx.nd.NDArray.asnumpy, mx.nd.NDArray.wait_to_read, lambda _: mx.nd.waitall()]
-)
-def test_a_failure_in_the_background_is_raised_once_at_the_next_wait(wait, size):
-    failed = mx.nd.take(mx.nd.ones((3, 2)), mx.nd.full(size, 9), mode="raise")
-    derived = failed * 2
-    holds(mx.nd.ones(2) + 1, [2, 2])
-    with pytest.raises(mx.MXNetError, match="take: index 9 is out of range"):
-        wait(derived)
-    wait(derived)
-    wait(failed)
-    mx.nd.waitall()
-    derived[:] = 1
-    holds(derived, np.ones((size, 2)))
 
 
 def test_an_allocation_that_cannot_succeed_is_an_error():

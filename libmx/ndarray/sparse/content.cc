@@ -182,7 +182,7 @@ void copy_part(const NDArray& source, const NDArray& target, int64_t part) {
   const NDArray values = get_part(source, part);
   require(values.shape().elements() == target.shape().elements(), "cannot copy a part of shape ",
           values.shape(), " to an array of shape ", target.shape());
-  engine::run_here([&] { store(values, target); }, {{}, {target.variable()}});
+  engine::run_here([&] { store(values, target); }, {{}, {target.as_written()}});
 }
 
 void check_format(const NDArray& array, bool checks_indices) {

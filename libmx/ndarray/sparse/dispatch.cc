@@ -146,7 +146,7 @@ void dispatch(const Invocation& call, std::span<const TensorType> out_types, Arr
       outputs[index] = NDArray(with_storage(out_types[index], storage), output_context(call));
       if (storage == StorageType::dense) new_bytes += out_types[index].bytes();
     }
-    access.writes.push_back(outputs[index].variable());
+    access.writes.push_back(outputs[index].as_written());
   }
   Task task{call.op,
             &call.called(),

@@ -14,8 +14,10 @@
 /// as if they had run one by one in the order of pushing.
 ///
 /// A task that throws leaves its failure on the variables that it writes. Tasks that read those are
-/// skipped and pass it on. The next wait raises it, once. Tasks that were pushed before then are still
-/// skipped.
+/// skipped and pass it on, and waits raise it. That lasts until the failed bytes are overwritten.
+///
+/// A variable that was being updated keeps its values instead, so that a bad batch does not cost the weights.
+/// Its failure ends once a wait has raised it. A write is an update if a task has read the old values.
 ///
 /// A thread that waits may itself run the tasks that it waits for.
 
@@ -24,11 +26,24 @@ namespace mx::engine {
 struct Claim;
 struct Failure;
 
+/// The bytes [begin, end) of a variable; by default, all of them.
+struct Extent {
+  size_t begin = 0;
+  size_t end = SIZE_MAX;
+
+  bool is_empty() const { return begin >= end; }
+};
+
+inline constexpr Extent no_bytes{0, 0};
+
 /// Something that tasks read and write. It must outlive them; a task usually owns it.
 class Variable {
  public:
   /// The number of writes pushed so far, finished or not.
   uint64_t version() const { return version_.load(std::memory_order_relaxed); }
+
+  /// For the results of a pass, which no write updates: after a failure they would be those of the last one.
+  void set_holds_results(bool holds) { holds_results_ = holds; }
 
  private:
   friend class Dependencies;
@@ -36,15 +51,26 @@ class Variable {
   std::atomic<uint64_t> version_ = 0;
   int readers_ = 0;
   bool has_writer_ = false;
+  bool was_read_ = false;  // by a task, since the last write
+  std::atomic<bool> holds_results_ = false;
   Claim* first_waiting_ = nullptr;
   Claim* last_waiting_ = nullptr;
   std::shared_ptr<Failure> failure_;
+  Extent failed_bytes_ = no_bytes;
+};
+
+/// A task claims the whole variable, whichever bytes of it it writes.
+struct Write {
+  Write(Variable* target = nullptr, Extent bytes = {}) : variable(target), extent(bytes) {}
+
+  Variable* variable;
+  Extent extent;
 };
 
 /// The variables of one task. One may appear several times, and in both lists.
 struct Access {
   SmallVector<Variable*> reads;
-  SmallVector<Variable*> writes;
+  SmallVector<Write> writes;
 };
 
 enum class Lane : uint8_t {
@@ -72,13 +98,19 @@ bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane = La
 /// Waits for the variables, then runs `work` on this thread. Raises a failure of one that it reads.
 void run_here(FunctionRef<void()> work, const Access& access);
 
+/// Waits for the variables, and leaves on them an error that the caller raises itself.
+void mark_failed(const std::exception_ptr& error, const Access& access);
+
+/// Raises the failure of a variable's bytes, unless a task may yet overwrite them. It does not wait.
+void raise_if_failed(const Variable& variable);
+
 /// Waits for every task, and raises the oldest failure that no wait has raised yet.
 void wait_all();
 
 /// Waits for every task, and leaves failures to the next wait. Inside a task it does nothing.
 void drain();
 
-/// How many failures waits have raised. New tasks are no longer kept from what those left unwritten.
+/// How many failures waits have raised.
 uint64_t raised_failures();
 
 /// Whether every write that was pushed to it has finished, and none has failed or been skipped.

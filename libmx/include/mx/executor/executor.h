@@ -4,6 +4,7 @@
 
 #include "mx/executor/instance.h"
 #include "mx/ndarray/array_operator.h"
+#include "mx/ndarray/stamp.h"
 
 namespace mx {
 
@@ -33,7 +34,8 @@ class Executor {
   void forward(bool is_training);
   /// Runs step `step` of an inference pass, counting from zero, and returns how many are left.
   size_t forward_step(size_t step);
-  /// Follows the mode of the last forward pass. Outputs of loss heads need no head gradient.
+  /// Follows the mode of the last forward pass, and runs one for training if there was none. Fails if an
+  /// array that it needs has changed since. Outputs of loss heads need no head gradient.
   void backward(std::span<const NDArray> head_gradients);
 
   /// The next forward pass reuses the memory in which `other` keeps its last, which it may have to repeat.
@@ -55,6 +57,13 @@ class Executor {
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
+  void check_bound_types() const;
+  /// Counts through `variables_`, and on through `outputs_`.
+  const NDArray& array_at(size_t index) const;
+  void stamp_arrays();
+  void check_unchanged(FunctionRef<bool(size_t)> is_needed) const;
+  std::vector<NDArray> checked_heads(std::span<const NDArray> given,
+                                     FunctionRef<bool(size_t)> is_needed) const;
   CompileOptions options_for(Variant variant) const;
   Variant likely_variant() const;
   const std::shared_ptr<const Program>& program(Variant variant);
@@ -69,7 +78,8 @@ class Executor {
   Context context_;
   Binding binding_;
   TypeInference types_;
-  std::vector<NDArray> variables_;     // arguments and auxiliary states, interleaved
+  std::vector<NDArray> variables_;  // arguments and auxiliary states, interleaved
+  std::vector<NodeRef> variable_nodes_;
   std::vector<GradRequest> requests_;  // for each of `variables_`
   std::vector<NDArray> gradients_;     // those that are computed
   std::vector<NDArray> outputs_;
@@ -79,6 +89,7 @@ class Executor {
   // The last forward pass: one of these two.
   std::optional<Instance> instance_;
   std::shared_ptr<Interpretation> interpretation_;
+  std::vector<Stamp> stamps_;  // as that pass left each `array_at`
   bool has_lost_pass_ = false;
   NDArray spare_arena_;
   Monitor monitor_;

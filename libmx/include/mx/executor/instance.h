@@ -30,7 +30,7 @@ class Instance {
   struct CachedConstant;
 
  private:
-  void push(const Program::Range& range, bool continues);
+  void push(const Program::Range& range, engine::Access access);
 
   std::shared_ptr<const Program> program_;
   NDArray arena_;

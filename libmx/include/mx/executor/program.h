@@ -8,6 +8,9 @@ namespace mx {
 /// What to do with the gradient of an input, numbered as in the C ABI.
 enum class GradRequest : uint8_t { null = 0, write = 1, add = 3 };
 
+/// Whether a head gradient of one shape can stand for one of the other, as (4,) for (4, 1).
+bool differ_only_in_unit_axes(const Shape& a, const Shape& b);
+
 struct CompileOptions {
   bool is_training = false;
   /// One for each variable, in the order of InputKind::all; empty for no gradients.
@@ -16,13 +19,29 @@ struct CompileOptions {
   std::vector<Entry> extra_outputs;
   /// The most steps in one engine task; 0 for no limit.
   size_t steps_per_task = 0;
+  /// Whether a backward pass may have gradients for only some of the heads.
+  bool allows_absent_heads = false;
+};
+
+/// Which heads each part of a backward pass draws on. A source is a head, or a join of earlier sources; it is
+/// present if any of its heads has a gradient.
+struct GradientSources {
+  /// For a gradient that needs no head, such as that of a loss layer.
+  static constexpr int always = -1;
+
+  std::vector<std::vector<int>> joins;  ///< Numbered on from the heads.
+  std::vector<int> of_gradient;         ///< Empty if the program does not keep track.
+
+  /// Appends the joins to what is known of the heads.
+  void add_joins(std::vector<uint8_t>& is_present) const;
 };
 
 /// A symbol compiled for fixed types: flat steps, and a place for every value. Immutable.
 ///
 /// Arrays from outside sit in numbered slots: first the graph's inputs, then its outputs.
 /// Inputs are the variables, then either the constants' results, or the head gradients and the
-/// arrays that gradients are added to. Outputs are the forward results, then the gradients.
+/// arrays that gradients are added to, and last, with `sources`, which of those are present. Outputs are the
+/// forward results, then the gradients.
 struct Program {
   static constexpr int in_arena = -1;
 
@@ -58,8 +77,16 @@ struct Program {
 
   size_t variable_count = 0;
   size_t forward_output_count = 0;
-  std::vector<bool> needs_head_gradient;  ///< For each of the symbol's outputs.
+  std::vector<bool> is_read_by_backward;  ///< By slot.
   std::vector<GradRequest> requests;      ///< For each gradient that is computed.
+  GradientSources sources;
+
+  bool needs_head_gradient(size_t output) const {
+    return !requests.empty() && is_read_by_backward[variable_count + output];
+  }
+  bool backward_reads_output(size_t output) const {
+    return is_read_by_backward[graph.inputs.size() + output];
+  }
 
   /// The steps and the memory plan, for people.
   std::string describe() const;

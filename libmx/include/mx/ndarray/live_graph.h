@@ -15,6 +15,8 @@ class LiveGraph {
   LiveGraph& operator=(const LiveGraph&) = delete;
 
   Graph& graph() { return graph_; }
+  /// By ValueId; none for values that are not there.
+  std::span<const NDArray> arrays() const { return arrays_; }
   Value add(const NDArray& array);
 
   /// Keeps the graph's finished values too, which gradients need.
@@ -30,7 +32,7 @@ class LiveGraph {
 
   Graph graph_;
   KernelRunner runner_;
-  std::vector<NDArray> arrays_;  // by ValueId
+  std::vector<NDArray> arrays_;
   size_t steps_run_ = 0;
   bool keeps_finished_values_ = false;
   Context context_;

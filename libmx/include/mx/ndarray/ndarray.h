@@ -22,8 +22,8 @@ class NDArray {
  public:
   /// A "none" array, which has no type and no storage.
   NDArray() = default;
-  /// Uninitialised, or zeros if it is sparse. The memory is taken on first use, so queued work holds little
-  /// of it.
+  /// Uninitialised, or zeros if it is sparse. Unless it is shared, the memory is taken on first use, so
+  /// queued work holds little of it.
   explicit NDArray(const TensorType& type, Context context = {});
   /// Over memory that others may write to. `owner` keeps it alive.
   static NDArray borrow(void* data, const TensorType& type, std::shared_ptr<void> owner);
@@ -64,11 +64,14 @@ class NDArray {
   SparseContent& sparse() const;
   /// The address for outsiders, who may write through it. Nothing is cached from such storage.
   void* expose() const;
+  /// Also true of shared memory, which a forked child may write to.
   bool is_exposed() const;
   /// Waits, and exposes the array through a file descriptor, if it starts a block of shared memory.
   std::optional<int> share() const;
 
   engine::Variable* variable() const;
+  /// What a task that writes all of this array tells the engine.
+  engine::Write as_written() const;
   /// Changes with every write that is pushed to the storage, through any view.
   uint64_t version() const { return variable()->version(); }
   /// Equal for arrays that start at the same byte of the same storage, and never reused.

@@ -1,0 +1,34 @@
+#include "mx/ndarray/stamp.h"
+
+#include <string_view>
+
+namespace mx {
+namespace {
+
+std::string_view bytes_in(const View& values) { return {values.as<char>(), values.bytes()}; }
+
+size_t hash_of(const NDArray& array) {
+  size_t hash = 0;
+  array.read([&](const View& values) { hash = std::hash<std::string_view>()(bytes_in(values)); });
+  return hash;
+}
+
+}  // namespace
+
+Stamp::Stamp(const NDArray& array) : location_(array.location()), version_(array.version()) {
+  if (array.is_exposed()) hash_ = hash_of(array);
+}
+
+bool Stamp::matches(const NDArray& array) const {
+  return array.location() == location_ && array.version() == version_ && (!hash_ || hash_of(array) == hash_);
+}
+
+bool are_identical(const NDArray& a, const NDArray& b) {
+  if (a.type() != b.type()) return false;
+  bool are_equal = false;
+  engine::run_here([&] { are_equal = bytes_in(a.view()) == bytes_in(b.view()); },
+                   {{a.variable(), b.variable()}, {}});
+  return are_equal;
+}
+
+}  // namespace mx
