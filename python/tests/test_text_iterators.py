@@ -94,7 +94,7 @@ def test_csv_as_people_save_it_reads_as_clean_text(saved, content):
         ("cat\n" * 9 + "1\n", 1, "line 1, column 1: 'cat' is not a number"),
         *(
             (f"{cell}\n1\n", 1, "line 1, column 1: .* is not a number; .*header=True")
-            for cell in ("€12", "TRUE", "label")
+            for cell in ("€12", "TRUE", "EUR 12", "Unknown", "\uff11\uff12")
         ),
         *(
             (f"{row}\n1,2\n", 2, "line 1, column 1: .* is not a number")
@@ -144,9 +144,10 @@ def test_commas_in_doubt_are_settled_by_later_rows_the_data_or_a_setting(saved):
 
 
 def test_a_header_in_doubt_is_settled_by_the_data_or_a_setting(saved):
-    assert read_csv(saved("price\n12\n"), 1, header=True).tolist() == [[12]]
+    assert read_csv(saved("price\n12\n"), 1).tolist() == [[12]]
+    assert read_csv(saved("x1\n12\n"), 1, header=True).tolist() == [[12]]
     assert read_csv(saved("# by pandas\n0,1\n5,6\n"), 2, header=True).tolist() == [[5, 6]]
-    labels = saved("label\n7\n", "labels.txt")
+    labels = saved("y1\n7\n", "labels.txt")
     batches = mx.io.CSVIter(data_csv=saved("a,b\n1,2\n"), data_shape=2, label_csv=labels, batch_size=1)
     assert examples_of(batches)[1].tolist() == [7]
 

@@ -104,8 +104,9 @@ bool may_group_thousands(std::string_view number) {
 }
 
 bool is_value_in_words(std::string_view cell) {
-  constexpr std::array<std::string_view, 13> spellings = {
-      "na", "n/a", "#n/a", "<na>", "null", "none", "missing", "?", "-", "true", "false", "yes", "no"};
+  constexpr std::array<std::string_view, 15> spellings = {"na",   "n/a",     "#n/a",    "<na>",      "null",
+                                                          "none", "missing", "unknown", "undefined", "?",
+                                                          "-",    "true",    "false",   "yes",       "no"};
   const auto is_spelt = [&](std::string_view word) {
     return std::ranges::equal(cell, word, {}, [](char c) { return is_letter(c) ? c | 0x20 : c; });
   };
@@ -115,6 +116,7 @@ bool is_value_in_words(std::string_view cell) {
 
 // Beyond ASCII, a letter is not told from a currency or a sign, so with digits after it that is no name.
 bool is_word(std::string_view cell) {
+  if (cell >= "０" && cell < "：") return false;  // it starts with a full-width digit
   const auto first = std::ranges::find_if(cell, [](char c) { return is_letter(c) || is_digit(c); });
   if (first == cell.end()) return std::ranges::any_of(cell, [](char c) { return (c & 0x80) != 0; });
   return is_letter(*first) && !number_in(cell) && !is_value_in_words(cell);

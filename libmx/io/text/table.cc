@@ -18,6 +18,8 @@ constexpr std::string_view delimiters = ";\t|, ";
 
 bool is_number(std::string_view cell) { return number_in(cell).has_value(); }
 
+bool has_digit(std::string_view part) { return part.find_first_of("0123456789") != std::string_view::npos; }
+
 bool is_failed_download(std::string_view start) {
   return start.starts_with("version https://git-lfs") || start.starts_with("<!") ||
          start.starts_with("<html");
@@ -121,8 +123,7 @@ bool Table::next_in_file() {
 
 // So pandas and spreadsheets write a row in which all values are missing. Unlike a blank line, it counts.
 bool Table::is_row_of_empty_cells() const {
-  if (format_.layout != Layout::numbers || line_.find_first_of("0123456789") != std::string_view::npos)
-    return false;
+  if (format_.layout != Layout::numbers || has_digit(line_)) return false;
   const bool may_have_tabs = format_.width > 1 && delimiter_.value_or('\t') == '\t';
   if (trim(line_).empty()) return may_have_tabs && std::ranges::count(line_, '\t') + 1 >= format_.width;
   return std::ranges::any_of(delimiters, [&](char delimiter) {
@@ -165,8 +166,9 @@ bool Table::is_heading(std::string_view line, const Cells& cells) const {
   if (parts < format_.width && is_word(cells[0])) return true;
   if (!are_names(cells)) return false;
   switch (format_.layout) {
-    // One word looks like any other bad value. Beside data that has a header, the numbers of rows check it.
-    case Layout::numbers: return format_.width > 1 || (companion_ != nullptr && companion_->headings_ > 0);
+    // "EUR 12" alone is likely a value. Beside data that has a header, the numbers of rows check it.
+    case Layout::numbers:
+      return format_.width > 1 || !has_digit(line) || (companion_ != nullptr && companion_->headings_ > 0);
     case Layout::list: return !is_image_name(cells.back());
     default:
       return line.find(':') == std::string_view::npos &&
@@ -256,8 +258,7 @@ double Table::real(std::string_view cell, size_t column, DType dtype) {
   if (cell.empty()) fail_at(column, "the value is missing");
   if (!number) fail_at(column, quoted(cell), " is not a number");
   check_decimal_mark(cell, column);
-  const bool has_overflowed =
-      std::isinf(*number) && cell.find_first_of("0123456789") != std::string_view::npos;
+  const bool has_overflowed = std::isinf(*number) && has_digit(cell);
   if (has_overflowed || !is_in_range(*number, dtype)) fail_at(column, quoted(cell), " does not fit ", dtype);
   return *number;
 }
