@@ -245,7 +245,7 @@ def test_records_that_are_not_finished_leave_the_old_pair(old_pair, tmp_path, en
         "",
         "del writer; assert open('a.idx').read() == '2\\t0\\n'",
         "with writer: raise SystemExit(0)",
-        "try: 1 / 0\nexcept Exception as error: pass\nwriter = None",
+        "try: 1 / 0\nexcept Exception as error: pass\nwriter = None; del writer",
         "def sink():\n  with writer: yield\nsinking = sink(); next(sinking); sinking.close()",
     ],
     ids=["never freed", "read in a fork", "end", "freed", "exit", "after an error", "closed generator"],

@@ -30,9 +30,11 @@ def _is_leaving_handler(frame: FrameType) -> bool:
     """
     instructions = [each for each in dis.get_instructions(frame.f_code) if each.opname != "EXTENDED_ARG"]
     running = sum(each.offset <= frame.f_lasti for each in instructions) - 1
-    steps = [each.opname.partition("_")[0] for each in instructions[running - 1 : running + 2]]
-    # `except ... as error` ends in `error = None; del error`.
-    return instructions[running].opname == "POP_EXCEPT" or steps == ["LOAD", "STORE", "DELETE"]
+    if instructions[running].opname == "POP_EXCEPT":
+        return True
+    # After that instruction, `except ... as error` has `error = None; del error`.
+    around = [each.opname.partition("_")[0] for each in instructions[running - 2 : running + 2]]
+    return around == ["POP", "LOAD", "STORE", "DELETE"] and instructions[running - 2].opname == "POP_EXCEPT"
 
 
 def finalizer(library: Any, free: Callable[[Any], object]) -> Callable[[Any], None]:
@@ -130,6 +132,13 @@ def _write_indexes_in_the_library(recordio: Any) -> None:
     indexed.open, indexed.write_idx, indexed.write = open_pair, write_idx, write
 
 
+def _ends_in_line_break(path: Any) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        file.seek(-1, os.SEEK_END)
+        return file.read() == b"\n"
+    return True  # it is empty
+
+
 def _check_indexes_in_the_library(recordio: Any) -> None:
     """MXNet's package would take an offset that is cut short for that of another record."""
     indexed = recordio.MXIndexedRecordIO
@@ -137,7 +146,7 @@ def _check_indexes_in_the_library(recordio: Any) -> None:
 
     def initialise_and_check(self: Any, *arguments: Any, **keywords: Any) -> None:
         initialise(self, *arguments, **keywords)
-        if not self.writable and os.path.isfile(self.idx_path):
+        if not self.writable and not _ends_in_line_break(self.idx_path):
             unused = map(ctypes.byref, (ctypes.c_uint32(), ctypes.c_void_p(), ctypes.c_void_p()))
             path = os.fsencode(self.idx_path)
             recordio.check_call(recordio._LIB.MXRecordIOReaderLoadIndex(self.handle, path, *unused))
