@@ -42,6 +42,14 @@ bool names_points(const IndexItem& item) {
   return std::holds_alternative<IndexArray>(item) || std::holds_alternative<int64_t>(item);
 }
 
+// As in `scores[arange(n), labels]`, where the few elements that a mask selects would not pair with the rows.
+bool has_points_of_shape(std::span<const IndexItem> key, const Shape& shape) {
+  return std::ranges::any_of(key, [&](const IndexItem& item) {
+    const auto* array = std::get_if<IndexArray>(&item);
+    return array != nullptr && array->reading == Reading::indices && array->values.shape() == shape;
+  });
+}
+
 // Every sum of one of `slow` and one of `fast`, in row-major order.
 std::vector<int64_t> outer_sum(std::span<const int64_t> slow, std::span<const int64_t> fast) {
   std::vector<int64_t> sums;
@@ -68,6 +76,8 @@ Selection::Selection(const Shape& array, std::span<const IndexItem> key)
   for (size_t place = 0; place < key.size(); ++place) {
     if (names_points(key[place]) && (place == 0 || !names_points(key[place - 1])))
       points_place_ = ++runs == 1 ? shape_.rank() : 0;
+    if (const auto* item = std::get_if<IndexArray>(&key[place]); item && item->reading == Reading::unknown)
+      refuse_possible_mask(item->values, key);
     add(key[place], array.rank() - static_cast<int>(used));
   }
   while (next_axis_ < array.rank()) keep_axis({0, array[next_axis_]});
@@ -82,7 +92,6 @@ void Selection::add(const IndexItem& item, int ellipsis_axes) {
   } else if (const auto* slice = std::get_if<Slice>(&item)) {
     keep_axis(Range::of_slice(slice->begin, slice->end, slice->step, array_[next_axis_]));
   } else if (const auto* array = std::get_if<IndexArray>(&item)) {
-    if (array->reading == Reading::unknown) refuse_possible_mask(array->values);
     array->reading == Reading::mask ? add_mask(array->values) : add_indices(array->values);
   } else if (std::holds_alternative<NewAxis>(item)) {
     shape_.push_back(1);
@@ -120,11 +129,13 @@ void Selection::add_indices(const NDArray& indices) {
   ++next_axis_;
 }
 
-void Selection::refuse_possible_mask(const NDArray& indices) const {
+void Selection::refuse_possible_mask(const NDArray& indices, std::span<const IndexItem> key) const {
   const Shape& shape = indices.shape();
-  if (shape.empty() || shape.elements() == 0) return;
+  if (shape.empty() || shape.elements() == 0 || has_points_of_shape(key, shape)) return;
   // After an ellipsis, a mask of several axes would end at this one.
-  if ((follows_ellipsis_ ? shape.back() : shape[0]) != array_[next_axis_]) return;
+  const int first = follows_ellipsis_ ? next_axis_ + 1 - shape.rank() : next_axis_;
+  if (first < 0 || first + shape.rank() > array_.rank() || array_.part(first, first + shape.rank()) != shape)
+    return;
   bool is_mask = true;
   for_each_number(indices, [&](int64_t /*position*/, double index) { is_mask &= index == 0 || index == 1; });
   require_fit(!is_mask, "the index of shape ", shape,

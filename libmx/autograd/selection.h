@@ -37,7 +37,7 @@ class Selection {
   void add(const IndexItem& item, int ellipsis_axes);
   void keep_axis(const Range& range);
   void add_indices(const NDArray& indices);
-  void refuse_possible_mask(const NDArray& indices) const;
+  void refuse_possible_mask(const NDArray& indices, std::span<const IndexItem> key) const;
   void add_mask(const NDArray& mask);
   int64_t checked_index(int64_t index) const;
   void broadcast_arrays();

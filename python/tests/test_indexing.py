@@ -1,5 +1,7 @@
 """Square brackets follow NumPy."""
 
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -254,6 +256,7 @@ def test_overwriting_while_recording_cuts_the_gradient(value):
         lambda x: mx.nd.concat(x[:1] == 0, x[1:] == 0, dim=0),
         lambda x: (x < 6).__imul__(x != 5),
         lambda x: mx.nd.array(x.asnumpy() == 0),
+        lambda x: copy.deepcopy(x == 0),
     ],
 )
 def test_a_comparison_is_a_mask(zeros_of, dtype):
@@ -282,13 +285,28 @@ def test_a_comparison_masks_the_axes_that_it_has_and_stays_a_number():
         lambda x: x.argsort(axis=1)[:, -1],
         lambda x: x.topk(axis=1).reshape(-1),
         lambda x: 1 - mx.nd.arange(2),
+        lambda x: x.topk(axis=1, ret_typ="both")[1].reshape(-1),
         lambda x: mx.nd.array([1, 0]),
+        lambda x: mx.nd.array([1.0, 0.0]),
+        lambda x: [1.0, 0.0],
+        lambda x: mx.nd.array([5, 0]).clip(0, 1),
+        lambda x: mx.nd.where(x[0] > 0, x.argmax(axis=1), mx.nd.arange(2)),
+        lambda x: copy.deepcopy(x.argmax(axis=1)),
+        lambda x: mx.nd.from_dlpack(np.array([1, 0])),
         lambda x: (x[0] < 0.15).astype("int32"),
     ],
 )
 def test_positions_of_0_and_1_are_no_mask(positions_of):
     scores = mx.nd.array([[0.1, 0.2], [0.4, 0.3]])
     assert mx.nd.array([5, 7])[positions_of(scores)].tolist() == [7, 5]
+
+
+def test_0_and_1_are_positions_where_no_mask_would_fit(tmp_path):
+    scores, labels = mx.nd.array([[1, 2], [3, 4]]), mx.nd.array(np.float32([1, 0]))
+    assert scores[mx.nd.arange(2), labels].tolist() == [2, 3]
+    assert scores[mx.nd.zeros((2, 3))].shape == (2, 3, 2)
+    mx.nd.save(tmp_path / "ids.params", labels.astype("int64"))
+    assert scores[mx.nd.load(tmp_path / "ids.params")[0]].tolist() == [[3, 4], [1, 2]]
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,11 @@ def mark_of_copy(source: np.dtype[Any], target: Any) -> Mark | None:
     return Mark.MASK if source.kind == "b" else None
 
 
+def mark_of_list(values: np.ndarray[Any, Any]) -> Mark | None:
+    """A list such as `[1.0, 0.0]` holds positions, as `[1, 0]` does."""
+    return Mark.INTEGERS if ((values == 0) | (values == 1)).all() else None
+
+
 def _common(marks: Marks, _attributes: Mapping[str, Any]) -> Mark | None:
     return marks[0] if marks.count(marks[0]) == len(marks) else None
 
@@ -51,7 +56,9 @@ def _of_cast(marks: Marks, attributes: Mapping[str, Any]) -> Mark | None:
 
 
 def _of_top_k(_marks: Marks, attributes: Mapping[str, Any]) -> Mark | None:
-    return {"indices": Mark.INTEGERS, "mask": Mark.MASK}.get(attributes.get("ret_typ", "indices"))
+    return {"indices": Mark.INTEGERS, "both": Mark.INTEGERS, "mask": Mark.MASK}.get(
+        attributes.get("ret_typ", "indices")
+    )
 
 
 #: By patterns for operators' names, in lower case and without underscores.
@@ -64,9 +71,10 @@ _RULES: dict[str, Rule] = {
     ),
     "copy(to)?|identity|blockgrad|stopgradient|caststorage|reshape(like)?|flatten|squeeze|expanddims|transpose|"
     "swapax[ei]s|flip|reverse|slice(axis|like|channel)?|split(v2)?|take|pick|gathernd|booleanmask|tile|repeat|"
-    "broadcast(to|like|ax[ei]s)|diag|shuffle|sort|max|min|prod|abs": lambda marks, _: marks[0],
+    "broadcast(to|like|ax[ei]s)|diag|shuffle|sort|max|min|prod|abs|clip": lambda marks, _: marks[0],
     "concat|stack|add|plus|sub|minus|mul|maximum|minimum": _common,
     "(plus|minus|mul|div|mod|maximum|minimum)scalar|div|mod|floor": _of_integers,
+    "where": lambda marks, attributes: _common(marks[1:] or [None], attributes),
     "rminusscalar": _of_difference,
     "cast": _of_cast,
     "topk": _of_top_k,

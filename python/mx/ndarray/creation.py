@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..base import ArgumentError
 from ..context import Context
 from ._exactness import check_exact
-from ._marks import mark_of_copy
+from ._marks import mark_of_copy, mark_of_list
 from .ndarray import NDArray, allocate, as_shape, op
 
 ShapeLike = int | Sequence[int]
@@ -50,6 +50,8 @@ def array(
         check_exact(values, np.float32, "the source")
     result = empty(values.shape, ctx, dtype)
     result._copy_from(values)
+    if result._mark is None and isinstance(source_array, (list, tuple)):
+        result._mark = mark_of_list(values)
     return result
 
 

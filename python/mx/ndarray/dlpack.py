@@ -3,6 +3,7 @@
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object, pythonapi
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .._abi import lib, new_handle
@@ -87,10 +88,12 @@ def from_dlpack(dlpack: Any) -> NDArray:
     # First, so that a Ctrl-C cannot leave the tensor with two owners.
     _rename(capsule, _USED[name])
     try:
-        return NDArray(new_handle(take, tensor))
+        result = NDArray(new_handle(take, tensor))
     except MXNetError:
         _rename(capsule, name)
         raise
+    result._mark = mark_of_copy(np.dtype(result.dtype), result.dtype)
+    return result
 
 
 def from_numpy(ndarray: NumpyArray[Any], zero_copy: bool = True) -> NDArray:
@@ -100,6 +103,5 @@ def from_numpy(ndarray: NumpyArray[Any], zero_copy: bool = True) -> NDArray:
     if not ndarray.flags.c_contiguous:
         raise ArgumentError("only a contiguous array can be shared; pass zero_copy=False to copy it")
     result = from_dlpack(ndarray)
-    result._mark = mark_of_copy(ndarray.dtype, result.dtype)
     ndarray.flags.writeable = False
     return result

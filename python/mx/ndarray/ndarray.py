@@ -53,9 +53,12 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     mark = mark_of_result(function.name, inputs, keywords)
     if out is None and prepared.is_simple and type(inputs[0]) is type(inputs[-1]) is NDArray:
         return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None, mark)
-    return call_for_results(
+    results = call_for_results(
         lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, (), mark
     )
+    if keywords.get("ret_typ") == "both":  # topk's values come before their positions
+        results[0]._mark = inputs[0]._mark
+    return results
 
 
 def _apply(
@@ -407,7 +410,8 @@ class NDArray(Operand):
         size, data = c_size_t(), c_void_p()
         lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))
         # Not string_at, which counts in 32 bits.
-        return _from_bytes, (bytes((c_char * size.value).from_address(data.value or 0)),)
+        content = bytes((c_char * size.value).from_address(data.value or 0))
+        return _from_bytes, (content, self._mark and self._mark.name)
 
     def _view(self, handle: c_void_p) -> NDArray:
         view = NDArray(handle)
@@ -452,8 +456,10 @@ class NDArray(Operand):
 
 
 # Pickles name this function, so it must keep its name and its module.
-def _from_bytes(data: bytes) -> NDArray:
-    return NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
+def _from_bytes(data: bytes, mark: str | None = None) -> NDArray:
+    array = NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
+    array._mark = None if mark is None else Mark[mark]
+    return array
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:
