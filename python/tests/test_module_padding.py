@@ -156,6 +156,14 @@ def test_the_training_metric_counts_each_example_once(shape, order):
     assert seen == values.tolist()
 
 
+def test_an_output_of_the_labels_alone_loses_its_padding_too():
+    loss = mx.sym.MakeLoss(mx.sym.FullyConnected(DATA, num_hidden=1))
+    module = mx.mod.Module(mx.sym.Group([loss, mx.sym.BlockGrad(LABEL, name="target")]))
+    mean = mx.metric.Loss(output_names=["target_output"])
+    module.fit(mx.io.NDArrayIter(np.ones((5, 2)), np.arange(5), 4), eval_metric=mean, num_epoch=1)
+    assert (mean.get()[1], mean.num_inst) == (2, 5)
+
+
 @pytest.mark.parametrize("round_batch", [False, True])
 @pytest.mark.parametrize("rows", [DATA, DATA.reshape((4, 1))], ids=["any size", "built in"])
 def test_training_learns_nothing_from_padding(tmp_path, rows, round_batch):

@@ -11,7 +11,7 @@ import copy
 import json
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,11 +21,10 @@ from ..base import ArgumentError, MXNetError
 from ..io import DataBatch, DataDesc
 from ..ndarray import NDArray
 from ..symbol import Symbol
+from ._places import Place, Shape, are_zeros, first_of_each, observed_place, padding_of, repeating_first
 
 if TYPE_CHECKING:
     from ._network import Network
-
-Shape = tuple[int, ...]
 
 
 class UnpaddedBatch(DataBatch):
@@ -38,68 +37,6 @@ class PaddedLabels(list[NDArray]):
     def __init__(self, arrays: Sequence[NDArray], without_padding: Callable[[list[NDArray]], Any]) -> None:
         super().__init__(arrays)
         self.without_padding = without_padding
-
-
-class Place(NamedTuple):
-    """Where an array has its examples: `axis` goes through them `rounds` times, such as once a time step."""
-
-    #: None if it has no examples, as anchor boxes have none.
-    axis: int | None
-    rounds: int = 1
-
-    def first(self, array: Any, count: int, size: int) -> Any:
-        """The part for the first `count` of `size` examples."""
-        if self.axis is None:
-            return array
-        before, after = array.shape[: self.axis], array.shape[self.axis + 1 :]
-        length = array.shape[self.axis] // self.rounds // size * count
-        whole = (slice(None),) * self.axis
-        if self.rounds == 1:
-            return array[(*whole, slice(length))]
-        by_round = array.reshape((*before, self.rounds, -1, *after))
-        return by_round[(*whole, slice(None), slice(length))].reshape((*before, -1, *after))
-
-
-def _first_of_each(arrays: list[NDArray], places: Sequence[Any], count: int, size: int) -> list[NDArray]:
-    return [place.first(array, count, size) for place, array in zip(places, arrays, strict=True)]
-
-
-def _repeating_first(array: Any, axis: int, count: int, size: int) -> NDArray:
-    length = array.shape[axis]
-    positions = nd.array(np.arange(length) % (length // size * count), dtype=np.int64)
-    repeated: NDArray = nd.take(nd.array(array, dtype=array.dtype), positions, axis=axis)
-    return repeated
-
-
-def _padding_of(array: Any, axis: int, count: int, size: int) -> Any:
-    return array[(*[slice(None)] * axis, slice(array.shape[axis] // size * count, None))]
-
-
-def _are_zeros(array: Any) -> bool:
-    return not np.any(np.asarray(array if getattr(array, "stype", "default") == "default" else array.data))
-
-
-def _possible_places(shape: Shape, size: int) -> list[Place]:
-    places = []
-    for axis, length in enumerate(shape):
-        share = 0 if length % size else length // size
-        places += [Place(axis, rounds) for rounds in range(1, share + 1) if share % rounds == 0]
-    return places
-
-
-def _observed_place(one: NDArray, other: NDArray, count: int, size: int, may_grow: bool) -> Place | None:
-    """The place whose first `count` examples are alike in both outputs, if that settles their values."""
-    values, others = np.asarray(one), np.asarray(other)
-    parts = {place: place.first(values, count, size) for place in _possible_places(values.shape, size)}
-    if not (parts and may_grow) and np.array_equal(values, others, equal_nan=True):
-        return Place(None)
-    kept = [
-        place
-        for place, part in parts.items()
-        if np.array_equal(part, place.first(others, count, size), equal_nan=True)
-    ]
-    is_settled = kept and all(np.array_equal(parts[place], parts[kept[0]], equal_nan=True) for place in kept)
-    return kept[0] if is_settled else None
 
 
 def _may_have_built_in(symbol: Symbol, size: int) -> bool:
@@ -136,7 +73,7 @@ class BatchOfExamples:
         if inferred is None or _may_have_built_in(self._symbol, size):
             outputs, places = self._observe(axes, count, size, inferred)
             if None not in places:
-                return _first_of_each(outputs, places, count, size), labels
+                return first_of_each(outputs, places, count, size), labels
             if inferred is None:
                 raise ArgumentError(
                     f"the network takes only batches of {size}, and the padding of the last one cannot be "
@@ -157,20 +94,18 @@ class BatchOfExamples:
         count, short = size - self._pad, self._without_padding(axes, size)
         inferred = self._inferred_axes(axes)
         takes_any_size = inferred is not None and not _may_have_built_in(self._symbol, size)
-        data_axes = {name: axis for name, axis in axes.items() if name in self._data}
-        if all(
-            _are_zeros(_padding_of(self._data[name], axis, count, size)) for name, axis in data_axes.items()
-        ):
+        padded = axes.keys() & self._data.keys()
+        if all(are_zeros(padding_of(self._data[name], axes[name], count, size)) for name in padded):
             if takes_any_size:
                 return short, short.label
-            batch = self._changed(axes, lambda array, axis: _repeating_first(array, axis, count, size))
+            batch = self._changed(axes, lambda array, axis: repeating_first(array, axis, count, size))
         places = self._evident_places(axes, size, inferred) if takes_any_size else None
         places = places or self._observe(axes, count, size, inferred)[1]
         if None in places:  # an output mixes the examples
             return batch, batch.label
 
         def without_padding(outputs: list[NDArray]) -> tuple[list[NDArray], dict[str, NDArray]]:
-            return _first_of_each(outputs, places, count, size), self._network._named_labels(short.label)
+            return first_of_each(outputs, places, count, size), self._network._named_labels(short.label)
 
         return batch, PaddedLabels(as_list(batch.label), without_padding)
 
@@ -258,8 +193,9 @@ class BatchOfExamples:
         arguments = set(self._symbol.list_arguments())
         bound = self._network._first.arg_dict
         shapes = {name: bound[name].shape for name in self._network._param_names if name in arguments}
-        for name in arguments & self._data.keys():
-            lengths = enumerate(self._data[name].shape)
+        labels = {each.name for each in self._network._bound_labels} & self._labels.keys()
+        for name in arguments & (labels | self._data.keys()):
+            lengths = enumerate((self._labels | self._data)[name].shape)
             shapes[name] = tuple(
                 length * factor if axis == axes.get(name) else length for axis, length in lengths
             )
@@ -287,7 +223,7 @@ class BatchOfExamples:
 
         def with_other_padding(array: Any, axis: int) -> NDArray:
             values = np.array(array)
-            padding = _padding_of(values, axis, count, size)
+            padding = padding_of(values, axis, count, size)
             # 1 is a valid id, length and class.
             padding[...] = 0 if (padding == 1).all() else 1
             return nd.array(values, dtype=values.dtype)
@@ -296,7 +232,7 @@ class BatchOfExamples:
         others = [output.copy() for output in self._outputs_of(self._changed(of_data, with_other_padding))]
         outputs = self._outputs_of(self._batch)
         return outputs, [
-            _observed_place(
+            observed_place(
                 output, others[index], count, size, inferred is None or inferred[index] is not None
             )
             for index, output in enumerate(outputs)
