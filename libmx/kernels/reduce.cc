@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/add_rows.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
 #include "mx/kernels/vectorize.h"
@@ -38,6 +39,12 @@ constexpr auto multiplied = []<class Total>(Total a, Total b) {
   }
 };
 
+/// The term of a long mean down columns, as in global pooling. Converting takes most of the time, so four
+/// floats are averaged first, which cannot overflow and keeps a constant exact.
+struct AveragedInPieces {
+  double operator()(double x, int64_t /*line*/) const { return x; }
+};
+
 /// Makes one total of each line, by combining `term(element, line)` for its elements.
 template <class T, class Total, class Term, class Combine>
 struct Fold {
@@ -46,18 +53,26 @@ struct Fold {
   Combine combine;
 
   /// Combines the rows of a matrix into `totals`, which are read and written once for every four.
-  void add_to_columns(const T* matrix, int64_t rows, int64_t columns, Total* totals, int64_t first_line,
-                      int64_t line_step) const {
+  template <bool in_float_pieces = false>
+  void add_to_columns(const T* matrix, int64_t rows, int64_t columns, int64_t stride, Total* totals,
+                      int64_t first_line, int64_t line_step) const {
     const auto at = [&](int64_t row, int64_t column) {
-      return term(static_cast<Total>(matrix[(row * columns) + column]), first_line + (column * line_step));
+      return term(static_cast<Total>(matrix[(row * stride) + column]), first_line + (column * line_step));
+    };
+    const auto four_at = [&](int64_t row, int64_t column) {
+      if constexpr (in_float_pieces) {
+        const auto quarter = [&](int64_t down) { return matrix[((row + down) * stride) + column] / 4; };
+        return 4 * Total{(quarter(0) + quarter(1)) + (quarter(2) + quarter(3))};
+      } else {
+        return combine(combine(at(row, column), at(row + 1, column)),
+                       combine(at(row + 2, column), at(row + 3, column)));
+      }
     };
     int64_t row = 0;
     for (; std::is_same_v<T, float> && row + 4 <= rows; row += 4) {
 #pragma omp simd
-      for (int64_t column = 0; column < columns; ++column) {
-        totals[column] = combine(totals[column], combine(combine(at(row, column), at(row + 1, column)),
-                                                         combine(at(row + 2, column), at(row + 3, column))));
-      }
+      for (int64_t column = 0; column < columns; ++column)
+        totals[column] = combine(totals[column], four_at(row, column));
     }
     for (; row < rows; ++row) {
 #pragma omp simd
@@ -73,7 +88,7 @@ struct Fold {
     if (std::is_floating_point_v<T> && count >= lanes) {
       std::array<Total, lanes> partial;
       partial.fill(neutral);
-      add_to_columns(row, count / lanes, lanes, partial.data(), line, 0);
+      add_to_columns(row, count / lanes, lanes, lanes, partial.data(), line, 0);
       for (const Total part : partial) total = combine(total, part);
       done = count / lanes * lanes;
     }
@@ -84,7 +99,8 @@ struct Fold {
   void add(const T* elements, const Tiling::Tile& tile, Total* totals) const {
     vectorized_for<T>([=, fold = *this] {
       if (!tile.lines_are_rows)
-        return fold.add_to_columns(elements, tile.rows, tile.columns, totals, tile.first_line, 1);
+        return fold.template add_to_columns<std::is_same_v<Term, AveragedInPieces>>(
+            elements, tile.rows, tile.columns, tile.row_stride, totals, tile.first_line, 1);
       for (int64_t row = 0; row < tile.rows; ++row) {
         const Total total = fold.of_row(elements + (row * tile.columns), tile.columns, tile.first_line + row);
         totals[row] = fold.combine(totals[row], total);
@@ -128,8 +144,8 @@ class Reducer {
     const int64_t width = tiling_.at(0, 0).lines();
     std::vector<Total> of_pieces(pieces == 1 ? 0 : groups * pieces * width);
     parallel_for(groups * pieces, input_.elements() / (groups * pieces), [&](int64_t begin, int64_t end) {
-      PerTile<T> room;
-      PerTile<Total> totals;
+      alignas(64) PerTile<T> room;
+      alignas(64) PerTile<Total> totals;
       for (int64_t task = begin; task < end; ++task) {
         const auto [group, piece] = std::div(task, pieces);
         std::fill_n(totals.begin(), width, neutral);
@@ -185,6 +201,11 @@ void reduce_as(Reduction kind, const View& input, const View& output) {
   using Limits = std::numeric_limits<T>;
   const Reducer<T> reducer(input, output, kind == Reduction::mean, kind == Reduction::euclidean_norm);
   const auto itself = [](auto x, int64_t /*line*/) { return x; };
+  if constexpr (std::is_same_v<T, float>) {
+    const bool is_long = input.elements() > most_float_terms * output.elements();
+    if (kind == Reduction::mean && is_long && output.dtype == input.dtype)
+      return reducer.sum(AveragedInPieces());
+  }
   switch (kind) {
     case Reduction::sum:
     case Reduction::mean: return reducer.sum(itself);
@@ -239,8 +260,9 @@ void reduce_to_moments(const View& input, const View& mean, const View& variance
   reduce(Reduction::mean, input, precise);
   copy(precise, mean);
   if (input.elements() == 0) return copy(precise, variance);
-  (compute_dtype(input.dtype) == DType::float32 ? variance_as<float>
-                                                : variance_as<double>)(input, precise.as<double>(), variance);
+  const double* means = precise.as<double>();
+  if (compute_dtype(input.dtype) == DType::float32) return variance_as<float>(input, means, variance);
+  variance_as<double>(input, means, variance);
 }
 
 }  // namespace mx

@@ -27,8 +27,10 @@ Tiling::Tiling(Shape shape, Shape kept, int64_t most_elements) {
   int64_t lines = 1;
   for (int axis = shape.rank() - 1; axis >= 0; --axis, is_kept = !is_kept) {
     const int64_t size = shape[axis];
-    const bool may_grow = axes_.size() < 2 && stride <= tile_capacity;  // several rows must be whole ones
-    const int64_t tile_size = may_grow ? std::min({most_elements / stride, tile_capacity, size}) : 1;
+    // Parts of long rows are stacked only where that adds to the same lines.
+    const bool may_grow = axes_.size() < 2 && (stride <= tile_capacity || !is_kept);
+    const int64_t room = most_elements / std::min(stride, tile_capacity);
+    const int64_t tile_size = may_grow ? std::min({room, tile_capacity, size}) : 1;
     axes_.push_back({size, tile_size, ceil_div(size, tile_size), stride, is_kept ? lines : 0});
     (is_kept ? groups_ : steps_) *= axes_.back().tiles;
     stride *= size;
@@ -37,7 +39,7 @@ Tiling::Tiling(Shape shape, Shape kept, int64_t most_elements) {
 }
 
 Tiling::Tile Tiling::at(int64_t group, int64_t step) const {
-  Tile tile{.lines_are_rows = axes_[0].line_stride == 0};
+  Tile tile{.row_stride = axes_[1].stride, .lines_are_rows = axes_[0].line_stride == 0};
   for (size_t index = 0; index < axes_.size(); ++index) {
     const Axis& axis = axes_[index];
     int64_t& rest = axis.line_stride == 0 ? step : group;

@@ -40,7 +40,7 @@ void for_each_as(const View& array, const Visitor& visit) {
   }
 }
 
-/// Cuts an array that is not empty into contiguous tiles, for work along some of its axes. A line is the
+/// Cuts an array that is not empty into tiles, for work along some of its axes. A line is the
 /// elements that differ on those axes alone. The tiles of one group hold the same lines, step by step.
 class Tiling {
  public:
@@ -49,6 +49,7 @@ class Tiling {
     int64_t first = 0;  ///< Its first element, in the array.
     int64_t rows = 0;
     int64_t columns = 0;
+    int64_t row_stride = 0;  ///< In the array.
     bool lines_are_rows = false;
     int64_t first_line = 0;      ///< Among all lines of the array.
     int64_t first_position = 0;  ///< Along the last of the axes.
@@ -73,7 +74,7 @@ class Tiling {
   };
 
   /// The axes to work along are those on which `kept`, of the same rank, has size one. No tile has more rows
-  /// or columns than `tile_capacity`, whatever its `most_elements`.
+  /// or columns than `tile_capacity`, whatever its `most_elements`. Up to that many, tiles are contiguous.
   Tiling(Shape shape, Shape kept, int64_t most_elements = tile_capacity);
   explicit Tiling(AxisSplit split)
       : Tiling({split.outer, split.size, split.inner}, {split.outer, 1, split.inner}) {}
