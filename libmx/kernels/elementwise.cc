@@ -2,6 +2,7 @@
 
 #include "axis_walk.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 
@@ -88,7 +89,12 @@ void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> 
       loop(tiles.data(), target, count);
     } else {
       loop(tiles.data(), result.bytes.data(), count);
-      convert_elements(result.bytes.data(), compute, target, output.dtype, count);
+      // Integer arithmetic wraps, but a function such as exp has no such meaning.
+      if (is_floating(compute) && !is_floating(output.dtype)) {
+        copy_results({result.bytes.data(), {count}, compute}, {target, {count}, output.dtype});
+      } else {
+        convert_elements(result.bytes.data(), compute, target, output.dtype, count);
+      }
     }
   }
 }

@@ -12,6 +12,7 @@ struct WithScalar {
   ElementLoops loops;
   ElementwiseGradient rule;
   bool scalar_is_first = false;
+  bool multiplies = false;
   Scalar scalar = 1;
   bool is_int = true;
 
@@ -30,6 +31,14 @@ struct WithScalar {
   }
 
   bool is_comparison() const { return !rule; }
+
+  // Frontends spell `-x` as `x * -1`, so that must wrap for uint8 too.
+  bool negates() const { return multiplies && scalar.real() == -1; }
+
+  /// Whether the scalar acts like an array of `dtype`.
+  bool is_plain(DType dtype) const {
+    return is_floating(dtype) || (scalar.integer() && scalar.fits(dtype)) || negates();
+  }
 
   void apply(const View& data, const View& number, const View& output, DType precision) const {
     map_elements(loops, scalar_is_first ? std::array{number, data} : std::array{data, number}, output,
@@ -73,13 +82,12 @@ struct WithScalar {
       const double number = scalar.real() == 0x1p63 ? 0x1p64 : scalar.real();
       return apply(data, view_of(&number), output, DType::float64);
     }
-    const bool is_plain = is_floating(output.dtype) || (scalar.integer() && scalar.fits(output.dtype));
-    is_plain ? apply(data, scalar.view(), output, output.dtype) : run_checked(data, output);
+    is_plain(output.dtype) ? apply(data, scalar.view(), output, output.dtype) : run_checked(data, output);
   }
 
   Value gradient(const Grad& g) const {
-    const bool is_held = is_floating(g.y.dtype()) || (scalar.integer() && scalar.fits(g.y.dtype()));
-    const DType dtype = is_held ? g.y.dtype() : DType::float64;
+    if (negates()) return -g.dy;
+    const DType dtype = is_plain(g.y.dtype()) ? g.y.dtype() : DType::float64;
     Grad both = g;
     both.y = cast(g.y, dtype);
     both.dy = cast(g.dy, dtype);
@@ -145,8 +153,9 @@ void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoop
   const auto with_scalar = [&](std::initializer_list<const char*> names, bool scalar_is_first,
                                const char* note) {
     if (names.size() == 0) return;
-    Declaration declaration =
-        declare(*names.begin(), text(doc, note).c_str(), WithScalar{loops, gradient, scalar_is_first});
+    const bool multiplies = std::string_view(*names.begin()) == "_mul_scalar";
+    Declaration declaration = declare(*names.begin(), text(doc, note).c_str(),
+                                      WithScalar{loops, gradient, scalar_is_first, multiplies});
     if (!gradient) declaration.zero_gradient();
     add_aliases(declaration, names).elementwise();
   };

@@ -56,6 +56,14 @@ def test_a_scalar_keeps_its_value(run, dtype, values, function, expected):
     assert run(function, array(values, dtype)).tolist() == expected
 
 
+@pytest.mark.parametrize("run", [eagerly, in_a_symbol])
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64"])
+def test_integer_arithmetic_wraps_as_in_numpy(run, dtype):
+    values = np.array([np.iinfo(dtype).min, 5, np.iinfo(dtype).max], dtype)
+    for function in (lambda x: -x, lambda x: x - 1, lambda x: 127 - x, lambda x: x * 31 + x, lambda x: x**3):
+        assert run(function, array(values, dtype)).tolist() == function(values).tolist()
+
+
 def test_arrays_are_filled_with_the_very_integer():
     x = nd.zeros((2, 1), dtype="int64")
     filled = [

@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "mx/common/parallel.h"
@@ -44,17 +45,24 @@ struct Progression {
     f("repeat", repeat, "Copies of each value.").at_least(1);
   }
 
-  /// Fails unless the dtype of the result holds its `count` elements. Floats may round, but not while
-  /// counting.
+  /// The widest gap between neighbouring floats at which whole steps from `first` do not round to one value.
+  WideInteger widest_gap(WideInteger first) const {
+    const WideInteger gap = std::bit_floor(static_cast<uint64_t>(std::abs(step.real())));
+    return first % gap == 0 ? gap : gap / 2;
+  }
+
+  /// Fails unless the dtype of the result holds its `count` elements. Floats may round, but whole numbers
+  /// must stay apart.
   void check_values(const Inference& io, int64_t count) const {
     const DType dtype = io.output_dtype(0);
     if (count <= 0 || dtype == DType::unknown) return;
     const bool is_whole = start.integer() && step.integer();
-    if (is_floating(dtype) && !(is_whole && std::abs(step.real()) == 1)) return;
+    if (is_floating(dtype) && (!is_whole || step.real() == 0 || count <= repeat)) return;
     require(is_whole, "start ", start, " and step ", step, " must be whole numbers for dtype ", dtype);
     const WideInteger first = *start.integer();
     const WideInteger last = first + (WideInteger{(count - 1) / repeat} * *step.integer());
-    const WideInteger largest = largest_exact_integer(dtype);
+    const WideInteger largest =
+        WideInteger{largest_exact_integer(dtype)} * (is_floating(dtype) ? widest_gap(first) : 1);
     const WideInteger lowest = is_floating(dtype) ? -largest : is_in_range(dtype, -1) ? -largest - 1 : 0;
     require(std::min(first, last) >= lowest && std::max(first, last) <= largest, "dtype ", dtype,
             " cannot hold each of ", ceil_div(count, repeat), " values from ", start, " in steps of ", step,
