@@ -25,8 +25,8 @@ Scalar Scalar::parse(std::string_view source) {
   try {
     scalar.integer_ = parse_integer(source);
   } catch (const Error&) {
-    scalar =
-        std::nextafter(scalar.real_, 2 * scalar.real_);  // it lies just beyond int64, and must stay there
+    // It lies just beyond int64, and must stay there.
+    scalar = std::nextafter(scalar.real_, 2 * scalar.real_);
   }
   return scalar;
 }

@@ -71,3 +71,33 @@ def test_only_the_ignored_label_is_ignored():
 def test_inference_does_not_read_labels(loss, output):
     executor = mx.simple_bind(getattr(mx.sym, loss)(mx.sym.var("x"), mx.sym.var("y")), x=(1, 2))
     assert executor.forward(x=nd.zeros((1, 2)), y=nd.array([np.nan]))[0].tolist() == [[output] * 2]
+
+
+@pytest.mark.parametrize("mark", [2, -1, np.nan])
+def test_the_mark_of_an_event_must_name_a_process(mark):
+    def likelihood(length):
+        rates = [nd.ones((1, 2)), nd.full(2, 0.5), nd.ones(2), nd.zeros((1, 2))]
+        events = [nd.ones((1, 2)), nd.array([[1, mark]]), nd.array([length]), nd.array([5])]
+        return nd.contrib.hawkesll(*rates, *events)[0].item()
+
+    assert np.isfinite(likelihood(1)), "padding is not read"
+    with pytest.raises(mx.MXNetError, match=f"label holds {mark}"):
+        likelihood(2)
+
+
+def test_the_image_of_a_deformable_region_must_be_in_the_batch():
+    def pooled(image):
+        return nd.contrib.DeformablePSROIPooling(
+            nd.ones((2, 1, 4, 4)),
+            nd.array([[image, 0, 0, 2, 2]]),
+            spatial_scale=1,
+            output_dim=1,
+            group_size=1,
+            pooled_size=1,
+            no_trans=True,
+        ).item()
+
+    assert [pooled(1), pooled(-1)] == [1, 0]
+    for image, cause in ((2, "index 2 is out of range"), (np.nan, "is NaN")):
+        with pytest.raises(mx.MXNetError, match=cause):
+            pooled(image)

@@ -34,16 +34,16 @@ void for_each_pooling_slab(const SlidingWindow& window, const View& images, cons
   const int64_t output_row = pooled.shape.product(2, pooled.shape.rank());
   const int64_t room = slab_elements / std::max<int64_t>(input_row, 1);
   const bool takes_whole_images = room >= axis.input;
-  const int64_t most_images = takes_whole_images ? room / std::max<int64_t>(axis.input, 1) : 1;
-  const int64_t most_rows = takes_whole_images ? axis.output : room / axis.stride;
-  for (int64_t image = 0; image < window.batch; image += std::max<int64_t>(most_images, 1)) {
-    for (int64_t row = 0; row < axis.output; row += std::max<int64_t>(most_rows, 1)) {
+  const int64_t most_images = std::max<int64_t>(1, room / std::max<int64_t>(axis.input, 1));
+  const int64_t most_rows = takes_whole_images ? axis.output : std::max<int64_t>(1, room / axis.stride);
+  for (int64_t image = 0; image < window.batch; image += most_images) {
+    for (int64_t row = 0; row < axis.output; row += most_rows) {
       SlidingWindow part = window;
-      part.batch = std::clamp<int64_t>(most_images, 1, window.batch - image);
+      part.batch = std::min(most_images, window.batch - image);
       WindowAxis& cut = part.axes[3 - window.rank];
       int64_t first = 0;
       if (!takes_whole_images) {
-        cut.output = std::clamp<int64_t>(most_rows, 1, axis.output - row);
+        cut.output = std::min(most_rows, axis.output - row);
         first = std::clamp<int64_t>(axis.first_input(row), 0, axis.input - 1);
         cut.input =
             std::clamp(axis.first_input(row + cut.output - 1) + axis.extent(), first + 1, axis.input) - first;

@@ -269,6 +269,7 @@ struct DeformableSensitivePooling : SensitiveSettings {
                                {classes, output_dim / classes, data[0] * group_rows, data[3]});
     const Value stretches = stretch_of_bins(c.graph, groups());
     const Value group = (along_axis(stretches, 2, rank) * groups()) + along_axis(stretches, 3, rank);
+    // `take` refuses an image past the batch. A negative one marks padding, which samples outside.
     const Value given = roi_column(c, 0);
     const Value in_batch = call("take", {positions(c.graph, data[0], DType::float64), call("relu", {given})},
                                 {{"mode", "raise"}});

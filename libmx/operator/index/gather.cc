@@ -122,9 +122,9 @@ void add_runs(const View& values, std::span<const int64_t> runs, const View& res
       for (const int64_t run : runs) add(values.as<float>() + (run * length), 1);
     });
   }
-  (is_floating(result.dtype)
-       ? add_converted_runs<double>
-       : add_converted_runs<int64_t>)(values, runs, part_of(result, target * length, length));
+  const View sum = part_of(result, target * length, length);
+  if (is_floating(result.dtype)) return add_converted_runs<double>(values, runs, sum);
+  add_converted_runs<int64_t>(values, runs, sum);
 }
 
 // The terms of each sum are brought together, so that it is made in full precision and rounded once.

@@ -59,10 +59,10 @@ struct Histogram {
   void run(const KernelCall& call) const {
     const std::vector<double> edges = edges_of(call);
     fill(call.out[0], 0);
+    auto* counts = call.output<int64_t>(0);
     for_each_as<double>(call.in[0], [&](int64_t /*index*/, double value) {
-      if (value >= edges.front() && value <= edges.back())
-        ++call.output<int64_t>(
-            0)[std::upper_bound(edges.begin(), edges.end() - 1, value) - edges.begin() - 1];
+      const bool is_inside = value >= edges.front() && value <= edges.back();
+      if (is_inside) ++counts[std::upper_bound(edges.begin(), edges.end() - 1, value) - edges.begin() - 1];
     });
   }
 };

@@ -38,9 +38,10 @@ struct PositionOfExtreme {
         const T* values = read_tile(input, tile.first, tile.elements(), room);
         tile.each([&, values, is_largest = finds_largest](int64_t at, int64_t line, int64_t position) {
           const T value = values[at];
-          if (position > 0 && ((is_largest ? value <= extremes[line] : value >= extremes[line]) ||
-                               std::isnan(extremes[line])))
-            return;
+          const auto is_no_better = [&](T best) {
+            return (is_largest ? value <= best : value >= best) || std::isnan(best);
+          };
+          if (position > 0 && is_no_better(extremes[line])) return;
           positions[line] = position;
           extremes[line] = value;
         });
