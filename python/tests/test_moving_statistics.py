@@ -29,6 +29,15 @@ def test_a_bad_batch_leaves_the_moving_statistics(name, bad):
     assert statistics_after([1, 2, 3, 4]) != before
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("float16", 1e4), ("float32", 1e30)])
+def test_statistics_that_their_dtype_cannot_hold_stay(dtype, size):
+    gamma, beta, mean, variance = mx.nd.ones((4, 1), dtype=dtype)
+    with mx.autograd.train_mode():
+        y = mx.nd.BatchNorm(mx.nd.array([[size], [-size]], dtype=dtype), gamma, beta, mean, variance)
+    np.testing.assert_allclose(y.asnumpy(), [[2], [0]], atol=1e-6)
+    assert mean.item() == variance.item() == 1
+
+
 @pytest.mark.parametrize("name", ["BatchNorm", "BatchNormWithReLU", "BatchNorm_v1", "SyncBatchNorm"])
 def test_the_third_output_is_mxnets(name):
     executor = mx.simple_bind(LAYERS[name](mx.sym.var("x"), eps=0, output_mean_var=True), x=(2, 1))

@@ -62,6 +62,10 @@ def test_the_average_of_a_constant_is_that_constant(name, dtype):
     close(AVERAGES[name](x), float(np.array(0.7, dtype)), 2e-7)
 
 
+def test_the_mean_of_columns_does_not_overflow():
+    close(nd.full((101, 5000), 3e38).mean(axis=0), 3e38)
+
+
 def test_global_pooling_at_4k():
     x = nd.full((1, 1, 2160, 3840), 0.7)
     assert nd.Pooling(x, global_pool=True, pool_type="avg").item() == np.float32(0.7)
@@ -131,6 +135,23 @@ def test_normalizing_with_a_large_mean(name, outlier):
     )
 
 
+@pytest.mark.parametrize("name", NORMALIZATIONS)
+def test_normalizing_values_whose_squares_overflow(name):
+    close(normalized(name, nd.array([3e30, -3e30])).asnumpy().ravel(), [1, -1])
+
+
+@pytest.mark.parametrize("name", NORMALIZATIONS)
+def test_the_gradient_of_normalizing_with_a_large_mean(name):
+    values, head = np.random.default_rng(0).normal(size=(2, 1000))
+    x = nd.array(values + 1e5)
+    exact = x.asnumpy() - x.asnumpy().mean(dtype="float64")
+    head -= head.mean()
+    deviation = np.sqrt(exact.var() + 1e-5)
+    exact /= deviation
+    actual = gradient_of(lambda x: normalized(name, x).reshape(-1) * nd.array(head + 10), x)
+    np.testing.assert_allclose(actual, (head - exact * (head * exact).mean()) / deviation, atol=1e-4)
+
+
 def test_layer_norm_in_float16_with_a_large_mean():
     values = np.random.default_rng(0).normal(1000, 1, (1100, 1000)).astype("float16")
     results = []
@@ -157,6 +178,7 @@ def test_l2_normalization_of_values_whose_squares_overflow():
 
 def test_small_terms_count_beside_large_ones():
     assert nd.array([1e8, 1, -1e8]).sum().item() == 1
+    assert nd.array([[1e8] * 2, [1] * 2, [-1e8] * 2] * 100).sum(axis=0).tolist() == [100, 100]
     assert nd.add_n(*[nd.ones(1, dtype="float16")] * 3000).item() == 3000
     assert nd.moments(nd.full(MANY, 1000.1))[1].item() == 0
 
@@ -228,6 +250,9 @@ OVERFLOWS = {
     "argsort": lambda: nd.zeros(3000).argsort(dtype="float16"),
     "matching": lambda: nd.contrib.bipartite_matching(nd.zeros((1, 3000), dtype="float16"), threshold=0)[0],
     "arange": lambda: nd.arange(2**24 - 2, 2**24 + 2),
+    "arange in twos": lambda: nd.arange(2**24 + 1, 2**24 + 9, 2),
+    "exp": lambda: integers([10], "uint8").exp(),
+    "log": lambda: integers([0], "int32").log(),
     "arange of uint8": lambda: nd.arange(257, dtype="uint8"),
     "arange_like": lambda: nd.contrib.arange_like(nd.zeros(3000, dtype="float16")),
 }
@@ -246,6 +271,62 @@ def test_only_the_result_must_fit():
     assert integers([255] * 400, "uint8").mean().item() == 255
     assert nd.cumsum(integers(SEVENS, "uint8"), dtype="int32")[-1].item() == 2800
     assert nd.arange(256, dtype="uint8")[-1].item() == 255
+    assert nd.arange(0, 2**25, 2**20)[-1].item() == 31 * 2**20
+
+
+def batch_norm(x, **attributes):
+    gamma = nd.linspace(0.5, 1.5, x.shape[1]).astype("float64" if x.dtype == np.float64 else "float32")
+    return nd.BatchNorm(x, gamma, gamma, gamma.copy(), gamma.copy(), fix_gamma=False, **attributes)
+
+
+def softmax_output(x):
+    labels = nd.arange(x[:, 0].size).reshape(x.shape[0], -1) % 6 - 1
+    return nd.SoftmaxOutput(x, labels, x.size, multi_output=True, use_ignore=True, normalization="valid")
+
+
+IN_SLABS = {
+    "BatchNorm": batch_norm,
+    "BatchNorm, moving": lambda x: batch_norm(x, use_global_stats=True),
+    "LayerNorm": lambda x: nd.LayerNorm(x, nd.ones(5, dtype=x.dtype), nd.ones(5, dtype=x.dtype), axis=1),
+    "LRN": lambda x: nd.LRN(x, nsize=3, alpha=1),
+    "L2Normalization": lambda x: nd.L2Normalization(x, mode="channel"),
+    "softmax": lambda x: nd.softmax(x, axis=1),
+    "SoftmaxOutput": softmax_output,
+    "average": lambda x: nd.Pooling(x, kernel=(3, 3), pad=(1, 1), pool_type="avg", count_include_pad=False),
+    "maximum": lambda x: nd.Pooling(x, kernel=(3, 3), stride=(2, 2)),
+}
+
+
+@pytest.mark.parametrize("shape", [(2, 5, 350, 301), (70, 5, 40, 41)])
+@pytest.mark.parametrize("name", IN_SLABS)
+def test_float16_is_converted_in_slabs(name, shape):
+    values = np.random.default_rng(0).normal(size=shape) + np.linspace(0, 2, shape[0]).reshape(-1, 1, 1, 1)
+    results = []
+    for dtype in ("float16", "float64"):
+        x = nd.array(values, dtype="float16").astype(dtype)
+        x.attach_grad()
+        with mx.autograd.record():
+            y = IN_SLABS[name](x)
+        y.backward((nd.arange(y.size) % 11 / 8).reshape(y.shape).astype(dtype))
+        results.append([y.asnumpy(), x.grad.asnumpy()])
+    for narrow, wide in zip(*results, strict=True):
+        np.testing.assert_allclose(narrow, wide, atol=2e-3 * np.abs(wide).max())
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_statistics_of_slabs_add_up(dtype):
+    rng = np.random.default_rng(0)
+    trend = np.linspace(100, 104, 400_000).reshape(-1, 1)
+    x = nd.array(rng.normal(trend, [0.5, 1, 2])).astype(dtype)
+    values = x.astype("float64").asnumpy()
+    gamma, beta, mean, variance = (nd.ones(3) for _ in range(4))
+    gamma.attach_grad()
+    with mx.autograd.record():
+        y = nd.BatchNorm(x, gamma, beta, mean, variance, eps=0, momentum=0, fix_gamma=False)
+    y.backward(x)
+    close(mean, values.mean(axis=0))
+    close(variance, values.var(axis=0))
+    close(gamma.grad, len(values) * values.std(axis=0), 1e-4)
 
 
 @pytest.mark.parametrize(
@@ -258,6 +339,19 @@ def test_only_the_result_must_fit():
         ("float16", "nd.cumsum(x),", 1),
         ("float16", "nd.softmax(x),", 1),
         ("float16", "nd.LayerNorm(x, x[0], x[1]),", 1),
+        ("float16", "nd.softmax(x, axis=0),", 1),
+        ("float16", "nd.SoftmaxOutput(x, x[0]),", 1),
+        ("float16", "nd.L2Normalization(x),", 1),
+        ("float16", "nd.LRN(x, nsize=3),", 2),
+        ("float16", "nd.BatchNorm(x, *nd.ones((4, 4096))),", 1),
+        ("float16", "gradient_of(lambda: nd.BatchNorm(x, *nd.ones((4, 4096)))),", 4),
+        ("float16", "gradient_of(lambda: nd.LayerNorm(x, *nd.ones((2, 4096), dtype=x.dtype))),", 4),
+        ("float16", "gradient_of(lambda: nd.SoftmaxOutput(x, nd.zeros(4096))),", 3),
+        (
+            "float16",
+            "gradient_of(lambda: nd.Pooling(x.reshape(64, -1, 64), (8,), stride=(8,), layout='NWC')),",
+            3,
+        ),
     ],
 )
 def test_no_widened_copy_is_made(dtype, work, results):
@@ -265,6 +359,12 @@ def test_no_widened_copy_is_made(dtype, work, results):
 import mx
 from mx import nd
 x = nd.zeros((4096, 4096), dtype="{dtype}")
+def gradient_of(function):
+    x.attach_grad()
+    with mx.autograd.record():
+        y = function()
+    y.backward()
+    return x.grad
 for result in ({work}):
     result.wait_to_read()
 assert mx.runtime.memory_statistics().peak_bytes < ({results} + 1.5) * x.size * x.dtype().itemsize

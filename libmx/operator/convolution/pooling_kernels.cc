@@ -6,6 +6,7 @@
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
 #include "pooling_slabs.h"
+#include "slabs.h"
 #include "window_settings.h"
 
 namespace mx {
@@ -25,12 +26,11 @@ struct Pool : ExactWindow {
 
   /// The same for adjoints, which add into `images`. Windows overlap, so threads take whole images.
   template <class T, class Visitor>
-  void for_each_output_into(const View& images, const Visitor& visit) const {
-    const int64_t channels = images.shape.back();
-    const int64_t image_elements = images.shape.product(1, images.shape.rank());
+  void for_each_output_into(T* images, int64_t count, int64_t channels, const Visitor& visit) const {
+    const int64_t image_elements = Shape(image).elements() * channels;
     const int64_t pixels = Shape(positions).elements();
-    parallel_each(batch, image_elements, [&](int64_t index) {
-      std::fill_n(images.as<T>() + (index * image_elements), image_elements, T{0});
+    parallel_each(count, image_elements, [&](int64_t index) {
+      std::fill_n(images + (index * image_elements), image_elements, T{0});
       vectorized_for<T>([=] {
         for (int64_t pixel = index * pixels; pixel < (index + 1) * pixels; ++pixel) visit(pixel, channels);
       });
@@ -42,6 +42,17 @@ struct Pool : ExactWindow {
   static void run_in_slabs(const Op& op, const KernelCall& call) {
     for_each_pooling_slab(op.window, call.in[0], call.out[0], [&](const PoolingSlab& slab) {
       slab.images.dtype == DType::float32 ? op.template pool<float>(slab) : op.template pool<double>(slab);
+    });
+  }
+
+  /// Runs `op.route<T>(slab, images, channels)` on a few whole images at a time.
+  template <class Op>
+  static void run_on_images(const Op& op, const KernelCall& call) {
+    const Shape& shape = call.out[0].shape;
+    const int64_t largest =
+        std::max(shape.product(1, shape.rank()), call.in[0].shape.product(1, shape.rank()));
+    for_each_slab(call, {{op.batch, largest}, 1}, {}, [&]<class T>(const KernelCall& slab, AxisSplit images) {
+      op.template route<T>(slab, images.outer, shape.back());
     });
   }
 
@@ -122,17 +133,20 @@ struct SumWindows : SumPool {
 struct SpreadOverWindows : SumPool {
   void infer(Inference& io) const { io.set_output(0, input_shape(expect_images(io, 0, true))); }
 
+  void run(const KernelCall& call) const { run_on_images(*this, call); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
-    for_each_output_into<T>(call.out[0], [this, pooled = call.input<T>(0), images = call.output<T>(0)](
-                                             int64_t pixel, int64_t channels) {
-      const T weight = 1 / static_cast<T>(divisor_of(pixel));
-      window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t target) {
+  void route(const KernelCall& call, int64_t count, int64_t width) const {
+    T* images = call.output<T>(0);
+    for_each_output_into(
+        images, count, width, [this, images, pooled = call.input<T>(0)](int64_t pixel, int64_t channels) {
+          const T weight = 1 / static_cast<T>(divisor_of(pixel));
+          window.for_each_tap(pixel, [=](int64_t /*tap*/, int64_t target) {
 #pragma omp simd
-        for (int64_t channel = 0; channel < channels; ++channel)
-          images[(target * channels) + channel] += weight * pooled[(pixel * channels) + channel];
-      });
-    });
+            for (int64_t channel = 0; channel < channels; ++channel)
+              images[(target * channels) + channel] += weight * pooled[(pixel * channels) + channel];
+          });
+        });
   }
 
   Value gradient(const Grad& g) const { return call("_internal_sum_pool", {g.dy}, g.attributes); }
@@ -200,21 +214,23 @@ struct RouteByMaximum : Pool {
 #pragma omp simd
         for (int64_t index = 0; index < count; ++index) {
           const bool is_chosen = images[image_start + index] == sought[index];
-          sought[index] = is_chosen ? std::numeric_limits<T>::quiet_NaN() : sought[index];
+          sought[index] += is_chosen ? std::numeric_limits<T>::quiet_NaN() : 0;  // not a masked store
           move(image_start + index, pooled_start + index, is_chosen);
         }
       });
     }
   }
 
+  void run(const KernelCall& call) const { run_on_images(*this, call); }
+
   template <class T>
-  void compute(const KernelCall& call) const {
+  void route(const KernelCall& call, int64_t count, int64_t width) const {
     const T* from = call.input<T>(0);
     const T* images = call.input<T>(1);
     const T* maxima = call.input<T>(2);
     T* to = call.output<T>(0);
     if (to_images) {
-      return for_each_output_into<T>(call.out[0], [=, this](int64_t pixel, int64_t channels) {
+      return for_each_output_into(to, count, width, [=, this](int64_t pixel, int64_t channels) {
         for_each_element(images, maxima, pixel, channels,
                          [=](int64_t in_image, int64_t in_pooled, bool is_chosen) {
                            const T value = from[in_pooled];
@@ -222,7 +238,9 @@ struct RouteByMaximum : Pool {
                          });
       });
     }
-    for_each_output<double>(window, call.out[0].shape.back(), [=, this](int64_t pixel, int64_t channels) {
+    SlidingWindow part = window;
+    part.batch = count;
+    for_each_output<double>(part, width, [=, this](int64_t pixel, int64_t channels) {
       std::fill_n(to + (pixel * channels), channels, T{0});
       for_each_element(images, maxima, pixel, channels,
                        [=](int64_t in_image, int64_t in_pooled, bool is_chosen) {

@@ -3,7 +3,9 @@
 #include "checked_casts.h"
 #include "floating.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/tiling.h"
 #include "mx/kernels/vectorize.h"
+#include "slabs.h"
 #include "softmax.h"
 
 namespace mx {
@@ -68,9 +70,11 @@ struct SoftmaxOutput : SoftmaxSettings {
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
-  template <class T>
-  void compute(const KernelCall& call) const {
-    softmax(call.input<T>(0), call.output<T>(0), classes_of(call.in[0].shape));
+  void run(const KernelCall& call) const {
+    for_each_slab({call.in.first(1), call.out}, classes_of(call.in[0].shape), {},
+                  []<class T>(const KernelCall& slab, AxisSplit split) {
+                    softmax(slab.input<T>(0), slab.output<T>(0), split);
+                  });
   }
 
   Value gradient(const Grad& g) const {
@@ -87,29 +91,41 @@ struct SoftmaxOutputBackward : SoftmaxSettings {
 
   bool is_ignore_label(double label) const { return std::trunc(label) == std::trunc(ignore_label); }
 
-  template <class T>
-  double divisor(std::span<const T> labels, AxisSplit split) const {
-    if (normalization == Normalization::valid) {
-      const auto counts = [&](T label) { return !is_ignore_label(label); };
-      return static_cast<double>(std::max<int64_t>(1, std::ranges::count_if(labels, counts)));
-    }
-    return static_cast<double>(normalization == Normalization::batch ? std::ssize(labels) : split.inner);
+  double divisor(const View& labels, AxisSplit split) const {
+    if (normalization != Normalization::valid)
+      return static_cast<double>(normalization == Normalization::batch ? labels.elements() : split.inner);
+    int64_t valid = 0;
+    for_each_as<double>(labels,
+                        [&](int64_t /*index*/, double label) { valid += is_ignore_label(label) ? 0 : 1; });
+    return static_cast<double>(std::max<int64_t>(1, valid));
+  }
+
+  void run(const KernelCall& call) const {
+    if (call.out[0].elements() == 0) return;
+    const AxisSplit split = classes_of(call.in[0].shape);
+    const bool has_probabilities = call.in[1].shape == call.in[0].shape;
+    const double scale = has_probabilities ? grad_scale : grad_scale / divisor(call.in[1], split);
+    for_each_slab(call, split, {}, [&]<class T>(const KernelCall& slab, AxisSplit lines) {
+      has_probabilities ? subtract_probabilities(slab, static_cast<T>(scale))
+                        : subtract_classes(slab, lines, static_cast<T>(scale));
+    });
   }
 
   template <class T>
-  void compute(const KernelCall& call) const {
+  static void subtract_probabilities(const KernelCall& call, T scale) {
     const T* y = call.input<T>(0);
     const std::span labels(call.input<T>(1), call.in[1].elements());
     T* dx = call.output<T>(0);
-    if (call.out[0].elements() == 0) return;
-    if (call.in[1].shape == call.in[0].shape) {
-      require(std::ranges::none_of(labels, [](T label) { return std::isnan(label); }),
-              "label holds nan, but must hold probabilities");
-      return parallel_each(std::ssize(labels), 1,
-                           [&](int64_t at) { dx[at] = grad_scale * (y[at] - labels[at]); });
-    }
-    const AxisSplit split = classes_of(call.in[0].shape);
-    const auto scale = static_cast<T>(grad_scale / divisor(labels, split));
+    require(std::ranges::none_of(labels, [](T label) { return std::isnan(label); }),
+            "label holds nan, but must hold probabilities");
+    parallel_each(std::ssize(labels), 1, [&](int64_t at) { dx[at] = scale * (y[at] - labels[at]); });
+  }
+
+  template <class T>
+  void subtract_classes(const KernelCall& call, AxisSplit split, T scale) const {
+    const T* y = call.input<T>(0);
+    const T* labels = call.input<T>(1);
+    T* dx = call.output<T>(0);
     const T smoothing = multi_output || split.size == 1 ? 0 : smooth_alpha;
     const T for_others = smoothing == 0 ? 0 : smoothing / static_cast<T>(split.size - 1);
     const int64_t count = split.size * split.inner;

@@ -1,4 +1,4 @@
-#include "mx/operator/declare.h"
+#include "mixed_precision.h"
 
 namespace mx {
 namespace {
@@ -82,7 +82,7 @@ struct BatchNorm {
 
   Values expand(const Call& c) const {
     const DType precise = compute_dtype(c.in[0].dtype());
-    const Value x = cast(c.in[0], precise);
+    const Value& x = c.in[0];
     const Value gamma = cast(c.in[1], precise);
     const Value beta = cast(c.in[2], precise);
     Values results =
@@ -90,7 +90,6 @@ struct BatchNorm {
             ? with_batch_statistics(x, gamma, beta, c.in[3], c.in[4])
             : with_moving_statistics(x, gamma, beta, cast(c.in[3], precise), cast(c.in[4], precise));
     if (form == Form::with_relu) results[0] = call("relu", {results[0]});
-    results[0] = cast(results[0], c.in[0].dtype());
     return results;
   }
 
@@ -109,7 +108,9 @@ struct BatchNorm {
                  {{"eps", eps}, {"momentum", momentum}, {"ndev", devices}});
     results[0] = transpose(results[0], inverse_order(order));
     if (output_mean_var && gives_variance()) {
-      results[2] = batch_axes.empty() ? zeros_like(x) : call_all("moments", {x}, {{"axes", batch_axes}})[1];
+      const Value wide = as_floating(x);
+      results[2] =
+          batch_axes.empty() ? zeros_like(wide) : call_all("moments", {wide}, {{"axes", batch_axes}})[1];
     }
     return results;
   }
@@ -120,8 +121,9 @@ struct BatchNorm {
     const Value inverse_deviation = rsqrt(stop_gradient(variance) + eps);
     const Value scale = fix_gamma ? inverse_deviation : gamma * inverse_deviation;
     const Value shift = beta - stop_gradient(mean) * scale;
-    const Value y = call("_internal_scale_shift", {x, along_axis(scale, channel_axis, x.rank()),
-                                                   along_axis(shift, channel_axis, x.rank())});
+    const Value y =
+        call(has_16_bits(x) ? "_internal_mixed_scale_shift" : "_internal_scale_shift",
+             {x, along_axis(scale, channel_axis, x.rank()), along_axis(shift, channel_axis, x.rank())});
     return {y, stop_gradient(mean), gives_variance() ? stop_gradient(variance) : inverse_deviation};
   }
 };
@@ -130,14 +132,17 @@ void declare_batch_norms() {
   using Form = BatchNorm::Form;
   declare<BatchNorm>(
       "BatchNorm",
-      "Normalises each channel, then scales it by gamma and shifts it by beta. Training uses "
-      "the statistics of "
-      "the batch and, if those are finite, updates the moving ones; inference uses the moving ones.")
+      "Normalises each channel, then scales it by gamma and shifts it by beta. Training uses the statistics "
+      "of the batch and, if those are finite, updates the moving ones; inference uses the moving ones.")
       .aliases({"_npx_batch_norm"});
   declare("_contrib_BatchNormWithReLU", "BatchNorm followed by relu.", BatchNorm{Form::with_relu});
   declare("BatchNorm_v1", "An older form of BatchNorm.", BatchNorm{Form::old});
   declare("_contrib_SyncBatchNorm", "BatchNorm. The statistics are those of the batch on this device.",
           BatchNorm{Form::synchronized});
+  declare("_internal_mixed_scale_shift", "`data * scale + shift`, for 16-bit data.",
+          MixedElementwise{"_internal_scale_shift"})
+      .inputs({"data", "scale", "shift"})
+      .elementwise();
 }
 
 const Family family(declare_batch_norms);

@@ -1,15 +1,13 @@
-#include <cmath>
-
 #include "channel_rows.h"
 #include "epilogue.h"
+#include "mixed_precision.h"
+#include "mx/kernels/convert.h"
+#include "slabs.h"
 
-// Batch normalisation in training, on arrays whose last axis holds the channels. Measuring is a step of its
-// own, so that the step that normalises changes nothing, and can be fused and repeated.
+// Batch normalisation in training, on arrays whose last axis holds the channels.
 
 namespace mx {
 namespace {
-
-Shape channels_of(const Shape& data) { return {data[data.axis(-1)]}; }
 
 /// Calls `body` with an activation's function and with its gradient `(dy, x)`.
 template <class T, class Body>
@@ -28,99 +26,6 @@ void with_activation(const Activation& activation, const Body& body) {
                   [=](T dy, T x) { return x >= alpha ? (x <= beta ? dy : 0) : 0; });
   }
 }
-
-/// The mean and the variance of each channel. Squares around a guess at the mean lose no digits to a large
-/// one.
-template <class T>
-std::array<std::vector<double>, 2> channel_moments(const ChannelRows<T>& rows, const T* x) {
-  const int64_t samples = std::min<int64_t>(rows.count, 7);
-  std::vector<double> means(rows.channels);
-  std::vector<double> variances(rows.channels);
-  for (int64_t sample = 0; sample < samples; ++sample) {
-    const T* row = x + ((rows.count - 1) * ((2 * sample) + 1) / (2 * samples) * rows.channels);
-    for (int64_t channel = 0; channel < rows.channels; ++channel)
-      means[channel] += row[channel] / static_cast<double>(samples);
-  }
-  const auto count = static_cast<double>(std::max<int64_t>(rows.count, 1));
-  // An outlier among the samples makes a bad guess, and then the mean that it gave is the next one.
-  bool is_settled = false;
-  for (int round = 0; round < 3 && !is_settled; ++round) {
-    const Scratch<T> guesses = rows.by_column([&](int64_t channel) { return means[channel]; });
-    const auto [offsets, squares] = rows.sums([x, guess = guesses.data()](int64_t index, int64_t column) {
-      const T offset = x[index] - guess[column];
-      return std::pair(offset, offset * offset);
-    });
-    is_settled = true;
-    for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      const double offset = offsets[channel] / count;
-      means[channel] = guesses[channel] + offset;
-      variances[channel] = std::max((squares[channel] / count) - (offset * offset), 0.0);
-      if (offset * offset > 64 * variances[channel]) is_settled = false;
-    }
-  }
-  return {std::move(means), std::move(variances)};
-}
-
-struct MovingStatistics {
-  double eps = 0;
-  double momentum = 0;
-  int devices = 1;
-
-  void fields(Fields& f) {
-    f("eps", eps, "Added to the variance.");
-    f("momentum", momentum, "Share of the old value in the moving statistics.");
-    f("ndev", devices, "Devices that were to share their statistics.");
-  }
-
-  static void statistics_ports(Ports& p) {
-    for (const char* name : {"moving_mean", "moving_var"}) p.input(name).any_dtype().mutated();
-    for (const char* name : {"mean", "inverse_deviation"}) p.output(name);
-  }
-
-  static void infer_statistics(Inference& io) {
-    for (int input = 1; input < io.input_count(); ++input) io.expect_input(input, channels_of(io.shape(0)));
-    for (const int from_end : {1, 2}) io.set_output(io.output_count() - from_end, io.shape(1));
-  }
-};
-
-struct Measure : MovingStatistics {
-  void ports(Ports& p) const {
-    p.input("data");
-    statistics_ports(p);
-  }
-  void infer(Inference& io) const { infer_statistics(io); }
-
-  template <class T>
-  void compute(const KernelCall& call) const {
-    // Not sooner, since a graph may be bound with gradients and then only predict.
-    require(
-        devices <= 1, "ndev is ", devices,
-        ", but statistics cannot be shared between devices; train with ndev=1 and the whole batch on one");
-    const ChannelRows<T> rows(call.in[0].shape);
-    const auto [means, variances] = channel_moments(rows, call.input<T>(0));
-    // One bad batch would spoil the moving statistics for good.
-    bool is_sound = rows.count > 0;
-    for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      call.output<T>(0)[channel] = static_cast<T>(means[channel]);
-      call.output<T>(1)[channel] = static_cast<T>(1 / std::sqrt(variances[channel] + eps));
-      is_sound &= std::isfinite(variances[channel]);
-    }
-    const auto blend = [&](T& moving, double latest) {
-      moving = static_cast<T>((moving * momentum) + (latest * (1 - momentum)));
-    };
-    for (int64_t channel = 0; channel < rows.channels && is_sound; ++channel) {
-      blend(call.mutated<T>(1)[channel], means[channel]);
-      blend(call.mutated<T>(2)[channel], variances[channel]);
-    }
-  }
-
-  Value gradient(const Grad& g) const {
-    const auto count = static_cast<double>(g.x.shape().product(0, g.x.rank() - 1));
-    const Value& inverse_deviation = g.out[1];
-    const Value slope = g.out_grad_or_zeros(1) * inverse_deviation * square(inverse_deviation) / count;
-    return g.dy / count - (g.x - g.y) * slope;
-  }
-};
 
 /// Inputs from `first` on are data, gamma, mean and inverse deviation; `beta` may be null.
 template <class T>
@@ -165,10 +70,13 @@ struct Normalize {
     for (int input = 1; input < 5; ++input) io.expect_input(input, channels_of(io.shape(0)));
     if (has_residual) io.expect_input(5, io.shape(0));
   }
+  void infer_dtypes(Inference& io) const { infer_mixed_dtypes(io, 1); }
+
+  void run(const KernelCall& call) const { run_on_lines(*this, call, -1, {1, 2, 3, 4}); }
 
   template <class T>
-  void compute(const KernelCall& call) const {
-    const ChannelRows<T> rows(call.in[0].shape);
+  void compute_lines(const KernelCall& call, AxisSplit split) const {
+    const ChannelRows<T> rows(split);
     const Normalization<T> normalization(rows, call, 0, call.input<T>(4));
     const auto normalized = normalization.function();
     T* y = call.output<T>(0);
@@ -234,81 +142,111 @@ struct NormalizeBackward {
     io.set_output(1, io.shape(2));
     io.set_output(2, io.shape(2));
   }
+  void infer_dtypes(Inference& io) const { infer_mixed_dtypes(io, 1); }
 
-  template <class T>
-  void compute(const KernelCall& call) const {
-    const ChannelRows<T> rows(call.in[0].shape);
+  /// For each channel. The flow is the gradient before the activation, and an offset is `x - mean`.
+  struct Sums {
+    std::vector<double> flows;
+    std::vector<double> products;
+    std::vector<double> offsets;  ///< Zero but for the rounding of the mean.
+  };
+
+  void run(const KernelCall& call) const {
+    const AxisSplit split = rows_of(call.in[0].shape);
+    const std::vector<double> zeros(split.size);
+    Sums sums{zeros, zeros, zeros};
+    for_each_slab({call.in, {}}, split, {2, 3, 4, 5}, [&]<class T>(const KernelCall& slab, AxisSplit rows) {
+      add_up(slab, ChannelRows<T>(rows), sums);
+    });
+    const auto count = static_cast<double>(std::max<int64_t>(split.outer, 1));
+    const ReadAs<double> inverse_deviation(call.in[4]);
+    std::vector<double> for_gamma(split.size);
+    std::vector<double> slopes(split.size);
+    std::vector<double> levels(split.size);
+    for (int64_t channel = 0; channel < split.size; ++channel) {
+      const double rest = sums.offsets[channel] / count;
+      for_gamma[channel] =
+          (sums.products[channel] - (rest * sums.flows[channel])) * inverse_deviation[channel];
+      slopes[channel] = for_gamma[channel] * inverse_deviation[channel] / count;
+      levels[channel] = (sums.flows[channel] / count) - (rest * slopes[channel]);
+    }
+    for_each_slab({call.in, call.out.first(1)}, split, {2, 3, 4, 5},
+                  [&]<class T>(const KernelCall& slab, AxisSplit rows) {
+                    propagate(slab, ChannelRows<T>(rows), levels, slopes);
+                  });
+    copy(view_of(for_gamma.data(), {split.size}), call.out[1]);
+    copy(view_of(sums.flows.data(), {split.size}), call.out[2]);
+  }
+
+  /// Calls `body(flow, offset, scales)`. The first two are functions of an element's index and column.
+  template <class T, class Body>
+  void with_terms(const KernelCall& call, const ChannelRows<T>& rows, const Body& body) const {
     const Normalization<T> normalization(rows, call, 1, has_beta() ? call.input<T>(5) : nullptr);
+    const auto offset = [x = normalization.data, centre = normalization.centres.data()](
+                            int64_t index, int64_t column) { return x[index] - centre[column]; };
     with_activation<T>(fused, [&](auto /*function*/, auto gradient) {
       const auto flow = [gradient, dy = call.input<T>(0), normalized = normalization.function()](
                             int64_t index, int64_t column) {
         return gradient(dy[index], normalized(index, column));
       };
-      propagate(call, rows, normalization, flow);
+      body(flow, offset, normalization.scales.data());
     });
   }
 
-  // dx = scale * (flow - offset - (x - mean) * slope)
-  template <class T, class Flow>
-  static void propagate(const KernelCall& call, const ChannelRows<T>& rows,
-                        const Normalization<T>& normalization, const Flow& flow) {
-    const T* x = normalization.data;
-    const T* centre = normalization.centres.data();
-    const auto sums = rows.sums([=](int64_t index, int64_t column) {
-      const T value = flow(index, column);
-      return std::pair(value, value * (x[index] - centre[column]));
+  template <class T>
+  void add_up(const KernelCall& call, const ChannelRows<T>& rows, Sums& sums) const {
+    const auto add = [](std::vector<double>& totals, const std::vector<double>& terms) {
+      std::ranges::transform(totals, terms, totals.begin(), std::plus());
+    };
+    with_terms(call, rows, [&](auto flow, auto offset, const T* /*scales*/) {
+      const auto [flows, products] = rows.sums([=](int64_t index, int64_t column) {
+        const T value = flow(index, column);
+        return std::pair(value, value * offset(index, column));
+      });
+      add(sums.flows, flows);
+      add(sums.products, products);
     });
-    const T* inverse_deviation = call.input<T>(4);
-    for (int64_t channel = 0; channel < rows.channels; ++channel) {
-      call.output<T>(1)[channel] = static_cast<T>(sums[1][channel] * inverse_deviation[channel]);
-      call.output<T>(2)[channel] = static_cast<T>(sums[0][channel]);
-    }
-    const auto count = static_cast<double>(rows.count);
-    const Scratch<T> offsets = rows.by_column([&](int64_t channel) { return sums[0][channel] / count; });
-    const Scratch<T> slopes = rows.by_column([&](int64_t channel) {
-      return sums[1][channel] * inverse_deviation[channel] * inverse_deviation[channel] / count;
-    });
-    rows.for_each([=, dx = call.output<T>(0), scale = normalization.scales.data(), offset = offsets.data(),
-                   slope = slopes.data()](int64_t index, int64_t column) {
-      dx[index] = scale[column] *
-                  (flow(index, column) - offset[column] - ((x[index] - centre[column]) * slope[column]));
+    const T* means = call.input<T>(3);
+    bool has_far_mean = false;
+    for (int64_t channel = 0; channel < rows.channels; ++channel)
+      has_far_mean |= is_far_from_zero(means[channel], call.input<T>(4)[channel]);
+    if (!has_far_mean) return;
+    const Scratch<T> centres = rows.by_column([&](int64_t channel) { return means[channel]; });
+    const auto offset = [x = call.input<T>(1), centre = centres.data()](int64_t index, int64_t column) {
+      return std::pair(x[index] - centre[column], T{0});
+    };
+    add(sums.offsets, rows.sums(offset)[0]);
+  }
+
+  template <class T>
+  void propagate(const KernelCall& call, const ChannelRows<T>& rows, const std::vector<double>& levels,
+                 const std::vector<double>& slopes) const {
+    const Scratch<T> level_of = rows.by_column([&](int64_t channel) { return levels[channel]; });
+    const Scratch<T> slope_of = rows.by_column([&](int64_t channel) { return slopes[channel]; });
+    with_terms(call, rows, [&](auto flow, auto offset, const T* scale) {
+      rows.for_each([=, dx = call.output<T>(0), level = level_of.data(), slope = slope_of.data()](
+                        int64_t index, int64_t column) {
+        dx[index] =
+            scale[column] * (flow(index, column) - level[column] - (offset(index, column) * slope[column]));
+      });
     });
   }
 
   Values expand(const Call& c) const {
     require(!has_beta(), "a fused activation has no second derivative");
-    const Value& dy = c.in[0];
-    const Value& gamma = c.in[2];
-    const Value normalized = (c.in[1] - c.in[3]) * c.in[4];
+    const Values in = widened(c.in);
+    const Value& dy = in[0];
+    const Value& gamma = in[2];
+    const Value normalized = (in[1] - in[3]) * in[4];
     const Value weighted = dy * normalized;
     Dims axes;
     for (int axis = 0; axis + 1 < dy.rank(); ++axis) axes.push_back(axis);
-    return {(dy - mean_over(dy, axes) - normalized * mean_over(weighted, axes)) * (gamma * c.in[4]),
-            sum_to(weighted, gamma.shape()), sum_to(dy, gamma.shape())};
-  }
-};
-
-struct MeasureAndNormalize : MovingStatistics {
-  void ports(Ports& p) const {
-    for (const char* name : {"data", "gamma", "beta"}) p.input(name);
-    p.output("output");
-    statistics_ports(p);
-  }
-  void infer(Inference& io) const {
-    io.same_shape(1);
-    infer_statistics(io);
-  }
-  Values expand(const Call& c) const {
-    const Values measured = call_all("_internal_measure_channels", {c.in[0], c.in[3], c.in[4]}, c.attributes);
-    return {call("_internal_normalize_channels", {c.in[0], c.in[1], measured[0], measured[1], c.in[2]}),
-            measured[0], measured[1]};
+    const Value dx = (dy - mean_over(dy, axes) - normalized * mean_over(weighted, axes)) * (gamma * in[4]);
+    return {cast(dx, c.in[0].dtype()), sum_to(weighted, gamma.shape()), sum_to(dy, gamma.shape())};
   }
 };
 
 void declare_batch_norm_kernels() {
-  declare<MeasureAndNormalize>("_internal_batch_norm",
-                               "Normalises the channels on the last axis by the statistics of the batch.");
-  declare<Measure>("_internal_measure_channels", "Finds those statistics, and updates the moving ones.");
   declare<Normalize>("_internal_normalize_channels",
                      "Normalises the channels by the statistics that were found for them.")
       .in_place({0, 5})

@@ -4,20 +4,24 @@
 #include <vector>
 
 #include "mx/common/parallel.h"
+#include "mx/common/shape.h"
 #include "mx/kernels/add_rows.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/scratch.h"
 
 namespace mx {
 
+inline AxisSplit rows_of(const Shape& data) { return {data, data.axis(-1)}; }
+inline Shape channels_of(const Shape& data) { return {rows_of(data).size}; }
+
 /// Loops over an array whose last axis holds the channels. Few channels would make short loops, so several
 /// rows are taken as one line, and values that belong to a channel are repeated to its width.
 template <class T>
 class ChannelRows {
  public:
-  explicit ChannelRows(const Shape& shape)
-      : count(shape.product(0, shape.rank() - 1)),
-        channels(shape.back()),
+  explicit ChannelRows(AxisSplit split)
+      : count(split.outer),
+        channels(split.size),
         width_(line_width(channels)),
         lines_(channels == 0 ? 0 : ceil_div(count * channels, width_)) {}
 
@@ -83,9 +87,10 @@ class ChannelRows {
 
   template <class Terms>
   void add_lines(int64_t begin, int64_t end, const Terms& terms, double* totals) const {
-    const Scratch<T> block(2 * width_);
+    using Term = typename std::invoke_result_t<Terms, int64_t, int64_t>::first_type;
+    const Scratch<Term> block(2 * width_);
     for (; begin < end; begin += lines_per_block) {
-      std::ranges::fill(block, T{0});
+      std::ranges::fill(block, Term{0});
       for_each_in(
           begin, std::min(end, begin + lines_per_block),
           [terms, firsts = block.data(), seconds = block.data() + width_](int64_t index, int64_t column) {

@@ -65,7 +65,7 @@ struct Row {
 struct Band {
   static constexpr int64_t most = 128;
   template <class T>
-  using PerLine = std::array<T, most>;
+  struct alignas(64) PerLine : std::array<T, most> {};
 
   int64_t first_line;
   int64_t size;
@@ -93,6 +93,7 @@ struct Band {
     constexpr int64_t piece = most_float_terms;
     PerLine<T> partial;
     PerLine<double> totals;
+    const int64_t lines = count;
     for (int64_t done = 0; done < std::max<int64_t>(size, 1); done += piece) {
       partial.fill(neutral);
       each_between(done, std::min(size, done + piece), [&](int64_t at, int64_t position, int64_t line) {
@@ -101,9 +102,11 @@ struct Band {
       if (size <= piece) return partial;
       if (done == 0) totals.fill(neutral);
 #pragma omp simd
-      for (int64_t line = 0; line < most; ++line) totals[line] = combine(totals[line], double{partial[line]});
+      for (int64_t line = 0; line < lines; ++line)
+        totals[line] = combine(totals[line], double{partial[line]});
     }
-    std::ranges::copy(totals, partial.begin());
+#pragma omp simd
+    for (int64_t line = 0; line < lines; ++line) partial[line] = static_cast<T>(totals[line]);
     return partial;
   }
 };

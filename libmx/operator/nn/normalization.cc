@@ -1,6 +1,9 @@
 #include <cmath>
 
-#include "floating.h"
+#include "mixed_precision.h"
+#include "mx/kernels/convert.h"
+#include "mx/kernels/elementwise.h"
+#include "mx/kernels/reduce.h"
 
 namespace mx {
 namespace {
@@ -114,12 +117,34 @@ struct L2Normalization {
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Values expand(const Call& c) const {
+    return has_16_bits(c.in[0]) ? call_all("_internal_narrow_l2_normalization", c.in, c.attributes)
+                                : by_steps(c);
+  }
+
+  Values by_steps(const Call& c) const {
     const Value x = as_floating(c.in[0]);
     Dims axes;
     for (int axis = first_axis(); axis < end_axis(x.rank()); ++axis) axes.push_back(axis);
     const Value length = call("norm", {x}, {{"axis", axes}, {"keepdims", true}});
     const Value norm = call("_hypot_scalar", {length}, {{"scalar", std::sqrt(double{eps})}});
     return {cast(x / norm, c.in[0].dtype()), cast(reshape(norm, c.out_types[1].shape), c.in[0].dtype())};
+  }
+};
+
+/// For 16-bit data, which the steps would widen whole.
+struct NarrowL2Normalization : L2Normalization {
+  Values expand(const Call& c) const { return by_steps(c); }
+
+  void run(const KernelCall& call) const {
+    const View& x = call.in[0];
+    Shape kept = x.shape;
+    for (int axis = first_axis(); axis < end_axis(x.shape.rank()); ++axis) kept[axis] = 1;
+    const Scratch<double> norms(kept.elements());
+    reduce(Reduction::sum_of_squares, x, norms.view(kept));
+    for (double& norm : norms) norm = std::sqrt(norm + eps);
+    const auto quotient = [](auto value, auto norm) { return math::divide(value, norm); };
+    map_elements(element_loops<2>(quotient), std::array{x, norms.view(kept)}, call.out[0], x.dtype);
+    copy(norms.view(kept), call.out[1]);
   }
 };
 
@@ -131,6 +156,7 @@ void declare_normalizations() {
       "InstanceNorm",
       "Brings each channel of each sample to mean 0 and variance 1, then scales and shifts it.");
   declare<L2Normalization>("L2Normalization", "Divides by the root of a sum of squares.");
+  declare<NarrowL2Normalization>("_internal_narrow_l2_normalization", "L2Normalization in one kernel.");
 }
 
 const Family family(declare_normalizations);
