@@ -249,7 +249,7 @@ def test_a_damaged_image_is_named_and_the_batches_after_it_still_come(tmp_path, 
 
 
 @pytest.mark.parametrize("round_batch", [True, False])
-@pytest.mark.parametrize("damaged", [{4}, {5, 7}, {4, 5, 6, 7}, {9}, {8, 9}])
+@pytest.mark.parametrize("damaged", [{0}, {1, 2}, {4}, {5, 7}, {4, 5, 6, 7}, {9}, {8, 9}])
 def test_the_good_images_of_a_batch_with_damaged_ones_still_come(tmp_path, damaged, round_batch):
     images = [encoded(np.full((8, 8, 3), number + 1, np.uint8), ".png") for number in range(10)]
     path = write_records(tmp_path / "a.rec", [b"?" if n in damaged else images[n] for n in range(10)])

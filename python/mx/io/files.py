@@ -10,8 +10,11 @@ from numpy.typing import NDArray as NumpyArray
 
 from .._abi import Owner, decode, lib, list_of, new_handle, result_of, texts
 from .._registry import attribute_texts, docstring
+from ..base import MXNetError
 from ..ndarray import NDArray
 from .base import DataBatch, DataDesc, DataIter
+
+_MOST_ERRORS_AHEAD = 16
 
 
 class MXDataIter(DataIter, Owner):
@@ -23,16 +26,28 @@ class MXDataIter(DataIter, Owner):
         self, handle: c_void_p, data_name: str = "data", label_name: str = "softmax_label", **_: Any
     ) -> None:
         self.handle = handle
-        # The first batch shows the shapes, and is then kept for the first call of `next`.
-        self._is_ahead = False
-        self._is_ahead = self.iter_next()
+        # The first batch shows the shapes. It and the errors before it are kept for `next`.
+        self._errors_ahead = self._move_to_first_batch()
+        self._is_ahead = True
         data, label = self.getdata(), self.getlabel()
         super().__init__(len(data))
         self.provide_data = [DataDesc(data_name, data.shape, data.dtype)]
         self.provide_label = [DataDesc(label_name, label.shape, label.dtype)]
 
+    def _move_to_first_batch(self) -> list[MXNetError]:
+        """Passes over damaged images. An error that goes on and on comes from the settings or the file."""
+        errors: list[MXNetError] = []
+        while len(errors) <= _MOST_ERRORS_AHEAD:
+            try:
+                if result_of(c_int, lib.MXDataIterNext, self.handle) or not errors:
+                    return errors
+                break
+            except MXNetError as error:
+                errors.append(error.with_traceback(None))
+        raise errors[0]
+
     def reset(self) -> None:
-        self._is_ahead = False
+        self._is_ahead, self._errors_ahead = False, []
         lib.MXDataIterBeforeFirst(self.handle)
 
     def next(self) -> DataBatch:
@@ -41,6 +56,8 @@ class MXDataIter(DataIter, Owner):
         return DataBatch([self.getdata()], [self.getlabel()], self.getpad(), self.getindex())
 
     def iter_next(self) -> bool:
+        if self._errors_ahead:
+            raise self._errors_ahead.pop(0)
         was_ahead, self._is_ahead = self._is_ahead, False
         return was_ahead or bool(result_of(c_int, lib.MXDataIterNext, self.handle))
 
