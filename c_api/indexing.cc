@@ -7,19 +7,12 @@ using namespace mx;
 namespace {
 
 autograd::IndexItem read_item(const MXIndexItem& item) {
-  using Reading = autograd::IndexArray::Reading;
-  const auto array_as = [&](Reading reading) {
-    const NDArray& array = unwrap<NDArray>(item.array, "items");
-    return autograd::IndexArray{array, array.dtype() == DType::boolean ? Reading::mask : reading};
-  };
   switch (item.kind) {
     case MX_INDEX_INTEGER: return item.begin;
     case MX_INDEX_SLICE: return autograd::Slice{item.begin, item.end, item.step};
     case MX_INDEX_NEW_AXIS: return autograd::NewAxis();
     case MX_INDEX_ELLIPSIS: return autograd::Ellipsis();
-    case MX_INDEX_ARRAY: return array_as(Reading::indices);
-    case MX_INDEX_MASK: return array_as(Reading::mask);
-    case MX_INDEX_UNKNOWN_ARRAY: return array_as(Reading::unknown);
+    case MX_INDEX_ARRAY: return unwrap<NDArray>(item.array, "items");
     default: fail("an item has kind ", item.kind, ", which is no MXIndexKind");
   }
 }
@@ -57,5 +50,17 @@ int MXNDArraySetIndex(NDArrayHandle handle, int num_items, const MXIndexItem* it
   return guard_indexing([&] {
     autograd::set_item(unwrap<NDArray>(handle, "handle"), read_key(items, num_items),
                        unwrap<NDArray>(value, "value"));
+  });
+}
+
+int MXNDArrayGetMeaning(NDArrayHandle handle, int* out) {
+  return guard([&] { deref(out, "out") = static_cast<int>(unwrap<NDArray>(handle, "handle").meaning()); });
+}
+
+int MXNDArraySetMeaning(NDArrayHandle handle, int meaning) {
+  return guard([&] {
+    const NDArray& array = unwrap<NDArray>(handle, "handle");
+    require(meaning >= MX_MEANING_UNKNOWN && meaning <= MX_MEANING_INTEGERS, meaning, " is no MXMeaning");
+    array.set_meaning(static_cast<Meaning>(meaning));
   });
 }

@@ -13,7 +13,9 @@ void require_fit(bool condition, const Parts&... parts) {
   if (!condition) throw IndexError(text(parts...));
 }
 
-using Reading = IndexArray::Reading;
+bool is_mask(const NDArray& index) {
+  return index.dtype() == DType::boolean || index.meaning() == Meaning::mask;
+}
 
 // Calls `visit(position, value)` for each element, converting a few at a time.
 template <class Visit>
@@ -32,21 +34,20 @@ void for_each_number(const NDArray& array, const Visit& visit) {
 }
 
 int axes_used_by(const IndexItem& item) {
-  if (const auto* array = std::get_if<IndexArray>(&item))
-    return array->reading == Reading::mask ? array->values.shape().rank() : 1;
+  if (const auto* array = std::get_if<NDArray>(&item)) return is_mask(*array) ? array->shape().rank() : 1;
   return std::holds_alternative<int64_t>(item) || std::holds_alternative<Slice>(item) ? 1 : 0;
 }
 
 // Beside an array, an integer counts as an array too.
 bool names_points(const IndexItem& item) {
-  return std::holds_alternative<IndexArray>(item) || std::holds_alternative<int64_t>(item);
+  return std::holds_alternative<NDArray>(item) || std::holds_alternative<int64_t>(item);
 }
 
 // As in `scores[arange(n), labels]`, where the few elements that a mask selects would not pair with the rows.
 bool has_points_of_shape(std::span<const IndexItem> key, const Shape& shape) {
   return std::ranges::any_of(key, [&](const IndexItem& item) {
-    const auto* array = std::get_if<IndexArray>(&item);
-    return array != nullptr && array->reading == Reading::indices && array->values.shape() == shape;
+    const auto* array = std::get_if<NDArray>(&item);
+    return array != nullptr && array->meaning() == Meaning::integers && array->shape() == shape;
   });
 }
 
@@ -76,8 +77,8 @@ Selection::Selection(const Shape& array, std::span<const IndexItem> key)
   for (size_t place = 0; place < key.size(); ++place) {
     if (names_points(key[place]) && (place == 0 || !names_points(key[place - 1])))
       points_place_ = ++runs == 1 ? shape_.rank() : 0;
-    if (const auto* item = std::get_if<IndexArray>(&key[place]); item && item->reading == Reading::unknown)
-      refuse_possible_mask(item->values, key);
+    if (const auto* item = std::get_if<NDArray>(&key[place]); item && item->meaning() == Meaning::unknown)
+      refuse_possible_mask(*item, key);
     add(key[place], array.rank() - static_cast<int>(used));
   }
   while (next_axis_ < array.rank()) keep_axis({0, array[next_axis_]});
@@ -91,8 +92,8 @@ void Selection::add(const IndexItem& item, int ellipsis_axes) {
     ++next_axis_;
   } else if (const auto* slice = std::get_if<Slice>(&item)) {
     keep_axis(Range::of_slice(slice->begin, slice->end, slice->step, array_[next_axis_]));
-  } else if (const auto* array = std::get_if<IndexArray>(&item)) {
-    array->reading == Reading::mask ? add_mask(array->values) : add_indices(array->values);
+  } else if (const auto* array = std::get_if<NDArray>(&item)) {
+    is_mask(*array) ? add_mask(*array) : add_indices(*array);
   } else if (std::holds_alternative<NewAxis>(item)) {
     shape_.push_back(1);
     sources_.push_back(no_axis);
@@ -131,14 +132,15 @@ void Selection::add_indices(const NDArray& indices) {
 
 void Selection::refuse_possible_mask(const NDArray& indices, std::span<const IndexItem> key) const {
   const Shape& shape = indices.shape();
-  if (shape.empty() || shape.elements() == 0 || has_points_of_shape(key, shape)) return;
+  if (is_mask(indices) || shape.empty() || shape.elements() == 0 || has_points_of_shape(key, shape)) return;
   // After an ellipsis, a mask of several axes would end at this one.
   const int first = follows_ellipsis_ ? next_axis_ + 1 - shape.rank() : next_axis_;
   if (first < 0 || first + shape.rank() > array_.rank() || array_.part(first, first + shape.rank()) != shape)
     return;
-  bool is_mask = true;
-  for_each_number(indices, [&](int64_t /*position*/, double index) { is_mask &= index == 0 || index == 1; });
-  require_fit(!is_mask, "the index of shape ", shape,
+  bool may_be_mask = true;
+  for_each_number(indices,
+                  [&](int64_t /*position*/, double index) { may_be_mask &= index == 0 || index == 1; });
+  require_fit(!may_be_mask, "the index of shape ", shape,
               " holds only 0 and 1, and could be a mask or positions for shape ", array_,
               "; say which with astype('bool') or astype('int64')");
 }

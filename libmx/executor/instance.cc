@@ -114,7 +114,10 @@ void Instance::backward(std::span<const NDArray> head_gradients, std::span<const
 
 void Instance::push(const Program::Range& range, engine::Access access) {
   for (const int slot : range.read_slots) access.reads.push_back(slots_[slot].variable());
-  for (const int slot : range.written_slots) access.writes.push_back(slots_[slot].as_written());
+  for (const int slot : range.written_slots) {
+    access.writes.push_back(slots_[slot].as_written());
+    slots_[slot].set_meaning(Meaning::unknown);
+  }
   if (!queued_slots_) queued_slots_ = std::make_shared<const std::vector<NDArray>>(slots_);
   RangeTask task{program_, &range, arena_, queued_slots_, {}, profiled_pass_};
   for (size_t index = range.begin; range.is_random && index < range.end; ++index) {

@@ -37,6 +37,7 @@ class Chunk {
   const std::unique_ptr<SparseContent> sparse;
   const std::unique_ptr<SharedMemory> shared;
   std::atomic<bool> is_exposed = false;
+  std::atomic<Meaning> meaning = Meaning::unknown;
   std::atomic<int> tape_readers = 0;
   const uint64_t id = next_id++;
 
@@ -85,10 +86,16 @@ void check_count(const Shape& shape, size_t count) {
 
 }  // namespace
 
+Meaning meaning_of(DType dtype) {
+  if (dtype == DType::int32 || dtype == DType::int64) return Meaning::integers;
+  return dtype == DType::boolean ? Meaning::mask : Meaning::unknown;
+}
+
 NDArray::NDArray(const TensorType& type, Context context) {
   check_array_type(type);
   device_for(context);
   state_ = std::make_shared<State>(State{make_chunk(type, context), 0, type, context, nullptr});
+  set_meaning(meaning_of(type.dtype));
 }
 
 NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void> owner) {
@@ -97,6 +104,7 @@ NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void
   auto chunk = std::make_shared<Chunk>(data, type.bytes(), std::move(owner));
   NDArray array;
   array.state_ = std::make_shared<State>(State{std::move(chunk), 0, type, {}, nullptr});
+  array.set_meaning(meaning_of(type.dtype));
   return array;
 }
 
@@ -166,6 +174,7 @@ void NDArray::become(const NDArray& other) const {
 
 void NDArray::copy_from_host(const void* data, size_t count) const {
   check_count(shape(), count);
+  set_meaning(meaning_of(dtype()));
   if (is_sparse()) {
     const NDArray source = borrow(const_cast<void*>(data), {shape(), dtype()}, nullptr);
     return engine::run_here([&] { sparse::store(source, *this); }, {{}, {as_written()}});
@@ -225,6 +234,15 @@ bool NDArray::overlaps(const NDArray& other) const {
   if (a.chunk != b.chunk) return false;
   return is_sparse() ||
          (a.byte_offset < b.byte_offset + b.type.bytes() && b.byte_offset < a.byte_offset + a.type.bytes());
+}
+
+Meaning NDArray::meaning() const { return state().chunk->meaning.load(std::memory_order_relaxed); }
+
+void NDArray::set_meaning(Meaning meaning) const {
+  if (meaning == this->meaning()) return;
+  Chunk& chunk = *state().chunk;
+  const bool is_whole = is_sparse() || type().bytes() == chunk.bytes;
+  chunk.meaning.store(is_whole ? meaning : Meaning::unknown, std::memory_order_relaxed);
 }
 
 std::shared_ptr<TapeEntry>& NDArray::tape_entry() const { return state().tape_entry; }

@@ -44,31 +44,23 @@ bool involves_sparse(const Invocation& call, std::span<const TensorType> out_typ
          makes_sparse(*call.op);
 }
 
-}  // namespace
-
-bool is_safe_target(const Operator& op, std::span<const NDArray> inputs, const NDArray& output,
-                    size_t index) {
-  for (size_t input = 0; input < inputs.size(); ++input) {
-    const NDArray& source = inputs[input];
-    if (!output.overlaps(source)) continue;
-    if (!op.may_overwrite(index, input) || output.location() != source.location() ||
-        output.type() != source.type())
-      return false;
-  }
-  return true;
+Meaning meaning_of_results(const Traits& traits, std::span<const NDArray> inputs, DType dtype) {
+  if (traits.yields == Yield::truth_values) return Meaning::mask;
+  if (traits.yields == Yield::positions) return Meaning::integers;
+  const Meaning by_dtype = meaning_of(dtype);
+  if (traits.yields == Yield::converted_values && by_dtype != Meaning::unknown) return by_dtype;
+  if (traits.yields != Yield::anything || traits.is_view) return inputs[0].meaning();
+  const auto count = [&](Meaning meaning) { return std::ranges::count(inputs, meaning, &NDArray::meaning); };
+  const bool keeps_meaning = (traits.is_elementwise || traits.is_concatenation) && !inputs.empty();
+  // As in NumPy, a mask that meets integers gives integers.
+  if (keeps_meaning && count(Meaning::unknown) == 0)
+    return count(Meaning::integers) > 0 ? Meaning::integers : Meaning::mask;
+  // What else is made from a mask may be another, or counts.
+  return count(Meaning::mask) > 0 ? Meaning::unknown : by_dtype;
 }
 
-void run_kernel(const Invocation& call, Arrays& outputs) {
+void submit_dense(const Invocation& call, std::span<const TensorType> types, Arrays& outputs) {
   const Operator& op = *call.op;
-  const SmallVector<TensorType> types = output_types(call, outputs);
-  if (op.traits().reads_values) return run_array_kernel(call, types, outputs);
-  if (involves_sparse(call, types)) [[unlikely]]
-    return sparse::dispatch(call, types, outputs);
-  if (call.may_alias && op.traits().is_view && outputs[0].is_none()) {
-    outputs[0] = call.inputs[0].reshaped(types[0].shape);
-    return;
-  }
-
   engine::Access access;
   WorkSize size{0, op.traits().is_heavy};
   size_t new_bytes = 0;
@@ -99,6 +91,37 @@ void run_kernel(const Invocation& call, Arrays& outputs) {
                   random,
                   profiler::current_call(call.called().name)};
   submit(std::move(task), access, size, new_bytes);
+}
+
+}  // namespace
+
+bool is_safe_target(const Operator& op, std::span<const NDArray> inputs, const NDArray& output,
+                    size_t index) {
+  for (size_t input = 0; input < inputs.size(); ++input) {
+    const NDArray& source = inputs[input];
+    if (!output.overlaps(source)) continue;
+    if (!op.may_overwrite(index, input) || output.location() != source.location() ||
+        output.type() != source.type())
+      return false;
+  }
+  return true;
+}
+
+void run_kernel(const Invocation& call, Arrays& outputs) {
+  const Traits& traits = call.op->traits();
+  const SmallVector<TensorType> types = output_types(call, outputs);
+  const Meaning meaning = meaning_of_results(traits, call.inputs, types[0].dtype);
+  if (traits.reads_values) {
+    run_array_kernel(call, types, outputs);
+  } else if (involves_sparse(call, types)) [[unlikely]] {
+    sparse::dispatch(call, types, outputs);
+  } else if (call.may_alias && traits.is_view && outputs[0].is_none()) {
+    outputs[0] = call.inputs[0].reshaped(types[0].shape);
+  } else {
+    submit_dense(call, types, outputs);
+  }
+  for (const NDArray& output : outputs)
+    output.set_meaning(output.dtype() == types[0].dtype ? meaning : meaning_of(output.dtype()));
 }
 
 }  // namespace mx

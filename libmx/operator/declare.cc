@@ -91,6 +91,11 @@ Declaration& Declaration::cheap_to_repeat() {
   return *this;
 }
 
+Declaration& Declaration::yields(Yield values) {
+  definition_->traits.yields = values;
+  return *this;
+}
+
 Declaration& Declaration::epilogue(EpilogueRole role) {
   definition_->traits.epilogue = role;
   return *this;

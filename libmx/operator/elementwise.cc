@@ -148,7 +148,8 @@ void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoop
     add_aliases(declare_elementwise(*names.begin(), text(doc, note).c_str(), {loops, gradient, broadcasts}),
                 names)
         .inputs({"lhs", "rhs"})
-        .epilogue(forms.epilogue);
+        .epilogue(forms.epilogue)
+        .yields(forms.yields);
   };
   const auto with_scalar = [&](std::initializer_list<const char*> names, bool scalar_is_first,
                                const char* note) {
@@ -157,7 +158,7 @@ void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoop
     Declaration declaration = declare(*names.begin(), text(doc, note).c_str(),
                                       WithScalar{loops, gradient, scalar_is_first, multiplies});
     if (!gradient) declaration.zero_gradient();
-    add_aliases(declaration, names).elementwise();
+    add_aliases(declaration, names).elementwise().yields(forms.yields);
   };
   on_arrays(forms.same_shape, false, " The arrays have one shape.");
   on_arrays(forms.broadcast, true, " The arrays broadcast.");

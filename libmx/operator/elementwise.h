@@ -52,6 +52,7 @@ struct BinaryForms {
   std::initializer_list<const char*> scalar;           ///< function(data, scalar)
   std::initializer_list<const char*> reversed_scalar;  ///< function(scalar, data)
   EpilogueRole epilogue = EpilogueRole::none;
+  Yield yields = Yield::anything;
 };
 
 void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoops& loops,

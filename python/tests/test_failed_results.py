@@ -1,4 +1,4 @@
-"""A result that was never written gives its error until it is overwritten; what was being updated survives."""
+"""A result that was never written fails until it is overwritten; what was being updated survives."""
 
 import pickle
 

@@ -312,9 +312,11 @@ def test_0_and_1_are_positions_where_no_mask_would_fit(tmp_path):
 @pytest.mark.parametrize(
     ("index_of", "message"),
     [
-        (lambda x: mx.nd.sign(x), "could be a mask or positions"),
+        (lambda x: mx.nd.sign(mx.nd.array(x.asnumpy())), "could be a mask or positions"),
         (lambda x: (x > 0).asnumpy(), "could be a mask or positions"),
         (lambda x: (mx.sym.var("x") > 0).eval(x=x)[0], "could be a mask or positions"),
+        (lambda x: (mx.sym.var("x") > 0).eval(x=x.astype("int32"))[0], "could be a mask or positions"),
+        (lambda x: (x.astype("int64") > 0).reshape(4, 1).max(axis=1), "could be a mask or positions"),
         (lambda x: (x > 0) + (x > 6), "only 0 and 1, not 2"),
         (lambda x: mx.nd.array([np.nan]), "whole number, not nan"),
         (lambda x: np.array([np.inf]), "whole number, not inf"),
@@ -327,6 +329,17 @@ def test_an_index_that_is_in_doubt_is_refused(index_of, message):
     with pytest.raises(IndexError, match=message):
         array[index_of(array)] = 1
     assert array.tolist() == [5, 0, 7, 0]
+
+
+def test_the_meaning_of_an_index_follows_writes_through_its_views():
+    array, index = mx.nd.array([5, 7]), mx.nd.array([1, 0])
+    view = index.reshape(2)
+    assert array[view].tolist() == [7, 5]
+    mx.nd.broadcast_greater(array, mx.nd.array([6]), out=index)
+    assert array[view].tolist() == [7]
+    view[0] = 1
+    with pytest.raises(IndexError, match="could be a mask or positions"):
+        array[index]
 
 
 def test_logical_signs_are_not_for_integers():

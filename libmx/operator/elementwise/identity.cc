@@ -106,7 +106,8 @@ void declare_identities() {
       .elementwise();
   declare<Cast>("Cast", "Converts to another dtype. Floats round towards zero when they become integers.")
       .aliases({"cast", "_npi_cast", "_npx_cast"})
-      .elementwise();
+      .elementwise()
+      .yields(Yield::converted_values);
   declare("amp_cast", "Converts floats to another dtype, and leaves integers as they are.",
           Cast{.keeps_integers = true})
       .elementwise();

@@ -209,12 +209,14 @@ void declare_coordinates() {
       .in_place();
   declare<Ravel>("_ravel_multi_index", "The row-major offset of each point.")
       .aliases({"ravel_multi_index"})
-      .zero_gradient();
+      .zero_gradient()
+      .yields(Yield::positions);
   declare("_internal_offsets", "The row-major offset of each point, as int64.", Ravel{{}, true})
       .zero_gradient();
   declare<Unravel>("_unravel_index", "The coordinates of each row-major offset, along a new first axis.")
       .aliases({"unravel_index"})
-      .zero_gradient();
+      .zero_gradient()
+      .yields(Yield::positions);
   declare<IndexArray>("_contrib_index_array",
                       "The coordinates of each element, as int64 along a new last axis.")
       .zero_gradient();

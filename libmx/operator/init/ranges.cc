@@ -197,11 +197,12 @@ struct Eye : Creating {
 };
 
 void declare_ranges() {
-  declare<Arange>("_arange", "Evenly spaced values in [start, stop).").inputs({});
+  declare<Arange>("_arange", "Evenly spaced values in [start, stop).").inputs({}).yields(Yield::positions);
   declare<ArangeLike>("_contrib_arange_like",
                       "Evenly spaced values, as many as the input or one of its axes has.")
       .aliases({"_npx_arange_like"})
-      .zero_gradient();
+      .zero_gradient()
+      .yields(Yield::positions);
   declare<Linspace>(
       "_linspace",
       "`num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false.")

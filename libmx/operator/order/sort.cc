@@ -151,7 +151,9 @@ struct TopK : Ranking {
 };
 
 void declare_sorts() {
-  declare<Order>("_internal_order", "The positions of the first elements in sorted order.").zero_gradient();
+  declare<Order>("_internal_order", "The positions of the first elements in sorted order.")
+      .zero_gradient()
+      .yields(Yield::positions);
   declare("sort", "The elements in sorted order along an axis.", Sort{{.result = Ranking::Result::value}})
       .aliases({"_npi_sort"});
   declare<Sort>("argsort", "The indices that would sort the elements along an axis.")

@@ -70,11 +70,15 @@ struct LargestChannel {
 void declare_positions() {
   declare("argmax", "The position of the first largest element or NaN, in the dtype of the data.",
           PositionOfExtreme{true})
-      .zero_gradient();
+      .zero_gradient()
+      .yields(Yield::positions);
   declare("argmin", "The position of the first smallest element or NaN, in the dtype of the data.",
           PositionOfExtreme{false})
-      .zero_gradient();
-  declare<LargestChannel>("argmax_channel", "Like `argmax` along axis 1.").zero_gradient();
+      .zero_gradient()
+      .yields(Yield::positions);
+  declare<LargestChannel>("argmax_channel", "Like `argmax` along axis 1.")
+      .zero_gradient()
+      .yields(Yield::positions);
 }
 
 const Family family(declare_positions);

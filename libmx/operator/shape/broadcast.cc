@@ -181,7 +181,8 @@ void declare_broadcasts() {
   declare<BroadcastLike>("broadcast_like", "Repeats axes of size one to reach the sizes of another array.");
   declare<Tile>("tile", "Repeats the whole array along each axis.").aliases({"_npi_tile"});
   declare<Repeat>("repeat", "Repeats each element along an axis.").aliases({"_np_repeat"});
-  declare<ExactBroadcast>("_internal_broadcast", "Broadcasts to a shape by NumPy's rules.");
+  declare<ExactBroadcast>("_internal_broadcast", "Broadcasts to a shape by NumPy's rules.")
+      .yields(Yield::moved_values);
 }
 
 const Family family(declare_broadcasts);

@@ -110,7 +110,7 @@ struct SpaceToDepth : BlockShuffle {
 };
 
 void declare_transposes() {
-  declare<Transpose>("transpose", "Permutes the axes.");
+  declare<Transpose>("transpose", "Permutes the axes.").yields(Yield::moved_values);
   declare<SwapAxis>("SwapAxis", "Exchanges two axes.").aliases({"swapaxes", "_npi_swapaxes"});
   declare<DepthToSpace>("depth_to_space",
                         "Spreads channels over square blocks of pixels. The place in the block varies "

@@ -111,7 +111,7 @@ struct AssignWindow : WindowOperator {
 };
 
 void declare_windows() {
-  declare<TakeWindow>("_internal_slice", "A strided window of the input.");
+  declare<TakeWindow>("_internal_slice", "A strided window of the input.").yields(Yield::moved_values);
   declare<EmbedWindow>("_internal_unslice", "Zeros, with the input in a strided window.");
   declare<AssignWindow>("_internal_assign", "The input, with `values` broadcast over a strided window.")
       .inputs({"data", "values"})

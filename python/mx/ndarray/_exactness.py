@@ -6,7 +6,7 @@ import numpy as np
 
 from .._dtypes import bfloat16, dtype_name
 from ..base import ArgumentError
-from ._marks import Mark
+from ._meaning import Meaning, meaning_of
 
 
 def _exact_range(dtype: np.dtype[Any]) -> tuple[int, int]:
@@ -30,12 +30,12 @@ def _are_changed(values: np.ndarray[Any, Any], dtype: np.dtype[Any]) -> Any:
 def check_exact(values: Any, dtype: Any, what: str, may_be_floats: bool = False) -> None:
     """Fail if `dtype` cannot hold the integers in an array of NumPy's or ours.
 
-    Floats count as integers if all are whole, and the array is marked so or `may_be_floats` is set.
+    Floats count as integers if all are whole, and the array was made from integers or `may_be_floats` is set.
     """
     source, target = np.dtype(values.dtype), np.dtype(dtype)
     if source == target or "b" in (source.kind, target.kind):
         return
-    if not (source.kind in "iu" or may_be_floats or getattr(values, "_mark", None) is Mark.INTEGERS):
+    if not (source.kind in "iu" or may_be_floats or meaning_of(values) is Meaning.INTEGERS):
         return
     (lowest, highest), (source_lowest, source_highest) = _exact_range(target), _exact_range(source)
     if lowest <= source_lowest and source_highest <= highest:

@@ -12,7 +12,6 @@ from .._abi import lib, new_handle
 from .._dtypes import dtype_code
 from .._operand import BINARY, _method
 from ..base import ArgumentError, IndexingError
-from ._marks import Mark
 from .creation import array
 from .indexing import checked_value
 from .ndarray import NDArray, allocate, op
@@ -74,9 +73,7 @@ class BaseSparseNDArray(NDArray):
         return NDArray._binary(function, lhs, rhs, **keywords)
 
     def _aux_data(self, i: int) -> NDArray:
-        indices = NDArray(new_handle(lib.MXNDArrayGetAuxNDArray, self.handle, i))
-        indices._mark = Mark.INTEGERS
-        return _as_part(indices)
+        return _as_part(NDArray(new_handle(lib.MXNDArrayGetAuxNDArray, self.handle, i)))
 
 
 class RowSparseNDArray(BaseSparseNDArray):

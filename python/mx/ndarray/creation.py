@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..base import ArgumentError
 from ..context import Context
 from ._exactness import check_exact
-from ._marks import mark_of_copy, mark_of_list
+from ._meaning import note_source
 from .ndarray import NDArray, allocate, as_shape, op
 
 ShapeLike = int | Sequence[int]
@@ -50,8 +50,9 @@ def array(
         check_exact(values, np.float32, "the source")
     result = empty(values.shape, ctx, dtype)
     result._copy_from(values)
-    if result._mark is None and isinstance(source_array, (list, tuple)):
-        result._mark = mark_of_list(values)
+    # A list such as [1.0, 0.0] holds positions, as [1, 0] does.
+    if isinstance(source_array, (list, tuple)) and values.dtype.kind == "f" and np.isin(values, (0, 1)).all():
+        note_source(result, np.dtype(int))
     return result
 
 
@@ -69,7 +70,6 @@ def full(
     # A float cannot hold every int64.
     may_round = dtype is not None and np.dtype(result.dtype).kind not in "iu"
     result[...] = int(val) if isinstance(val, (int, np.integer)) and not may_round else float(val)
-    result._mark = mark_of_copy(np.dtype(float), result.dtype)
     return result
 
 

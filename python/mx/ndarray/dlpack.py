@@ -3,12 +3,11 @@
 from ctypes import PYFUNCTYPE, c_char_p, c_int, c_void_p, py_object, pythonapi
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray as NumpyArray
 
 from .._abi import lib, new_handle
 from ..base import ArgumentError, MXNetError
-from ._marks import mark_of_copy
+from ._meaning import note_source
 from .creation import array as new_array
 from .ndarray import NDArray
 
@@ -88,12 +87,10 @@ def from_dlpack(dlpack: Any) -> NDArray:
     # First, so that a Ctrl-C cannot leave the tensor with two owners.
     _rename(capsule, _USED[name])
     try:
-        result = NDArray(new_handle(take, tensor))
+        return NDArray(new_handle(take, tensor))
     except MXNetError:
         _rename(capsule, name)
         raise
-    result._mark = mark_of_copy(np.dtype(result.dtype), result.dtype)
-    return result
 
 
 def from_numpy(ndarray: NumpyArray[Any], zero_copy: bool = True) -> NDArray:
@@ -103,5 +100,6 @@ def from_numpy(ndarray: NumpyArray[Any], zero_copy: bool = True) -> NDArray:
     if not ndarray.flags.c_contiguous:
         raise ArgumentError("only a contiguous array can be shared; pass zero_copy=False to copy it")
     result = from_dlpack(ndarray)
+    note_source(result, ndarray.dtype)
     ndarray.flags.writeable = False
     return result

@@ -5,11 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_uint32, c_void_p
 from typing import Any
 
-import numpy as np
-
 from .._abi import FilePath, as_list, decode, encode_path, handles, lib, texts
 from ..base import MXNetError
-from ._marks import mark_of_copy
 from .ndarray import NDArray, checked_arrays, wrap_all
 
 Loaded = list[NDArray] | dict[str, NDArray]
@@ -42,8 +39,6 @@ def _load_with(function: Callable[..., Any], *source: object) -> Loaded:
     name_count, names = c_uint32(), POINTER(c_char_p)()
     function(*source, byref(count), byref(addresses), byref(name_count), byref(names))
     arrays = wrap_all(addresses[: count.value])
-    for array in arrays:
-        array._mark = mark_of_copy(np.dtype(array.dtype), array.dtype)
     if name_count.value == 0:
         return arrays
     keys = [decode(name) for name in names[: name_count.value]]

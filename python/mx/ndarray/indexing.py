@@ -11,13 +11,11 @@ from .._abi import c_array, lib, new_handle, result_of
 from .._dtypes import bfloat16
 from ..base import ArgumentError, IndexingError
 from ._exactness import check_exact
-from ._marks import Mark
 from .creation import array as new_array
 from .creation import is_scipy_sparse
 from .ndarray import NDArray, op
 
-_INTEGER, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY, _MASK, _UNKNOWN_ARRAY = range(7)
-_KINDS = {Mark.INTEGERS: _ARRAY, Mark.MASK: _MASK, None: _UNKNOWN_ARRAY}
+_INTEGER, _SLICE, _NEW_AXIS, _ELLIPSIS, _ARRAY = range(5)
 _LARGEST = 2**63 - 1
 _SMALLEST = -(2**63)
 
@@ -60,7 +58,7 @@ def _item(part: Any, arrays: list[NDArray]) -> _Item:
     if part is None or part is Ellipsis:
         return _Item(_NEW_AXIS if part is None else _ELLIPSIS)
     arrays.append(part if isinstance(part, NDArray) else _index_array(part))
-    return _Item(_KINDS[arrays[-1]._mark], array=arrays[-1].handle)
+    return _Item(_ARRAY, array=arrays[-1].handle)
 
 
 def _items(key: Any) -> Any:
@@ -116,7 +114,3 @@ def set_item(array: NDArray, key: Any, value: NDArray | ArrayLike) -> None:
     items = _items(key)
     values = given if isinstance(given, NDArray) else new_array(given, array.context, array.dtype)
     lib.MXNDArraySetIndex(array.handle, len(items), items, values.handle)
-    if key is Ellipsis:
-        array._mark = values._mark
-    elif isinstance(given, NDArray) and values._mark is not array._mark:
-        array._mark = None

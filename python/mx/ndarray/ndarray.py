@@ -21,7 +21,7 @@ from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
 from ._exactness import check_exact
-from ._marks import Mark, mark_of_copy, mark_of_result, marks_kept_by
+from ._meaning import Meaning, meaning_of, note_source
 
 _apply_prepared = lib.bare("MXPreparedOpApply")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
@@ -50,26 +50,18 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     # Users' descriptions of operators may keep state, so each call gets its own.
     make = PreparedOperator if function.name == "Custom" else prepare
     prepared = make(function.name, len(inputs), *(attribute_texts(keywords).items() if keywords else ()))
-    mark = mark_of_result(function.name, inputs, keywords)
     if out is None and prepared.is_simple and type(inputs[0]) is type(inputs[-1]) is NDArray:
-        return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None, mark)
-    results = call_for_results(
-        lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, (), mark
-    )
-    if keywords.get("ret_typ") == "both":  # topk's values come before their positions
-        results[0]._mark = inputs[0]._mark
-    return results
+        return _apply(prepared, inputs[0].handle, inputs[1].handle if len(inputs) == 2 else None)
+    return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
 
 
-def _apply(
-    prepared: PreparedOperator, first: c_void_p, second: c_void_p | None, mark: Mark | None
-) -> NDArray:
+def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
     """For a result that is known to be dense."""
     handle = c_void_p()
     if _apply_prepared(prepared.handle, first, second, byref(handle)):
         raise last_error()
     result = _new_object(NDArray)
-    result.handle, result._mark, result._is_sparse_part = handle, mark, False
+    result.handle, result._is_sparse_part = handle, False
     return result
 
 
@@ -77,20 +69,13 @@ def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray,
     """Operand's method, with a short path for the usual operands."""
     names = BINARY[function]
     with_scalar = names.with_scalar_first if is_reflected else names.with_scalar
-    kept_marks, kept_with_scalar = marks_kept_by(names.of_arrays), marks_kept_by(with_scalar)
 
     def apply(self: NDArray, other: Any) -> NDArray:
         kind = type(other)
         if kind is NDArray and not is_reflected:
-            mark = self._mark if self._mark is other._mark and self._mark in kept_marks else None
-            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle, mark)
+            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle)
         if kind is float or kind is int:
-            mark = self._mark
-            if mark not in kept_with_scalar:
-                mark = mark_of_result(with_scalar, (self,), {"scalar": other})
-            return _apply(
-                prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None, mark
-            )
+            return _apply(prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None)
         result: NDArray = self._binary(function, *((other, self) if is_reflected else (self, other)))
         return result
 
@@ -111,32 +96,24 @@ def _logical(function: str) -> Callable[[NDArray, Any], NDArray]:
 
 def _check_mask(value: Any) -> None:
     """On integers, these signs would be expected to work bit by bit."""
-    is_bool = isinstance(value, bool) or getattr(value, "dtype", None) == np.bool_
-    if not is_bool and getattr(value, "_mark", None) is not Mark.MASK:
+    if meaning_of(value) is not Meaning.MASK:
         raise TypeError("&, |, ^ and ~ take bools and the results of comparisons, such as x != 0")
 
 
 def call_for_results(
-    function: Callable[..., Any],
-    before: tuple[Any, ...],
-    out: Any,
-    after: tuple[Any, ...],
-    mark: Mark | None = None,
+    function: Callable[..., Any], before: tuple[Any, ...], out: Any, after: tuple[Any, ...]
 ) -> Any:
     """Call a C function that writes to `out` or makes new arrays, with its other arguments around those."""
     targets = checked_arrays(as_list(out), "out")
     for target in targets:
         if target is not None:
             target._check_writable()
-            target._mark = mark
     count = c_int(len(targets))
     results = POINTER(c_void_p)(handles(targets)) if targets else POINTER(c_void_p)()
     function(*before, byref(count), byref(results), *after)
     if targets:
         return out
     arrays = wrap_all(results[: count.value])
-    for array in arrays if mark else ():
-        array._mark = mark
     return arrays[0] if len(arrays) == 1 else arrays
 
 
@@ -150,11 +127,10 @@ class NDArray(Operand):
     also methods: `x.sum(axis=1)`.
     """
 
-    __slots__ = ("_is_sparse_part", "_mark")
+    __slots__ = ("_is_sparse_part",)
 
     #: Whether it is a copy that could be mistaken for a view of a sparse array.
     _is_sparse_part: bool
-    _mark: Mark | None
 
     _free = lib.bare("MXNDArrayFree")
     _operators = op
@@ -165,7 +141,7 @@ class NDArray(Operand):
             raise TypeError(
                 "NDArray wraps a handle of the C ABI; to make an array from values, use mx.nd.array"
             )
-        self.handle, self._mark, self._is_sparse_part = handle, None, False
+        self.handle, self._is_sparse_part = handle, False
         storage = c_int()
         if _get_storage(handle, byref(storage)) == 0 and storage.value > 0:
             from ._sparse_arrays import CSRNDArray, RowSparseNDArray
@@ -410,12 +386,14 @@ class NDArray(Operand):
         size, data = c_size_t(), c_void_p()
         lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))
         # Not string_at, which counts in 32 bits.
-        content = bytes((c_char * size.value).from_address(data.value or 0))
-        return _from_bytes, (content, self._mark and self._mark.name)
+        return _from_bytes, (bytes((c_char * size.value).from_address(data.value or 0)),)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> NDArray:
+        return self.detach().copy()
 
     def _view(self, handle: c_void_p) -> NDArray:
         view = NDArray(handle)
-        view._mark, view._is_sparse_part = self._mark, self._is_sparse_part
+        view._is_sparse_part = self._is_sparse_part
         return view
 
     def _check_writable(self) -> None:
@@ -444,22 +422,20 @@ class NDArray(Operand):
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
         self._check_writable()
-        dtype, mark = self.dtype, mark_of_copy(values.dtype, self.dtype)
+        dtype = self.dtype
         if (dtype is bfloat16) != (values.dtype == bfloat16):
             staged = allocate(self.shape, self.context, np.float32 if dtype is bfloat16 else bfloat16)
             staged._copy_from(values)
             staged.copyto(self)
             return
-        values = np.ascontiguousarray(values, dtype)
-        lib.MXNDArraySyncCopyFromCPU(self.handle, values.ctypes.data, values.size)
-        self._mark = mark
+        converted = np.ascontiguousarray(values, dtype)
+        lib.MXNDArraySyncCopyFromCPU(self.handle, converted.ctypes.data, converted.size)
+        note_source(self, values.dtype)
 
 
 # Pickles name this function, so it must keep its name and its module.
-def _from_bytes(data: bytes, mark: str | None = None) -> NDArray:
-    array = NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
-    array._mark = None if mark is None else Mark[mark]
-    return array
+def _from_bytes(data: bytes) -> NDArray:
+    return NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
 
 
 def as_shape(shape: Any) -> tuple[int, ...]:

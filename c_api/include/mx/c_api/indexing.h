@@ -19,14 +19,18 @@ enum MXIndexKind {
   MX_INDEX_SLICE = 1,
   MX_INDEX_NEW_AXIS = 2,
   MX_INDEX_ELLIPSIS = 3,
-  /** `array` is a mask if its dtype is bool, and otherwise holds indices, which must be whole numbers. The
-     call waits for its values. */
-  MX_INDEX_ARRAY = 4,
-  /** `array` is a mask of any dtype, such as a comparison gives. It must hold only 0 and 1. */
-  MX_INDEX_MASK = 5,
-  /** As MX_INDEX_ARRAY, but an error if its indices could as well be a mask: all 0 or 1, and as many as the
-   * axis is long. */
-  MX_INDEX_UNKNOWN_ARRAY = 6
+  /** `array` is a mask or holds indices, as its MXMeaning says. The call waits for its values. */
+  MX_INDEX_ARRAY = 4
+};
+
+/** What an array is as an index. Operators pass it on to their results. */
+enum MXMeaning {
+  /** Indices, but an error if they could as well be a mask: all 0 or 1, and as many as the axis is long. */
+  MX_MEANING_UNKNOWN = 0,
+  /** Bools, and the results of comparisons in any dtype. It must hold only 0 and 1. */
+  MX_MEANING_MASK = 1,
+  /** int32, int64, and positions such as those of argmax in any dtype. They must be whole. */
+  MX_MEANING_INTEGERS = 2
 };
 
 /** One item of a key. Members that its kind does not use are ignored. */
@@ -47,6 +51,13 @@ MX_API int MXNDArrayIndex(NDArrayHandle handle, int num_items, const struct MXIn
  * counts. */
 MX_API int MXNDArraySetIndex(NDArrayHandle handle, int num_items, const struct MXIndexItem* items,
                              NDArrayHandle value);
+
+/** libmx only. An MXMeaning. */
+MX_API int MXNDArrayGetMeaning(NDArrayHandle handle, int* out);
+
+/** libmx only. Says what the values stand for that were last written, as when integers were copied in as
+ * floats. */
+MX_API int MXNDArraySetMeaning(NDArrayHandle handle, int meaning);
 
 #ifdef __cplusplus
 }

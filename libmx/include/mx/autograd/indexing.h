@@ -32,19 +32,8 @@ struct Slice {
 struct NewAxis {};
 struct Ellipsis {};
 
-/// The caller waits for its values.
-struct IndexArray {
-  enum class Reading : uint8_t {
-    indices,
-    mask,
-    unknown  ///< Indices, but refused if they could be a mask.
-  };
-
-  NDArray values;
-  Reading reading = Reading::indices;
-};
-
-using IndexItem = std::variant<int64_t, Slice, NewAxis, Ellipsis, IndexArray>;
+/// An array of bools is a mask; any other holds indices. The caller waits for its values.
+using IndexItem = std::variant<int64_t, Slice, NewAxis, Ellipsis, NDArray>;
 
 /// `array[key]`: a view if the key has no arrays and selects adjacent elements, otherwise a copy.
 /// In the classic shape mode, a single element has shape (1,).

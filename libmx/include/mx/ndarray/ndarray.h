@@ -15,6 +15,10 @@ class SparseContent;
 /// An array's place on the autograd tape. Opaque here.
 struct TapeEntry;
 
+/// What an array is in square brackets. Its dtype cannot tell: comparisons and argmax both give floats.
+/// Numbered as in the C ABI.
+enum class Meaning : uint8_t { unknown, mask, integers };
+
 /// A mutable row-major array whose values may still be on their way. Copies of this object are the
 /// same array; views are other arrays over the same storage. Storage never moves.
 /// A sparse array has no views but `alias`, and no address; see sparse.h.
@@ -78,6 +82,12 @@ class NDArray {
   std::pair<uint64_t, size_t> location() const;
   bool overlaps(const NDArray& other) const;
 
+  /// It belongs to the storage, and follows the writes that are pushed.
+  Meaning meaning() const;
+  /// For the values that are written to this array. If it is a part of storage that means something else, the
+  /// meaning of the whole becomes unknown.
+  void set_meaning(Meaning meaning) const;
+
   std::shared_ptr<TapeEntry>& tape_entry() const;
   /// How many tapes need the values in this storage.
   std::atomic<int>& tape_readers() const;
@@ -91,6 +101,9 @@ class NDArray {
 
   std::shared_ptr<State> state_;
 };
+
+/// That of values of which nothing else is known.
+Meaning meaning_of(DType dtype);
 
 using Arrays = SmallVector<NDArray>;
 

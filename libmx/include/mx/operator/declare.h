@@ -57,6 +57,7 @@ class Declaration {
   Declaration& takes_channel_ranges();
   Declaration& cheap_to_repeat();
   Declaration& epilogue(EpilogueRole role);
+  Declaration& yields(Yield values);
 
  private:
   Definition* definition_;

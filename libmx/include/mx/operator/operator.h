@@ -24,6 +24,15 @@ using Subgraphs = std::vector<std::shared_ptr<const Symbol>>;
 /// The part that an elementwise operator can play at the end of a fused convolution or product.
 enum class EpilogueRole : uint8_t { none, scale_shift, sum, activation };
 
+/// What a kernel's results are made of. That tells a mask from positions where their dtype does not.
+enum class Yield : uint8_t {
+  anything,
+  truth_values,
+  positions,
+  moved_values,     ///< Elements of input 0.
+  converted_values  ///< The same in a dtype that was asked for.
+};
+
 /// What passes and the engine may assume of an operator. No pass keeps a list of names.
 struct Traits {
   bool is_view = false;         ///< The output has the bytes of input 0, so programs need no step.
@@ -38,6 +47,7 @@ struct Traits {
   bool is_cheap_to_repeat = false;    ///< A backward pass may compute it again instead of keeping its output.
   uint32_t in_place_inputs = 0;       ///< Bit `i`: output 0 may be the very memory of input `i`.
   EpilogueRole epilogue = EpilogueRole::none;
+  Yield yields = Yield::anything;
 };
 
 /// One entry of the registry. Its address is the operator's handle in the C ABI.
