@@ -186,13 +186,16 @@ struct Replacing {
 };
 
 void declare_takes() {
-  declare<Take>("take", "The slices along an axis that indices choose.").aliases({"_npi_take"});
+  declare<Take>("take", "The slices along an axis that indices choose.")
+      .aliases({"_npi_take"})
+      .yields(Yield::moved_values);
   declare<Embedding>("Embedding", "Looks up a row of a learned table for each element.")
       .aliases({"_npx_embedding", "_sparse_Embedding"});
   declare("_contrib_SparseEmbedding", "`Embedding`, always with a row_sparse gradient.",
           Embedding{.is_always_sparse = true});
   declare<Pick>("pick", "One element along an axis for each position on the other axes.")
-      .aliases({"_npx_pick", "choose_element_0index"});
+      .aliases({"_npx_pick", "choose_element_0index"})
+      .yields(Yield::moved_values);
   declare<BatchTake>("batch_take", "One element of each row.");
   declare("_contrib_index_copy",
           "`old_tensor`, with the rows that `index_vector` names taken from `new_tensor`.",
