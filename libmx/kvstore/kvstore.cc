@@ -162,6 +162,8 @@ void KVStore::pull(Items targets, bool ignores_sparse) {
   for (const auto& [pulled, target] : recorded) {
     if (!are_identical(pulled, target)) copy_array(pulled, target);
   }
+  // Reading a weight makes its next pull an update, which keeps the old values if a bad batch makes it fail.
+  for (const Item& item : targets) submit([array = item.array] {}, {{item.array.variable()}, {}}, {});
 }
 
 void KVStore::push_pull(Items values, Items targets, int priority) {

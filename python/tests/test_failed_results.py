@@ -177,3 +177,14 @@ def test_training_goes_on_after_a_bad_batch(uses_store):
         with fails():
             read()
     assert step(1) == [-2.5, 0]
+
+
+def test_a_pulled_weight_survives_a_failed_pull():
+    store, weight, fresh = mx.kv.create(), nd.empty(2), nd.empty(2)
+    store.init(0, nd.ones(2))
+    store.pull(0, weight)
+    store.pushpull(0, failed_result(), out=[weight, fresh])
+    for result in (weight, fresh, fresh):
+        with fails():
+            result.asnumpy()
+    assert weight.asnumpy().tolist() == [1, 1]
