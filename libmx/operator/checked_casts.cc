@@ -1,7 +1,5 @@
 #include "checked_casts.h"
 
-#include <cmath>
-
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
 #include "mx/operator/declare.h"
@@ -60,9 +58,8 @@ Value as_labels(const Value& x, int64_t classes) {
 }
 
 int64_t class_of(double label, int64_t classes) {
-  require(label >= 0 && label < static_cast<double>(classes) && label == std::trunc(label), "label holds ",
-          label, ", but data has ", classes, " classes, so labels must be whole numbers from 0 to ",
-          classes - 1);
+  require(label > -1 && std::max(label, 0.0) < static_cast<double>(classes), "label holds ", label,
+          ", but data has ", classes, " classes, so labels must be 0 to ", classes - 1);
   return static_cast<int64_t>(label);
 }
 

@@ -96,6 +96,19 @@ def test_a_fill_that_meets_only_zeros_stays_out_of_the_weights_gradient(shape, f
 
 
 @shapes
+def test_a_fill_stays_out_of_the_gradient_of_a_filter_that_is_zero_there(shape):
+    data, head = filled(shape, 1e12), filled(shape, 0, np.s_[:, 0, 2:9, 5:12])
+    assert_right(run(data, weights(shape[1]), head)[2], weight_gradient(data, head))
+
+
+@shapes
+def test_a_filter_that_ignores_a_channel_keeps_its_zeros(shape):
+    data, weight = filled(shape, 0, np.s_[:, 1:, 3:8, 6:11]), weights(shape[1])
+    weight[0, 0] = 0
+    assert_right(run(data, weight), convolved(data, weight))
+
+
+@shapes
 def test_taps_that_meet_nothing_have_a_gradient_of_zero(shape):
     data, head = filled(shape, 0, np.s_[..., :6, :]), filled(shape, 0, np.s_[..., 6:, :])
     gradient = run(data, weights(shape[1]), head)[2]
@@ -104,9 +117,7 @@ def test_taps_that_meet_nothing_have_a_gradient_of_zero(shape):
 
 
 @shapes
-@pytest.mark.parametrize(
-    "kernels", [np.s_[:, :], np.s_[2:3, :], np.s_[:, 2:3]], ids=["all", "filter", "channel"]
-)
+@pytest.mark.parametrize("kernels", [np.s_[:, :], np.s_[2:3, :], np.s_[:, 2:3], np.s_[2:3, 4:5]])
 def test_a_masked_tap_hides_its_pixels(shape, kernels):
     weight, before = weights(shape[1]), uniform(shape)
     weight[kernels][..., 2, :] = 0

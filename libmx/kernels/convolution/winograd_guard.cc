@@ -36,6 +36,11 @@ bool can_transform_gradient(const ConvolutionGeometry& geometry, const PatchPixe
                             const TilePixels& gradients, const float* zeros) {
   const WinogradTransforms& kernels = vector_kernels().winograd;
   const PixelSet large_data = kernels.large_in_patch(data.data(), geometry.channels, zeros);
+  // A single filter's gradient may be zero around a fill value, so here every pixel of the image must be
+  // large.
+  for (int64_t pixel = 0; pixel < winograd_positions; ++pixel) {
+    if (((large_data >> pixel) & 1) == 0 && data[pixel] != zeros) return false;
+  }
   const PixelSet large_gradients = kernels.large_in_tile(gradients.data(), geometry.filters, zeros);
   for (int64_t tap = 0; tap < window_taps; ++tap) {
     if (((large_data >> in_patch(tap, window_side)) & large_gradients) == 0) return false;

@@ -15,7 +15,8 @@ using TilePixels = std::array<const float*, winograd_tile * winograd_tile>;
 bool can_transform(const WinogradTiles& tiles, int64_t tile, const PatchPixels& source, int64_t channels,
                    const float* discounts);
 
-/// Whether, for every tap of the weights' gradient, a large value of the patch meets a large one of the tile.
+/// Whether the pixels of the patch are all near its largest, and every tap of the weights' gradient takes one
+/// of them times a large one of the tile. Pixels outside the image are `zeros`.
 bool can_transform_gradient(const ConvolutionGeometry& geometry, const PatchPixels& data,
                             const TilePixels& gradients, const float* zeros);
 

@@ -1,4 +1,6 @@
 #include <bit>
+#include <cmath>
+#include <span>
 #include <vector>
 
 #include "methods.h"
@@ -44,27 +46,33 @@ WeightSurvey survey_panel(const WeightLayout& layout, int64_t panel, const float
   return survey;
 }
 
-// Whether some filter has a tap that is zero for half of the channels, or the other way round. Filters and
-// channels that are all zeros do not count, since they stay zeros when they are transformed.
+// Whether the zeros among the weights are too regular for chance: several in one 3x3 kernel, or many at one
+// tap. Filters and channels that have died in training do not count, since theirs come from underflow.
 bool has_masked_taps(const ConvolutionGeometry& geometry, const float* weight) {
-  using Counts = std::array<int64_t, 9>;  // of weights that are not zero, by tap
-  std::vector<Counts> filters(geometry.filters);
-  std::vector<Counts> channels(geometry.channels);
-  for (Counts& filter : filters) {
-    for (Counts& channel : channels) {
-      for (size_t tap = 0; tap < filter.size(); ++tap, ++weight) {
-        filter[tap] += *weight != 0 ? 1 : 0;
-        channel[tap] += *weight != 0 ? 1 : 0;
-      }
+  constexpr int64_t taps = 9;
+  const auto for_each_kernel = [&](const auto& visit) {
+    for (int64_t filter = 0; filter < geometry.filters; ++filter) {
+      for (int64_t channel = 0; channel < geometry.channels; ++channel)
+        visit(filter, channel, std::span(weight + (((filter * geometry.channels) + channel) * taps), taps));
     }
-  }
-  std::erase(filters, Counts{});
-  std::erase(channels, Counts{});
-  const auto has_mask = [](const std::vector<Counts>& lines, int64_t length) {
-    return std::ranges::any_of(lines,
-                               [&](const Counts& line) { return 2 * std::ranges::min(line) <= length; });
   };
-  return has_mask(filters, std::ssize(channels)) || has_mask(channels, std::ssize(filters));
+  std::vector<float> of_filter(geometry.filters);
+  std::vector<float> of_channel(geometry.channels);
+  for_each_kernel([&](int64_t filter, int64_t channel, std::span<const float> kernel) {
+    float largest = 0;
+    for (const float tap : kernel) largest = std::max(largest, std::abs(tap));
+    of_filter[filter] = std::max(of_filter[filter], largest);
+    of_channel[channel] = std::max(of_channel[channel], largest);
+  });
+  const float dead = std::ranges::max(of_filter) * 0x1p-16F;
+  bool has_several = false;
+  std::array<int64_t, taps> at_tap{};
+  for_each_kernel([&](int64_t filter, int64_t channel, std::span<const float> kernel) {
+    if (of_filter[filter] <= dead || of_channel[channel] <= dead) return;
+    has_several = has_several || std::ranges::count(kernel, 0.0F) > 1;
+    for (int64_t tap = 0; tap < taps; ++tap) at_tap[tap] += kernel[tap] == 0 ? 1 : 0;
+  });
+  return has_several || 2 * std::ranges::max(at_tap) >= std::min(geometry.filters, geometry.channels);
 }
 
 PackedConvolution as_direct(PackedConvolution convolution) {
@@ -89,9 +97,8 @@ void winograd::pack(const PackedConvolution& convolution, const float* weight, f
     all.zeros += survey.zeros;
   }
   const Magnitude largest = std::ranges::max(all.largest);
-  const bool may_be_masked = 2 * all.zeros >= std::min(layout.channels, layout.columns);
   const bool is_direct =
-      largest >= winograd_limit || (may_be_masked && has_masked_taps(convolution.geometry, weight));
+      largest >= winograd_limit || (all.zeros > 1 && has_masked_taps(convolution.geometry, weight));
 
   float* const discounts = packed + layout.elements();
   std::ranges::transform(all.largest, discounts, [&](Magnitude of_channel) {
