@@ -5,12 +5,11 @@ use std::ffi::{c_char, c_int, c_void};
 pub type Handle = *mut c_void;
 
 pub const CPU: c_int = 1;
-pub const FLOAT32: c_int = 0;
 
 #[link(name = "mx")]
 extern "C" {
     pub fn MXGetLastError() -> *const c_char;
-    pub fn MXPredCreateEx(
+    pub fn MXPredCreate(
         symbol_json: *const c_char,
         params: *const c_void,
         params_size: c_int,
@@ -20,9 +19,6 @@ extern "C" {
         input_names: *const *const c_char,
         shape_offsets: *const u32,
         shape_sizes: *const u32,
-        dtype_count: u32,
-        dtype_names: *const *const c_char,
-        dtypes: *const c_int,
         out: *mut Handle,
     ) -> c_int;
     pub fn MXPredReshape(
@@ -37,6 +33,5 @@ extern "C" {
     pub fn MXPredSetInput(handle: Handle, name: *const c_char, data: *const f32, size: u32) -> c_int;
     pub fn MXPredForward(handle: Handle) -> c_int;
     pub fn MXPredGetOutputShape(handle: Handle, index: u32, sizes: *mut *mut u32, rank: *mut u32) -> c_int;
-    pub fn MXPredGetOutputType(handle: Handle, index: u32, dtypes: *mut c_int) -> c_int;
     pub fn MXPredGetOutput(handle: Handle, index: u32, data: *mut f32, size: u32) -> c_int;
 }

@@ -1,4 +1,4 @@
-//! A safe wrapper over libmx's predict API, for models with float32 inputs and outputs.
+//! A safe wrapper over libmx's predict API, which takes and gives float32 for any model.
 //!
 //! Set `MXNET_HOME` to the output of `mx config --mxnet-home` when building.
 
@@ -39,8 +39,6 @@ pub struct Output {
 #[derive(Debug)]
 pub struct Predictor {
     handle: ffi::Handle,
-    /// The library copies an input as its own dtype, and only these are known to be float32.
-    inputs: Vec<CString>,
 }
 
 // SAFETY: any thread may use a predictor, one at a time.
@@ -48,16 +46,14 @@ unsafe impl Send for Predictor {}
 
 impl Predictor {
     /// Loads the contents of a `-symbol.json` and a `.params` file, for inputs of these names and shapes.
-    /// Those inputs are float32, whatever the symbol declares.
     pub fn new(symbol_json: &str, params: &[u8], inputs: &[(&str, &[usize])]) -> Result<Self> {
         let json = c_string(symbol_json, "the symbol's JSON")?;
         let shapes = Shapes::new(inputs)?;
         let names = shapes.name_pointers();
-        let dtypes = vec![ffi::FLOAT32; names.len()];
         let mut handle = ptr::null_mut();
         // SAFETY: each list has the length given for it, and the library keeps none of them.
         check(unsafe {
-            ffi::MXPredCreateEx(
+            ffi::MXPredCreate(
                 json.as_ptr(),
                 params.as_ptr().cast(),
                 narrow(params.len(), "the size of the parameters")?,
@@ -67,13 +63,10 @@ impl Predictor {
                 names.as_ptr(),
                 shapes.offsets.as_ptr(),
                 shapes.sizes.as_ptr(),
-                shapes.count,
-                names.as_ptr(),
-                dtypes.as_ptr(),
                 &mut handle,
             )
         })?;
-        Ok(Self { handle, inputs: shapes.names })
+        Ok(Self { handle })
     }
 
     /// Another predictor that shares these weights, for the same or other shapes.
@@ -91,16 +84,14 @@ impl Predictor {
                 &mut handle,
             )
         })?;
-        Ok(Self { handle, inputs: self.inputs.clone() })
+        Ok(Self { handle })
     }
 
-    /// Copies in all values of an input that was named in [`Predictor::new`], in row-major order.
+    /// Copies in all values of an input, in row-major order.
     pub fn set_input(&mut self, name: &str, values: &[f32]) -> Result<()> {
-        let known = self.inputs.iter().find(|input| input.as_bytes() == name.as_bytes());
-        let name =
-            known.ok_or_else(|| Error(format!("{name:?} is not among the inputs {:?}", self.inputs)))?;
+        let name = c_string(name, "the name")?;
         let count = narrow(values.len(), "the number of values")?;
-        // SAFETY: the input is float32, and the library refuses a wrong count.
+        // SAFETY: the library refuses a wrong count.
         check(unsafe { ffi::MXPredSetInput(self.handle, name.as_ptr(), values.as_ptr(), count) })
     }
 
@@ -126,15 +117,9 @@ impl Predictor {
     /// Waits for the forward pass, and copies an output out.
     pub fn output(&self, index: u32) -> Result<Output> {
         let shape = self.output_shape(index)?;
-        let mut dtypes = vec![ffi::FLOAT32; index as usize + 1];
-        // SAFETY: this writes to `dtypes[index]`.
-        check(unsafe { ffi::MXPredGetOutputType(self.handle, index, dtypes.as_mut_ptr()) })?;
-        if dtypes[index as usize] != ffi::FLOAT32 {
-            return Err(Error(format!("output {index} is not float32; end the model with a cast")));
-        }
         let count: u32 = narrow(shape.iter().product(), "the size of the output")?;
         let mut values = vec![0.0; count as usize];
-        // SAFETY: the output is float32, and `values` has room for `count` of them.
+        // SAFETY: `values` has room for `count` floats.
         check(unsafe { ffi::MXPredGetOutput(self.handle, index, values.as_mut_ptr(), count) })?;
         Ok(Output { shape, values })
     }

@@ -72,14 +72,16 @@ fn reports_mistakes() {
     assert_fails(Predictor::new("\0", &params(), &[]), "zero byte");
     assert_fails(Predictor::new(JSON, &params(), &[("data", &[1 << 32])]), "too large");
     assert_fails(predictor().set_input("data", &[1.0; 7]), "7");
-    assert_fails(predictor().set_input("scale", &[1.0]), "not among the inputs");
+    assert_fails(predictor().set_input("date", &[1.0]), "no input 'date'");
     assert_fails(predictor().output(u32::MAX), "4294967295");
 }
 
-/// The library would read or write twice as many bytes as the slice has.
 #[test]
-fn float64_never_meets_a_slice() -> Result<()> {
-    assert_fails(predictor().output(2), "not float32");
+fn float64_is_passed_as_float32() -> Result<()> {
+    let mut wide_output = predictor();
+    wide_output.set_input("data", &[1.0, -2.0])?;
+    wide_output.forward()?;
+    assert_eq!(wide_output.output(2)?.values, [3.0, -6.0]);
     let wide_input = r#"{
       "nodes": [
         {"op": "null", "name": "data", "attrs": {"__dtype__": "1"}, "inputs": []},
