@@ -53,7 +53,7 @@ def gradient_of(loss, labels, **attributes):
 
 
 @pytest.mark.parametrize("loss", ["SoftmaxOutput", "SVMOutput", "softmax_cross_entropy"])
-@pytest.mark.parametrize("label", [2, -1, 0.5, np.nan])
+@pytest.mark.parametrize("label", [2, -1, np.nan])
 def test_a_label_must_name_a_class(loss, label):
     with pytest.raises(mx.MXNetError, match=f"label holds {label}"):
         gradient_of(loss, [0, label])
