@@ -17,6 +17,7 @@ int create(const Size* shape, int64_t ndim, int dev_type, int dev_id, int delay_
   return guard([&] {
     const NDArray array({read_dims(shape, ndim, "shape"), dtype_from_code(dtype)},
                         Context::from_codes(dev_type, dev_id));
+    array.variable()->set_starts_blank(true);
     if (delay_alloc == 0) array.view();
     give(array, out);
   });

@@ -3,21 +3,6 @@
 #include <algorithm>
 
 namespace mx::engine {
-namespace {
-
-Extent hull(Extent a, Extent b) {
-  if (a.is_empty() || b.is_empty()) return a.is_empty() ? b : a;
-  return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
-}
-
-// A hole in the middle is not kept, since ending a task must not allocate.
-Extent without(Extent whole, Extent part) {
-  if (part.begin <= whole.begin) return {std::max(whole.begin, part.end), whole.end};
-  if (part.end >= whole.end) return {whole.begin, std::min(whole.end, part.begin)};
-  return whole;
-}
-
-}  // namespace
 
 Task::Task(const Access& variables) : access(variables) {
   for (const Write& write : access.writes) claims.push_back({write.variable, true, this});
@@ -121,17 +106,18 @@ void Dependencies::record_end(const Access& access, const std::shared_ptr<Failur
     // A task that has started may have written a part, unless it works in place: those check first.
     const bool is_update =
         was_skipped ? variable->was_read_ : std::ranges::find(access.reads, variable) != access.reads.end();
+    const bool has_values = !variable->starts_blank_ || !variable->unwritten_bytes_.overlaps(extent);
     variable->failure_ = failure;
-    if (!is_update || variable->holds_results_)
-      variable->failed_bytes_ = hull(variable->failed_bytes_, extent);
+    if (!is_update || !has_values || variable->holds_results_) variable->failed_bytes_.add(extent);
   }
 }
 
 void Dependencies::record_success(std::span<const Write> writes) {
   for (const auto& [variable, extent] : writes) {
     variable->was_read_ = false;
+    variable->unwritten_bytes_ = variable->unwritten_bytes_.trimmed(extent);
     if (variable->failed_bytes_.is_empty()) continue;
-    variable->failed_bytes_ = without(variable->failed_bytes_, extent);
+    variable->failed_bytes_.remove(extent);
     if (variable->failed_bytes_.is_empty()) variable->failure_.reset();
   }
 }

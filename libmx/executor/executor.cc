@@ -91,7 +91,7 @@ const NDArray& Executor::array_at(size_t index) const {
 void Executor::stamp_arrays() {
   stamps_.clear();
   for (size_t index = 0; !gradients_.empty() && index < variables_.size() + outputs_.size(); ++index)
-    stamps_.emplace_back(array_at(index));
+    stamps_.emplace_back(array_at(index), true);
 }
 
 void Executor::check_unchanged(FunctionRef<bool(size_t)> is_needed) const {

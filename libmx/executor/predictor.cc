@@ -22,14 +22,6 @@ std::map<std::string, NDArray> parameters_in(const ArrayList& saved) {
   return parameters;
 }
 
-Dims squeezed(const Shape& shape) {
-  Dims sizes;
-  for (const int64_t size : shape) {
-    if (size != 1) sizes.push_back(size);
-  }
-  return sizes;
-}
-
 // `shape`, with the new size on each axis where it had the old size of an input that changes.
 Shape resized_like(Shape shape, const std::map<std::string, Shape>& old_shapes,
                    const std::map<std::string, Shape>& new_shapes) {
@@ -118,7 +110,7 @@ Predictor::Predictor(const Symbol& symbol, std::map<std::string, NDArray> parame
         missing.push_back(variable->name);
       if (!is_named && role == Role::input) unset_.insert(variable->name);
       array = zeros(type, context);
-    } else if (squeezed(saved->second.shape()) != squeezed(type.shape)) {
+    } else if (!differ_only_in_unit_axes(saved->second.shape(), type.shape)) {
       require(role == Role::label, "parameter ", variable->name, " has shape ", saved->second.shape(),
               ", but the inputs need ", type.shape);
       array = zeros(type, context);

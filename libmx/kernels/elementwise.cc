@@ -75,16 +75,18 @@ class TileReader {
 };
 
 void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> inputs, const View& output,
-                  int64_t begin, int64_t end) {
+                  int64_t begin, int64_t end, bool is_trial = false) {
   std::array<TileReader, most_elementwise_inputs> readers;
   for (size_t input = 0; input < inputs.size(); ++input)
     readers[input].open(inputs[input], output.shape, compute);
   std::array<const void*, most_elementwise_inputs> tiles{};
   Tile result;
+  Tile unused;
   for (; begin < end; begin += tile_elements) {
     const int64_t count = std::min(tile_elements, end - begin);
     for (size_t input = 0; input < inputs.size(); ++input) tiles[input] = readers[input].read(begin, count);
-    char* target = output.as<char>() + (begin * size_of(output.dtype));
+    void* target = output.as<char>() + (begin * size_of(output.dtype));
+    if (is_trial) target = unused.bytes.data();
     if (output.dtype == compute) {
       loop(tiles.data(), target, count);
     } else {
@@ -113,6 +115,10 @@ void map_elements(const ElementLoops& loops, std::span<const View> inputs, const
   const bool is_plain = output.dtype == compute && std::ranges::all_of(inputs, [&](const View& input) {
                           return input.dtype == compute && input.elements() == count;
                         });
+  // A result that does not fit must not leave an input half changed.
+  if (is_floating(compute) && !is_floating(output.dtype) &&
+      std::ranges::count(inputs, output.data, &View::data) > 0)
+    map_by_tiles(loop, compute, inputs, output, 0, count, true);
   // Threads get whole tiles, so that an element's rounding does not depend on their number.
   const auto cost = tile_elements * static_cast<int64_t>(inputs.size());
   parallel_for(ceil_div(count, tile_elements), cost, [&](int64_t first_tile, int64_t end_tile) {

@@ -211,6 +211,7 @@ void* NDArray::expose() const {
   engine::raise_if_failed(*variable());
   const ForkDelay may_allocate;  // elsewhere a task does, and forks wait for those
   state().chunk->is_exposed = true;
+  variable()->set_starts_blank(false);
   return view().data;
 }
 
@@ -236,13 +237,13 @@ bool NDArray::overlaps(const NDArray& other) const {
          (a.byte_offset < b.byte_offset + b.type.bytes() && b.byte_offset < a.byte_offset + a.type.bytes());
 }
 
+bool NDArray::is_whole_storage() const { return is_sparse() || type().bytes() == state().chunk->bytes; }
+
 Meaning NDArray::meaning() const { return state().chunk->meaning.load(std::memory_order_relaxed); }
 
 void NDArray::set_meaning(Meaning meaning) const {
   if (meaning == this->meaning()) return;
-  Chunk& chunk = *state().chunk;
-  const bool is_whole = is_sparse() || type().bytes() == chunk.bytes;
-  chunk.meaning.store(is_whole ? meaning : Meaning::unknown, std::memory_order_relaxed);
+  state().chunk->meaning.store(is_whole_storage() ? meaning : Meaning::unknown, std::memory_order_relaxed);
 }
 
 std::shared_ptr<TapeEntry>& NDArray::tape_entry() const { return state().tape_entry; }

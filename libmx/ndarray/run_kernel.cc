@@ -55,8 +55,13 @@ Meaning meaning_of_results(const Traits& traits, std::span<const NDArray> inputs
   // As in NumPy, a mask that meets integers gives integers.
   if (keeps_meaning && count(Meaning::unknown) == 0)
     return count(Meaning::integers) > 0 ? Meaning::integers : Meaning::mask;
-  // What else is made from a mask may be another, or counts.
-  return count(Meaning::mask) > 0 ? Meaning::unknown : by_dtype;
+  // What else is made from a mask, or from integers that might be one, may be another mask or counts.
+  const auto may_be_mask = [](const NDArray& input) {
+    return input.meaning() == Meaning::mask ||
+           (input.meaning() == Meaning::unknown && meaning_of(input.dtype()) == Meaning::integers);
+  };
+  return by_dtype == Meaning::integers && std::ranges::any_of(inputs, may_be_mask) ? Meaning::unknown
+                                                                                   : by_dtype;
 }
 
 void submit_dense(const Invocation& call, std::span<const TensorType> types, Arrays& outputs) {

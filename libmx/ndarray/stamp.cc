@@ -15,12 +15,16 @@ size_t hash_of(const NDArray& array) {
 
 }  // namespace
 
-Stamp::Stamp(const NDArray& array) : location_(array.location()), version_(array.version()) {
-  if (array.is_exposed()) hash_ = hash_of(array);
+Stamp::Stamp(const NDArray& array, bool ignores_other_parts)
+    : location_(array.location()), version_(array.version()) {
+  if (array.is_exposed() || (ignores_other_parts && !array.is_whole_storage())) hash_ = hash_of(array);
 }
 
 bool Stamp::matches(const NDArray& array) const {
-  return array.location() == location_ && array.version() == version_ && (!hash_ || hash_of(array) == hash_);
+  if (array.location() != location_) return false;
+  const bool has_version = array.version() == version_;
+  if (!hash_) return has_version;
+  return (has_version && !array.is_exposed()) || hash_of(array) == hash_;
 }
 
 bool are_identical(const NDArray& a, const NDArray& b) {

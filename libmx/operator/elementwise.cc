@@ -58,7 +58,9 @@ struct WithScalar {
   }
 
   // With a scalar that is no value of the dtype, no result may wrap.
-  void run_checked(const View& data, const View& output) const {
+  void run_checked(const View& data, const View& output, bool is_trial = false) const {
+    // A failure must not leave the data half changed.
+    if (!is_trial && data.data == output.data) run_checked(data, output, true);
     const int64_t elements = data.elements();
     parallel_each(ceil_div(elements, tile_capacity), tile_capacity, [&](int64_t tile) {
       const int64_t first = tile * tile_capacity;
@@ -68,7 +70,9 @@ struct WithScalar {
       PerTile<double> room;
       const View results = view_of(room.data(), part.shape);
       apply(part, scalar.view(), results, DType::float64);
-      copy_results(results, part_of(output, first, count));
+      PerTile<int64_t> unused;
+      copy_results(results,
+                   is_trial ? View{unused.data(), part.shape, output.dtype} : part_of(output, first, count));
     });
   }
 

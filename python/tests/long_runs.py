@@ -134,8 +134,11 @@ def predictor_shapes():
     def inputs(index):
         return 1, texts(["data"]), *packed_shapes([image_shape(index)], c_uint32)
 
-    json = classifier(pooled_convolution).tojson().encode()
-    predictor = new_handle(lib.MXPredCreate, json, None, 0, 1, 0, *inputs(0))
+    net = classifier(pooled_convolution)
+    weights = mx.simple_bind(net, data=image_shape(0)).arg_dict
+    mx.nd.save("net.params", {name: weights[name] for name in weights.keys() - {"data", "softmax_label"}})
+    saved = Path("net.params").read_bytes()
+    predictor = new_handle(lib.MXPredCreate, net.tojson().encode(), saved, len(saved), 1, 0, *inputs(0))
 
     def step(index):
         nonlocal predictor

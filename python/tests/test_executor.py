@@ -336,6 +336,19 @@ def test_an_input_that_backward_does_not_read_may_change(build):
     assert lists(executor.grad_arrays) == [[6], [1]]
 
 
+@both_ways
+def test_only_the_bound_rows_of_an_array_must_stay(build):
+    rows = mx.nd.array([[3], [4]])
+    executor = mx.bind(build(lambda: a * a), args=[rows[0]], args_grad=arrays([9]))
+    executor.forward(is_train=True)
+    rows[1] = 0
+    executor.backward(mx.nd.ones(1))
+    assert lists(executor.grad_arrays) == [[6]]
+    rows[:] = 0
+    with pytest.raises(mx.MXNetError, match="old value of a"):
+        executor.backward(mx.nd.ones(1))
+
+
 def test_backward_refuses_an_output_that_it_needs_and_that_has_changed():
     executor = mx.bind(mx.sym.exp(a, name="power"), args=arrays([0]), args_grad=arrays([9]))
     executor.forward(is_train=True)[0][:] = 5

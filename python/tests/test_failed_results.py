@@ -188,3 +188,42 @@ def test_a_pulled_weight_survives_a_failed_pull():
         with fails():
             result.asnumpy()
     assert weight.asnumpy().tolist() == [1, 1]
+
+
+def test_rows_may_fail_and_be_overwritten_in_any_order():
+    table = nd.zeros((5, 2))
+    for row in (3, 0, 1):
+        failed_result(out=table[row])
+    for row in (0, 3, 1):
+        with fails():
+            table.asnumpy()
+        table[row] = row
+    assert table[:, 0].tolist() == [0, 1, 0, 3, 0]
+    with fails():
+        nd.waitall()  # reads have raised only the last of the three
+    table = failed_result(3)
+    with fails():
+        table.asnumpy()
+    for row in (1, 0, 2):
+        table[row] = row
+    assert table.tolist() == [0, 1, 2]
+
+
+def test_a_row_that_never_had_values_has_none_to_keep():
+    states = nd.empty((2, 2))
+    states[0] = 1
+    states[1] = states[0] + failed_result()
+    for _ in range(2):
+        with fails():
+            states[1].asnumpy()
+
+
+@pytest.mark.parametrize("update", [lambda x: x.__imul__(1.5), lambda x: nd.exp(x, out=x)])
+def test_an_update_that_fails_at_its_last_element_changes_none(update):
+    values = np.full(100_000, 2, "uint8")
+    values[-1] = 250
+    array = nd.array(values, dtype="uint8")
+    update(array)
+    with pytest.raises(mx.MXNetError, match="uint8 cannot hold"):
+        array.asnumpy()
+    assert (array.asnumpy() == values).all()

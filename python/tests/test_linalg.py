@@ -75,9 +75,10 @@ import resource
 
 x = mx.nd.array(2 * np.eye(300), dtype="float64")
 (mx.nd.ones(1 << 20) + 1).wait_to_read()  # starts the threads
+_, hard_limit = resource.getrlimit(resource.RLIMIT_AS)
 for megabytes in (20, 50, 90, 130, 190):
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), resource.RLIM_INFINITY))
+    resource.setrlimit(resource.RLIMIT_AS, (used + (megabytes << 20), hard_limit))
     for compute in (lambda: mx.nd.dot(x, x), lambda: mx.nd.linalg.inverse(x)):
         try:
             print(compute().max().item())

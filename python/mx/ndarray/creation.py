@@ -10,7 +10,6 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..base import ArgumentError
 from ..context import Context
 from ._exactness import check_exact
-from ._meaning import note_source
 from .ndarray import NDArray, allocate, as_shape, op
 
 ShapeLike = int | Sequence[int]
@@ -50,9 +49,6 @@ def array(
         check_exact(values, np.float32, "the source")
     result = empty(values.shape, ctx, dtype)
     result._copy_from(values)
-    # A list such as [1.0, 0.0] holds positions, as [1, 0] does.
-    if isinstance(source_array, (list, tuple)) and values.dtype.kind == "f" and np.isin(values, (0, 1)).all():
-        note_source(result, np.dtype(int))
     return result
 
 

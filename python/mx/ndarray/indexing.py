@@ -46,8 +46,7 @@ def _index_array(part: Any) -> NDArray:
         )
     if values.dtype == np.uint64:
         values = np.minimum(values, np.uint64(_LARGEST))
-    source = part if isinstance(part, list) and values.dtype.kind == "f" else values
-    return new_array(source, dtype={"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64))
+    return new_array(values, dtype={"b": np.bool_, "f": np.float64}.get(values.dtype.kind, np.int64))
 
 
 def _item(part: Any, arrays: list[NDArray]) -> _Item:

@@ -8,6 +8,7 @@
 
 #include "mx/common/function_ref.h"
 #include "mx/common/small_vector.h"
+#include "mx/engine/extent.h"
 
 /// \file
 /// The dependency engine. Tasks name the variables that they read and write, and the result is
@@ -26,16 +27,6 @@ namespace mx::engine {
 struct Claim;
 struct Failure;
 
-/// The bytes [begin, end) of a variable; by default, all of them.
-struct Extent {
-  size_t begin = 0;
-  size_t end = SIZE_MAX;
-
-  bool is_empty() const { return begin >= end; }
-};
-
-inline constexpr Extent no_bytes{0, 0};
-
 /// Something that tasks read and write. It must outlive them; a task usually owns it.
 class Variable {
  public:
@@ -44,6 +35,8 @@ class Variable {
 
   /// For the results of a pass, which no write updates: after a failure they would be those of the last one.
   void set_holds_results(bool holds) { holds_results_ = holds; }
+  /// For memory that starts without values. Writes to bytes that have had none are no updates either.
+  void set_starts_blank(bool is_blank) { starts_blank_ = is_blank; }
 
  private:
   friend class Dependencies;
@@ -53,10 +46,12 @@ class Variable {
   bool has_writer_ = false;
   bool was_read_ = false;  // by a task, since the last write
   std::atomic<bool> holds_results_ = false;
+  std::atomic<bool> starts_blank_ = false;
   Claim* first_waiting_ = nullptr;
   Claim* last_waiting_ = nullptr;
   std::shared_ptr<Failure> failure_;
-  Extent failed_bytes_ = no_bytes;
+  ByteSet failed_bytes_;
+  Extent unwritten_bytes_;  // it may hold written ones too, but not at its ends
 };
 
 /// A task claims the whole variable, whichever bytes of it it writes.

@@ -81,6 +81,7 @@ class NDArray {
   /// Equal for arrays that start at the same byte of the same storage, and never reused.
   std::pair<uint64_t, size_t> location() const;
   bool overlaps(const NDArray& other) const;
+  bool is_whole_storage() const;
 
   /// It belongs to the storage, and follows the writes that are pushed.
   Meaning meaning() const;

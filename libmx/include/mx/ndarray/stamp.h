@@ -8,8 +8,9 @@ namespace mx {
 class Stamp {
  public:
   Stamp() = default;
-  /// Waits for an exposed array and reads it, since outsiders write without changing its version.
-  explicit Stamp(const NDArray& array);
+  /// Goes by the version of the storage. An exposed array is waited for and hashed instead, since outsiders
+  /// write without changing that. So is a part of its storage if it `ignores_other_parts`.
+  explicit Stamp(const NDArray& array, bool ignores_other_parts = false);
 
   bool matches(const NDArray& array) const;
 
