@@ -1,8 +1,8 @@
 #include "mx/operator/kernel_call.h"
 
+#include "converted_operands.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/operator/declare.h"
-#include "stand_ins.h"
 
 namespace mx {
 namespace {
@@ -30,11 +30,11 @@ void run_converted(const Operator& op, const KernelCall& call, DType dtype,
   if (std::ranges::all_of(call.in, matches) && std::ranges::all_of(call.out, matches)) return kernel(call);
 
   if (!is_floating(call.out[0].dtype)) require_exact_integers(op, call);
-  StandIns stand_ins(dtype);
+  ConvertedOperands operands(dtype);
   std::vector<View> inputs;
   std::vector<View> outputs;
-  for (const View& input : call.in) inputs.push_back(stand_ins.for_input(input));
-  for (const View& output : call.out) outputs.push_back(stand_ins.for_output(output));
+  for (const View& input : call.in) inputs.push_back(operands.for_input(input));
+  for (const View& output : call.out) outputs.push_back(operands.for_output(output));
   kernel({inputs, outputs, call.is_training, call.random});
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (op.mutates(index, call.is_training)) copy(inputs[index], call.in[index]);

@@ -1,8 +1,8 @@
 #include "slabs.h"
 
+#include "converted_operands.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/strided.h"
-#include "stand_ins.h"
 
 namespace mx {
 namespace {
@@ -30,18 +30,18 @@ struct Slab {
       if (has_gaps) return packed.emplace_back(window.shape, window.dtype);
       return {window.data, window.shape, window.dtype};
     };
-    StandIns stand_ins(dtype);
+    ConvertedOperands operands(dtype);
     std::vector<View> inputs;
     for (size_t index = 0; index < call.in.size(); ++index) {
       const bool is_shared = std::ranges::count(shared, index) > 0;
       const View input = is_shared ? call.in[index] : part_of(call.in[index]);
       if (has_gaps && !is_shared) copy_strided(window_on(call.in[index]), input);
-      inputs.push_back(stand_ins.for_input(input));
+      inputs.push_back(operands.for_input(input));
     }
     std::vector<View> results;
     std::vector<View> outputs;
     for (const View& output : call.out)
-      outputs.push_back(stand_ins.for_output(results.emplace_back(part_of(output))));
+      outputs.push_back(operands.for_output(results.emplace_back(part_of(output))));
     kernel({inputs, outputs}, part);
     for (size_t index = 0; index < outputs.size(); ++index) {
       copy_results(outputs[index], results[index]);

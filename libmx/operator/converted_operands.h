@@ -7,9 +7,9 @@
 namespace mx {
 
 /// Gives a kernel its operands in one dtype, and owns the temporary arrays that this takes.
-class StandIns {
+class ConvertedOperands {
  public:
-  explicit StandIns(DType dtype) : dtype_(dtype) {}
+  explicit ConvertedOperands(DType dtype) : dtype_(dtype) {}
 
   /// `view` if it has the dtype, otherwise room for its elements.
   View for_output(const View& view) {
