@@ -2,7 +2,7 @@
 
 #include "handles.h"
 #include "mx/common/per_thread.h"
-#include "mx/executor/allocate.h"
+#include "mx/runtime/allocate.h"
 
 using namespace mx;
 

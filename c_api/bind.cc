@@ -1,7 +1,7 @@
 #include "handles.h"
 #include "mx/common/per_thread.h"
-#include "mx/executor/allocate.h"
 #include "mx/ndarray/sparse.h"
+#include "mx/runtime/allocate.h"
 #include "shapes.h"
 
 /// \file

@@ -1,4 +1,4 @@
-#include "mx/autograd/cached_op.h"
+#include "mx/runtime/cached_op.h"
 
 #include "handles.h"
 

@@ -2,7 +2,7 @@
 
 #include "handles.h"
 #include "host.h"
-#include "mx/executor/executor.h"
+#include "mx/runtime/executor.h"
 
 namespace mx {
 

@@ -2,7 +2,7 @@
 #include "handles.h"
 #include "mx/autograd/autograd.h"
 #include "mx/common/per_thread.h"
-#include "mx/ndarray/array_file.h"
+#include "mx/formats/array_file.h"
 #include "shapes.h"
 
 using namespace mx;

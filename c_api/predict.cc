@@ -1,8 +1,8 @@
 #include "monitor.h"
-#include "mx/executor/predictor.h"
+#include "mx/formats/symbol_json.h"
+#include "mx/model/predictor.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/ndarray/sparse.h"
-#include "mx/symbol/json.h"
 #include "shapes.h"
 
 namespace mx {

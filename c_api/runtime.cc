@@ -7,13 +7,13 @@
 #include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
+#include "mx/compiler/program.h"
 #include "mx/engine/engine.h"
-#include "mx/executor/program.h"
+#include "mx/formats/symbol_json.h"
 #include "mx/io/record_writer.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/resource/random.h"
 #include "mx/storage/pool.h"
-#include "mx/symbol/json.h"
 
 using namespace mx;
 

@@ -1,4 +1,4 @@
-#include "mx/symbol/summary.h"
+#include "mx/model/summary.h"
 
 #include "handles.h"
 #include "shapes.h"

@@ -1,6 +1,6 @@
 #include "handles.h"
 #include "mx/common/per_thread.h"
-#include "mx/symbol/json.h"
+#include "mx/formats/symbol_json.h"
 
 using namespace mx;
 

@@ -1,5 +1,6 @@
 # Each module may use only those before it.
-set(modules common profiler storage engine resource kernels operator ndarray symbol executor autograd kvstore io)
+set(modules common profiler storage engine resource kernels operator ndarray symbol compiler autograd runtime
+  formats model kvstore io)
 
 add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)
@@ -61,7 +62,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND (NOT MX_SANITIZER OR MX_SAN
 endif()
 
 target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FILE}")
-target_link_libraries(mx_ndarray PRIVATE ZLIB::ZLIB)
+target_link_libraries(mx_formats PRIVATE ZLIB::ZLIB)
 target_link_libraries(mx_io PRIVATE mx_codecs ZLIB::ZLIB)
-target_include_directories(mx_ndarray SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})
-target_include_directories(mx_symbol SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})
+target_include_directories(mx_formats SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})
+target_include_directories(mx_model SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})

@@ -1,9 +1,9 @@
 #include <ranges>
 
+#include "mx/autograd/tape.h"
 #include "mx/common/error.h"
 #include "mx/ndarray/array_set.h"
 #include "mx/ndarray/sparse.h"
-#include "tape.h"
 
 namespace mx::autograd {
 namespace {

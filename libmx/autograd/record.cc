@@ -1,8 +1,8 @@
 #include "gradient_trace.h"
+#include "mx/autograd/tape.h"
 #include "mx/common/error.h"
 #include "mx/operator/registry.h"
 #include "mx/profiler/spans.h"
-#include "tape.h"
 
 namespace mx::autograd {
 namespace {

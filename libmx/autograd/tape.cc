@@ -1,4 +1,4 @@
-#include "tape.h"
+#include "mx/autograd/tape.h"
 
 #include <utility>
 

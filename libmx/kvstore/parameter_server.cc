@@ -3,7 +3,7 @@
 #include "backend.h"
 #include "job.h"
 #include "mx/common/error.h"
-#include "mx/ndarray/array_file.h"
+#include "mx/formats/array_file.h"
 #include "sparse_exchange.h"
 
 /// \file

@@ -1,6 +1,6 @@
 #include "sparse_exchange.h"
 
-#include "mx/ndarray/array_file.h"
+#include "mx/formats/array_file.h"
 
 namespace mx::kvstore {
 namespace {

@@ -1,6 +1,6 @@
 #include "mx/common/error.h"
+#include "mx/symbol/node_setup.h"
 #include "mx/symbol/topology.h"
-#include "node_setup.h"
 
 namespace mx {
 namespace {

@@ -1,5 +1,5 @@
 #include "mx/common/error.h"
-#include "node_setup.h"
+#include "mx/symbol/node_setup.h"
 
 namespace mx {
 

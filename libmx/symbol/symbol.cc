@@ -3,8 +3,8 @@
 #include <unordered_set>
 
 #include "mx/common/error.h"
+#include "mx/symbol/node_setup.h"
 #include "mx/symbol/topology.h"
-#include "node_setup.h"
 
 namespace mx {
 namespace {

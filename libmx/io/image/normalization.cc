@@ -6,9 +6,9 @@
 
 #include "image/color.h"
 #include "mx/common/file.h"
+#include "mx/formats/array_file.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/vectorize.h"
-#include "mx/ndarray/array_file.h"
 
 namespace mx::io {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/executor/program.h"
+#include "mx/compiler/program.h"
 #include "mx/ndarray/invoke.h"
 
 /// \file

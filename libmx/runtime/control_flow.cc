@@ -1,0 +1,409 @@
+#include <numeric>
+#include <set>
+
+#include "mx/common/lru_cache.h"
+#include "mx/common/shape_mode.h"
+#include "mx/compiler/lower.h"
+#include "mx/operator/declare.h"
+
+// Operators whose bodies are symbols. Each expands to the steps of its body, once for every time
+// that it runs, so their gradients are those of the unrolled program.
+
+namespace mx {
+namespace {
+
+template <class T>
+std::vector<T> picked(std::span<const T> items, const Dims& indices) {
+  std::vector<T> result;
+  for (const int64_t index : indices) result.push_back(items[index]);
+  return result;
+}
+
+TensorType stacked(TensorType type, int64_t count) {
+  if (type.shape.has_rank()) type.shape = type.shape.with_inserted(0, count);
+  return type;
+}
+
+// `rows`, then zeros, as an array of `type`.
+Value stack_rows(Graph& graph, const Values& rows, const TensorType& type) {
+  Values parts;
+  for (const Value& row : rows) parts.push_back(reshape(row, row.shape().with_inserted(0, 1)));
+  require(!rows.empty() || type.is_known(), "the shape of an output is unknown, since the body never ran");
+  const Shape row_shape = rows.empty() ? type.shape.without(0) : rows[0].shape();
+  const int64_t missing = type.shape.has_rank() ? type.shape[0] - std::ssize(rows) : 0;
+  if (missing > 0 || rows.empty())
+    parts.push_back(full(graph, row_shape.with_inserted(0, missing), type.dtype, 0));
+  return concat(parts, 0);
+}
+
+/// Finds the values of a loop that its later steps no longer read.
+class LoopValues {
+ public:
+  explicit LoopValues(Graph& graph) : graph_(graph), next_(std::ssize(graph.types)) {}
+
+  /// `rows` are needed until the loop ends, and `states` by its next step.
+  void end_step(std::span<const Value> rows, std::span<const Value> states) {
+    if (!graph_.reader) return;
+    for (; next_ < std::ssize(graph_.types); ++next_) open_.insert(static_cast<ValueId>(next_));
+    for (const Value& row : rows) open_.erase(row.id());
+    std::set<ValueId> carried;
+    for (const Value& state : states) carried.insert(open_.extract(state.id()));
+    graph_.finished.insert(graph_.finished.end(), open_.begin(), open_.end());
+    open_ = std::move(carried);
+  }
+
+ private:
+  Graph& graph_;
+  int64_t next_;
+  std::set<ValueId> open_;
+};
+
+struct BodyTypes {
+  std::vector<TensorType> variables;
+  std::vector<TensorType> outputs;
+};
+
+/// Inference visits a node several times, which would multiply with each level of nesting.
+/// A copy starts empty, since it may get other bodies.
+struct InferredBodies : LruCache<std::string, BodyTypes> {
+  InferredBodies() : LruCache(32) {}
+  InferredBodies(const InferredBodies& /*other*/) : InferredBodies() {}
+};
+
+BodyTypes infer_body_types(const Symbol& body, std::span<const TensorType> given) {
+  TypeInference types(body);
+  const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
+  for (size_t index = 0; index < variables.size(); ++index) types.type(*variables[index]) = given[index];
+  types.infer_dtypes();
+  types.infer_shapes();
+  BodyTypes found;
+  for (const NodeRef& variable : variables) found.variables.push_back(types.type(*variable));
+  for (const Entry& output : body.outputs) found.outputs.push_back(types.type(output));
+  return found;
+}
+
+/// What the operators with bodies share. `input_of[b][v]` is the operator's input that feeds variable `v` of
+/// body `b`.
+struct WithBodies {
+  Subgraphs subgraphs;
+  std::vector<Dims> input_of;
+  int64_t num_args = 0;
+  int64_t num_outputs = 1;
+  mutable InferredBodies inferred;
+
+  void count_fields(Fields& f) {
+    f("num_args", num_args, "Number of subgraphs and inputs.").required().at_least(1).at_most(1 << 20);
+    f("num_outputs", num_outputs, "Number of outputs.").required().at_least(1);
+  }
+  static void location_field(Fields& f, const char* name, Dims& locations, const char* doc) {
+    f(name, locations, doc).required().at_least(0).described_as("tuple of <long>");
+  }
+
+  int64_t input_count() const { return subgraphs.empty() ? 0 : num_args - std::ssize(subgraphs); }
+
+  void check_body(size_t body, int64_t outputs) const {
+    const size_t variables = subgraphs[body]->variables(InputKind::all).size();
+    require(input_of[body].size() == variables, "subgraph ", body, " has ", variables, " inputs, but ",
+            input_of[body].size(), " locations");
+    for (const int64_t input : input_of[body])
+      require(input >= 0 && input < input_count(), "location ", input, " is not one of the ", input_count(),
+              " inputs");
+    require(std::ssize(subgraphs[body]->outputs) == outputs, "subgraph ", body, " has ",
+            subgraphs[body]->outputs.size(), " outputs, but must have ", outputs);
+  }
+
+  void ports(Ports& p) const {
+    p.variadic("data", 0, "The arrays that the subgraphs use.");
+    for (int64_t input = 0; input < input_count(); ++input) p.input(text("arg", input)).any_dtype();
+    for (size_t body = 0; body < subgraphs.size(); ++body) {
+      const Topology topology(*subgraphs[body]);
+      const std::vector<NodeRef> variables = topology.variables(InputKind::all);
+      for (size_t index = 0; index < variables.size(); ++index) {
+        if (topology.is_auxiliary(*variables[index]))
+          p.inputs[1 + input_of[body][index]].mutated(Mutation::in_training);
+      }
+    }
+    if (num_outputs > 1) p.numbered_outputs(num_outputs);
+  }
+
+  static std::vector<TensorType> input_types(const Inference& io) {
+    std::vector<TensorType> types;
+    for (int input = 0; input < io.input_count(); ++input)
+      types.push_back({io.partial_input(input), io.dtype(input)});
+    return types;
+  }
+
+  // Infers a body as far as `inputs` allow, adds what it learns of them, and returns the types of its
+  // outputs.
+  std::vector<TensorType> infer_body(size_t body, std::vector<TensorType>& inputs) const {
+    const std::vector<TensorType> given = picked<TensorType>(inputs, input_of[body]);
+    const BodyTypes found = inferred.get(text(body, " ", is_numpy_shape(), given),
+                                         [&] { return infer_body_types(*subgraphs[body], given); });
+    for (size_t index = 0; index < given.size(); ++index)
+      inputs[input_of[body][index]] = found.variables[index];
+    return found.outputs;
+  }
+
+  static void report_input(Inference& io, int input, const TensorType& type) {
+    io.expect_input(input, type.shape);
+    io.expect_dtype(input, type.dtype);
+  }
+  static void report_output(Inference& io, int output, const TensorType& type) {
+    io.set_output(output, type.shape);
+    io.set_output_dtype(output, type.dtype);
+  }
+
+  Values call_body(const Call& c, size_t body, const Values& inputs) const {
+    return call_symbol(c.graph, *subgraphs[body], picked<Value>(inputs, input_of[body]));
+  }
+
+  bool holds(const Call& c, const Values& inputs) const {
+    const Value condition = call_body(c, 0, inputs)[0];
+    require(condition.shape().elements() == 1, "the condition has shape ", condition.shape(),
+            ", but must have one element");
+    return c.graph.read(condition)[0] != 0;
+  }
+};
+
+struct Cond : WithBodies {
+  Dims cond_inputs;
+  Dims then_inputs;
+  Dims else_inputs;
+
+  void fields(Fields& f) {
+    count_fields(f);
+    location_field(f, "cond_input_locs", cond_inputs, "The input for each variable of `cond`.");
+    location_field(f, "then_input_locs", then_inputs, "The input for each variable of `then_branch`.");
+    location_field(f, "else_input_locs", else_inputs, "The input for each variable of `else_branch`.");
+  }
+
+  void validate() {
+    input_of = {cond_inputs, then_inputs, else_inputs};
+    for (size_t body = 0; body < subgraphs.size(); ++body) check_body(body, body == 0 ? 1 : num_outputs);
+  }
+
+  void infer_dtypes(Inference& io) const { infer(io); }
+  void infer(Inference& io) const {
+    std::vector<TensorType> inputs = input_types(io);
+    infer_body(0, inputs);
+    const std::vector<TensorType> when_true = infer_body(1, inputs);
+    const std::vector<TensorType> when_false = infer_body(2, inputs);
+    for (int input = 0; input < io.input_count(); ++input) report_input(io, input, inputs[input]);
+    for (int output = 0; output < io.output_count(); ++output) {
+      io.set_output_dtype(output, when_true[output].dtype);
+      io.set_output_dtype(output, when_false[output].dtype);
+      // Where the branches differ, the shape is known only once one has run.
+      if (when_true[output].shape == when_false[output].shape) io.set_output(output, when_true[output].shape);
+    }
+  }
+
+  Values expand(const Call& c) const { return call_body(c, holds(c, c.in) ? 1 : 2, c.in); }
+};
+
+/// A body that gives `num_out_data` rows of output, and then the next values of `state_inputs`.
+struct Loop : WithBodies {
+  int64_t num_out_data = 0;
+  Dims state_inputs;
+
+  void loop_fields(Fields& f) {
+    count_fields(f);
+    f("num_out_data", num_out_data,
+      "How many outputs are stacked over the steps; the others are the last states.")
+        .required()
+        .at_least(0);
+  }
+
+  void check_states() const {
+    require(num_out_data + std::ssize(state_inputs) == num_outputs, "there are ", state_inputs.size(),
+            " states and ", num_out_data, " stacked outputs, but num_outputs is ", num_outputs);
+  }
+
+  // `inputs` are as the body sees them; the first `sliced` are rows of the operator's.
+  void infer_loop(Inference& io, std::vector<TensorType> inputs, int sliced, int64_t steps) const {
+    const std::vector<TensorType> outputs = infer_body(subgraphs.size() - 1, inputs);
+    for (int input = sliced; input < io.input_count(); ++input) report_input(io, input, inputs[input]);
+    for (int output = 0; output < io.output_count(); ++output) {
+      report_output(io, output, output < num_out_data ? stacked(outputs[output], steps) : outputs[output]);
+      if (output >= num_out_data)
+        report_input(io, static_cast<int>(state_inputs[output - num_out_data]), outputs[output]);
+    }
+  }
+
+  // `prepare(step, inputs)` may change the body's inputs, and says whether there is another step.
+  Values run_loop(const Call& c, FunctionRef<bool(int64_t, Values&)> prepare) const {
+    Values inputs = c.in;
+    std::vector<Values> rows(num_out_data);
+    LoopValues made(c.graph);
+    for (int64_t step = 0; prepare(step, inputs); ++step) {
+      const Values outputs = call_body(c, subgraphs.size() - 1, inputs);
+      for (int64_t output = 0; output < num_out_data; ++output) rows[output].push_back(outputs[output]);
+      for (size_t state = 0; state < state_inputs.size(); ++state)
+        inputs[state_inputs[state]] = outputs[num_out_data + state];
+      const std::span<const Value> all(outputs);
+      made.end_step(all.first(num_out_data), all.subspan(num_out_data));
+    }
+    Values results;
+    for (int64_t output = 0; output < num_out_data; ++output)
+      results.push_back(stack_rows(c.graph, rows[output], c.out_types[output]));
+    for (const int64_t state : state_inputs) results.push_back(inputs[state]);
+    return results;
+  }
+};
+
+/// Its inputs are the arrays to loop over, then the states, then the rest.
+struct ForEach : Loop {
+  Dims state_variables;
+  Dims data_variables;
+  Dims other_variables;
+  bool keeps_vectors = true;
+
+  void fields(Fields& f) {
+    loop_fields(f);
+    location_field(f, "in_state_locs", state_variables, "The variable of `fn` for each state.");
+    location_field(f, "in_data_locs", data_variables,
+                   "The variable of `fn` for each array that is looped over.");
+    location_field(f, "remain_locs", other_variables, "The variable of `fn` for each other input.");
+  }
+
+  void validate() {
+    keeps_vectors = !is_numpy_shape();
+    const Dims variable_of = join(join(data_variables, state_variables), other_variables);
+    Dims all(variable_of.size());
+    std::iota(all.begin(), all.end(), 0);
+    Dims sorted = variable_of;
+    std::ranges::sort(sorted);
+    require(!data_variables.empty() && sorted == all,
+            "the locations must name each variable of fn once, and at least one to loop over");
+    input_of = {inverse_order(variable_of)};
+    state_inputs = Dims(all.begin() + data_variables.size(),
+                        all.begin() + data_variables.size() + state_variables.size());
+    check_states();
+    if (!subgraphs.empty()) check_body(0, num_outputs);
+  }
+
+  // As everywhere in the classic shape mode, a row of a vector is a vector of one.
+  Shape row_of(const Shape& shape) const {
+    return shape.rank() == 1 && keeps_vectors ? Shape{1} : shape.without(shape.axis(0));
+  }
+
+  void infer_dtypes(Inference& io) const { infer(io); }
+  void infer(Inference& io) const {
+    std::vector<TensorType> inputs = input_types(io);
+    const auto sliced = static_cast<int>(data_variables.size());
+    int64_t steps = unknown_size;
+    for (int input = 0; input < sliced; ++input) {
+      Shape& shape = inputs[input].shape;
+      if (!shape.has_rank()) continue;
+      io.expect_input(input, shape.with(shape.axis(0), steps));
+      steps = io.partial_input(input)[0];
+      shape = row_of(shape);
+    }
+    infer_loop(io, inputs, sliced, steps);
+  }
+
+  Values expand(const Call& c) const {
+    const int64_t steps = c.in[0].shape()[0];
+    // One split, whose gradient is one concatenation: a slice for each step would cost steps^2.
+    std::vector<Values> rows;
+    for (size_t input = 0; steps > 0 && input < data_variables.size(); ++input) {
+      rows.push_back(call_all("SliceChannel", {c.in[input]}, {{"num_outputs", steps}, {"axis", 0}}));
+    }
+    return run_loop(c, [&](int64_t step, Values& inputs) {
+      for (size_t input = 0; step < steps && input < rows.size(); ++input)
+        inputs[input] = reshape(rows[input][step], row_of(c.in[input].shape()));
+      return step < steps;
+    });
+  }
+};
+
+struct WhileLoop : Loop {
+  int64_t max_iterations = 1;
+  Dims cond_inputs;
+  Dims func_inputs;
+  Dims state_variables;
+
+  void fields(Fields& f) {
+    loop_fields(f);
+    f("max_iterations", max_iterations,
+      "The most steps to take. Stacked outputs have this many rows, with zeros after the last step.")
+        .required()
+        .at_least(0);
+    location_field(f, "cond_input_locs", cond_inputs, "The input for each variable of `cond`.");
+    location_field(f, "func_input_locs", func_inputs, "The input for each variable of `func`.");
+    location_field(f, "func_var_locs", state_variables, "The variable of `func` for each state.");
+  }
+
+  void validate() {
+    input_of = {cond_inputs, func_inputs};
+    for (const int64_t variable : state_variables) {
+      require(variable < std::ssize(func_inputs), "func_var_locs names variable ", variable,
+              ", but func has ", func_inputs.size());
+      state_inputs.push_back(func_inputs[variable]);
+    }
+    check_states();
+    for (size_t body = 0; body < subgraphs.size(); ++body) check_body(body, body == 0 ? 1 : num_outputs);
+  }
+
+  void infer_dtypes(Inference& io) const { infer(io); }
+  void infer(Inference& io) const {
+    std::vector<TensorType> inputs = input_types(io);
+    infer_body(0, inputs);
+    infer_loop(io, inputs, 0, max_iterations);
+  }
+
+  Values expand(const Call& c) const {
+    return run_loop(
+        c, [&](int64_t step, const Values& inputs) { return step < max_iterations && holds(c, inputs); });
+  }
+};
+
+/// A whole symbol as one operator: what a call of a CachedOp is on the autograd tape.
+struct CallSymbol : WithBodies {
+  void validate() {
+    if (subgraphs.empty()) return;
+    input_of = {Dims(subgraphs[0]->variables(InputKind::all).size())};
+    std::iota(input_of[0].begin(), input_of[0].end(), 0);
+    num_args = std::ssize(input_of[0]) + 1;
+    num_outputs = std::ssize(subgraphs[0]->outputs);
+  }
+
+  void infer_dtypes(Inference& io) const { infer(io); }
+  void infer(Inference& io) const {
+    std::vector<TensorType> inputs = input_types(io);
+    const std::vector<TensorType> outputs = infer_body(0, inputs);
+    for (int input = 0; input < io.input_count(); ++input) report_input(io, input, inputs[input]);
+    for (int output = 0; output < io.output_count(); ++output) report_output(io, output, outputs[output]);
+  }
+
+  Values expand(const Call& c) const { return call_body(c, 0, c.in); }
+};
+
+struct First {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("unused").any_dtype();
+  }
+  void infer(Inference& io) const { io.same_shape(1); }
+  Value expand(const Call& c) const { return c.in[0]; }
+};
+
+void declare_control_flow() {
+  declare<First>("_internal_first", "Its first input. The second only becomes part of the graph.");
+  declare<Cond>("_cond", "The outputs of one of two subgraphs, as a third one decides.")
+      .subgraphs({"cond", "then_branch", "else_branch"})
+      .counted_by("num_args")
+      .reads_values();
+  declare<ForEach>("_foreach", "Runs a subgraph on each row of some arrays, carrying states along.")
+      .subgraphs({"fn"})
+      .counted_by("num_args");
+  declare<WhileLoop>("_while_loop", "Runs a subgraph on some states for as long as a condition holds.")
+      .subgraphs({"cond", "func"})
+      .counted_by("num_args")
+      .reads_values();
+  declare<CallSymbol>("_internal_call", "The outputs of a subgraph.").subgraphs({"fn"});
+}
+
+const Family family(declare_control_flow);
+
+}  // namespace
+}  // namespace mx
