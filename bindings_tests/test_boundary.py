@@ -15,9 +15,9 @@ from pathlib import Path
 import mx
 from mx._abi import LIBRARY_PATH, PREFIX, lib, new_handle
 from mx._abi import list_of as list_from
-from mx._build_op import build
 from mx._callbacks import callback_list
 from mx._registry import PreparedOperator
+from mx.cli.build_op import build
 
 INTEGERS = {"bool": ctypes.c_bool, "int": c_int, "int64_t": c_int64, "dim_t": c_int64, "size_t": c_size_t}
 INTEGERS |= {"unsigned": c_uint32, "uint32_t": c_uint32, "nn_uint": c_uint32, "uint64_t": ctypes.c_uint64}

@@ -12,9 +12,6 @@ from mx._registry import OperatorFunction
 
 _NAMESPACES = ["ndarray.contrib", "ndarray.random", "ndarray.sparse", "symbol.contrib", "symbol.random"]
 
-#: What `dir` does not show.
-_LOADED_ON_USE = {"mx.autograd": ["Function"]}
-
 _INTRODUCTION = """Python
 ======
 
@@ -37,7 +34,7 @@ def _modules() -> list[ModuleType]:
 
 def _public_members(module: ModuleType) -> dict[str, object]:
     """Its classes and functions, apart from operators and from what it only imports for itself."""
-    exported = [*getattr(module, "__all__", ()), *_LOADED_ON_USE.get(module.__name__, ())]
+    exported = getattr(module, "__all__", ())
     names = sorted({*dir(module), *exported}, key=str.lower)
     members = {name: getattr(module, name) for name in names if not name.startswith("_")}
     return {

@@ -9,7 +9,6 @@ from ._extras import plotting_module
 from ._summary import WEIGHT_ROLES, Node, Summary
 from ._text import printable, shape_text
 from .base import MXNetError
-from .symbol import Symbol
 
 #: Beyond this, the layout takes long and nobody could read the picture in a notebook.
 MOST_LAYERS_IN_NOTEBOOK = 400
@@ -115,10 +114,10 @@ def render(graph: Any, file_format: str) -> bytes:
         raise MXNetError(f"Graphviz failed: {error.stderr.decode(errors='replace').strip()}") from error
 
 
-def notebook_picture(symbol: Symbol) -> str | None:
-    """SVG, or None where the notebook should show text."""
+def notebook_picture(graph: str) -> str | None:
+    """SVG for a symbol's JSON, or None where the notebook should show text."""
     try:
-        summary = Summary(symbol.tojson(remove_amp_cast=False))
+        summary = Summary(graph)
         if len(summary.layers) > MOST_LAYERS_IN_NOTEBOOK:
             return None
         return render(draw(summary), "svg").decode()

@@ -6,7 +6,7 @@ import ctypes
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -30,9 +30,11 @@ from ._storage import storage_code
 from .base import ArgumentError
 from .context import Context, device_codes
 from .ndarray._exactness import check_exact
-from .ndarray.creation import array, is_scipy_sparse
-from .ndarray.ndarray import NDArray, as_shape, checked_arrays, wrap_all
-from .symbol import Symbol
+from .ndarray.creation import array
+from .ndarray.ndarray import NDArray, as_shape, checked_arrays, is_scipy_sparse, wrap_all
+
+if TYPE_CHECKING:
+    from .symbol import Symbol
 
 __all__ = ["Executor", "GradReq", "bind", "simple_bind"]
 

@@ -9,7 +9,7 @@ from .. import _forked_generators  # noqa: F401
 from ..base import ArgumentError
 from ..ndarray import NDArray, array, op
 from ..ndarray._exactness import check_exact
-from ..ndarray.creation import is_scipy_sparse
+from ..ndarray.ndarray import is_scipy_sparse
 from .base import DataDesc, DataIter
 
 

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from .._operand import BINARY
-from . import contrib, random
+from . import _sparse_arrays, contrib, random  # noqa: F401
 from .cached_op import CachedOp
 from .conveniences import concatenate, histogram, moveaxis, split_v2
 from .creation import arange, array, empty, eye, full, linspace, ones, zeros

@@ -12,9 +12,8 @@ from .._abi import lib, new_handle
 from .._dtypes import dtype_code
 from .._operand import BINARY, _method
 from ..base import ArgumentError, IndexingError
-from .creation import array
-from .indexing import checked_value
-from .ndarray import NDArray, allocate, op
+from ._keys import is_whole
+from .ndarray import SPARSE_CLASSES, NDArray, allocate, from_values, op
 
 _KEEPS_STORAGE = ("add", "subtract", "multiply")
 
@@ -42,16 +41,16 @@ class BaseSparseNDArray(NDArray):
         raise BufferError(f"a {self.stype} array has no dense memory to share; use tostype('default')")
 
     def __setitem__(self, key: Any, value: NDArray | ArrayLike) -> None:
-        if not _is_whole(key):
+        if not is_whole(key):
             raise IndexingError(
                 f"a {self.stype} array can only be assigned to as a whole: change y = x.tostype('default'), "
                 "then write x[:] = y"
             )
-        value = checked_value(self, value)
+        value = self._assignable(value)
         if not isinstance(value, NDArray) and np.ndim(value) == 0:
             op._set_value(src=np.asarray(value).item(), out=self)
             return
-        source = value if isinstance(value, NDArray) else array(value, self.context, self.dtype)
+        source = value if isinstance(value, NDArray) else from_values(value, self.context, self.dtype)
         if source.shape != self.shape:
             raise ArgumentError(f"cannot assign a value of shape {source.shape} to one of shape {self.shape}")
         source.copyto(self)
@@ -92,7 +91,7 @@ class RowSparseNDArray(BaseSparseNDArray):
         return result
 
     def __getitem__(self, key: Any) -> NDArray:
-        if not _is_whole(key):
+        if not is_whole(key):
             raise IndexingError("a row_sparse array cannot be indexed; use retain, or tostype('default')")
         return self
 
@@ -123,7 +122,7 @@ class CSRNDArray(BaseSparseNDArray):
 
     def __getitem__(self, key: Any) -> NDArray:
         """A copy of one row, which keeps its axis, or of slices of the rows and the columns."""
-        if _is_whole(key):
+        if is_whole(key):
             return self
         if isinstance(key, (int, np.integer)):
             if not -len(self) <= key < len(self):
@@ -139,10 +138,9 @@ class CSRNDArray(BaseSparseNDArray):
         return _as_part(op.slice(self, begin=begin, end=end, step=step))
 
 
+SPARSE_CLASSES.update(row_sparse=RowSparseNDArray, csr=CSRNDArray)
+
+
 def _as_part(copy: NDArray) -> NDArray:
     copy._is_sparse_part = True
     return copy
-
-
-def _is_whole(key: Any) -> bool:
-    return key is Ellipsis or (isinstance(key, slice) and key == slice(None))

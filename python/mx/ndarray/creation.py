@@ -1,6 +1,5 @@
 """New arrays."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from ..base import ArgumentError
 from ..context import Context
 from ._exactness import check_exact
-from .ndarray import NDArray, allocate, as_shape, op
+from .ndarray import NDArray, allocate, as_shape, from_scipy, from_values, is_scipy_sparse, op
 
 ShapeLike = int | Sequence[int]
 
@@ -22,11 +21,6 @@ def empty(
     return allocate(shape, ctx, dtype, stype or "default")
 
 
-def is_scipy_sparse(value: object) -> bool:
-    # Whoever has such a matrix has imported SciPy.
-    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
-
-
 def array(
     source_array: NDArray | ArrayLike, ctx: Context | None = None, dtype: DTypeLike | None = None
 ) -> NDArray:
@@ -36,10 +30,7 @@ def array(
     and keeps its dtype.
     """
     if is_scipy_sparse(source_array):
-        from . import sparse
-
-        matrix: NDArray = sparse.array(source_array, ctx, dtype)
-        return matrix
+        return from_scipy(source_array, ctx, dtype)
     if isinstance(source_array, NDArray):
         return source_array.copyto(
             empty(source_array.shape, ctx, source_array.dtype if dtype is None else dtype, source_array.stype)
@@ -47,9 +38,7 @@ def array(
     values = np.asarray(source_array)
     if dtype is None:
         check_exact(values, np.float32, "the source")
-    result = empty(values.shape, ctx, dtype)
-    result._copy_from(values)
-    return result
+    return from_values(values, ctx, dtype)
 
 
 def full(

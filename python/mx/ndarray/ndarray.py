@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Iterator
-from ctypes import POINTER, byref, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
+from ctypes import POINTER, byref, c_bool, c_char, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_void_p
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ from .._requests import GradReq, GradReqLike
 from .._storage import STORAGE_TYPES, storage_code
 from ..base import ArgumentError
 from ..context import Context, current_context, device_codes
+from ._capsules import CPU_DEVICE, new_capsule
 from ._exactness import check_exact
+from ._keys import index_items, index_values, is_whole
 from ._meaning import Meaning, meaning_of, note_source
 
 _apply_prepared = lib.bare("MXPreparedOpApply")
@@ -119,6 +122,9 @@ def call_for_results(
 
 op = Namespace(_invoke, ("out", "name"))
 
+#: The subclass for each sparse storage type. They enter themselves.
+SPARSE_CLASSES: dict[str, type[NDArray]] = {}
+
 
 class NDArray(Operand):
     """A mutable n-dimensional array. Operators return at once and compute in the background.
@@ -144,9 +150,7 @@ class NDArray(Operand):
         self.handle, self._is_sparse_part = handle, False
         storage = c_int()
         if _get_storage(handle, byref(storage)) == 0 and storage.value > 0:
-            from ._sparse_arrays import CSRNDArray, RowSparseNDArray
-
-            self.__class__ = CSRNDArray if STORAGE_TYPES[storage.value] == "csr" else RowSparseNDArray
+            self.__class__ = SPARSE_CLASSES[STORAGE_TYPES[storage.value]]
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -275,31 +279,38 @@ class NDArray(Operand):
         self, out_grad: NDArray | None = None, retain_graph: bool = False, train_mode: bool = True
     ) -> None:
         """Store the gradient of this array, weighted by `out_grad`, in the variables that it came from."""
-        from ..autograd import backward
-
-        backward(self, out_grad, retain_graph, train_mode)
+        weights = checked_arrays(as_list(out_grad) or [None], "out_grad")
+        if len(weights) != 1:
+            raise ArgumentError(f"got 1 head, but {len(weights)} head gradients")
+        modes = (retain_graph, False, train_mode)
+        lib.MXAutogradBackwardEx(1, handles([self]), handles(weights), 0, None, *modes, None, None)
 
     def __getitem__(self, key: Any) -> NDArray:
-        from .indexing import get_item
-
-        return get_item(self, key)
+        items = index_items(key, _index_array)
+        part = self._view(new_handle(lib.MXNDArrayIndex, self.handle, len(items), items))
+        part._is_sparse_part &= not items.arrays
+        return part
 
     def __setitem__(self, key: Any, value: NDArray | ArrayLike) -> None:
-        from .indexing import set_item
-
-        set_item(self, key, value)
+        given = self._assignable(value)
+        if is_whole(key):
+            if self._overwrite(given):
+                return
+            key = Ellipsis
+        items = index_items(key, _index_array)
+        values = given if isinstance(given, NDArray) else from_values(given, self.context, self.dtype)
+        lib.MXNDArraySetIndex(self.handle, len(items), items, values.handle)
 
     def to_dlpack_for_read(self) -> Any:
         """See `mx.nd.to_dlpack_for_read`."""
-        from .dlpack import to_dlpack_for_read
-
-        return to_dlpack_for_read(self)
+        self.wait_to_read()
+        return new_capsule(self)
 
     def to_dlpack_for_write(self) -> Any:
         """See `mx.nd.to_dlpack_for_write`."""
-        from .dlpack import to_dlpack_for_write
-
-        return to_dlpack_for_write(self)
+        self._check_writable()
+        lib.MXNDArrayWaitToWrite(self.handle)
+        return new_capsule(self)
 
     def __dlpack__(
         self,
@@ -309,13 +320,16 @@ class NDArray(Operand):
         dl_device: tuple[int, int] | None = None,
         copy: bool | None = None,
     ) -> Any:
-        from .dlpack import export
-
-        return export(self, stream, max_version, dl_device, copy)
+        if stream is not None or dl_device not in (None, CPU_DEVICE):
+            raise BufferError("an NDArray is in the CPU's memory, and has no stream")
+        is_versioned = max_version is not None and max_version[0] >= 1
+        if copy and is_versioned:
+            return new_capsule(self, "MXNDArrayCopyToDLPackVersioned")
+        source = self.detach().copy() if copy else self
+        lib.MXNDArrayWaitToWrite(source.handle)
+        return new_capsule(source, "MXNDArrayToDLPackVersioned" if is_versioned else "MXNDArrayToDLPack")
 
     def __dlpack_device__(self) -> tuple[int, int]:
-        from .dlpack import CPU_DEVICE
-
         return CPU_DEVICE
 
     __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
@@ -403,6 +417,31 @@ class NDArray(Operand):
                 "copy() of it, or to tostype('default') of the array, and assign the whole result: x[:] = y"
             )
 
+    def _assignable(self, value: Any) -> Any:
+        """`value` as a number or an array, if it can be assigned to this array."""
+        self._check_writable()
+        # Every dtype holds a small integer, and one written to a 16-bit float is a fill value, not an id.
+        if isinstance(value, float) or (
+            isinstance(value, int) and (0 <= value < 128 or self.dtype in (np.float16, bfloat16))
+        ):
+            return value
+        given = from_scipy(value) if is_scipy_sparse(value) else value
+        values = given if isinstance(given, NDArray) else np.asarray(given)
+        check_exact(values, self.dtype, "the assigned value")
+        return value if isinstance(value, int) else values
+
+    def _overwrite(self, value: Any) -> bool:
+        """Set all elements without an array in between, if `value` allows it."""
+        # The library takes a scalar as a double.
+        if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
+            op._set_value(src=float(value), out=self)
+            return True
+        fits = isinstance(value, np.ndarray) and value.shape == self.shape
+        if fits and not result_of(c_bool, lib.MXAutogradIsRecording):
+            self._copy_from(value)
+            return True
+        return False
+
     def _operand_from(self, values: NumpyArray[Any]) -> NDArray:
         """`values` in this array's dtype and context."""
         if not np.can_cast(values.dtype, np.float32 if self.dtype is bfloat16 else self.dtype, "same_kind"):
@@ -411,9 +450,7 @@ class NDArray(Operand):
                 "convert one with astype"
             )
         check_exact(values, self.dtype, "the NumPy operand")
-        operand = allocate(values.shape, self.context, self.dtype)
-        operand._copy_from(values)
-        return operand
+        return from_values(values, self.context, self.dtype)
 
     def _readable(self) -> NumpyArray[Any]:
         """The values in a dtype that NumPy can compute with."""
@@ -452,6 +489,40 @@ def allocate(shape: Any, ctx: Context | None, dtype: DTypeLike | None, stype: st
     storage = index_arrays = storage_code(stype)
     indices = (index_arrays, c_array(c_int, [dtype_code(np.int64)] * index_arrays), None, None)
     return NDArray(new_handle(lib.MXNDArrayCreateSparseEx64, storage, *description, *indices))
+
+
+def from_values(source: ArrayLike, ctx: Context | None, dtype: DTypeLike | None) -> NDArray:
+    values = np.asarray(source)
+    result = allocate(values.shape, ctx, dtype)
+    result._copy_from(values)
+    return result
+
+
+def from_parts(stype: str, shape: Any, ctx: Context | None, *parts: NDArray) -> NDArray:
+    result = allocate(shape, ctx, parts[0].dtype, stype)
+    for number, part in enumerate(parts, -1):
+        lib.MXNDArraySyncCopyFromNDArray(result.handle, part.handle, number)
+    return result
+
+
+def is_scipy_sparse(value: object) -> bool:
+    # Whoever has such a matrix has imported SciPy.
+    return "scipy.sparse" in sys.modules and bool(sys.modules["scipy.sparse"].issparse(value))
+
+
+def from_scipy(source: Any, ctx: Context | None = None, dtype: DTypeLike | None = None) -> NDArray:
+    matrix = source.tocsr(copy=True)
+    matrix.sum_duplicates()
+    data = from_values(matrix.data, None, matrix.dtype if dtype is None else dtype)
+    indices = (from_values(part, None, np.int64) for part in (matrix.indptr, matrix.indices))
+    return from_parts("csr", matrix.shape, ctx, data, *indices)
+
+
+def _index_array(part: Any) -> NDArray:
+    if isinstance(part, NDArray):
+        return part
+    values = index_values(part)
+    return from_values(values, None, values.dtype)
 
 
 def wrap_all(addresses: list[int | None]) -> list[Any]:

@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._abi import lib
 from ..base import ArgumentError
 from ..context import Context
 from . import creation
 from ._sparse_arrays import BaseSparseNDArray, CSRNDArray, RowSparseNDArray
-from .creation import ShapeLike, is_scipy_sparse
-from .ndarray import NDArray, allocate, as_shape, op
+from .creation import ShapeLike
+from .ndarray import NDArray, allocate, as_shape, from_parts, from_scipy, is_scipy_sparse, op
 
 if TYPE_CHECKING:
     from .._stubs.ndarray_sparse import *  # noqa: F403
@@ -59,9 +58,7 @@ def array(source_array: Any, ctx: Context | None = None, dtype: DTypeLike | None
             f"expected a sparse NDArray or a SciPy matrix, not {type(source_array).__name__}; "
             "use tostype, csr_matrix or row_sparse_array"
         )
-    matrix = source_array.tocsr(copy=True)
-    matrix.sum_duplicates()
-    return csr_matrix((matrix.data, matrix.indices, matrix.indptr), matrix.shape, ctx, dtype)
+    return from_scipy(source_array, ctx, dtype)
 
 
 def csr_matrix(
@@ -79,7 +76,7 @@ def csr_matrix(
         return _converted(arg1, "csr", shape, ctx, dtype)
     if len(arg1) == 3:
         data, indices, indptr = _values(arg1[0], dtype), _indices(arg1[1]), _indices(arg1[2])
-        return _from_parts(
+        return from_parts(
             "csr", (len(indptr) - 1, _bound(indices)) if shape is None else shape, ctx, data, indptr, indices
         )
     if len(arg1) != 2:
@@ -109,7 +106,7 @@ def row_sparse_array(
     if len(arg1) != 2:
         raise ArgumentError(f"row_sparse_array takes (data, indices), not a tuple of {len(arg1)} items")
     data, indices = _values(arg1[0], dtype), _indices(arg1[1])
-    return _from_parts(
+    return from_parts(
         "row_sparse", (_bound(indices), *data.shape[1:]) if shape is None else shape, ctx, data, indices
     )
 
@@ -146,13 +143,6 @@ def _converted(
     values = _values(source, dtype)
     _check_shape(shape, values.shape)
     return values.copyto(allocate(values.shape, ctx, values.dtype, stype))
-
-
-def _from_parts(stype: str, shape: ShapeLike, ctx: Context | None, *parts: NDArray) -> NDArray:
-    result = allocate(shape, ctx, parts[0].dtype, stype)
-    for number, part in enumerate(parts, -1):
-        lib.MXNDArraySyncCopyFromNDArray(result.handle, part.handle, number)
-    return result
 
 
 if not TYPE_CHECKING:  # which would let any name pass

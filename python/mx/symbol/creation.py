@@ -12,6 +12,7 @@ from .._storage import storage_code
 from ..attribute import with_scope_attributes
 from ..base import ArgumentError
 from .symbol import Symbol, checked_symbols, op
+from .symbol import load_json as load_json
 
 ShapeLike = int | Sequence[int]
 
@@ -59,11 +60,6 @@ def Group(symbols: Iterable[Symbol]) -> Symbol:
 def load(fname: FilePath) -> Symbol:
     """Read a `-symbol.json` file of any MXNet version."""
     return Symbol(new_handle(lib.MXSymbolCreateFromFile, encode_path(fname)))
-
-
-def load_json(json_str: str) -> Symbol:
-    """A symbol from the text of a `-symbol.json` file."""
-    return Symbol(new_handle(lib.MXSymbolCreateFromJSON, encode(json_str)))
 
 
 def zeros(shape: ShapeLike, dtype: DTypeLike | None = None, **keywords: Any) -> Symbol:

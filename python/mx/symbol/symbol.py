@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from numpy.typing import DTypeLike
 
@@ -26,11 +26,9 @@ from .._registry import Namespace, Operator, attribute_texts
 from ..attribute import checked_attributes, with_scope_attributes
 from ..base import ArgumentError
 from ..context import Context
+from ..executor import ArraysByArgument, Executor, Requests, Sharing, allocate_and_bind, bind
 from ..ndarray import NDArray
 from .inference import Inferred, infer_dtypes, infer_shapes
-
-if TYPE_CHECKING:
-    from ..executor import ArraysByArgument, Executor, Requests
 
 
 def _make_node(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Symbol:
@@ -147,8 +145,6 @@ class Symbol(Operand):
         shared_exec: Executor | None = None,
     ) -> Executor:
         """See `mx.bind`. On a CPU, `group2ctx` and `shared_exec` change nothing."""
-        from ..executor import bind
-
         return bind(self, ctx, args, args_grad=args_grad, aux_states=aux_states, grad_req=grad_req)
 
     def simple_bind(
@@ -168,8 +164,6 @@ class Symbol(Operand):
         The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
         `shared_exec`. Other arrays reuse the buffers in `shared_buffer`, which is updated.
         """
-        from ..executor import Sharing, allocate_and_bind
-
         sharing = Sharing(shared_exec, shared_arg_names or (), shared_buffer)
         return allocate_and_bind(self, ctx, grad_req, shapes, type_dict or {}, sharing, stype_dict)
 
@@ -236,8 +230,6 @@ class Symbol(Operand):
         return Symbol(new_handle(lib.MXSymbolCopy, self.handle))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from .creation import load_json
-
         return load_json, (self.tojson(remove_amp_cast=False),)
 
     def __repr__(self) -> str:
@@ -247,9 +239,9 @@ class Symbol(Operand):
 
     def _repr_svg_(self) -> str | None:
         """What a notebook shows. Without Graphviz, or for a huge graph, it falls back to text."""
-        from .._drawing import notebook_picture
+        from .._drawing import notebook_picture  # on first use, which keeps `import mx` quick
 
-        return notebook_picture(self)
+        return notebook_picture(self.tojson(remove_amp_cast=False))
 
     def _output_index(self, name: str) -> int:
         names = self.list_outputs()
@@ -288,6 +280,12 @@ class Symbol(Operand):
         function(self.handle, byref(count), byref(items))
         words = list(map(decode, items[: 2 * count.value]))
         return dict(zip(words[::2], words[1::2], strict=True))
+
+
+# Pickles name this function here or in creation.py, so both must keep it.
+def load_json(json_str: str) -> Symbol:
+    """A symbol from the text of a `-symbol.json` file."""
+    return Symbol(new_handle(lib.MXSymbolCreateFromJSON, encode(json_str)))
 
 
 def checked_symbols(values: Iterable[Any], user: str) -> list[Symbol]:

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 PRELUDE = """
 import os, signal, sys, threading
@@ -39,12 +38,16 @@ def differentiate(function=lambda x: mx.nd.Custom(x, op_type="double")):
 """
 
 
+def environment_with(**variables):
+    """For a child that can import what this process can."""
+    return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+
+
 def start(script, folder=None, prelude=PRELUDE, **variables):
-    tests = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     return subprocess.Popen(
         [sys.executable, "-W", "ignore::DeprecationWarning", "-c", prelude + script],
         cwd=folder,
-        env=os.environ | {"PYTHONPATH": tests} | variables,
+        env=environment_with(**variables),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

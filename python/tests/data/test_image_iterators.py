@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import mx
+from argument_types import meaning
 from pictures import (
     assert_as_in_mxnet,
     encoded,
@@ -17,7 +18,6 @@ from pictures import (
     write_records,
 )
 from scripts import piped
-from test_registry import meaning
 
 SIZES = [(40, 52), (61, 37), (33, 33), (48, 70), (36, 45), (50, 41), (32, 32)]
 MEANS = {"mean_r": 120, "mean_g": 110.4, "mean_b": 100}

@@ -10,7 +10,7 @@ import pytest
 import mx
 from ranks import launch, needs_mpi
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 
 
 def output_of(folder, *arguments):

@@ -145,6 +145,6 @@ def test_only_writable_memory_is_written(lend, is_writable):
 @pytest.mark.parametrize(("copy", "flags"), [(None, 0), (True, 2)])
 def test_a_copy_has_its_flag(copy, flags):
     capsule = mx.nd.ones(2).__dlpack__(max_version=(1, 0), copy=copy)
-    tensor = mx.nd.dlpack._pointer_in(capsule, b"dltensor_versioned")
+    tensor = mx.nd._capsules._pointer_in(capsule, b"dltensor_versioned")
     assert ctypes.c_uint64.from_address(tensor + 24).value == flags
     assert mx.nd.from_dlpack(capsule).tolist() == [1, 1]

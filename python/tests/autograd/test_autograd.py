@@ -404,7 +404,7 @@ def test_second_order_through_common_layers():
 
 
 def test_input_gradient_of_resnet_in_predict_mode():
-    networks = runpy.run_path(str(Path(__file__).parents[2] / "examples/benchmarks/networks.py"))
+    networks = runpy.run_path(str(Path(__file__).parents[3] / "examples/benchmarks/networks.py"))
     symbol = networks["resnet"](mx, 18, classes=3)
     arguments, _, states = symbol.infer_shape(data=(1, 3, 32, 32))
     shapes = dict(

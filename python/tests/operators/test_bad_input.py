@@ -21,6 +21,7 @@ from internal_cases import internal_cases, works
 from mx._abi import as_list
 from mx._registry import is_internal
 from operator_cases import Case, collect
+from scripts import environment_with
 
 ODD_VALUES = (np.nan, np.inf, -np.inf, -1.0, 0.0, 1000.0, 1e30, 2.0**31, -(2.0**31))
 ODD_INTEGERS = (0, -1, -7, 7, 2**31 - 1, 2**62, -(2**63), 2**63 - 1)
@@ -177,7 +178,7 @@ def test_internal_operators_have_working_cases():
 def sweep_in_a_child(names):
     """The attempts and the faults. After a fault, a new child goes on with the next operator."""
     attempts, faults = [], []
-    environment = os.environ | MARKED_MEMORY | {"MXNET_STORAGE_FALLBACK_LOG_VERBOSE": "0"}
+    environment = environment_with(**MARKED_MEMORY, MXNET_STORAGE_FALLBACK_LOG_VERBOSE="0")
     while names:
         done = subprocess.run(
             [sys.executable, __file__, *names], capture_output=True, text=True, env=environment

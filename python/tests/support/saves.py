@@ -11,8 +11,7 @@ import sys
 from pathlib import Path
 
 import mx
-import mx._im2rec
-import mx.cli
+import mx.cli.im2rec
 import mx.profiler
 
 ROOM = 10_000

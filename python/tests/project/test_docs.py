@@ -12,7 +12,7 @@ import pytest
 
 import mx
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 README = ROOT / "README.md"
 CHAPTERS = sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "index.md")
 PAGES = [README, *CHAPTERS]

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import os
 import resource
 import struct
 import subprocess
@@ -14,6 +13,7 @@ import pytest
 
 import mx
 from mx._abi import c_array, lib, new_handle
+from scripts import environment_with
 from test_exchange_formats import entry, tensors
 from test_files import V1, VALUES, array_list, body, graph, node, numpy_file, shape
 
@@ -188,8 +188,7 @@ def bombs():
 
 def under_a_cap(function, folder):
     source = f"import test_limits; test_limits.cap(); test_limits.{function.__name__}()"
-    path = os.pathsep.join(filter(None, [os.path.dirname(__file__), os.environ.get("PYTHONPATH")]))
-    environment = os.environ | {"PYTHONPATH": path, "OMP_NUM_THREADS": "1"}
+    environment = environment_with(OMP_NUM_THREADS="1")
     result = subprocess.run(
         [sys.executable, "-B", "-c", source], cwd=folder, env=environment, capture_output=True
     )

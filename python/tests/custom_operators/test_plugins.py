@@ -16,7 +16,7 @@ from mx._abi import lib, result_of
 from mx.cli import main
 
 PLUGINS = Path(__file__).parent / "plugins"
-EXAMPLES = Path(__file__).parents[2] / "examples" / "custom_operators"
+EXAMPLES = Path(__file__).parents[3] / "examples" / "custom_operators"
 CASES = runpy.run_path(str(EXAMPLES / "check_examples.py"))["CASES"]
 
 

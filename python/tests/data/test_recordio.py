@@ -13,7 +13,7 @@ from mx.recordio import MXIndexedRecordIO, MXRecordIO
 from pictures import assert_as_in_mxnet, examples_of, picture, write_records
 from scripts import piped
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 MAGIC = bytes.fromhex("0a23d7ce")
 RECORDS = [b"", b"a", MAGIC, MAGIC * 3, b"x" + MAGIC, b"abcd" + MAGIC + b"efg", b"x" + MAGIC + b"xyz" + MAGIC]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = Path(__file__).parents[3] / "examples"
 language_models = pytest.mark.parametrize("script", ["lstm_language_model.py", "transformer.py"])
 
 

@@ -13,7 +13,7 @@ import mx
 from mx._image_files import encode_image
 from mx.cli import main
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "pretrained_resnet.py"))
+EXAMPLE = runpy.run_path(str(Path(__file__).parents[3] / "examples" / "pretrained_resnet.py"))
 
 
 @pytest.fixture(scope="module")

@@ -268,7 +268,7 @@ def test_a_long_chain_needs_the_memory_of_two_values():
     ids=["portable", "naive engine", "one thread"],
 )
 def test_other_configurations_pass_the_operator_checks(settings):
-    folder = Path(__file__).parent
+    folder = Path(__file__).parents[1] / "operators"
     checks = "test_values_match or test_first_derivative or test_bad_use or test_random_graphs"
     command = [
         sys.executable,

@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 import mx
 from scripts import piped, run
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 DTYPES = ["float32", "float64", "float16", "uint8", "int32", "int8", "int64", "bool"]  # in order of code
 V1, V2, V3 = (struct.pack("<I", 0xF993FAC8 + version) for version in range(3))
 VALUES = np.array([[0, 0, 0], [1, 0, 2]], np.float32)

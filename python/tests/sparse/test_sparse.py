@@ -17,7 +17,7 @@ from mx.ndarray import sparse
 VALUES = np.float32([[0, 1, 0, 2], [0, 0, 0, 0], [3, 0, 0, 4]])
 STYPES = ("default", "row_sparse", "csr")
 DTYPES = ("float32", "float64", "float16", "int8", "uint8", "int32", "int64", "bool")
-FIXTURE = Path(__file__).parent / "fixtures" / "sparse.params"
+FIXTURE = Path(__file__).parents[1] / "fixtures" / "sparse.params"
 
 
 def parts(array):

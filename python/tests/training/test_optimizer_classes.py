@@ -8,7 +8,7 @@ import pytest
 
 import mx
 
-FIXTURES = Path(__file__).parent / "fixtures"
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 RULES = [
     ("sgd", {}),
     ("sgd", {"momentum": 0.9}),

@@ -13,7 +13,7 @@ import mx
 from mx.ndarray import sparse
 from ranks import check, launch, needs_mpi
 
-EXAMPLE = Path(__file__).parents[2] / "examples" / "sparse_linear_model.py"
+EXAMPLE = Path(__file__).parents[3] / "examples" / "sparse_linear_model.py"
 HUGE = 10**12
 
 

@@ -7,6 +7,7 @@ import re
 import pytest
 
 import mx
+from argument_types import meaning
 from mx._registry import is_internal
 from operator_cases import collect
 
@@ -68,19 +69,6 @@ def theirs(mxnet):
     return mxnet(list_registry)
 
 
-def meaning(type_info):
-    """The kind of an argument, the words that it accepts, and its default, in one spelling."""
-    kind, _, default = type_info.partition("default=")
-    words = set(re.findall(r"\w+", kind.partition("}")[0])) if kind.startswith("{") else set()
-    kind = "choice" if words else re.sub(r"-or-Symbol|Symbol or |,.*| \(non-negative\)", "", kind)
-    kind = {"Symbol": "NDArray", "Symbol[]": "NDArray[]", "double": "float", "real_t": "float"}.get(
-        kind, kind
-    )
-    items = re.findall(r"[^\s'\[\](),]+", default)
-    values = [pytest.approx(float(item), rel=1e-6) if re.match(r"-?\d", item) else item for item in items]
-    return kind, words, values or ["None"]
-
-
 @pytest.mark.parametrize("name", PUBLIC)
 def test_signature_matches_mxnet(name, theirs):
     ours, reference = OURS[name], theirs[name]
@@ -98,7 +86,6 @@ def test_signature_matches_mxnet(name, theirs):
 def attributes_read_by(mx, names):
     """Those that each operator's parser knows, which it lists on meeting another. Signatures lack some."""
     import ctypes
-    import re
 
     library, found = mx.base._LIB, {}
     for name in names:
