@@ -6,7 +6,7 @@
 #include "mx/common/error.h"
 #include "mx/io/iterator.h"
 #include "mx/operator/fields.h"
-#include "mx/resource/random.h"
+#include "mx/resource/shuffle.h"
 
 namespace mx::io {
 
@@ -73,13 +73,6 @@ class Dataset {
 
 /// Row `row` of an array that no task has seen yet.
 View row_of(const NDArray& array, int64_t row);
-
-/// Puts `items` in a random order, the same on every platform.
-template <class T>
-void shuffle(std::span<T> items, RandomStream& random) {
-  for (size_t count = items.size(); count > 1; --count)
-    std::swap(items[count - 1], items[random.below(count)]);
-}
 
 inline RandomKey key_of_seed(int seed) { return RandomKey{}.derive(static_cast<uint32_t>(seed)); }
 

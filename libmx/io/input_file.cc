@@ -26,7 +26,7 @@ InputFile::InputFile(const std::string& path, Pipes pipes) : InputFile(local_pat
   descriptor_ = open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
   struct stat status{};
   if (descriptor_ < 0 || fstat(descriptor_, &status) != 0) fail_on_errno("cannot read ", path_);
-  if (!S_ISFIFO(status.st_mode) || pipes == Pipes::refused) {
+  if (!S_ISFIFO(status.st_mode)) {
     require(S_ISREG(status.st_mode), "cannot read ", path_, ": it is not a regular file");
     size_ = status.st_size;
   } else if (pipes == Pipes::streamed) {

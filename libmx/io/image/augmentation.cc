@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "image/codec.h"
+#include "mx/operator/image/codec.h"
 
 namespace mx::io {
 namespace {

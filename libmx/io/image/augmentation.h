@@ -1,7 +1,7 @@
 #pragma once
 
-#include "image/color.h"
 #include "image/record_dataset.h"
+#include "mx/operator/image/color.h"
 
 namespace mx::io {
 

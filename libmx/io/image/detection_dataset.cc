@@ -1,10 +1,10 @@
 #include <cmath>
 
-#include "image/codec.h"
-#include "image/color.h"
 #include "image/normalization.h"
 #include "image/objects.h"
 #include "image/record_dataset.h"
+#include "mx/operator/image/codec.h"
+#include "mx/operator/image/color.h"
 
 namespace mx::io {
 namespace {

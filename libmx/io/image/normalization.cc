@@ -4,11 +4,11 @@
 #include <cmath>
 #include <filesystem>
 
-#include "image/color.h"
 #include "mx/common/file.h"
 #include "mx/formats/array_file.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/vectorize.h"
+#include "mx/operator/image/color.h"
 
 namespace mx::io {
 namespace {

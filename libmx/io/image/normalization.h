@@ -1,11 +1,13 @@
 #pragma once
 
-#include "image/image.h"
 #include "mx/common/function_ref.h"
 #include "mx/common/tensor.h"
 #include "mx/operator/fields.h"
+#include "mx/operator/image/image.h"
 
 namespace mx::io {
+
+using namespace image;
 
 /// Turns an image into a row of a batch: ((pixel - mean) * contrast + illumination) * scale / deviation,
 /// with the channels first.

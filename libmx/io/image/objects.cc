@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "dataset.h"
-#include "image/color.h"
+#include "mx/operator/image/color.h"
 
 namespace mx::io {
 

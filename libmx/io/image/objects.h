@@ -1,10 +1,12 @@
 #pragma once
 
-#include "image/image.h"
 #include "mx/operator/fields.h"
+#include "mx/operator/image/image.h"
 #include "mx/resource/random.h"
 
 namespace mx::io {
+
+using namespace image;
 
 /// A rectangle in fractions of an image's width and height.
 struct Region {

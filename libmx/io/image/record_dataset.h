@@ -3,10 +3,12 @@
 #include <unordered_map>
 
 #include "dataset.h"
-#include "image/geometry.h"
 #include "mx/io/input_file.h"
+#include "mx/operator/image/geometry.h"
 
 namespace mx::io {
+
+using namespace image;
 
 /// An image record, taken apart.
 struct ImageRecord {

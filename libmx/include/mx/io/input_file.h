@@ -14,7 +14,6 @@ class InputFile {
  public:
   /// What to do if the path is a pipe.
   enum class Pipes : uint8_t {
-    refused,
     copied,    ///< To a temporary file that has no name, at once.
     streamed,  ///< Then one thread at a time may read, and positions must not go back.
   };

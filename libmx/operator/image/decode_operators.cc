@@ -1,12 +1,13 @@
 #include <algorithm>
+#include <filesystem>
 
-#include "image/codec.h"
-#include "mx/io/input_file.h"
+#include "mx/common/file.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/graph.h"
+#include "mx/operator/image/codec.h"
 #include "mx/operator/registry.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 struct Decoding {
@@ -103,8 +104,11 @@ struct Snapshot : Reading {
   Shape shape;
 
   void validate() {
-    const InputFile file(path, InputFile::Pipes::refused);
-    bytes = file.read(0, file.size());
+    // A pipe would keep the caller waiting for its writer.
+    std::error_code unknown;
+    require(!std::filesystem::is_other(local_path(path), unknown), "cannot read ", path,
+            ": it is not a regular file");
+    bytes = read_file(path, is_image);
     shape = at_place([&] { return path; }, [&] { return shape_of(bytes); });
   }
   void infer(Inference& io) const { io.set_output(0, shape); }
@@ -129,4 +133,4 @@ void declare_decode_operators() {
 const Family family(declare_decode_operators);
 
 }  // namespace
-}  // namespace mx::io
+}  // namespace mx::image

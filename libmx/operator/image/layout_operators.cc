@@ -2,7 +2,7 @@
 
 #include "mx/operator/declare.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 const Shape& image_or_batch(Inference& io, const char* axes) {
@@ -143,4 +143,4 @@ void declare_layout_operators() {
 const Family family(declare_layout_operators);
 
 }  // namespace
-}  // namespace mx::io
+}  // namespace mx::image

@@ -1,4 +1,4 @@
-#include "image/geometry.h"
+#include "mx/operator/image/geometry.h"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,7 @@
 
 #include "mx/kernels/vectorize.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 constexpr int most_filter_taps = 8;
@@ -248,4 +248,4 @@ Image oriented(Image image, int orientation) {
   return result;
 }
 
-}  // namespace mx::io
+}  // namespace mx::image

@@ -3,9 +3,9 @@
 #include <array>
 #include <cstdio>
 
-#include "image/codec.h"
+#include "mx/operator/image/codec.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 /// libpng's state for one image. It reports a failure by a jump, as exceptions cannot cross its frames.
@@ -130,4 +130,4 @@ std::string encode_png(const Pixels<uint8_t>& image, int compression) {
   return bytes;
 }
 
-}  // namespace mx::io
+}  // namespace mx::image

@@ -1,13 +1,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "image/color.h"
-#include "image/geometry.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/image/color.h"
+#include "mx/operator/image/geometry.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 /// Of an image, or of the images of a batch, with the channels last.
@@ -176,4 +176,4 @@ void declare_size_operators() {
 const Family family(declare_size_operators);
 
 }  // namespace
-}  // namespace mx::io
+}  // namespace mx::image

@@ -3,11 +3,11 @@
 #include <array>
 #include <vector>
 
-#include "image/image.h"
 #include "mx/common/tensor.h"
+#include "mx/operator/image/image.h"
 #include "mx/resource/random.h"
 
-namespace mx::io {
+namespace mx::image {
 
 /// Uniform in [low, high).
 inline float uniform(RandomStream& random, float low, float high) {
@@ -62,4 +62,4 @@ class Colors {
 /// The range of `dtype`, as far as floats hold it; infinite for floats.
 std::pair<float, float> saturation_range(DType dtype);
 
-}  // namespace mx::io
+}  // namespace mx::image

@@ -9,13 +9,13 @@
 //
 #include <jerror.h>
 
-#include "image/codec.h"
+#include "mx/operator/image/codec.h"
 
 #ifndef JCS_EXTENSIONS
 #error "libmx needs libjpeg-turbo, not the original libjpeg"
 #endif
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 /// libjpeg reports a failure by a call that must not return, and exceptions cannot cross its frames.
@@ -209,4 +209,4 @@ std::string encode_jpeg(const Pixels<uint8_t>& image, int quality) {
   return {reinterpret_cast<const char*>(encoder.bytes), encoder.size};
 }
 
-}  // namespace mx::io
+}  // namespace mx::image

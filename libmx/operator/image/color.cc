@@ -1,11 +1,11 @@
-#include "image/color.h"
+#include "mx/operator/image/color.h"
 
 #include <cmath>
 
-#include "dataset.h"
 #include "mx/kernels/convert.h"
+#include "mx/resource/shuffle.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 using Rgb = std::array<float, 3>;
@@ -161,4 +161,4 @@ void Colors::jitter(const Jitter& limits, RandomStream& random) {
   }
 }
 
-}  // namespace mx::io
+}  // namespace mx::image

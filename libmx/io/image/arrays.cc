@@ -1,8 +1,28 @@
 #include "mx/common/error.h"
 #include "mx/io/images.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/operator/image/codec.h"
 
 namespace mx::io {
+
+std::string encode_image(const NDArray& image, std::string_view format, int quality) {
+  const Shape& shape = image.shape();
+  const int64_t channels = shape.rank() == 2 ? 1 : (shape.rank() == 3 ? shape[2] : 0);
+  require(image.dtype() == DType::uint8 && (channels == 1 || channels == 3 || channels == 4),
+          "an image must be uint8 of shape (height, width) or (height, width, 1, 3 or 4), not ",
+          image.type());
+  image::check_image_size({shape[1], shape[0]});
+  require(format == "jpg" || format == "png", "the format must be 'jpg' or 'png', not '", format, "'");
+  const int best = format == "jpg" ? 100 : 9;
+  require(quality >= 0 && quality <= best, "the quality of a ", format, " must be from 0 to ", best, ", not ",
+          quality);
+  std::string bytes;
+  image.read([&](const View& view) {
+    const image::Pixels<uint8_t> pixels{view.as<uint8_t>(), {shape[1], shape[0]}, channels};
+    bytes = format == "jpg" ? image::encode_jpeg(pixels, quality) : image::encode_png(pixels, quality);
+  });
+  return bytes;
+}
 
 NDArray decode_to_planes(std::string_view bytes, const ImagePart& part, const NDArray& mean) {
   NDArray image({{std::ssize(bytes)}, DType::uint8});

@@ -1,7 +1,7 @@
-#include "image/color.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/image/color.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
 /// What the operators that change colours share. `Self` has `change(Colors&, RandomStream&)`.
@@ -120,4 +120,4 @@ void declare_color_operators() {
 const Family family(declare_color_operators);
 
 }  // namespace
-}  // namespace mx::io
+}  // namespace mx::image

@@ -1,12 +1,12 @@
 #pragma once
 
-#include "image/image.h"
 #include "mx/common/function_ref.h"
+#include "mx/operator/image/image.h"
 
 /// \file
 /// JPEG and PNG, told apart by their first bytes. Damage that the decoder notices is a failure.
 
-namespace mx::io {
+namespace mx::image {
 
 struct ImageHeader {
   Size size;
@@ -31,6 +31,7 @@ int orientation_to_apply(const ImageHeader& header, Turning turning);
 /// Given the size of an image, returns the part that is wanted.
 using CropChooser = FunctionRef<Box(Size)>;
 
+bool is_image(std::string_view start);
 ImageHeader read_image_header(std::string_view bytes);
 
 /// The pixels, converted to 1, 3 or 4 channels of 8 bits. Of a JPEG that needs no turn, little more than the
@@ -46,4 +47,4 @@ ImageHeader read_png_header(std::string_view bytes);
 Image decode_png(std::string_view bytes, int channels);
 std::string encode_png(const Pixels<uint8_t>& image, int compression);
 
-}  // namespace mx::io
+}  // namespace mx::image

@@ -6,7 +6,7 @@
 
 #include "mx/common/error.h"
 
-namespace mx::io {
+namespace mx::image {
 
 struct Size {
   int64_t width = 0;
@@ -68,4 +68,4 @@ class Image : public Pixels<uint8_t> {
   std::unique_ptr<uint8_t[]> storage_;
 };
 
-}  // namespace mx::io
+}  // namespace mx::image

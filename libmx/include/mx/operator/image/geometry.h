@@ -2,9 +2,9 @@
 
 #include <array>
 
-#include "image/image.h"
+#include "mx/operator/image/image.h"
 
-namespace mx::io {
+namespace mx::image {
 
 /// Numbered as in OpenCV, whose sampling grids and filters these follow.
 enum class Interpolation : uint8_t { nearest, linear, cubic, area, lanczos };
@@ -30,4 +30,4 @@ Image padded(const Image& image, const Box& place, uint8_t fill);
 Image oriented(Image image, int orientation);
 inline Image mirrored(Image image) { return oriented(std::move(image), 2); }
 
-}  // namespace mx::io
+}  // namespace mx::image

@@ -1,22 +1,25 @@
-#include "image/codec.h"
+#include "mx/operator/image/codec.h"
 
-#include "image/geometry.h"
 #include "mx/common/file.h"
-#include "mx/io/images.h"
+#include "mx/operator/image/geometry.h"
 
-namespace mx::io {
+namespace mx::image {
 namespace {
 
+constexpr std::string_view jpeg_signature = "\xFF\xD8";
 constexpr auto whole = [](Size size) { return Box{0, 0, size}; };
 
 bool is_jpeg(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xD8")) return true;
-  if (bytes.starts_with("\x89PNG")) return false;
+  if (is_image(bytes)) return bytes.starts_with(jpeg_signature);
   const std::string_view guess = guess_content(bytes.substr(0, 64));
   fail("the image is neither JPEG nor PNG", guess.empty() ? "" : "; it seems to be ", guess);
 }
 
 }  // namespace
+
+bool is_image(std::string_view start) {
+  return start.starts_with(jpeg_signature) || start.starts_with("\x89PNG");
+}
 
 ImageHeader read_image_header(std::string_view bytes) {
   const ImageHeader header = is_jpeg(bytes) ? read_jpeg_header(bytes) : read_png_header(bytes);
@@ -43,23 +46,4 @@ Image decode_image(std::string_view bytes, int channels, Turning turning) {
   return decode_image(bytes, channels, turning, whole);
 }
 
-std::string encode_image(const NDArray& image, std::string_view format, int quality) {
-  const Shape& shape = image.shape();
-  const int64_t channels = shape.rank() == 2 ? 1 : (shape.rank() == 3 ? shape[2] : 0);
-  require(image.dtype() == DType::uint8 && (channels == 1 || channels == 3 || channels == 4),
-          "an image must be uint8 of shape (height, width) or (height, width, 1, 3 or 4), not ",
-          image.type());
-  check_image_size({shape[1], shape[0]});
-  require(format == "jpg" || format == "png", "the format must be 'jpg' or 'png', not '", format, "'");
-  const int best = format == "jpg" ? 100 : 9;
-  require(quality >= 0 && quality <= best, "the quality of a ", format, " must be from 0 to ", best, ", not ",
-          quality);
-  std::string bytes;
-  image.read([&](const View& view) {
-    const Pixels<uint8_t> pixels{view.as<uint8_t>(), {shape[1], shape[0]}, channels};
-    bytes = format == "jpg" ? encode_jpeg(pixels, quality) : encode_png(pixels, quality);
-  });
-  return bytes;
-}
-
-}  // namespace mx::io
+}  // namespace mx::image
