@@ -22,13 +22,21 @@ struct BatchDot {
   }
 
   void infer(Inference& io) const {
-    const Shape& a = io.shape(0);
+    const Shape& a = io.partial_input(0);
+    const Shape& b = io.partial_input(1);
+    const Shape& out = io.partial_output(0);
+    if (!a.has_rank()) return;
     require(a.rank() >= 2, "lhs has shape ", a, ", but must have at least 2 axes");
-    const Shape batch = a.part(0, a.rank() - 2);
-    const int64_t depth = sizes(a, a).depth;
-    io.expect_input(1, join(batch, transpose_b ? Shape{unknown_size, depth} : Shape{depth, unknown_size}));
-    const GemmSizes product = sizes(a, io.shape(1));
-    io.set_output(0, join(batch, {product.rows, product.columns}));
+    const int last = a.rank() - 1;
+    // The batch of `known`, over matrices of these sizes.
+    const auto stack = [&](const Shape& known, int64_t rows, int64_t columns, bool is_transposed = false) {
+      return join(known.part(0, last - 1), is_transposed ? Shape{columns, rows} : Shape{rows, columns});
+    };
+    io.expect_input(1, stack(a, sizes(a, a).depth, unknown_size, transpose_b));
+    io.set_output(0, stack(b, sizes(a, b).rows, sizes(a, b).columns));
+    const int64_t depth = b[transpose_b ? last : last - 1];
+    io.expect_input(0, stack(out, out[last - 1], depth, transpose_a));
+    io.expect_input(1, stack(out, depth, out[last], transpose_b));
   }
 
   double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {

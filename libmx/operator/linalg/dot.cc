@@ -30,14 +30,20 @@ struct Dot {
   void validate() { gives_scalars = is_numpy_shape(); }
 
   void infer(Inference& io) const {
-    const Shape& a = io.shape(0);
-    const Shape& b = io.shape(1);
+    const Shape& a = io.partial_input(0);
+    const Shape& b = io.partial_input(1);
+    if (!a.has_rank() || !b.has_rank()) return;
     require(a.rank() > 0 && b.rank() > 0, "lhs ", a, " and rhs ", b, " must have at least one axis each");
     const Factor left(a, transpose_a);
     const Factor right(b, !transpose_b);
     io.expect_input(1, b.with(transpose_b ? b.rank() - 1 : 0, left.depth));
     const Shape product = join(left.kept, right.kept);
     io.set_output(0, product.empty() && !gives_scalars ? Shape{1} : product);
+
+    const Shape lhs_kept = io.partial_output(0).part(0, left.kept.rank());
+    const Shape rhs_kept = io.partial_output(0).part(left.kept.rank(), product.rank());
+    io.expect_input(0, lhs_kept.with_inserted(transpose_a ? 0 : lhs_kept.rank(), right.depth));
+    io.expect_input(1, rhs_kept.with_inserted(transpose_b ? rhs_kept.rank() : 0, left.depth));
   }
 
   Value expand(const Call& c) const {

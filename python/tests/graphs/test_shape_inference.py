@@ -1,5 +1,7 @@
 """Operators that move data infer shapes in both directions, and name their ports as MXNet does."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -26,6 +28,44 @@ def begin_states(mx):
 
 def test_unknown_sizes_are_found_as_in_mxnet(mxnet):
     assert begin_states(mx) == mxnet(begin_states)
+
+
+def partial_product(mx, op, lhs, rhs, result=None, **attributes):
+    product = getattr(mx.sym, op)(mx.sym.var("lhs", shape=lhs), mx.sym.var("rhs", shape=rhs), **attributes)
+    if result:
+        product = product + mx.sym.var("result", shape=result)
+    inputs, outputs, _ = product.infer_shape_partial()
+    return [*inputs[:2], *outputs]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("dot", (0, 3), (3, 4)),
+        ("dot", (2, 3), (3, 0)),
+        ("dot", (0, 5, 3), (3, 0, 2)),
+        ("dot", (0, 3), (3,)),
+        ("dot", (0,), (0,)),
+        ("batch_dot", (5, 0, 3), (5, 3, 4)),
+        ("batch_dot", (0, 2, 3), (0, 3, 4)),
+    ],
+    ids=str,
+)
+def test_a_partly_known_product_is_as_in_mxnet(call, mxnet):
+    assert partial_product(mx, *call) == mxnet(partial_product, *call)
+
+
+@pytest.mark.parametrize("transpose_a", [False, True])
+@pytest.mark.parametrize("transpose_b", [False, True])
+@pytest.mark.parametrize(("op", "batch"), [("dot", ()), ("batch_dot", (5,))])
+def test_any_one_mention_of_a_size_completes_a_product(op, batch, transpose_a, transpose_b):
+    lhs, rhs = (3, 2) if transpose_a else (2, 3), (4, 3) if transpose_b else (3, 4)
+    shapes = [batch + shape for shape in (lhs, rhs, (2, 4))]
+    sizes = sorted(set(sum(shapes, ())))
+    holders = [[shape for shape in shapes if size in shape] for size in sizes]
+    for chosen in itertools.product(*holders):
+        partial = [tuple(size * (chosen[sizes.index(size)] is shape) for size in shape) for shape in shapes]
+        assert partial_product(mx, op, *partial, transpose_a=transpose_a, transpose_b=transpose_b) == shapes
 
 
 def test_sizes_pass_through_stacking_and_swapping():
