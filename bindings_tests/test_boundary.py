@@ -126,6 +126,7 @@ class Samples:
             "DataIterCreator": lambda: c_void_p(list_from(c_void_p, lib.MXListDataIters)[0]),
             "DataIterHandle": lambda: self.keep(mx.io.CSVIter(data_csv="table", data_shape=1, batch_size=1)),
             "RecordIOHandle": lambda: new_handle(lib.MXRecordIOReaderCreate, b"records"),
+            "StagedFileHandle": lambda: new_handle(lib.MXStagedFileCreate, b"x", list_of(c_char_p, None)),
             "PreparedOpHandle": lambda: self.keep(PreparedOperator("add_n", 1)),
             "KVStoreHandle": self.store,
             "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),

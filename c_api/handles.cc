@@ -19,6 +19,7 @@ const char* describe(HandleKind kind) {
     case HandleKind::data_iterator: return "a DataIter";
     case HandleKind::record_reader: return "a RecordIO reader";
     case HandleKind::record_writer: return "a RecordIO writer";
+    case HandleKind::staged_file: return "a staged file";
     case HandleKind::kvstore: return "a KVStore";
     default: return "a freed handle, or none at all";
   }

@@ -10,6 +10,7 @@
 
 namespace mx {
 
+class AtomicFile;
 class Symbol;
 class Executor;
 class CachedOp;
@@ -43,6 +44,7 @@ enum class HandleKind : uint64_t {
   data_iterator,
   record_reader,
   record_writer,
+  staged_file,
   kvstore,
 };
 
@@ -71,6 +73,8 @@ template <>
 inline constexpr HandleKind kind_of<io::RecordReader> = HandleKind::record_reader;
 template <>
 inline constexpr HandleKind kind_of<io::RecordWriter> = HandleKind::record_writer;
+template <>
+inline constexpr HandleKind kind_of<AtomicFile> = HandleKind::staged_file;
 template <>
 inline constexpr HandleKind kind_of<kvstore::KVStore> = HandleKind::kvstore;
 

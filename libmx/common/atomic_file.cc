@@ -1,3 +1,5 @@
+#include "mx/common/atomic_file.h"
+
 #include <fcntl.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -9,11 +11,13 @@
 #include <charconv>
 #include <ctime>
 #include <filesystem>
+#include <map>
 #include <system_error>
 #include <utility>
 
 #include "mx/common/error.h"
 #include "mx/common/file.h"
+#include "mx/common/fork.h"
 
 namespace mx {
 namespace {
@@ -24,6 +28,14 @@ constexpr int for_appending = O_APPEND | O_CLOEXEC;
 constexpr size_t buffer_size = 1 << 16;
 constexpr std::string_view temporary_start = ".mx-";
 constexpr std::string_view temporary_end = ".tmp";
+
+Mutex staging_mutex;
+
+// The path that each staging path stands for. Never freed, since exit handlers save too.
+std::map<std::string, std::string>& staged_files() {
+  static auto* const files = new std::map<std::string, std::string>;
+  return *files;
+}
 
 // Tries temporary names until `create` finds one free. Returns it, or nothing with errno set.
 template <class Create>
@@ -59,14 +71,9 @@ void sweep_once(const fs::path& folder) {
   }
 }
 
-std::string link_to(int descriptor) { return text("/proc/self/fd/", descriptor); }
+bool has_links_to_descriptors() { return access("/proc/self/fd", F_OK) == 0; }
 
-bool is_same_file(int descriptor, const std::string& path) {
-  struct stat opened{};
-  struct stat named{};
-  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
-         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
-}
+std::string link_to(int descriptor) { return text("/proc/self/fd/", descriptor); }
 
 // Makes a new name durable. Some file systems refuse this; the data is complete either way.
 void sync_folder(const fs::path& path) {
@@ -138,6 +145,7 @@ bool copy_over(int source, int target, off_t begin, off_t end) {
 AtomicFile::AtomicFile(const std::string& path, Placing placing)
     : path_(local_path(path)), process_(getpid()) {
   require(!path_.empty(), "cannot write to a file with an empty name");
+  if (open_staged()) return;
   const int behind = descriptor_behind(path_);
   if (is_output_stream(behind)) {
     descriptor_ = fcntl(behind, F_DUPFD_CLOEXEC, 0);
@@ -151,7 +159,7 @@ AtomicFile::AtomicFile(const std::string& path, Placing placing)
   if (target_.empty() || placing == Placing::at_once) {
     open_directly();
   } else if (!exists) {
-    check(open_temporary());
+    open_first();
   } else {
     check(access(path_.c_str(), W_OK) == 0 || errno == ENOENT);
     open_successor(old);
@@ -165,10 +173,27 @@ bool AtomicFile::has_old_content(const std::string& path) {
          descriptor_behind(local) < 0;
 }
 
+bool AtomicFile::open_staged() {
+  const std::lock_guard lock(staging_mutex);
+  const auto staged = staged_files().find(path_);
+  if (staged == staged_files().end()) return false;
+  open_directly();
+  path_ = staged->second;  // for messages
+  return is_staged_ = true;
+}
+
 void AtomicFile::open_directly() {
   descriptor_ = open(path_.c_str(), O_WRONLY | for_appending | O_CREAT | O_TRUNC, DEFFILEMODE);
   check(descriptor_ >= 0);
   is_published_ = true;
+}
+
+// The old file may only have been set aside, by a saver that is at work or was killed.
+void AtomicFile::open_first() {
+  check(open_temporary());
+  const std::string backup = backup_of(target_);
+  if (struct stat old{}; lstat(backup.c_str(), &old) == 0 && S_ISREG(old.st_mode) && old.st_uid == geteuid())
+    inherit_rights(descriptor_, backup, old);
 }
 
 void AtomicFile::open_successor(const struct stat& old) {
@@ -186,7 +211,7 @@ void AtomicFile::open_successor(const struct stat& old) {
 bool AtomicFile::open_temporary() {
   const fs::path folder = fs::path(target_).parent_path();
   // Only through /proc can it get a name later.
-  if (access("/proc/self/fd", F_OK) == 0)
+  if (has_links_to_descriptors())
     descriptor_ = open(folder.c_str(), O_RDWR | for_appending | O_TMPFILE, DEFFILEMODE);
   if (descriptor_ >= 0) return true;
   sweep_once(folder);
@@ -199,6 +224,10 @@ bool AtomicFile::open_temporary() {
 }
 
 AtomicFile::~AtomicFile() {
+  if (!staging_path_.empty()) {
+    const std::lock_guard lock(staging_mutex);
+    staged_files().erase(staging_path_);
+  }
   close(descriptor_);
   if (!temporary_.empty() && getpid() == process_) unlink(temporary_.c_str());
 }
@@ -211,6 +240,16 @@ void AtomicFile::write(std::string_view bytes) {
   if (buffer_.size() + bytes.size() > buffer_size) flush();
   if (bytes.size() > buffer_size) return check(write_all(descriptor_, bytes));
   buffer_ += bytes;
+}
+
+const std::string& AtomicFile::staging_path() {
+  // Without /proc a scratch file has no path, and the old file has to be written directly.
+  if (temporary_.empty() && !has_links_to_descriptors()) target_.clear();
+  if (target_.empty()) return path_;
+  const std::lock_guard lock(staging_mutex);
+  staging_path_ = temporary_.empty() ? link_to(descriptor_) : temporary_;
+  staged_files()[staging_path_] = path_;
+  return staging_path_;
 }
 
 void AtomicFile::flush() {

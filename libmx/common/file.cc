@@ -58,6 +58,13 @@ bool write_all(int descriptor, std::string_view bytes) {
   return true;
 }
 
+bool is_same_file(int descriptor, const std::string& path) {
+  struct stat opened{};
+  struct stat named{};
+  return fstat(descriptor, &opened) == 0 && stat(path.c_str(), &named) == 0 &&
+         opened.st_dev == named.st_dev && opened.st_ino == named.st_ino;
+}
+
 int open_scratch_file() {
   const std::string folder = environment_text("TMPDIR");
   std::string name = (folder.empty() ? "/tmp" : folder) + "/mx-XXXXXX";

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "byte_reader.h"
+#include "mx/common/atomic_file.h"
 #include "mx/common/file.h"
 #include "mx/common/json_text.h"
 #include "mx/common/shape_mode.h"

@@ -1,4 +1,4 @@
-#include "mx/common/file.h"
+#include "mx/common/atomic_file.h"
 #include "mx/common/json_text.h"
 #include "mx/common/shape_mode.h"
 #include "mx/formats/symbol_json.h"

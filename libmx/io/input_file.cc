@@ -10,6 +10,7 @@
 
 #include "byte_stream.h"
 #include "mx/common/error.h"
+#include "mx/common/file.h"
 #include "mx/common/interrupt.h"
 #include "mx/io/record_writer.h"
 

@@ -3,32 +3,15 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <filesystem>
 #include <utility>
 
-#include "byte_stream.h"
+#include "mx/common/error.h"
+#include "mx/common/file.h"
 #include "mx/common/fork.h"
 #include "mx/io/recordio.h"
 
 namespace mx::io {
 namespace {
-
-namespace fs = std::filesystem;
-
-// Hidden, so that it does not count among the files of a folder of data.
-std::string backup_of(const AtomicFile& file) {
-  const fs::path target = file.target();
-  return target.parent_path() / text(".", target.filename().string(), ".old");
-}
-
-// A backup that is there already stays, since it is the last file that was finished.
-void back_up(const AtomicFile& file) {
-  if (file.target().empty() || file.overwrites()) return;
-  const std::string backup = backup_of(file);
-  if (link(file.target().c_str(), backup.c_str()) == 0 || errno == EEXIST || errno == ENOENT) return;
-  if (rename(file.target().c_str(), backup.c_str()) != 0 && errno != EBUSY)
-    fail_on_errno("cannot keep ", file.path(), " as ", backup);
-}
 
 void close_or_warn(RecordWriter& writer) noexcept {
   try {
@@ -108,7 +91,7 @@ void RecordWriter::append(AtomicFile& file, std::string_view bytes) {
   if (write_all(file.descriptor(), bytes)) return;
   const int cause = errno;
   has_failed_ = true;
-  const bool is_whole = !records_->target().empty() &&
+  const bool is_whole = !records_->is_stream() &&
                         ftruncate(records_->descriptor(), static_cast<off_t>(size_.load())) == 0 &&
                         (!index_ || ftruncate(index_->descriptor(), static_cast<off_t>(index_size_)) == 0);
   fail("cannot write ", file.path(), ": ", std::generic_category().message(cause),
@@ -118,7 +101,6 @@ void RecordWriter::append(AtomicFile& file, std::string_view bytes) {
 uint64_t RecordWriter::tell() {
   if (replaces_ && !index_) {
     const std::lock_guard lock(Replacing::mutex);
-    if (is_hidden_) back_up(*records_);
     publish();
   }
   return size_;
@@ -133,11 +115,10 @@ void RecordWriter::reveal(const std::string& path) {
     const bool is_index = writer->index_ && writer->index_->target() == target;
     if (writer->records_->target() != target && !is_index) continue;
     if (writer->is_hidden_) {
-      back_up(*writer->records_);
       writer->publish();
     } else if (!writer->is_closed_) {
-      for (std::optional<AtomicFile>* file : {&writer->records_, &writer->index_}) {
-        if (*file && (*file)->overwrites()) (*file)->publish();  // what has been written since
+      for (AtomicFile* file : writer->files()) {
+        if (file->overwrites()) file->publish();  // what has been written since
       }
     }
   }
@@ -147,16 +128,13 @@ void RecordWriter::notify_shutdown() { Replacing::is_shutting_down = true; }
 
 bool RecordWriter::awaits_exit() const { return Replacing::is_shutting_down && replaces_ && !is_closed_; }
 
-// The old index goes first, so that at no moment does an index stand beside records that it was not made for.
+// The index is last, so that at no moment does it stand beside records that it was not made for.
+std::vector<AtomicFile*> RecordWriter::files() {
+  return index_ ? std::vector{&*records_, &*index_} : std::vector{&*records_};
+}
+
 void RecordWriter::publish() {
-  if (!is_hidden_) return;
-  if (index_ && !index_->is_published()) {
-    back_up(*records_);
-    back_up(*index_);
-    if (!index_->overwrites()) unlink(index_->target().c_str());
-  }
-  records_->publish();
-  if (index_) index_->publish();
+  if (is_hidden_) reveal_together(files());
   is_hidden_ = false;
 }
 
@@ -167,19 +145,15 @@ void RecordWriter::close() {
     if (is_closed_.exchange(true)) return;
     require(!has_failed_ || !replaces_, "a write to ", records_->path(),
             " has failed, so the old file is kept");
-    records_->sync();
-    if (index_) index_->sync();
+    for (AtomicFile* file : files()) file->sync();
   } catch (...) {
     abandon();
     throw;
   }
   const std::lock_guard lock(Replacing::mutex);
-  publish();
-  for (std::optional<AtomicFile>* file : {&records_, &index_}) {
-    if (!*file || (*file)->target().empty()) continue;
-    (*file)->publish();  // the name of a file that was written in place is not durable yet
-    unlink(backup_of(**file).c_str());
-  }
+  if (index_) publish();  // which keeps both old files until both are replaced
+  commit_together(files());
+  is_hidden_ = false;
 }
 
 void RecordWriter::abandon() {
@@ -190,9 +164,10 @@ void RecordWriter::abandon() {
   const std::lock_guard lock(Replacing::mutex);
   const bool was_hidden = std::exchange(is_hidden_, false);
   if (was_closed || !replaces_ || has_failed_ || size_ == 0) return;
-  const std::string kept = was_hidden               ? ", so the old file is kept"
-                           : records_->overwrites() ? ""
-                                                    : text("; the old file is ", backup_of(*records_));
+  const std::string kept = was_hidden ? ", so the old file is kept"
+                           : records_->overwrites()
+                               ? ""
+                               : text("; the old file is ", backup_of(records_->target()));
   std::fprintf(stderr, "libmx: %s was not finished%s\n", records_->path().c_str(), kept.c_str());
 }
 

@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "mx/common/file.h"
+#include "mx/common/atomic_file.h"
 #include "mx/common/json_text.h"
 #include "mx/common/text.h"
 

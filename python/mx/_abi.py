@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-import re
 from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
@@ -191,7 +190,7 @@ def encode_path(path: FilePath) -> bytes:
 
 def local_path(path: FilePath) -> str:
     """For Python's own functions, which unlike the library's take no file:// URI."""
-    return re.sub("^file://(localhost)?(?=/)", "", os.fsdecode(path))
+    return decode(result_of(c_char_p, lib.MXFileGetLocalPath, encode_path(path)))
 
 
 def c_array(kind: type[Any], items: Iterable[object]) -> Any:

@@ -16,6 +16,7 @@
 #include "mx/c_api/dlpack.h"
 #include "mx/c_api/engine.h"
 #include "mx/c_api/executor.h"
+#include "mx/c_api/files.h"
 #include "mx/c_api/functions.h"
 #include "mx/c_api/indexing.h"
 #include "mx/c_api/io.h"

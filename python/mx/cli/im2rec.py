@@ -1,11 +1,9 @@
 """`mx im2rec`: packs images into RecordIO."""
 
-import contextlib
-import fcntl
 import os
 import random
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,15 +20,6 @@ from ._options import positive
 EXAMPLES = """
 mx im2rec photos photos/ --resize 256
 """
-
-
-@contextlib.contextmanager
-def _alone_with(path: Path) -> Iterator[None]:
-    """Runs on the same list take turns, since they write under the same names."""
-    with path.open("rb") as file:
-        with contextlib.suppress(OSError):  # not every file system has locks
-            fcntl.flock(file, fcntl.LOCK_EX)
-        yield
 
 
 def _raise(error: OSError) -> None:
@@ -132,7 +121,6 @@ def _pack(list_path: Path, options: Namespace) -> None:
         raise ArgumentError(f"{list_path} must have another id in each row")
     step = 16 * options.num_thread  # bounds the records in memory
     with (
-        _alone_with(list_path),
         replacing(target, list_path.with_suffix(".idx")) as (records, index),
         recordio.MXIndexedRecordIO(index, records, "w") as writer,
         ThreadPoolExecutor(options.num_thread) as threads,

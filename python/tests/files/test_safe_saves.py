@@ -36,8 +36,16 @@ def records_in(path):
     return list(iter(MXRecordIO(path, "r").read, None))
 
 
-def run(source, folder):
-    return subprocess.run([sys.executable, "-c", f"import mx, os\n{source}"], cwd=folder, capture_output=True)
+def run(source, folder, **variables):
+    command = [sys.executable, "-c", f"import mx, os\n{source}"]
+    return subprocess.run(command, cwd=folder, env=os.environ | variables, capture_output=True)
+
+
+def preloading(source, folder):
+    """The environment in which the C functions of `source` take the place of the system's."""
+    (folder / "shim.c").write_text(source)
+    subprocess.run(["cc", "-shared", "-fPIC", "shim.c", "-o", "shim.so"], cwd=folder, check=True)
+    return {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {folder / 'shim.so'}"}
 
 
 def test_every_save_leaves_the_old_files_whole_if_the_disk_is_full_or_the_process_is_killed(tmp_path):
@@ -79,9 +87,7 @@ def test_temporary_files_do_not_pile_up(tmp_path):
     assert temporaries() == []
 
     # Where a file needs a name, as on NFS, the next save removes it once it is an hour old.
-    (tmp_path / "shim.c").write_text(WITHOUT_NAMELESS_FILES)
-    subprocess.run(["cc", "-shared", "-fPIC", "shim.c", "-o", "shim.so"], cwd=tmp_path, check=True)
-    preload = {"LD_PRELOAD": f"{os.environ.get('LD_PRELOAD', '')} {tmp_path / 'shim.so'}"}
+    preload = preloading(WITHOUT_NAMELESS_FILES, tmp_path)
     save_all(tmp_path, "killed", "params", "params", **preload)
     stale, fresh = temporaries()
     os.utime(stale, (0, 0))
@@ -90,45 +96,72 @@ def test_temporary_files_do_not_pile_up(tmp_path):
     assert mx.nd.load(tmp_path / "params" / "a.params")[0].tolist() == [1] * 10
 
 
-def test_a_checkpoint_is_never_half_old_and_half_new(tmp_path, monkeypatch):
-    """A kill before any of the renames leaves the folder as it is at that moment."""
+def test_sets_of_files_are_safe_where_files_need_names(tmp_path):
+    preload, kinds = preloading(WITHOUT_NAMELESS_FILES, tmp_path), ("module", "list", "im2rec")
+    assert save_all(tmp_path, "done", *kinds, **preload)[0] == dict.fromkeys(kinds, 0)
+    old = contents(tmp_path)
+    assert save_all(tmp_path, "full", *kinds, **preload)[0] == dict.fromkeys(kinds, 1)
+    assert contents(tmp_path) == old == contents(tmp_path, "[!.]*")
+    assert list(mx.model.load_params(tmp_path / "module" / "a", 1)[0])
 
-    def save(name):
-        mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var(name), {name: mx.nd.ones(1)}, {})
 
-    def look():
+def test_a_failed_save_of_a_set_names_the_file(tmp_path):
+    errors = save_all(tmp_path, "full", "checkpoint", "im2rec")[1]
+    assert "cannot write a-0001.params: File too large\n" in errors
+    assert "cannot write a.rec: File too large\n" in errors
+
+
+SIGNAL_AFTER_RENAMES = """
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+int rename(const char* from, const char* to) {
+  static int count = 0;
+  const int result = renameat(AT_FDCWD, from, AT_FDCWD, to);
+  if (getenv("RENAMES") && ++count == atoi(getenv("RENAMES"))) raise(atoi(getenv("SIGNAL")));
+  return result;
+}
+"""
+SAVE = "mx.model.save_checkpoint('a', 1, mx.sym.var({0!r}), dict({1}=mx.nd.ones(1)), dict())"
+
+
+@pytest.fixture
+def save_with_signal(tmp_path_factory, tmp_path):
+    """Saves over an old checkpoint in a process that gets a signal, and tells which names can be loaded."""
+    preload = preloading(SIGNAL_AFTER_RENAMES, tmp_path_factory.mktemp("shim"))
+    mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var("old"), {"old": mx.nd.ones(1)}, {})
+
+    def save(number, renames, symbol="new"):
+        arm = f"os.environ.update(SIGNAL='{number:d}', RENAMES='{renames}')\n"
+        assert run(arm + SAVE.format(symbol, "new"), tmp_path, **preload).returncode == -number
         try:
-            symbol, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
-            seen.add((symbol.name, *arguments))
+            loaded, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
         except mx.MXNetError:
-            seen.add(("missing", *mx.nd.load(tmp_path / ".a-0001.params.old")))
+            return "missing", *mx.nd.load(tmp_path / ".a-0001.params.old")
+        return loaded.name, *arguments
 
-    save("old")
-    seen, replace = set(), os.replace
-    monkeypatch.setattr(os, "replace", lambda *paths: (look(), replace(*paths), look()))
-    save("new")
-    assert seen == {("old", "old"), ("missing", "arg:old"), ("new", "new")}
+    return save
+
+
+@pytest.mark.parametrize(
+    ("renames", "expected"), [(1, ("missing", "arg:old")), (2, ("missing", "arg:old")), (3, ("new", "new"))]
+)
+def test_a_checkpoint_is_never_half_old_and_half_new(tmp_path, save_with_signal, renames, expected):
+    (tmp_path / "a-0001.params").chmod(0o600)
+    assert save_with_signal(signal.SIGKILL, renames) == expected
+    mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var("next"), {}, {})
     assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
+    assert (tmp_path / "a-0001.params").stat().st_mode & 0o777 == 0o600
+
+
+def test_parameters_are_never_missing_while_the_symbol_stays_the_same(save_with_signal):
+    assert save_with_signal(signal.SIGKILL, 1, symbol="old") == ("old", "old")
 
 
 @pytest.mark.parametrize("renames", [1, 2, 3])
-def test_ctrl_c_among_the_renames_leaves_a_whole_checkpoint(tmp_path, monkeypatch, renames):
-    def save(name):
-        mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var(name), {name: mx.nd.ones(1)}, {})
-
-    def replace_and_interrupt(*paths):
-        replace(*paths)
-        done.append(paths)
-        if len(done) == renames:
-            raise KeyboardInterrupt
-
-    save("old")
-    done, replace = [], os.replace
-    monkeypatch.setattr(os, "replace", replace_and_interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        save("new")
-    symbol, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
-    assert (symbol.name, *arguments) == ("new", "new")
+def test_ctrl_c_among_the_renames_leaves_a_whole_checkpoint(tmp_path, save_with_signal, renames):
+    assert save_with_signal(signal.SIGINT, renames) == ("new", "new")
     assert sorted(os.listdir(tmp_path)) == ["a-0001.params", "a-symbol.json"]
 
 
@@ -167,9 +200,12 @@ def test_a_saver_that_fails_leaves_the_files_of_another(tmp_path):
 
 def test_a_save_within_a_save_does_not_wait_for_itself(tmp_path):
     """As when a signal's handler saves."""
-    with replacing(tmp_path / "a"), replacing(tmp_path / "a") as (staged,):
-        staged.write_text("new")
-    assert files_in(tmp_path) == {"a": b"new"}
+    with replacing(tmp_path / "a") as (outer,):
+        outer.write_text("outer")
+        with replacing(tmp_path / "a") as (inner,):
+            inner.write_text("inner")
+        assert files_in(tmp_path) == {"a": b"inner"}
+    assert files_in(tmp_path) == {"a": b"outer"}
 
 
 def test_an_overridden_save_of_states_gets_the_final_name(tmp_path):

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "mx/common/file.h"
+#include "mx/common/atomic_file.h"
 
 namespace mx::io {
 
@@ -43,6 +43,7 @@ class RecordWriter {
  private:
   class Replacing;
 
+  std::vector<AtomicFile*> files();
   void publish();
   void append(AtomicFile& file, std::string_view bytes);
 
