@@ -1,6 +1,7 @@
 """The `mx` command. Each subcommand is a module with `EXAMPLES`, `add_arguments` and `run`."""
 
 import argparse
+import codecs
 import importlib
 import io
 import os
@@ -94,10 +95,19 @@ def _flush_output() -> None:
         raise
 
 
+def _escape(error: UnicodeError) -> tuple[str | bytes, int]:
+    """For what the locale cannot encode. The bytes of a file's name go out as they came in."""
+    try:
+        return codecs.lookup_error("surrogateescape")(error)
+    except UnicodeError:
+        return codecs.lookup_error("backslashreplace")(error)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its status. A wrong usage raises SystemExit, as in argparse."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
-        sys.stdout.reconfigure(errors="backslashreplace")
+    codecs.register_error("mx.escape", _escape)
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors in ("strict", "surrogateescape"):
+        sys.stdout.reconfigure(errors="mx.escape")
     try:
         try:
             return _run(list(sys.argv[1:] if arguments is None else arguments))
