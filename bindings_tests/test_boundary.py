@@ -24,7 +24,7 @@ INTEGERS |= {"unsigned": c_uint32, "uint32_t": c_uint32, "nn_uint": c_uint32, "u
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
-    |profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i|num_\w+_vars)$"""
+    |epoch|profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i|num_\w+_vars)$"""
 OFFSETS = r"\ (\w+_indptr|(arg_)?ind_ptr|provided_arg_shape_idx)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
 IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
@@ -37,7 +37,7 @@ RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
     | (Compose|Save\w*|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
-    | SetEnv\ value | InterruptCheck | SetUpdater\w*\ \w*updater"""
+    | Run\ input_names | \ params_file | SetEnv\ value | InterruptCheck | SetUpdater\w*\ \w*updater"""
 
 
 def matches(pattern, place):
@@ -72,6 +72,7 @@ class Samples:
         self.params = Path("arrays").read_bytes()
         self.record = mx.nd.ones(1).__reduce__()[1][0]
         Path("graph").write_bytes(self.json)
+        self.model().save("net")
         Path("table").write_text("1\n")
         Path("index").write_text("0\t0\n")
         Path("list").write_text("0\t1\ta.png\n")
@@ -84,6 +85,9 @@ class Samples:
 
     def symbol(self):
         return mx.sym.relu(mx.sym.var("x"), name="x")
+
+    def model(self):
+        return mx.Model.from_symbol(self.symbol())
 
     def executor(self):
         executor = self.symbol().simple_bind(x=(1,))
@@ -122,6 +126,7 @@ class Samples:
             "ExecutorHandle": self.executor,
             "CachedOpHandle": lambda: new_handle(lib.MXCreateCachedOp, self.keep(self.symbol())),
             "PredictorHandle": lambda: new_handle(lib.MXPredCreate, self.json, None, 0, 1, 0, *shapes),
+            "ModelHandle": lambda: self.keep(self.model()),
             "NDListHandle": self.array_list,
             "DataIterCreator": lambda: c_void_p(list_from(c_void_p, lib.MXListDataIters)[0]),
             "DataIterHandle": lambda: self.keep(mx.io.CSVIter(data_csv="table", data_shape=1, batch_size=1)),
@@ -184,7 +189,9 @@ class Samples:
             r"\ (param_size|nd_file_size) | FromBuffer\ size": lambda: c_size_t(len(self.params)),
             r"FromRawBytes\ buf": lambda: self.record,
             r"FromRawBytes\ size": lambda: c_size_t(len(self.record)),
-            r"Load\ fname": lambda: b"arrays",
+            r"Model\w+\ path": lambda: b"net",
+            r"\ params_file": lambda: b"",
+            r"Load(Params)?\ fname": lambda: b"arrays",
             r"FromFile\ fname": lambda: b"graph",
             r"\ op_name": lambda: b"relu",
             r"\ provided_grad_req_types": lambda: list_of(c_char_p, b"write"),

@@ -148,7 +148,7 @@ def checkpoint(tmp_path_factory):
     return Checkpoint(tmp_path_factory.mktemp("checkpoint"))
 
 
-PREDICT_ARGUMENTS = ("net-symbol.json", "net-0005.params", "images.f32", *map(str, IMAGES_SHAPE))
+PREDICT_ARGUMENTS = ("net", "images.f32", *map(str, IMAGES_SHAPE))
 
 
 def test_c_agrees_with_python(c_program, checkpoint):

@@ -21,6 +21,7 @@ const char* describe(HandleKind kind) {
     case HandleKind::record_writer: return "a RecordIO writer";
     case HandleKind::staged_file: return "a staged file";
     case HandleKind::kvstore: return "a KVStore";
+    case HandleKind::model: return "a Model";
     default: return "a freed handle, or none at all";
   }
 }

@@ -14,6 +14,7 @@ class AtomicFile;
 class Symbol;
 class Executor;
 class CachedOp;
+class Model;
 struct PredictorState;
 struct FloatArrayList;
 class PreparedOp;
@@ -46,6 +47,7 @@ enum class HandleKind : uint64_t {
   record_writer,
   staged_file,
   kvstore,
+  model,
 };
 
 template <class T>
@@ -77,6 +79,8 @@ template <>
 inline constexpr HandleKind kind_of<AtomicFile> = HandleKind::staged_file;
 template <>
 inline constexpr HandleKind kind_of<kvstore::KVStore> = HandleKind::kvstore;
+template <>
+inline constexpr HandleKind kind_of<Model> = HandleKind::model;
 
 template <class T>
 struct Box {

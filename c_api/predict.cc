@@ -64,10 +64,10 @@ struct ModelSpec {
 
   Predictor make(std::map<std::string, DType> dtypes = {}, std::span<const std::string> layers = {}) const {
     const Symbol symbol = symbol_from_json(read_text(symbol_json, "symbol_json_str"));
-    return {layers.empty() ? symbol : select_layers(symbol, layers),
-            parse_arrays(param_bytes, param_size, "param_bytes"),
+    return {select_layers(symbol, layers),
+            Checkpoint(parse_arrays(param_bytes, param_size, "param_bytes")).arrays,
             Context::from_codes(dev_type, dev_id),
-            {read_named_shapes(input_count, input_keys, shape_starts, shape_sizes), std::move(dtypes)}};
+            read_named_shapes(input_count, input_keys, shape_starts, shape_sizes), std::move(dtypes)};
   }
 };
 

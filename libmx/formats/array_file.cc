@@ -224,6 +224,10 @@ void save_array_list_by_ending(const std::string& path, const ArrayList& list) {
   save_with(writer_for(path, list), path, list);
 }
 
+void write_array_list(AtomicFile& file, const ArrayList& list) {
+  writer_for(file.path(), list)([&](std::string_view bytes) { file.write(bytes); }, list);
+}
+
 std::string array_to_bytes(const NDArray& array) {
   std::string bytes;
   write_record([&](std::string_view part) { bytes += part; }, array);

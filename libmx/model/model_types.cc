@@ -1,6 +1,7 @@
 #include "model_types.h"
 
 #include "mx/common/error.h"
+#include "mx/compiler/program.h"
 
 namespace mx {
 namespace {
@@ -8,14 +9,6 @@ namespace {
 using Shapes = std::map<std::string, Shape>;
 
 bool is_optional(Role role) { return role == Role::label || role == Role::state; }
-
-Dims without_ones(const Shape& shape) {
-  Dims sizes;
-  for (const int64_t size : shape) {
-    if (size != 1) sizes.push_back(size);
-  }
-  return sizes;
-}
 
 class Inferrer {
  public:
@@ -63,7 +56,7 @@ class Inferrer {
 
   void check_saved_shapes() {
     for_each_saved([](const Node& variable, TensorType& type, const TensorType& saved) {
-      require(!type.shape.is_known() || without_ones(type.shape) == without_ones(saved.shape), variable.name,
+      require(!type.shape.is_known() || differ_only_in_unit_axes(type.shape, saved.shape), variable.name,
               " was saved with shape ", saved.shape, ", but the graph and its inputs need ", type.shape);
     });
   }

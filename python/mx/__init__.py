@@ -5,6 +5,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from . import _interrupts, autograd, engine, model, name, ndarray, random, runtime, symbol, util
+from ._model import Model
 from .attribute import AttrScope
 from .base import MXNetError
 from .context import Context, cpu, cpu_pinned, current_context, gpu
@@ -24,6 +25,7 @@ __all__ = [
     "Executor",
     "GradReq",
     "MXNetError",
+    "Model",
     "autograd",
     "bind",
     "cpu",

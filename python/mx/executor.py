@@ -66,7 +66,10 @@ _relay = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, ctypes.py_object)(
 
 
 class Executor(Owner):
-    """Runs a symbol forward and backward on the arrays that it was bound to. See `bind` and `simple_bind`."""
+    """Runs a symbol forward and backward on the arrays that it was bound to. See `bind` and `simple_bind`.
+
+    It serves one thread at a time; `mx.Model` serves many.
+    """
 
     _free = lib.MXExecutorFree
 

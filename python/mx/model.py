@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from . import ndarray as nd
 from . import symbol as sym
 from ._abi import FilePath
+from ._model import read_params
 from ._replacing import replacing
 from .base import ArgumentError
 
@@ -73,26 +74,12 @@ def _write_params(
 
 def load_params(prefix: FilePath, epoch: int) -> tuple[Params, Params]:
     """The saved arguments and auxiliary states."""
-    return _read_params(_params_path(prefix, epoch))
-
-
-def _read_params(path: FilePath, symbol: sym.Symbol | None = None) -> tuple[Params, Params]:
-    """Names need 'arg:' or 'aux:', unless `symbol` can tell which they are."""
-    saved = nd.load(path) or {}
-    groups: dict[str, Params] = {"arg": {}, "aux": {}}
-    if not isinstance(saved, dict):
-        raise ArgumentError(f"{path} is not a checkpoint: its arrays have no names")
-    states = set(symbol.list_auxiliary_states() if symbol is not None else ())
-    for key, array in saved.items():
-        kind, _, name = key.partition(":")
-        if kind not in groups and symbol is not None:
-            kind, name = "aux" if key in states else "arg", key
-        if kind not in groups:
-            raise ArgumentError(f"{path} is not a checkpoint: {key!r} lacks 'arg:' or 'aux:'; use mx.nd.load")
-        if name in groups[kind]:
-            raise ArgumentError(f"{path} holds both '{kind}:{name}' and {name!r}; remove one")
-        groups[kind][name] = array
-    return groups["arg"], groups["aux"]
+    unmarked, arguments, states = read_params(path := _params_path(prefix, epoch))
+    if unmarked:
+        raise ArgumentError(
+            f"{path} is not a checkpoint: {min(unmarked)!r} lacks 'arg:' or 'aux:'; use mx.nd.load"
+        )
+    return arguments, states
 
 
 def load_checkpoint(prefix: FilePath, epoch: int) -> tuple[sym.Symbol, Params, Params]:

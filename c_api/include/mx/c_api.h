@@ -21,6 +21,7 @@
 #include "mx/c_api/indexing.h"
 #include "mx/c_api/io.h"
 #include "mx/c_api/kvstore.h"
+#include "mx/c_api/model.h"
 #include "mx/c_api/ndarray.h"
 #include "mx/c_api/operator.h"
 #include "mx/c_api/predict.h"

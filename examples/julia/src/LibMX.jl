@@ -7,8 +7,8 @@ module LibMX
 
 using Libdl
 
-export MXError, NDArray, SymbolicNode, Executor, Ops
-export variable, list_arguments, list_auxiliary_states, list_outputs, infer_shape
+export MXError, NDArray, SymbolicNode, Executor, Model, Ops
+export variable, list_arguments, list_auxiliary_states, list_inputs, list_outputs, infer_shape
 export simple_bind, forward, backward, copy_params_from, debug_str
 export load_arrays, save_arrays, load_params, load_symbol, save_symbol, seed!
 
@@ -17,6 +17,7 @@ include("ndarray.jl")
 include("symbol.jl")
 include("operators.jl")
 include("executor.jl")
+include("model.jl")
 
 function __init__()
     open_library()

@@ -94,3 +94,18 @@ end
     @test vec.(Array.([executor.arg_dict[:data], executor.arg_dict[:w]])) == [[3, 4], [1, 2]]
     @test_throws "two inputs have one name" simple_bind(variable(:a) + variable(:a); a=(1,))
 end
+
+@testset "models" begin
+    mktempdir() do folder
+        save_symbol(joinpath(folder, "net-symbol.json"), dense())
+        @test_throws "lack w, fc_bias" Model(folder)
+        weights = Dict("arg:w" => NDArray(Float32[3; 4;;]), "arg:fc_bias" => NDArray(Float32[5]))
+        save_arrays(joinpath(folder, "net-0001.params"), weights)
+        model = Model(folder)
+        @test (list_inputs(model), list_outputs(model)) == ([:data], [:fc_output])
+        @test only(model([1; 2;;]))::Matrix{Float32} == [16;;]
+        @test only(model(data=NDArray([1.0 3; 2 4]))) == [16 30]
+        @test_throws "no input 'image'" model(image=[1; 2;;])
+        @test_throws "data is missing" model()
+    end
+end

@@ -1,4 +1,4 @@
-//! The declarations of mx/c_api/predict.h that the wrapper uses.
+//! The declarations of mx/c_api.h that the wrapper uses.
 
 use std::ffi::{c_char, c_int, c_void};
 
@@ -9,29 +9,36 @@ pub const CPU: c_int = 1;
 #[link(name = "mx")]
 extern "C" {
     pub fn MXGetLastError() -> *const c_char;
-    pub fn MXPredCreate(
-        symbol_json: *const c_char,
-        params: *const c_void,
-        params_size: c_int,
+
+    pub fn MXNDArrayCreateEx64(
+        sizes: *const i64,
+        rank: c_int,
         device_type: c_int,
         device_id: c_int,
-        input_count: u32,
-        input_names: *const *const c_char,
-        shape_offsets: *const u32,
-        shape_sizes: *const u32,
+        delay_alloc: c_int,
+        dtype: c_int,
         out: *mut Handle,
     ) -> c_int;
-    pub fn MXPredReshape(
+    pub fn MXNDArrayFree(array: Handle) -> c_int;
+    pub fn MXNDArrayGetDType(array: Handle, dtype: *mut c_int) -> c_int;
+    pub fn MXNDArrayGetShapeEx64(array: Handle, rank: *mut c_int, sizes: *mut *const i64) -> c_int;
+    pub fn MXNDArraySyncCopyFromCPU(array: Handle, values: *const c_void, count: usize) -> c_int;
+    pub fn MXNDArraySyncCopyToCPU(array: Handle, values: *mut c_void, count: usize) -> c_int;
+
+    pub fn MXModelLoad(path: *const c_char, out: *mut Handle) -> c_int;
+    pub fn MXModelFree(model: Handle) -> c_int;
+    pub fn MXModelListInputs(
+        model: Handle,
+        optional: bool,
+        count: *mut u32,
+        names: *mut *const *const c_char,
+    ) -> c_int;
+    pub fn MXModelRun(
+        model: Handle,
         input_count: u32,
         input_names: *const *const c_char,
-        shape_offsets: *const u32,
-        shape_sizes: *const u32,
-        handle: Handle,
-        out: *mut Handle,
+        inputs: *const Handle,
+        output_count: *mut u32,
+        outputs: *mut *const Handle,
     ) -> c_int;
-    pub fn MXPredFree(handle: Handle) -> c_int;
-    pub fn MXPredSetInput(handle: Handle, name: *const c_char, data: *const f32, size: u32) -> c_int;
-    pub fn MXPredForward(handle: Handle) -> c_int;
-    pub fn MXPredGetOutputShape(handle: Handle, index: u32, sizes: *mut *mut u32, rank: *mut u32) -> c_int;
-    pub fn MXPredGetOutput(handle: Handle, index: u32, data: *mut f32, size: u32) -> c_int;
 }

@@ -1,11 +1,13 @@
-//! A safe wrapper over libmx's predict API, which takes and gives float32 for any model.
+//! A safe wrapper over libmx's models and their arrays.
 //!
 //! Set `MXNET_HOME` to the output of `mx config --mxnet-home` when building.
 
 mod ffi;
 
 use std::ffi::{c_char, c_int, CStr, CString};
-use std::{fmt, ptr, slice};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::{any, fmt, ptr};
 
 /// Why a call failed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,141 +23,134 @@ impl std::error::Error for Error {}
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// The values of an output in row-major order.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Output {
-    pub shape: Vec<usize>,
-    pub values: Vec<f32>,
+/// A type that arrays can hold.
+///
+/// # Safety
+/// `DTYPE` must be the library's code for this very type, and any bytes must be a value of it.
+pub unsafe trait Element: Copy + Default {
+    const DTYPE: c_int;
 }
 
-/// A model bound to the shapes of its inputs.
-///
-/// It can move to another thread, but threads cannot share it; give each its own with [`Predictor::reshape`].
-///
-/// ```compile_fail,E0277
-/// fn share<T: Sync>() {}
-/// share::<libmx::Predictor>();
-/// ```
+macro_rules! elements {
+    ($($rust:ty = $code:literal),*) => { $(unsafe impl Element for $rust { const DTYPE: c_int = $code; })* };
+}
+
+elements!(f32 = 0, f64 = 1, u8 = 3, i32 = 4, i8 = 5, i64 = 6);
+
+/// Values in the library's memory, in row-major order.
 #[derive(Debug)]
-pub struct Predictor {
-    handle: ffi::Handle,
-}
+pub struct Array(ffi::Handle);
 
-// SAFETY: any thread may use a predictor, one at a time.
-unsafe impl Send for Predictor {}
+// SAFETY: threads may share arrays, and free each other's.
+unsafe impl Send for Array {}
+unsafe impl Sync for Array {}
 
-impl Predictor {
-    /// Loads the contents of a `-symbol.json` and a `.params` file, for inputs of these names and shapes.
-    pub fn new(symbol_json: &str, params: &[u8], inputs: &[(&str, &[usize])]) -> Result<Self> {
-        let json = c_string(symbol_json, "the symbol's JSON")?;
-        let shapes = Shapes::new(inputs)?;
-        let names = shapes.name_pointers();
-        let mut handle = ptr::null_mut();
-        // SAFETY: each list has the length given for it, and the library keeps none of them.
+impl Array {
+    /// Copies `values` in.
+    pub fn new<T: Element>(shape: &[usize], values: &[T]) -> Result<Self> {
+        let sizes = shape.iter().map(|&size| narrow(size, "a size")).collect::<Result<Vec<i64>>>()?;
+        let (rank, mut handle) = (narrow(sizes.len(), "the number of axes")?, ptr::null_mut());
+        // SAFETY: there are `rank` sizes.
         check(unsafe {
-            ffi::MXPredCreate(
-                json.as_ptr(),
-                params.as_ptr().cast(),
-                narrow(params.len(), "the size of the parameters")?,
-                ffi::CPU,
-                0,
-                shapes.count,
-                names.as_ptr(),
-                shapes.offsets.as_ptr(),
-                shapes.sizes.as_ptr(),
-                &mut handle,
-            )
+            ffi::MXNDArrayCreateEx64(sizes.as_ptr(), rank, ffi::CPU, 0, 0, T::DTYPE, &mut handle)
         })?;
-        Ok(Self { handle })
+        let array = Self(handle);
+        // SAFETY: the dtype is that of `T`, and the library refuses a wrong count.
+        check(unsafe { ffi::MXNDArraySyncCopyFromCPU(array.0, values.as_ptr().cast(), values.len()) })?;
+        Ok(array)
     }
 
-    /// Another predictor that shares these weights, for the same or other shapes.
-    pub fn reshape(&self, inputs: &[(&str, &[usize])]) -> Result<Self> {
-        let shapes = Shapes::new(inputs)?;
-        let mut handle = ptr::null_mut();
-        // SAFETY: as in `new`.
-        check(unsafe {
-            ffi::MXPredReshape(
-                shapes.count,
-                shapes.name_pointers().as_ptr(),
-                shapes.offsets.as_ptr(),
-                shapes.sizes.as_ptr(),
-                self.handle,
-                &mut handle,
-            )
-        })?;
-        Ok(Self { handle })
-    }
-
-    /// Copies in all values of an input, in row-major order.
-    pub fn set_input(&mut self, name: &str, values: &[f32]) -> Result<()> {
-        let name = c_string(name, "the name")?;
-        let count = narrow(values.len(), "the number of values")?;
-        // SAFETY: the library refuses a wrong count.
-        check(unsafe { ffi::MXPredSetInput(self.handle, name.as_ptr(), values.as_ptr(), count) })
-    }
-
-    /// Queues a forward pass. Failures that depend on values are reported by [`Predictor::output`].
-    pub fn forward(&mut self) -> Result<()> {
+    pub fn shape(&self) -> Result<Vec<usize>> {
+        let (mut rank, mut sizes) = (0, ptr::null());
         // SAFETY: the handle is alive.
-        check(unsafe { ffi::MXPredForward(self.handle) })
+        check(unsafe { ffi::MXNDArrayGetShapeEx64(self.0, &mut rank, &mut sizes) })?;
+        // SAFETY: there are `rank` sizes.
+        Ok(unsafe { copy_list(sizes, rank.max(0) as u32, |size| size as usize) })
     }
 
-    /// The shape of an output, which is known before any forward pass.
-    pub fn output_shape(&self, index: u32) -> Result<Vec<usize>> {
-        let (mut sizes, mut rank) = (ptr::null_mut(), 0);
-        // SAFETY: the library checks the index.
-        check(unsafe { ffi::MXPredGetOutputShape(self.handle, index, &mut sizes, &mut rank) })?;
-        if rank == 0 {
-            return Ok(Vec::new()); // `sizes` may be null, which no slice may be
+    /// Waits for the values, and copies them out. Failures that depend on values appear here.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        let mut dtype = -1;
+        // SAFETY: the handle is alive.
+        check(unsafe { ffi::MXNDArrayGetDType(self.0, &mut dtype) })?;
+        if dtype != T::DTYPE {
+            return Err(Error(format!("the array has dtype {dtype}, not that of {}", any::type_name::<T>())));
         }
-        // SAFETY: there are `rank` sizes, and they are copied before any other call.
-        let sizes = unsafe { slice::from_raw_parts(sizes, rank as usize) };
-        Ok(sizes.iter().map(|&size| size as usize).collect())
-    }
-
-    /// Waits for the forward pass, and copies an output out.
-    pub fn output(&self, index: u32) -> Result<Output> {
-        let shape = self.output_shape(index)?;
-        let count: u32 = narrow(shape.iter().product(), "the size of the output")?;
-        let mut values = vec![0.0; count as usize];
-        // SAFETY: `values` has room for `count` floats.
-        check(unsafe { ffi::MXPredGetOutput(self.handle, index, values.as_mut_ptr(), count) })?;
-        Ok(Output { shape, values })
+        let mut values = vec![T::default(); self.shape()?.iter().product()];
+        // SAFETY: the dtype is that of `T`, and the library refuses a wrong count.
+        check(unsafe { ffi::MXNDArraySyncCopyToCPU(self.0, values.as_mut_ptr().cast(), values.len()) })?;
+        Ok(values)
     }
 }
 
-impl Drop for Predictor {
+impl Drop for Array {
     fn drop(&mut self) {
         // SAFETY: nothing else owns the handle.
-        unsafe { ffi::MXPredFree(self.handle) };
+        unsafe { ffi::MXNDArrayFree(self.0) };
     }
 }
 
-/// Named shapes as the library takes them: all sizes in one list, and where each shape starts in it.
-struct Shapes {
-    count: u32,
-    names: Vec<CString>,
-    offsets: Vec<u32>,
-    sizes: Vec<u32>,
+/// A graph with its weights. It takes any shapes, and threads can share it.
+#[derive(Debug)]
+pub struct Model(ffi::Handle);
+
+// SAFETY: any number of threads may call a model at once.
+unsafe impl Send for Model {}
+unsafe impl Sync for Model {}
+
+impl Model {
+    /// `path` is a prefix, a symbol file, a parameter file, or their folder.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = c_string(path.as_ref().as_os_str().as_bytes(), "the path")?;
+        let mut handle = ptr::null_mut();
+        // SAFETY: the library does not keep the path.
+        check(unsafe { ffi::MXModelLoad(path.as_ptr(), &mut handle) })?;
+        Ok(Self(handle))
+    }
+
+    /// The names of the inputs that it needs.
+    pub fn inputs(&self) -> Result<Vec<String>> {
+        let (mut count, mut names) = (0, ptr::null());
+        // SAFETY: the handle is alive.
+        check(unsafe { ffi::MXModelListInputs(self.0, false, &mut count, &mut names) })?;
+        // SAFETY: there are `count` strings.
+        Ok(unsafe { copy_list(names, count, |name| CStr::from_ptr(name).to_string_lossy().into_owned()) })
+    }
+
+    /// Queues a pass on arrays in the order of [`Model::inputs`], which it converts to the dtypes that it takes.
+    pub fn run(&self, inputs: &[&Array]) -> Result<Vec<Array>> {
+        self.queue(inputs.iter().map(|array| (ptr::null(), array.0)).unzip())
+    }
+
+    /// The same by name, which also lets you give recurrent states.
+    pub fn run_named(&self, inputs: &[(&str, &Array)]) -> Result<Vec<Array>> {
+        let names: Vec<_> =
+            inputs.iter().map(|(name, _)| c_string(name.as_bytes(), "a name")).collect::<Result<_>>()?;
+        self.queue(names.iter().zip(inputs).map(|(name, (_, array))| (name.as_ptr(), array.0)).unzip())
+    }
+
+    fn queue(&self, (names, arrays): (Vec<*const c_char>, Vec<ffi::Handle>)) -> Result<Vec<Array>> {
+        let given = narrow(arrays.len(), "the number of inputs")?;
+        let (mut count, mut outputs) = (0, ptr::null());
+        // SAFETY: both lists have `given` entries, whose owners the callers keep alive.
+        check(unsafe {
+            ffi::MXModelRun(self.0, given, names.as_ptr(), arrays.as_ptr(), &mut count, &mut outputs)
+        })?;
+        // SAFETY: there are `count` new handles.
+        Ok(unsafe { copy_list(outputs, count, Array) })
+    }
 }
 
-impl Shapes {
-    fn new(inputs: &[(&str, &[usize])]) -> Result<Self> {
-        let (mut names, mut offsets, mut sizes) = (Vec::new(), vec![0], Vec::new());
-        for &(name, shape) in inputs {
-            names.push(c_string(name, "the name of an input")?);
-            for &size in shape {
-                sizes.push(narrow(size, "a size")?);
-            }
-            offsets.push(narrow(sizes.len(), "the number of axes")?);
-        }
-        Ok(Self { count: narrow(names.len(), "the number of inputs")?, names, offsets, sizes })
+impl Drop for Model {
+    fn drop(&mut self) {
+        // SAFETY: nothing else owns the handle.
+        unsafe { ffi::MXModelFree(self.0) };
     }
+}
 
-    fn name_pointers(&self) -> Vec<*const c_char> {
-        self.names.iter().map(|name| name.as_ptr()).collect()
-    }
+/// The library reuses the memory of the lists that it returns, so they are copied at once.
+unsafe fn copy_list<T: Copy, U>(items: *const T, count: u32, convert: impl Fn(T) -> U) -> Vec<U> {
+    (0..count as usize).map(|index| convert(*items.add(index))).collect()
 }
 
 fn check(status: c_int) -> Result<()> {
@@ -167,10 +162,10 @@ fn check(status: c_int) -> Result<()> {
     Err(Error(message.to_string_lossy().into_owned()))
 }
 
-fn c_string(text: &str, what: &str) -> Result<CString> {
+fn c_string(text: &[u8], what: &str) -> Result<CString> {
     CString::new(text).map_err(|_| Error(format!("{what} holds a zero byte")))
 }
 
 fn narrow<T: TryFrom<usize>>(number: usize, what: &str) -> Result<T> {
-    T::try_from(number).map_err(|_| Error(format!("{what}, {number}, is too large for the predict API")))
+    T::try_from(number).map_err(|_| Error(format!("{what}, {number}, is too large")))
 }

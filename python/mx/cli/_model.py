@@ -1,32 +1,38 @@
-"""A model from files, and its executors."""
+"""A model's files as the commands describe them."""
 
 import argparse
 from collections.abc import Collection, Iterable, Mapping
-from typing import TypeVar
+from ctypes import byref, c_char_p
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from .. import library
 from .. import ndarray as nd
-from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary, is_known
-from .._text import name_list, read_text, shape_text
+from .._abi import decode, lib
+from .._model import Model, file_arguments, read_params
+from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary
+from .._text import name_list, read_text
 from ..base import ArgumentError, MXNetError
-from ..executor import Executor, bind
-from ..module._states import refitted
 from ..symbol import load_json
-from ._locate import ModelFiles, locate
 
 T = TypeVar("T")
 
 
+class ModelFiles(NamedTuple):
+    symbol: Path | None
+    params: Path | None
+    #: The one of the two that was taken only because nothing else lies in its folder.
+    guessed: Path | None
+
+
 def find_files(options: argparse.Namespace) -> ModelFiles:
-    if options.params is None:
-        return locate(options.model, options.epoch)
-    if options.epoch is not None:
-        raise ArgumentError("give either --params or --epoch")
-    return ModelFiles(locate(options.model, None).symbol, options.params)
+    found = [c_char_p() for _ in ModelFiles._fields]
+    lib.MXModelLocate(*file_arguments(options.model, options.epoch, options.params), *map(byref, found))
+    return ModelFiles(*(Path(decode(path.value)) if path.value else None for path in found))
 
 
-class Model:
-    """It may lack parameters and operators until it is bound."""
+class SavedModel:
+    """Unlike a Model, it may lack parameters and operators."""
 
     def __init__(self, files: ModelFiles, options: argparse.Namespace) -> None:
         if files.symbol is None:
@@ -47,26 +53,17 @@ class Model:
         #: Why the parameters could not be read.
         self.params_error: MXNetError | None = None
         try:
-            self._load_params(must_have_names=files.guessed is None)
+            for group in read_params(files.params) if files.params else ():
+                self.saved |= group
         except MXNetError as error:
-            self.params_error = error
+            # A file that merely lies beside the symbol may well be a list of other arrays.
+            if not files.guessed or "its arrays have no names" not in str(error):
+                self.params_error = error
         self.variable_names = [node["name"] for node in bare.variables(*INPUT_ROLES, *WEIGHT_ROLES)]
         if files.guessed and self.params_error is None and self.saved.keys().isdisjoint(self.variable_names):
             self.params_path, self.saved = None, {}
         self._inputs = [node["name"] for node in self.summarize({}).variables("input")]
         self.shapes = self.by_input(options.shape, "--shape")
-
-    def _load_params(self, must_have_names: bool) -> None:
-        if self.params_path is None:
-            return
-        arrays = nd.load(self.params_path) or {}
-        if not isinstance(arrays, dict):
-            if must_have_names:
-                raise ArgumentError(f"{self.params_path} holds no parameters: its arrays have no names")
-            return
-        for key, array in arrays.items():
-            if array is not None:
-                self.saved[key[4:] if key.startswith(("arg:", "aux:")) else key] = array
 
     def by_input(self, values: Iterable[tuple[str | None, T]], option: str) -> dict[str, T]:
         """A value without a name is for the only input."""
@@ -100,46 +97,14 @@ class Model:
         if self.params_error is not None:
             raise self.params_error
 
-    def bind(
-        self, summary: Summary, dtypes: Mapping[str, str] | None = None, given: Collection[str] = ()
-    ) -> Executor:
-        """With the saved weights and states, and zeros for all else, which includes `given`."""
-        if summary.problem is not None:
-            raise ArgumentError(summary.problem)
-        variables = summary.variables(*INPUT_ROLES, *WEIGHT_ROLES)
-        unknown = summary.open_inputs() or [node["name"] for node in variables if not is_known(node["shape"])]
-        if unknown:
-            raise ArgumentError(
-                f"the shape of {name_list(unknown)} is not known; give --shape {unknown[0]}=SIZES"
-            )
-        arrays = {}
-        for node in variables:
-            name, shape = node["name"], tuple(node["shape"])
-            dtype, saved = (dtypes or {}).get(name, node["dtype"]), self.saved.get(name)
-            if saved is not None and node["role"] in WEIGHT_ROLES:
-                fitted = saved if saved.shape == shape else saved.reshape(shape)
-                arrays[name] = fitted.astype(dtype, copy=False)
-            elif saved is not None and node["role"] == "state" and name not in given:
-                arrays[name] = self._state_for(name, shape).astype(dtype)
-            else:
-                arrays[name] = nd.zeros(shape, dtype=dtype)
-        return bind(load_json(self.graph), args=arrays, aux_states=arrays)
-
-    def _state_for(self, name: str, shape: tuple[int, ...]) -> nd.NDArray:
-        saved = self.saved[name]
-        state = saved if saved.shape == shape else refitted(saved, shape)
-        if state is None:
-            raise ArgumentError(
-                f"the state {name} was saved with shape {shape_text(saved.shape)} and differs between "
-                f"examples, but these inputs need {shape_text(shape)}; give it with --input {name}=FILE"
-            )
-        return state
+    def runnable(self, inputs: Collection[str], more_params: Mapping[str, nd.NDArray]) -> Model:
+        return Model.from_symbol(load_json(self.graph), self.saved, more_params, inputs=list(inputs))
 
 
-def load_model(options: argparse.Namespace) -> Model:
+def load_model(options: argparse.Namespace) -> SavedModel:
     """Fails if the parameters that the user has named would go unused."""
     files = find_files(options)
-    model = Model(files, options)
+    model = SavedModel(files, options)
     if files.guessed == files.symbol and model.params_path is None:
         raise ArgumentError(
             f"found no symbol for {files.params}: {files.symbol} has none of its arrays' names"

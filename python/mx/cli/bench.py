@@ -5,6 +5,7 @@ import json
 import math
 import os
 import time
+from collections.abc import Callable
 from ctypes import c_int
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,10 @@ import numpy as np
 from .. import ndarray as nd
 from .. import profiler, runtime
 from .._abi import lib, result_of
-from .._summary import Summary
-from .._text import counted, rounded, shape_text, table
-from ..executor import Executor
-from ._model import Model, load_model
+from .._summary import INPUT_ROLES, WEIGHT_ROLES, Node, Summary, is_known
+from .._text import counted, name_list, rounded, shape_text, table
+from ..base import ArgumentError
+from ._model import SavedModel, load_model
 from ._options import add_json_argument, add_model_arguments, positive, whole_number
 from ._output import print_json
 
@@ -27,6 +28,9 @@ mx bench resnet-18 --shape 16,3,224,224 --threads 1 --runs 20 --json
 """
 
 _SECONDS, _FEWEST_RUNS, _MOST_PROFILED_RUNS = 2, 5, 10
+
+#: Queues one run, and returns its outputs.
+Pass = Callable[[], list[nd.NDArray]]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,43 +44,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_argument(parser)
 
 
-def _fill_randomly(executor: Executor, model: Model, summary: Summary) -> None:
-    random, arrays = np.random.default_rng(0), executor.arg_dict | executor.aux_dict
-    for node in summary.variables("input"):
-        # Below 1, so that they are valid as indices too.
-        arrays[node["name"]][:] = 0.99 * random.random(node["shape"], np.float32)
-    for name in model.unsaved(summary):
-        shape = arrays[name].shape
-        values = random.random(shape, np.float32)
+def _random_array(node: Node, random: np.random.Generator) -> nd.NDArray:
+    values, shape = random.random(node["shape"], np.float32), node["shape"]
+    if node["role"] in INPUT_ROLES:
+        values *= 0.99 if node["role"] == "input" else 0  # below 1, so that they are valid as indices too
+    elif len(shape) > 1:
         # Values keep their size from layer to layer, since denormal numbers and NaN take other times.
-        if len(shape) > 1:
-            arrays[name][:] = (values - 0.5) * math.sqrt(12 / math.prod(shape[1:]))
-        else:
-            arrays[name][:] = values + 0.5 if name.endswith(("gamma", "var")) else (values - 0.5) / 10
+        values = (values - 0.5) * math.sqrt(12 / math.prod(shape[1:]))
+    else:
+        values = values + 0.5 if node["name"].endswith(("gamma", "var")) else (values - 0.5) / 10
+    return nd.array(values, dtype=node["dtype"])
 
 
-def _milliseconds_of_one_run(executor: Executor) -> float:
+def _random_pass(model: SavedModel, summary: Summary) -> Pass:
+    if summary.problem is not None:
+        raise ArgumentError(summary.problem)
+    unsaved = [node for node in summary.variables(*WEIGHT_ROLES) if node["name"] not in model.saved]
+    given = summary.variables("input", "state")
+    given += [node for node in summary.variables("label") if is_known(node["shape"])]
+    if unknown := [node["name"] for node in given + unsaved if not is_known(node["shape"])]:
+        unknown = summary.open_inputs() or unknown
+        raise ArgumentError(
+            f"the shape of {name_list(unknown)} is not known; give --shape {unknown[0]}=SIZES"
+        )
+    random = np.random.default_rng(0)
+    inputs, params = (
+        {node["name"]: _random_array(node, random) for node in nodes} for nodes in (given, unsaved)
+    )
+    runnable = model.runnable(inputs, params)
+    return lambda: runnable._queue((), inputs)
+
+
+def _milliseconds_of_one_run(one_pass: Pass) -> float:
     began = time.perf_counter()
-    for output in executor.forward():
+    for output in one_pass():
         output.wait_to_read()
     return 1000 * (time.perf_counter() - began)
 
 
-def _time(executor: Executor, runs: int | None) -> list[float]:
+def _time(one_pass: Pass, runs: int | None) -> list[float]:
     times: list[float] = []
     deadline = time.perf_counter() + (0 if runs else _SECONDS)
     while len(times) < (runs or _FEWEST_RUNS) or time.perf_counter() < deadline:
-        times.append(_milliseconds_of_one_run(executor))
+        times.append(_milliseconds_of_one_run(one_pass))
     return times
 
 
-def _layer_times(executor: Executor, runs: int) -> list[dict[str, Any]]:
+def _layer_times(one_pass: Pass, runs: int) -> list[dict[str, Any]]:
     """From runs of their own, since profiling takes time. The slowest comes first."""
     profiler.set_config(filename=os.devnull, continuous_dump=False, profile_api=False, profile_memory=False)
     profiler.dumps(reset=True)
     profiler.set_state("run")
     try:
-        _time(executor, runs)
+        _time(one_pass, runs)
     finally:
         profiler.set_state("stop")
     rows = json.loads(profiler.dumps(reset=True, format="json"))["Time"].get("layer", {})
@@ -92,17 +112,16 @@ def peak_resident_bytes() -> int:
     return 1024 * int(kibibytes)
 
 
-def _measure(model: Model, options: argparse.Namespace) -> dict[str, Any]:
+def _measure(model: SavedModel, options: argparse.Namespace) -> dict[str, Any]:
     summary = model.summarize(model.shapes)
     model.check_loaded(summary)
-    executor = model.bind(summary, given=[node["name"] for node in summary.variables("state")])
-    _fill_randomly(executor, model, summary)
+    one_pass = _random_pass(model, summary)
     nd.waitall()
-    warmup = [_milliseconds_of_one_run(executor) for _ in range(options.warmup)]
-    times = _time(executor, options.runs)
+    warmup = [_milliseconds_of_one_run(one_pass) for _ in range(options.warmup)]
+    times = _time(one_pass, options.runs)
     memory = runtime.memory_statistics()
     resident = peak_resident_bytes()
-    layers = _layer_times(executor, min(len(times), _MOST_PROFILED_RUNS)) if options.top else []
+    layers = _layer_times(one_pass, min(len(times), _MOST_PROFILED_RUNS)) if options.top else []
 
     inputs = {node["name"]: node["shape"] for node in summary.variables("input")}
     batch = next((shape[0] for shape in inputs.values() if shape), 1)

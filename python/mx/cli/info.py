@@ -8,7 +8,7 @@ from .._summary import INPUT_ROLES, Summary, output_shapes, shapes_text
 from .._text import count_text, counted, name_list, printable, rounded, shape_text, table
 from ..base import ArgumentError
 from . import _data_files, _install
-from ._model import Model, find_files
+from ._model import SavedModel, find_files
 from ._options import add_json_argument, add_model_arguments
 from ._output import print_json
 
@@ -37,7 +37,7 @@ def _whole(count: float | None) -> int | None:
     return None if count is None else round(count)
 
 
-def _describe_model(model: Model, summary: Summary) -> dict[str, Any]:
+def _describe_model(model: SavedModel, summary: Summary) -> dict[str, Any]:
     multiply_adds, uncounted = summary.multiply_adds()
     layers = [
         {
@@ -121,7 +121,7 @@ def _show_model_or_arrays(options: argparse.Namespace) -> None:
     files = find_files(options)
     is_about_arrays = files.symbol is None or files.params == options.model
     arrays = _data_files.describe_arrays(files.params) if files.params and is_about_arrays else None
-    model = None if files.symbol is None else Model(files, options)
+    model = None if files.symbol is None else SavedModel(files, options)
     if arrays and not options.json:
         _data_files.print_arrays(arrays)
     if model is None or (arrays and model.params_path is None):

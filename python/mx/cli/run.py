@@ -14,10 +14,8 @@ from .._replacing import replacing
 from .._summary import INPUT_ROLES, Summary, is_known
 from .._text import counted, name_list, printable, shape_text
 from ..base import ArgumentError, MXNetError
-from ..executor import Executor
-from ..ndarray._exactness import check_exact
 from ._inputs import InputReader, Values, add_image_arguments, check_image_options, files_under, is_image
-from ._model import Model, load_model
+from ._model import SavedModel, load_model
 from ._options import add_json_argument, add_model_arguments, whole_number
 from ._output import print_json, reason_of, refuse_to_overwrite, report
 from ._scores import class_count, describe_output, may_be_scores, print_output, read_labels
@@ -70,9 +68,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class _Runner:
-    """Binds the model anew whenever the inputs' shapes change."""
+    """Reads each sample in the way that fits the model."""
 
-    def __init__(self, model: Model, given: Sample, options: argparse.Namespace) -> None:
+    def __init__(self, model: SavedModel, given: Sample, options: argparse.Namespace) -> None:
         self._model, self._reader = model, InputReader(options)
         summary = model.summarize(model.shapes)
         model.check_loaded(summary)
@@ -91,9 +89,12 @@ class _Runner:
             for node in variables
             if node["name"] not in given and not (node["role"] == "state" and node["name"] in model.saved)
         ]
-        self._bound: tuple[object, Executor] | None = None
+        self._shaped_zeros = {
+            name: np.zeros(shape, np.float32) for name, shape in model.shapes.items() if name in self.zeros
+        }
+        self._runnable = model.runnable([*given, *self._shaped_zeros], {})
 
-    def _first_fit(self, sample: Sample) -> tuple[dict[str, Values], Summary]:
+    def _first_fit(self, sample: Sample) -> dict[str, Values]:
         readings = [self._reader.readings(path, self._wanted.get(name)) for name, path in sample.items()]
         complaints = []
         for choice in itertools.product(*readings):
@@ -102,7 +103,7 @@ class _Runner:
             summary = self._model.summarize(shapes | self._model.shapes)
             is_as_told = all(self._model.shapes.get(name, shape) == shape for name, shape in shapes.items())
             if is_as_told and summary.problem is None:
-                return inputs, summary
+                return inputs
             tried = ", ".join(f"{name} of shape {shape_text(shape)}" for name, shape in shapes.items())
             reason = summary.problem or "--shape says otherwise"
             complaints.append((_place_of_problem(summary), f"{tried} does not fit: {reason}"))
@@ -111,35 +112,11 @@ class _Runner:
         raise ArgumentError(nearest + "; see --resize, --crop and --grey" * has_image)
 
     def outputs_for(self, sample: Sample) -> dict[str, Values]:
-        inputs, summary = self._first_fit(sample)
-        # float32, which is assumed where the graph takes any dtype, would round large indices.
-        dtypes = {
-            node["name"]: "int64"
-            for node in summary.variables(*INPUT_ROLES)
-            if node["takes_any_dtype"]
-            and node["name"] in inputs
-            and _has_large_integers(inputs[node["name"]])
-        }
-        key = ([values.shape for values in inputs.values()], dtypes)
-        if self._bound is None or self._bound[0] != key:
-            self._bound = None  # frees its memory first
-            self._bound = key, self._model.bind(summary, dtypes, inputs)
-        executor = self._bound[1]
-        for name, values in inputs.items():
-            _fill((executor.arg_dict | executor.aux_dict)[name], values, name)
-        names = [output["name"] for output in summary.outputs]
+        outputs = self._runnable(**self._first_fit(sample), **self._shaped_zeros)
+        names = self._runnable.outputs
         repeats = Counter(names)
         unique = [name if repeats[name] == 1 else f"{name}_{number}" for number, name in enumerate(names)]
-        return {name: output._readable() for name, output in zip(unique, executor.forward(), strict=True)}
-
-
-@np.errstate(all="ignore")
-def _fill(target: nd.NDArray, values: Values, name: str) -> None:
-    dtype = np.dtype(target.dtype)
-    if dtype.kind in "biu" and (is_changed := values.astype(dtype) != values).any():
-        raise ArgumentError(f"{name} is of type {dtype}, which cannot hold {values[is_changed][0]:g}")
-    check_exact(values, dtype, name)
-    target._copy_from(values)
+        return dict(zip(unique, outputs, strict=True))
 
 
 def _place_of_problem(summary: Summary) -> int:
@@ -148,10 +125,6 @@ def _place_of_problem(summary: Summary) -> int:
     return next(
         (place for place, name in enumerate(names) if (summary.problem or "").startswith(f"{name} ")), -1
     )
-
-
-def _has_large_integers(values: Values) -> bool:
-    return values.dtype.kind in "iu" and max(int(values.max()), -int(values.min())) > 2**24
 
 
 def _samples(given: Sample, output: Path | None) -> list[tuple[Sample, Path | None]]:

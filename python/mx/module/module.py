@@ -14,6 +14,7 @@ from .. import metric, model
 from .. import ndarray as nd
 from .. import optimizer as optimizers
 from .._abi import FilePath
+from .._model import read_params
 from .._text import name_list
 from ..base import ArgumentError
 from ..context import Context
@@ -38,12 +39,19 @@ def _are_equal(array: NDArray, value: Any) -> bool:
     return np.array_equal(array, nd.array(value, dtype=array.dtype), equal_nan=True)
 
 
+def _read_params_for(symbol: Symbol, path: FilePath) -> tuple[Params, Params]:
+    unmarked, arguments, states = read_params(path)
+    states |= {name: unmarked.pop(name) for name in symbol.list_auxiliary_states() if name in unmarked}
+    return arguments | unmarked, states
+
+
 class Module(Network):
     """Trains and runs a symbol. Call `fit`; or `bind`, `init_params` and `init_optimizer`, then the steps.
 
     The arguments that are neither data, labels nor states are its parameters, of which those in
     `fixed_param_names` are frozen. A batch may have any shape that the symbol allows. Since one CPU context
-    uses all cores, a list of them counts as its first. `compression_params` goes to the KVStore.
+    uses all cores, a list of them counts as its first. `compression_params` goes to the KVStore. It serves
+    one thread at a time; `mx.Model` serves many.
     """
 
     def __init__(
@@ -198,7 +206,7 @@ class Module(Network):
 
     def load_params(self, fname: FilePath) -> None:
         """Read what `save_params` has written. The names may lack `arg:` and `aux:`."""
-        self.set_params(*model._read_params(fname, self.symbol))
+        self.set_params(*_read_params_for(self.symbol, fname))
 
     def init_optimizer(
         self,
@@ -384,7 +392,8 @@ class Module(Network):
         return optimizers.create(optimizer, **(usual | settings))
 
     def _start_from(self, prefix: FilePath, epoch: int, has_states: bool) -> None:
-        self._loaded_params, self.params_initialized = model.load_params(prefix, epoch), True
+        self._loaded_params = _read_params_for(self.symbol, model._params_path(prefix, epoch))
+        self.params_initialized = True
         self._states_to_load = model._states_path(prefix, epoch) if has_states else None
 
     def _arguments(self) -> Params:

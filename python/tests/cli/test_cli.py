@@ -35,7 +35,7 @@ def test_version(command):
         ("info net --shape image=1,3", "no input 'image'; its inputs are data"),
         ("info net --shape 1,3,6,8 --shape data=1,3,6,8", "twice"),
         ("info net --shape 1,3,9,9", "dense_weight was saved with shape (3, 96)"),
-        ("info net --epoch 4", "no epoch 4; it has 0"),
+        ("info net --epoch 4", "no epoch 4; it has net-0000.params"),
         ("info nett", "did you mean net?"),
         ("bench net", "give --shape data=SIZES"),
         ("run net --input missing.npy", "missing.npy: No such file"),

@@ -1,6 +1,9 @@
 """`mx run`."""
 
 import json
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -216,7 +219,7 @@ def test_an_integer_input_refuses_what_it_cannot_hold(command, value):
     np.save("x.npy", [3.0, 255.0])
     assert output_of(command, "-i x.npy").tolist() == [3, 255]
     np.save("x.npy", [3, value])
-    assert f"data is of type uint8, which cannot hold {value}" in command.error("run net -i x.npy")
+    assert f"input data: uint8 cannot hold {value}" in command.error("run net -i x.npy")
 
 
 def test_a_grey_picture_in_an_array_needs_no_axis_of_channels(command):
@@ -266,6 +269,15 @@ def test_labels_as_people_have_them(command, name, content):
     assert [best["label"] for best in ranking] == ["n2 café", "n1 tea"]
 
 
+def test_labels_that_the_locale_cannot_show_are_escaped(tmp_path):
+    mx.sym.identity(DATA).save(tmp_path / "net.json")
+    np.save(tmp_path / "x.npy", [[0.3, 0.7]])
+    (tmp_path / "labels").write_text("tea\ncafé", "utf-8")
+    line = [sys.executable, "-m", "mx", "run", "net", "-i", "x.npy", "--labels", "labels"]
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": ""}
+    assert rb"caf\xe9" in subprocess.check_output(line, cwd=tmp_path, env=os.environ | locale)
+
+
 def test_nothing_in_a_folder_or_about_it_passes_unnoticed(command):
     save_model("net")
     Path("in").mkdir()
@@ -282,11 +294,11 @@ def test_a_state_saved_for_another_batch_size_is_kept_or_refused(command):
     mx.nd.save("net-0000.params", {"arg:begin_state": mx.nd.array([[7, 8], [7, 8]])})
     assert output_of(command, "-i data=x.npy").tolist() == [[7, 8]] * 3
     mx.nd.save("net-0000.params", {"arg:begin_state": mx.nd.array([[7, 8], [1, 2]])})
-    assert "begin_state was saved with shape" in command.error("run net -i data=x.npy")
+    assert "begin_state: it was saved with shape" in command.error("run net -i data=x.npy")
     assert not output_of(command, "-i data=x.npy -i begin_state=x.npy").any()
 
 
 def test_an_input_of_floats_does_not_round_integers(command):
     mx.sym.identity(mx.sym.var("data", dtype="float32")).save("net.json")
     np.save("x.npy", [2**24 + 1])
-    assert "16777217, which float32 cannot hold" in command.error("run net -i x.npy")
+    assert "float32 cannot hold 16777217" in command.error("run net -i x.npy")

@@ -404,5 +404,5 @@ def test_a_checkpoint_with_a_parameter_under_two_names_is_refused(tmp_path):
     module = mx.mod.Module(mx.sym.var("data") * mx.sym.var("w", shape=(1,)), label_names=None)
     module.bind([("data", (1,))])
     mx.nd.save(tmp_path / "a.params", {"arg:w": mx.nd.ones(1), "w": mx.nd.zeros(1)})
-    with pytest.raises(ValueError, match="holds both 'arg:w' and 'w'"):
+    with pytest.raises(mx.MXNetError, match="hold w twice, the second time as 'w'"):
         module.load_params(tmp_path / "a.params")

@@ -32,6 +32,16 @@ def recorded_values(model, name, shape):
     return random.standard_normal(shape) * np.sqrt(1.3 / (np.prod(shape[1:]) if len(shape) > 1 else 400))
 
 
+def assert_as_recorded(outputs, folder):
+    with np.load(folder / "expected.npz") as expected:
+        assert len(outputs) == sum(key.startswith("shape") for key in expected)
+        for index, output in enumerate(outputs):
+            assert output.shape == tuple(expected[f"shape{index}"])
+            if (want := expected.get(f"sample{index}")) is not None:
+                sample = output.ravel()[:: max(1, output.size // 1500) | 1]
+                np.testing.assert_allclose(sample, want, rtol=0, atol=1e-3 * np.abs(want).max())
+
+
 @pytest.mark.parametrize("model", listed_models())
 def test_outputs_match_mxnet(model, models):
     folder = models / model["name"]
@@ -46,10 +56,23 @@ def test_outputs_match_mxnet(model, models):
             weights[name].reshape(array.shape) if is_saved else recorded_values(model, name, array.shape)
         )
 
-    with np.load(folder / "expected.npz") as expected:
-        assert len(executor.outputs) == sum(key.startswith("shape") for key in expected)
-        for index, output in enumerate(executor.forward()):
-            assert output.shape == tuple(expected[f"shape{index}"])
-            if (want := expected.get(f"sample{index}")) is not None:
-                sample = output.asnumpy().ravel()[:: max(1, output.size // 1500) | 1]
-                np.testing.assert_allclose(sample, want, rtol=0, atol=1e-3 * np.abs(want).max())
+    assert_as_recorded([output.asnumpy() for output in executor.forward()], folder)
+
+
+@pytest.mark.parametrize("model", listed_models())
+def test_a_model_needs_no_labels_and_is_saved_whole(model, models, tmp_path):
+    folder = models / model["name"]
+    network = mx.sym.load(folder / model["symbol"])
+    layers = network.list_outputs() + model["probes"]
+    inputs = {name: recorded_values(model, name, shape) for name, shape in model["inputs"].items()}
+    if model.get("params"):
+        mx.Model(folder).save(tmp_path)
+        runnable = mx.Model(tmp_path, layers=layers)
+    else:
+        arguments, _, states = network.infer_shape(**model["inputs"])
+        shapes = zip(
+            network.list_arguments() + network.list_auxiliary_states(), arguments + states, strict=True
+        )
+        params = {name: recorded_values(model, name, shape) for name, shape in shapes if name not in inputs}
+        runnable = mx.Model.from_symbol(network, params, layers=layers)
+    assert_as_recorded(runnable(*(values for name, values in inputs.items() if "label" not in name)), folder)

@@ -1,5 +1,6 @@
 /** \file
- * Inference with no other part of the API. One predictor serves one thread at a time. */
+ * Inference with no other part of the API. One predictor serves one thread at a time, and one set of
+ * shapes; a model (model.h) serves any. */
 #ifndef MX_C_API_PREDICT_H
 #define MX_C_API_PREDICT_H
 

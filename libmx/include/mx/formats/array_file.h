@@ -8,6 +8,8 @@
 
 namespace mx {
 
+class AtomicFile;
+
 /// The content of a `.params` file. `names` is empty, or has one name for each array.
 struct ArrayList {
   std::vector<NDArray> arrays;
@@ -24,6 +26,8 @@ ArrayList load_array_list(const std::string& path);
 void save_array_list(const std::string& path, const ArrayList& list);
 /// The same, but safetensors, `.npz` or `.npy` if the path ends so. Fails if that cannot hold the list.
 void save_array_list_by_ending(const std::string& path, const ArrayList& list);
+/// The same, to a file that the caller commits.
+void write_array_list(AtomicFile& file, const ArrayList& list);
 
 /// One record of the list format, on its own.
 std::string array_to_bytes(const NDArray& array);

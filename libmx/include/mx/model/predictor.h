@@ -2,21 +2,22 @@
 
 #include <set>
 
-#include "mx/formats/array_file.h"
-#include "mx/runtime/allocate.h"
+#include "mx/model/model.h"
+#include "mx/runtime/executor.h"
 
 namespace mx {
 
-/// A model for inference. Copies made by `reshaped` share its weights and may run on other threads.
+/// A model bound to buffers of fixed shapes. Copies made by `reshaped` share the model and may run on other
+/// threads.
 class Predictor {
  public:
-  /// Uses the entries of `saved` called "arg:NAME", "aux:NAME" or "NAME". Every weight must be among
-  /// those or among `inputs`. Labels and recurrent states start as zeros.
-  Predictor(const Symbol& symbol, const ArrayList& saved, Context context, BindRequest inputs);
+  /// Callers name the inputs of the whole model even when `symbol` is a part of it.
+  Predictor(const Symbol& symbol, const NamedArrays& saved, Context context, Model::Shapes shapes,
+            std::map<std::string, DType> dtypes);
 
   /// The same model with inputs and outputs of its own. Inputs that `shapes` leaves out keep their shape if
   /// that still fits.
-  Predictor reshaped(const std::map<std::string, Shape>& shapes) const;
+  Predictor reshaped(const Model::Shapes& shapes) const;
 
   /// `values` holds float32, unless the caller has named a dtype for this input.
   void set_input(const std::string& name, const void* values, size_t count);
@@ -30,17 +31,15 @@ class Predictor {
   void check_inputs_are_set() const;
 
  private:
-  Predictor(const Symbol& symbol, std::map<std::string, NDArray> parameters, Context context,
-            BindRequest inputs);
+  Predictor(const Predictor& other, Model::Shapes shapes);
+  void bind(Context context);
 
-  std::map<std::string, NDArray> parameters_;
-  BindRequest inputs_;
-  std::vector<std::string> argument_names_;
+  std::shared_ptr<const Model> model_;
+  Model::Shapes shapes_;
+  std::map<std::string, DType> dtypes_;
+  std::vector<NDArray> arrays_;  // for each of the model's variables
   std::set<std::string> unset_;
   std::unique_ptr<Executor> executor_;
 };
-
-/// The inner outputs called NAME_output, for each of `names`.
-Symbol select_layers(const Symbol& symbol, std::span<const std::string> names);
 
 }  // namespace mx

@@ -14,6 +14,8 @@ enum class Role : uint8_t {
   auxiliary
 };
 
+inline bool is_weight(Role role) { return role == Role::parameter || role == Role::auxiliary; }
+
 const char* name_of(Role role);
 
 /// By the index of the node. Those of operators mean nothing.

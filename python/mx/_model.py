@@ -1,0 +1,189 @@
+"""A graph with its weights, as a function of NumPy arrays."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Mapping, Sequence
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from numpy.typing import NDArray as NumpyArray
+
+from ._abi import (
+    FilePath,
+    Owner,
+    as_list,
+    c_array,
+    decode,
+    encode,
+    encode_path,
+    handles,
+    lib,
+    list_of,
+    names_from,
+    new_handle,
+    texts,
+)
+from ._dtypes import bfloat16
+from .base import ArgumentError
+from .ndarray.creation import array
+from .ndarray.ndarray import NDArray, is_scipy_sparse, wrap_all
+from .symbol.symbol import Symbol
+
+Names = str | Sequence[str] | None
+
+
+class Model(Owner):
+    """A trained network for inference: `scores, = mx.Model("resnet50_v1")(image)`.
+
+    It takes any shapes, and any number of threads may call it at once. `path` is a prefix, a symbol file, a
+    parameter file, or their folder. The parameters are those of the last epoch, unless `epoch` or
+    `params_file` says otherwise. With `layers`, it gives the outputs of those. The variables in `inputs`
+    become its first inputs, even if they seem to be weights, labels or states.
+    """
+
+    _free = lib.MXModelFree
+
+    def __init__(
+        self,
+        path: FilePath,
+        *,
+        epoch: int | None = None,
+        params_file: FilePath | None = None,
+        layers: Names = None,
+        inputs: Names = None,
+    ) -> None:
+        files = file_arguments(path, epoch, params_file)
+        self.handle = new_handle(lib.MXModelLoadEx, *files, *_counted(inputs), *_counted(layers))
+
+    @classmethod
+    def from_symbol(
+        cls,
+        symbol: Symbol,
+        *params: Mapping[str, NDArray | ArrayLike],
+        layers: Names = None,
+        inputs: Names = None,
+    ) -> Model:
+        """A model with the arrays of one dict or several, such as `*module.get_params()`.
+
+        It shares NDArrays, and so sees what is written to them. Other values are copied as float32.
+        """
+        merged = {name: value for group in params for name, value in group.items()}
+        arrays = [value if isinstance(value, NDArray) else array(value) for value in merged.values()]
+        saved = (*_counted(list(merged)), handles(arrays))
+        model = cls.__new__(cls)
+        model.handle = new_handle(lib.MXModelCreate, symbol, *saved, *_counted(inputs), *_counted(layers))
+        return model
+
+    def __call__(
+        self, /, *arrays: NDArray | ArrayLike, **named: NDArray | ArrayLike
+    ) -> list[NumpyArray[Any]]:
+        """An array for each output. Inputs go by name, or in the order of `inputs` and then the states.
+
+        They are converted to the dtypes that the model takes; an integer that would change is an error.
+        """
+        return [output._readable() for output in self._queue(arrays, named)]
+
+    def _queue(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> list[NDArray]:
+        names = c_array(c_char_p, [None] * len(arrays) + list(map(encode, named)))
+        given = [_as_input(place, value) for place, value in enumerate(arrays)]
+        given += [_as_input(name, value) for name, value in named.items()]
+        return wrap_all(list_of(c_void_p, lib.MXModelRun, self.handle, len(given), names, handles(given)))
+
+    @property
+    def inputs(self) -> list[str]:
+        """The names of the inputs that it needs."""
+        return names_from(lib.MXModelListInputs, self.handle, False)
+
+    @property
+    def optional_inputs(self) -> list[str]:
+        """The names of recurrent states and labels. Those left out are as they were saved, or zeros."""
+        return names_from(lib.MXModelListInputs, self.handle, True)
+
+    @property
+    def outputs(self) -> list[str]:
+        """The names of the outputs."""
+        return names_from(lib.MXModelListOutputs, self.handle)
+
+    @property
+    def symbol(self) -> Symbol:
+        """A copy of its graph."""
+        return Symbol(new_handle(lib.MXModelGetSymbol, self.handle))
+
+    @property
+    def params(self) -> dict[str, NDArray]:
+        """The saved arrays that it uses, auxiliary states too. Writing to one changes the model."""
+        return {
+            key.partition(":")[2]: value for key, value in _arrays_from(lib.MXModelGetParams, self.handle)
+        }
+
+    def save(self, path: FilePath) -> None:
+        """Write the two files that `Model(path)` will then read, or neither.
+
+        A new prefix gets epoch 0. One with a single epoch has it replaced; one with several gets the next.
+        """
+        lib.MXModelSave(self.handle, encode_path(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_parts, (self.symbol, self.params, self.inputs)
+
+    def __repr__(self) -> str:
+        return f"<Model ({', '.join(self.inputs)}) -> {', '.join(self.outputs)}>"
+
+
+def _from_parts(symbol: Symbol, params: dict[str, NDArray], inputs: list[str]) -> Model:
+    return Model.from_symbol(symbol, params, inputs=inputs)
+
+
+def _counted(names: Names) -> tuple[int, Any]:
+    listed: list[str] = as_list(names)
+    return len(listed), texts(listed)
+
+
+def _as_input(name: str | int, value: Any) -> NDArray:
+    """In the nearest dtype that the library has, which then converts it."""
+    if isinstance(value, NDArray):
+        return value
+    if is_scipy_sparse(value):
+        return array(value)
+    try:
+        values = np.asarray(value)
+    except ValueError as error:
+        raise ArgumentError(f"input {name} is no array: {error}") from error
+    dtype = values.dtype
+    if dtype.kind not in "biuf" and dtype != bfloat16:
+        raise TypeError(
+            f"input {name} must be an array of real numbers, not {type(value).__name__} of {dtype}"
+        )
+    if dtype.name in ("int16", "uint16", "uint32", "uint64"):
+        if values.max(initial=0) > np.iinfo(np.int64).max:
+            raise ArgumentError(f"input {name}: int64 cannot hold {values.max()}")
+        dtype = np.dtype(np.int64)
+    return array(values, dtype=np.float64 if dtype == np.longdouble else dtype)
+
+
+def _arrays_from(function: Any, source: object, *more: object) -> list[tuple[str, NDArray]]:
+    count, names, addresses = c_uint32(), POINTER(c_char_p)(), POINTER(c_void_p)()
+    function(source, byref(count), byref(names), byref(addresses), *more)
+    arrays = wrap_all(addresses[: count.value])
+    return list(zip(map(decode, names[: count.value]), arrays, strict=True))
+
+
+def file_arguments(path: FilePath, epoch: int | None, params_file: FilePath | None) -> tuple[Any, ...]:
+    """As MXModelLoadEx and MXModelLocate take them."""
+    if epoch is not None and not 0 <= operator.index(epoch) < 2**63:
+        raise ArgumentError(f"there is no epoch {epoch}; leave it out for the last")
+    return encode_path(path), -1 if epoch is None else epoch, params_file and encode_path(params_file)
+
+
+def read_params(path: FilePath) -> tuple[dict[str, NDArray], ...]:
+    """The arrays of a parameter file: those with a bare name, those after 'arg:', and those after 'aux:'."""
+    kinds = POINTER(c_int)()
+    groups: tuple[dict[str, NDArray], ...] = ({}, {}, {})
+    for index, (name, value) in enumerate(
+        _arrays_from(lib.MXModelLoadParams, encode_path(path), byref(kinds))
+    ):
+        groups[kinds[index]][name] = value
+    return groups
