@@ -284,3 +284,16 @@ def test_float32_buffers_change_no_integer(value, message, tmp_path):
     predictor = predictor_of(mx.sym.var("data", dtype="int64") + 1, {}, tmp_path, data=(1,))
     with pytest.raises(mx.MXNetError, match=message):
         predictor.run(np.float32([value]))
+
+
+def test_reshape_does_not_convert_the_weights_again(tmp_path):
+    data = mx.sym.var("data", dtype="float32")
+    net = mx.sym.FullyConnected(data, num_hidden=512, no_bias=True, name="fc")
+    first = predictor_of(net, {"fc_weight": mx.nd.ones((512, 512), dtype="float16")}, tmp_path, data=(1, 512))
+    assert (first.run(np.ones((1, 512), np.float32)) == 512).all()
+    before = mx.runtime.memory_statistics().used_bytes
+    others = {rows: first.reshaped(data=(rows, 512)) for rows in (1, 2, 3)}
+    mx.nd.waitall()
+    assert mx.runtime.memory_statistics().used_bytes - before < 512 * 512
+    for rows, other in others.items():
+        assert_array_equal(other.run(np.ones((rows, 512), np.float32)), np.full((rows, 512), 512))

@@ -166,7 +166,8 @@ ModelFiles locate_in_folder(const fs::path& path, Epoch epoch) {
   if (folder.symbols.size() == 1) return locate_from_symbol(folder, folder.symbols[0], epoch);
   require(folder.symbols.empty(), path.string(), " holds several models; name one of ",
           file_names(folder.symbols));
-  if (folder.files.size() == 1) return locate_from_params(folder, folder.files[0], epoch);
+  if (folder.entries.size() == 1 && folder.files.size() == 1)
+    return locate_from_params(folder, folder.files[0], epoch);
   require(is_one_series(folder.arrays), path.string(), " holds no symbol file; it has ",
           folder.entries.empty() ? "no files" : file_names(folder.entries));
   return {"", pick_epoch(folder.arrays, epoch, path)};

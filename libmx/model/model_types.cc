@@ -29,7 +29,8 @@ class Inferrer {
       try {
         (this->*stage)();
       } catch (const Error& error) {
-        if (!model_.problem) model_.problem = error.what();
+        // A weight that does not fit lies before the place where inference stopped, and so is the cause.
+        if (!model_.problem || stage == &Inferrer::check_saved_shapes) model_.problem = error.what();
       }
     }
     return std::move(model_);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
@@ -62,15 +63,17 @@ class Model(Owner):
     def from_symbol(
         cls,
         symbol: Symbol,
-        *params: Mapping[str, NDArray | ArrayLike],
+        params: Mapping[str, NDArray | ArrayLike] | None = None,
+        aux_params: Mapping[str, NDArray | ArrayLike] | None = None,
+        *,
         layers: Names = None,
         inputs: Names = None,
     ) -> Model:
-        """A model with the arrays of one dict or several, such as `*module.get_params()`.
+        """A model with the arrays of one dict or two, such as `*module.get_params()`.
 
         It shares NDArrays, and so sees what is written to them. Other values are copied as float32.
         """
-        merged = {name: value for group in params for name, value in group.items()}
+        merged = {**(params or {}), **(aux_params or {})}
         arrays = [value if isinstance(value, NDArray) else array(value) for value in merged.values()]
         saved = (*_counted(list(merged)), handles(arrays))
         model = cls.__new__(cls)
@@ -88,8 +91,15 @@ class Model(Owner):
 
     def _queue(self, arrays: Sequence[Any], named: Mapping[str, Any]) -> list[NDArray]:
         names = c_array(c_char_p, [None] * len(arrays) + list(map(encode, named)))
-        given = [_as_input(place, value) for place, value in enumerate(arrays)]
-        given += [_as_input(name, value) for name, value in named.items()]
+        given: list[NDArray] = []
+        try:
+            for value in (*arrays, *named.values()):
+                given.append(_as_input(value))
+        except (TypeError, ValueError) as error:
+            by_place = itertools.chain(self.inputs, self.optional_inputs, itertools.repeat("beyond the last"))
+            name = [*itertools.islice(by_place, len(arrays)), *named][len(given)]
+            kind = TypeError if isinstance(error, TypeError) else ArgumentError
+            raise kind(f"input {name}: {error}") from None
         return wrap_all(list_of(c_void_p, lib.MXModelRun, self.handle, len(given), names, handles(given)))
 
     @property
@@ -142,24 +152,20 @@ def _counted(names: Names) -> tuple[int, Any]:
     return len(listed), texts(listed)
 
 
-def _as_input(name: str | int, value: Any) -> NDArray:
+def _as_input(value: Any) -> NDArray:
     """In the nearest dtype that the library has, which then converts it."""
     if isinstance(value, NDArray):
         return value
     if is_scipy_sparse(value):
         return array(value)
-    try:
-        values = np.asarray(value)
-    except ValueError as error:
-        raise ArgumentError(f"input {name} is no array: {error}") from error
+    values = np.asarray(value)
     dtype = values.dtype
     if dtype.kind not in "biuf" and dtype != bfloat16:
-        raise TypeError(
-            f"input {name} must be an array of real numbers, not {type(value).__name__} of {dtype}"
-        )
-    if dtype.name in ("int16", "uint16", "uint32", "uint64"):
+        content = f" of {dtype}" if values.ndim else ""
+        raise TypeError(f"it must be an array of real numbers, not {type(value).__name__}{content}")
+    if (dtype.kind, dtype.itemsize) in {("i", 2), ("u", 2), ("u", 4), ("u", 8)}:
         if values.max(initial=0) > np.iinfo(np.int64).max:
-            raise ArgumentError(f"input {name}: int64 cannot hold {values.max()}")
+            raise ArgumentError(f"int64 cannot hold {values.max()}")
         dtype = np.dtype(np.int64)
     return array(values, dtype=np.float64 if dtype == np.longdouble else dtype)
 
@@ -175,7 +181,8 @@ def file_arguments(path: FilePath, epoch: int | None, params_file: FilePath | No
     """As MXModelLoadEx and MXModelLocate take them."""
     if epoch is not None and not 0 <= operator.index(epoch) < 2**63:
         raise ArgumentError(f"there is no epoch {epoch}; leave it out for the last")
-    return encode_path(path), -1 if epoch is None else epoch, params_file and encode_path(params_file)
+    params = None if params_file is None else encode_path(params_file)
+    return encode_path(path), -1 if epoch is None else epoch, params
 
 
 def read_params(path: FilePath) -> tuple[dict[str, NDArray], ...]:

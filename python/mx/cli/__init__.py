@@ -97,10 +97,11 @@ def _flush_output() -> None:
 
 def _escape(error: UnicodeError) -> tuple[str | bytes, int]:
     """For what the locale cannot encode. The bytes of a file's name go out as they came in."""
+    assert isinstance(error, UnicodeEncodeError)
     try:
         return codecs.lookup_error("surrogateescape")(error)
     except UnicodeError:
-        return codecs.lookup_error("backslashreplace")(error)
+        return codecs.backslashreplace_errors(error)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -272,7 +272,7 @@ def test_shapes_that_depend_on_values_and_sparse_inputs():
         (lambda model: model(IMAGES, IMAGES), "too many inputs without names; the model takes data"),
         (lambda model: model(IMAGES, data=IMAGES), "the input data is given twice"),
         (lambda model: model(IMAGES[:, :1]), r"data of shape \(4, 1, 6, 8\).*conv_weight.*\(4, 3, 3, 3\)"),
-        (lambda model: model(data=[[1], [2, 3]]), "input data is no array"),
+        (lambda model: model(data=[[1], [2, 3]]), "input data: .* inhomogeneous"),
         (lambda model: model(IMAGES[0]), r"data of shape \(3, 6, 8\): conv "),
         (lambda model: mx.Model("nett"), "did you mean net?"),
         (lambda model: mx.Model(""), "path of the model is empty"),
@@ -294,10 +294,20 @@ def test_misuse_is_explained_before_and_after_a_good_call(misuse, message):
         assert_close(model(IMAGES)[0], expected)
 
 
+def test_channels_in_the_last_axis_are_blamed_on_the_first_layer():
+    net = mx.sym.Convolution(DATA, kernel=(3, 3), num_filter=2, name="first")
+    save_model("net", mx.sym.Convolution(net, kernel=(3, 3), num_filter=2))
+    with pytest.raises(mx.MXNetError, match=r"first_weight was saved with shape \(2, 3, 3, 3\)"):
+        mx.Model("net")(IMAGES.transpose(0, 2, 3, 1))
+
+
 @pytest.mark.parametrize("value", [None, "text", {"data": IMAGES}, IMAGES * 1j])
 def test_what_is_no_array_of_numbers_is_refused(value):
-    with pytest.raises(TypeError, match="input data must be an array of real numbers"):
-        mx.Model.from_symbol(mx.sym.relu(DATA))(data=value)
+    model = mx.Model.from_symbol(mx.sym.var("other") + DATA)
+    with pytest.raises(TypeError, match="input data: it must be an array of real numbers"):
+        model(IMAGES, data=value)
+    with pytest.raises(TypeError, match="input other: "):
+        model(value, IMAGES)
 
 
 @pytest.mark.parametrize("name", ["arg:dense_bias", "arg:conv_weight", "aux:norm_moving_var"])
