@@ -7,6 +7,7 @@ static SymbolHandle net;
 static NDArrayHandle weight, changing_weight, bias, variable, counters[2], turn;
 static CachedOpHandle cached_op;
 static PredictorHandle predictor;
+static ModelHandle model;
 static char* params;
 static int params_size;
 static long guarded_by_turn;
@@ -160,6 +161,22 @@ static void executors(int round) {
   OK(MXNDArrayFree(arguments[0]));
 }
 
+/* The same through one model that all threads share. */
+static void call_model(int round) {
+  const int rows = 1 + round % 4;
+  NDArrayHandle data = new_filled(SHAPE(rows, WIDTH), 1), *outputs;
+  float former = 0;
+  for (int pass = 0; pass < 2; ++pass) {
+    uint32_t count;
+    invoke_into(changing_weight, "_plus_scalar", 1, &changing_weight, SETTING("scalar", "1"));
+    OK(MXModelRun(model, 1, NULL, &data, &count, &outputs));
+    const float score = only_value(outputs[0], rows * WIDTH);
+    CHECK(score > former);
+    former = score;
+  }
+  OK(MXNDArrayFree(data));
+}
+
 static void symbols(int round) {
   (void)round;
   uint32_t count;
@@ -189,6 +206,7 @@ const Job computing_jobs[] = {{"engine", engine},
                               {"CachedOp", call_cached_op},
                               {"predictors", predictors},
                               {"executors", executors},
+                              {"Model", call_model},
                               {"symbols", symbols},
                               {"freeing", free_elsewhere},
                               {NULL, NULL}};
@@ -207,12 +225,15 @@ void set_up_computing(void) {
   OK(MXNDArraySave("fc.params", HANDLES(weight, bias), (const char*[]){"arg:fc_weight", "arg:fc_bias"}));
   params = read_file("fc.params", &params_size);
   create_predictors(1, &predictor);
+  OK(MXModelCreate(net, TEXTS("fc_weight", "fc_bias"), (NDArrayHandle[]){changing_weight, bias}, 0, NULL, 0,
+                   NULL, &model));
 }
 
 void tear_down_computing(void) {
   OK(MXNDArrayWaitAll());
   CHECK(guarded_by_turn % 8 == 0);
   OK(MXPredFree(predictor));
+  OK(MXModelFree(model));
   OK(MXFreeCachedOp(cached_op));
   OK(MXSymbolFree(net));
   free_arrays(HANDLES(weight, changing_weight, bias, variable, counters[0], counters[1], turn, handed_over));
