@@ -16,7 +16,7 @@ import pytest
 
 import mx
 from mx._abi import c_array, handles, lib, names_from, new_handle, texts
-from mx._registry import find_operator, is_internal, operator_names
+from mx._registry import find_operator, operator_names
 
 ROOT = Path(__file__).parents[1]
 COVERAGE = runpy.run_path(str(ROOT / "c_api" / "list_coverage.py"))
@@ -66,10 +66,7 @@ def test_every_operator_of_mxnet_is_listed(mxnet):
     def list_names(mx):
         return mx.operator.get_all_registered_operators()
 
-    def is_public(name):
-        return not is_internal(name)
-
-    assert set(filter(is_public, LISTED)) == set(filter(is_public, mxnet(list_names)))
+    assert set(LISTED) == {name for name in mxnet(list_names) if not name.startswith("_backward_")}
 
 
 def test_no_operator_has_two_arguments_of_one_name():

@@ -6,7 +6,7 @@
 
 /// \file
 /// The ways to make an executor. All CPU contexts are one device, so maps from context groups to
-/// devices change nothing. Each executor plans its own arena, so there is none to share.
+/// devices change nothing.
 
 using namespace mx;
 
@@ -30,10 +30,11 @@ struct BindingOutputs {
     deref(out, "out");
   }
 
-  void give(const Symbol& symbol, Context context, const Binding& binding, NewHandles& made) const {
+  /// `source` is a symbol or a program.
+  void give(const auto& source, Context context, const Binding& binding, NewHandles& made) const {
     auto& storage = per_thread([] { return std::array<std::vector<NDArrayHandle>, 3>(); });
     check();
-    *out = made.make<Executor>(symbol, context, binding);
+    *out = made.make<Executor>(source, context, binding);
     *num_in_args = binding.arguments.size();
     *in_args = made.make_arrays(binding.arguments, storage[0]);
     *arg_grads = made.make_arrays(binding.gradients, storage[1], Nulls::allowed);
@@ -132,7 +133,7 @@ int reshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id, 
     const ReshapeRequest request{read_named_shapes(count, names, starts, sizes), partial_shaping != 0,
                                  allow_up_sizing != 0};
     NewHandles made;
-    outputs.give(old.symbol(), Context::from_codes(dev_type, dev_id), reshape_binding(old, request), made);
+    outputs.give(old.program(), Context::from_codes(dev_type, dev_id), reshape_binding(old, request), made);
     made.release();
   });
 }

@@ -104,7 +104,7 @@ int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, co
 }
 
 const Definition& unwrap_operator(const void* handle, const char* name) {
-  if (Registry::get().contains(handle)) return *static_cast<const Definition*>(handle);
+  if (Registry::get().is_public(handle)) return *static_cast<const Definition*>(handle);
   if (const AbsentOperator* absent = absent_operator_at(handle)) absent->refuse();
   fail("argument ", name, " must be an operator, as from NNGetOpHandle");
 }

@@ -7,7 +7,7 @@ from ctypes import byref, c_char_p
 from pathlib import Path
 
 from mx._abi import lib, names_from
-from mx._registry import find_operator, is_internal, operator_names
+from mx._registry import find_operator, operator_names
 
 HEADERS = Path(__file__).parent / "include" / "mx" / "c_api"
 
@@ -57,7 +57,6 @@ def page() -> str:
     built = {main_name(name) for name in operator_names()}
     for name in {main_name(name) for name in names_from(lib.MXListAllOpNames)} - built:
         absent[reason_in(find_operator(name).doc)].append(name)
-    public = [name for name in built if not is_internal(name)]
 
     def row(kind: str, have: int, lack: int) -> str:
         return f"| {kind} | {have + lack} | {have} | {lack} |"
@@ -75,14 +74,14 @@ def page() -> str:
                 [
                     "| | In MXNet 1.9.1 | Implemented | Not implemented |\n|---|---|---|---|",
                     row("C functions", count(working), count(refused)),
-                    row("Operators", len(public), count(absent)),
+                    row("Operators", len(built), count(absent)),
                 ]
             ),
             section("C functions that are not implemented", refused),
             section("Operators that are not implemented", absent),
             section("C functions that are implemented", working),
             section("C functions that libmx adds", additions),
-            section("Operators that are implemented", {"By name": public}),
+            section("Operators that are implemented", {"By name": list(built)}),
         ]
     )
 

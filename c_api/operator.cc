@@ -63,7 +63,9 @@ Listing& listing(bool has_absent = true) {
     made.names.push_back(definition->name.c_str());
     for (const std::string& alias : definition->aliases) made.names.push_back(alias.c_str());
   };
-  std::ranges::for_each(registry.definitions(), add);
+  for (const Definition* definition : registry.definitions()) {
+    if (registry.is_public(definition)) add(definition);
+  }
   // A plugin may supply an operator that libmx lacks.
   for (const AbsentOperator& absent : absent_operators()) {
     if (has_absent && registry.find(absent.name) == nullptr) add(&stand_in_for(absent));
@@ -111,8 +113,8 @@ int NNGetOpHandle(const char* op_name, OpHandle* op_out) {
     const std::string name = read_text(op_name, "op_name");
     const AbsentOperator* absent =
         Registry::get().find(name) == nullptr ? find_absent_operator(name) : nullptr;
-    deref(op_out, "op_out") =
-        const_cast<Definition*>(absent != nullptr ? &stand_in_for(*absent) : &Registry::get().at(name));
+    deref(op_out, "op_out") = const_cast<Definition*>(absent != nullptr ? &stand_in_for(*absent)
+                                                                        : &Registry::get().at_public(name));
   });
 }
 

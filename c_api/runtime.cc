@@ -7,7 +7,7 @@
 #include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
-#include "mx/compiler/program.h"
+#include "mx/compiler/compile.h"
 #include "mx/engine/engine.h"
 #include "mx/formats/symbol_json.h"
 #include "mx/io/record_writer.h"

@@ -12,7 +12,7 @@ import numpy as np
 import scipy.sparse
 
 import mx
-from internal_cases import internal_cases
+from internal_cases import function_of, internal_cases
 from operator_cases import collect
 from pictures import encoded, picture, with_orientation, write_records
 from random_graphs import random_graph
@@ -66,8 +66,8 @@ def safetensors():
         yield saved({name: array, "other": array}, ".safetensors")
 
 
-def small_cases():
-    for case in [*collect("CASES"), *internal_cases()]:
+def small_cases(*more):
+    for case in [*collect("CASES"), *more]:
         values = case.draw()
         if all(value.size <= 4096 for value in values):
             yield case, values
@@ -86,12 +86,12 @@ def control_flow():
 
 def symbol():
     symbols = list(control_flow())
-    for case, values in small_cases():
+    for case, values in small_cases(*internal_cases()):
         inputs = [
             mx.sym.var(f"x{index}", shape=value.shape, dtype=value.dtype)
             for index, value in enumerate(values)
         ]
-        symbols.append(getattr(mx.sym.op, case.op)(*inputs, **case.attributes, name="y"))
+        symbols.append(function_of(mx.sym, case.op)(*inputs, **case.attributes, name="y"))
     for seed in range(40):
         shape = (1, 4, 6, 5)
         symbols.append(random_graph(shape, seed, depth=4)(data=mx.sym.var("data", shape=shape)))

@@ -21,7 +21,7 @@ class GradientFrame final : public Frame {
                                          Attributes given) override {
     Values operands;
     for (const int64_t id : ids) operands.push_back(at(id));
-    const OperatorRef op = Registry::get().at(name).create_for(std::move(given), ids.size());
+    const OperatorRef op = Registry::get().at_public(name).create_for(std::move(given), ids.size());
     Values found = at_place([&] { return name; }, [&] { return graph_.apply(op, operands); });
     found.resize(op->visible_outputs());
     std::vector<MXPluginTensor>& results = results_.emplace_back();

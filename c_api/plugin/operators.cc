@@ -119,7 +119,7 @@ class PluginOperator final : public ArrayOperator {
 };
 
 /// The backward kernel of an operator without state.
-class PluginBackward final : public PlainOperator {
+class PluginBackward final : public Operator {
  public:
   explicit PluginBackward(const Description& description)
       : description_(description), parsed_(description.defaults) {}

@@ -40,9 +40,9 @@ class ArrayFrame final : public Frame {
     Arrays operands;
     for (const int64_t id : ids) operands.push_back(at(id));
     Arrays found;
-    mx::invoke(
-        {Registry::get().at(name).create_for(std::move(given), ids.size()), operands, is_training != 0},
-        found);
+    mx::invoke({Registry::get().at_public(name).create_for(std::move(given), ids.size()), operands,
+                is_training != 0},
+               found);
     std::vector<MXPluginTensor>& results = results_.emplace_back();
     for (const NDArray& array : found) {
       const int64_t id = std::ssize(arrays_);

@@ -6,7 +6,7 @@ from collections import defaultdict
 from ctypes import byref, c_char_p
 
 from mx._abi import decode, lib
-from mx._registry import Operator, find_operator, is_internal, operator_names
+from mx._registry import Operator, find_operator, operator_names
 from mx._signatures import Flavour, Parameter, listed_parameters
 
 #: The file, the title and the pattern of names of each page. An operator is on the first that matches.
@@ -47,9 +47,7 @@ def _names_by_operator() -> dict[str, list[str]]:
         lib.MXSymbolGetAtomicSymbolName(find_operator(alias).handle, byref(name))
         aliases[decode(name.value)].append(alias)
     return {
-        name: [alias for alias in aliases[name] if alias != name]
-        for name in sorted(aliases, key=str.lower)
-        if not is_internal(name)
+        name: [alias for alias in aliases[name] if alias != name] for name in sorted(aliases, key=str.lower)
     }
 
 

@@ -112,7 +112,7 @@ class BackwardPass {
     }
     Backward* backward = tape_node(node).backward.get();
     if (backward == nullptr ||
-        (std::ranges::all_of(out_grads, &NDArray::is_none) && !node->op->traits().is_loss_head))
+        (std::ranges::all_of(out_grads, &NDArray::is_none) && !backward->starts_gradient()))
       return;
     std::vector<bool> wanted;
     for (const Entry& input : node->inputs) wanted.push_back(is_wanted(input));
@@ -126,6 +126,7 @@ class BackwardPass {
     node.backward.reset();
     node.inputs.clear();
     node.control_dependencies.clear();
+    node.result_of.clear();
   }
 
   Topology topology_;
@@ -175,26 +176,22 @@ Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gr
   return results;
 }
 
-Symbol recorded_symbol(const NDArray& array) {
-  const std::shared_ptr<TapeEntry>& entry = array.tape_entry();
-  require(entry != nullptr, "the array was not computed inside autograd.record()");
-  const Symbol tape({{entry->node, entry->output}});
-  const Topology recorded(tape);
-  for (const NodeRef& node : recorded.nodes()) require(!tape_node(node).is_freed, freed_message);
-
-  Symbol symbol = tape.deep_copy();
-  const Topology copied(symbol);
-  for (const NodeRef& node : copied.nodes()) node->control_dependencies.clear();
-  const Topology named(symbol);
-  int variables = 0;
-  int operators = 0;
-  for (const NodeRef& node : named.nodes()) {
-    node->name = node->is_variable() ? text("var", variables++) : text("node_", operators++);
-    if (node->is_variable()) continue;
-    for (const Attribute& attribute : node->op->attributes())
-      node->attributes[attribute.key] = attribute.value;
+std::vector<bool> needs_head_gradients(std::span<const NDArray> heads) {
+  Symbol tape;
+  for (const NDArray& head : heads) tape.outputs.push_back(head_entry(head));
+  const Topology topology(tape);
+  std::vector<bool> is_needed(topology.entry_count());
+  const auto needs = [&](const Entry& entry) -> bool { return is_needed[topology.entry(entry)]; };
+  for (const NodeRef& node : topology.nodes()) {
+    const Backward* backward = tape_node(node).backward.get();
+    if (node->is_variable()) is_needed[topology.entry(*node)] = tape_node(node).requires_gradient;
+    if (backward == nullptr || std::ranges::none_of(node->inputs, needs)) continue;
+    for (int output = 0; output < node->output_count(); ++output)
+      is_needed[topology.entry(*node, output)] = backward->reads_out_grad(output);
   }
-  return symbol;
+  std::vector<bool> results;
+  for (const Entry& head : tape.outputs) results.push_back(needs(head));
+  return results;
 }
 
 }  // namespace mx::autograd

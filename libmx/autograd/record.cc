@@ -57,6 +57,11 @@ class KernelBackward final : public Backward {
     return gradients;
   }
 
+  bool reads_out_grad(size_t output) const override {
+    return !trace_->error.empty() || trace_->reads[saved_.size() + output];
+  }
+  bool starts_gradient() const override { return key_.op->traits().is_loss_head; }
+
  private:
   // Less may be asked for than was prepared for.
   std::shared_ptr<const GradientTrace> trace_for(const Arrays& out_grads,
@@ -132,18 +137,26 @@ NDArray record_view(const NDArray& view, const NDArray& array, std::string_view 
 
 }  // namespace
 
-void apply(const Invocation& call, Arrays& outputs) {
-  if (!is_recording() || !call.op->is_expansion()) return invoke(call, outputs, run_and_record);
-  // An expansion may not read every input. Such an input still gets a gradient: zero.
-  const std::shared_ptr<TapeNode> sources = make_tape_node(call.op, call.inputs);
-  invoke(call, outputs, run_and_record);
-  for (const NDArray& output : outputs) {
-    TapeNode& node = tape_node(entry_of(output).node);
+void record_call(const OperatorRef& op, std::span<const NDArray> inputs, const Arrays& outputs,
+                 FunctionRef<void()> compute) {
+  if (!is_recording()) return compute();
+  const std::shared_ptr<TapeNode> sources = make_tape_node(op, inputs);
+  compute();
+  for (int output = 0; output < std::ssize(outputs); ++output) {
+    const Entry result = entry_of(outputs[output]);
+    TapeNode& node = tape_node(result.node);
+    node.result_of.push_back({result.output, {sources, output}});
     for (const Entry& source : sources->inputs) {
       if (tape_node(source.node).requires_gradient) node.control_dependencies.push_back(source.node);
     }
     node.requires_gradient = node.requires_gradient || sources->requires_gradient;
   }
+}
+
+void apply(const Invocation& call, Arrays& outputs) {
+  const auto compute = [&] { invoke(call, outputs, run_and_record); };
+  if (!call.op->is_expansion()) return compute();
+  record_call(call.op, call.inputs, outputs, compute);
 }
 
 NDArray apply(std::string_view name, std::span<const NDArray> inputs, Attributes attributes, NDArray output) {

@@ -10,6 +10,7 @@ namespace {
 
 thread_local bool recording = false;
 thread_local bool training = false;
+thread_local ArraySet* privately_saved = nullptr;
 
 TapeNode* marked_node(const NDArray& array) {
   if (array.is_none() || array.tape_entry() == nullptr) return nullptr;
@@ -24,16 +25,32 @@ bool is_training() { return training; }
 bool set_recording(bool on) { return std::exchange(recording, on); }
 bool set_training(bool on) { return std::exchange(training, on); }
 
-SavedArray::SavedArray(const NDArray& array) : array_(array.alias()), stamp_(array) {
-  ++array_.tape_readers();
+ModeScope::ModeScope(bool recording, bool training, ArraySet* saved)
+    : was_recording_(set_recording(recording)),
+      was_training_(set_training(training)),
+      outer_saved_(std::exchange(privately_saved, saved)) {}
+
+ModeScope::~ModeScope() {
+  set_recording(was_recording_);
+  set_training(was_training_);
+  privately_saved = outer_saved_;
+}
+
+SavedArray::SavedArray(const NDArray& array) : array_(array.alias()) {
+  if (privately_saved != nullptr) {
+    privately_saved->add(array_);
+  } else {
+    stamp_.emplace(array);
+    ++array_.tape_readers();
+  }
 }
 
 SavedArray::~SavedArray() {
-  if (!is_empty()) --array_.tape_readers();
+  if (!is_empty() && stamp_) --array_.tape_readers();
 }
 
 NDArray SavedArray::restore(const std::string& name) const {
-  require(stamp_.matches(array_), "it needs the old value of ", name, " ", array_.shape(),
+  require(!stamp_ || stamp_->matches(array_), "it needs the old value of ", name, " ", array_.shape(),
           ", which was overwritten after it was recorded; run backward first, or write to a copy");
   return array_.alias();
 }

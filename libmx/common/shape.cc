@@ -1,5 +1,7 @@
 #include "mx/common/shape.h"
 
+#include <ranges>
+
 #include "mx/common/error.h"
 
 namespace mx {
@@ -99,6 +101,11 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
     }
   }
   return result;
+}
+
+bool differ_only_in_unit_axes(const Shape& a, const Shape& b) {
+  const auto long_axes = std::views::filter([](int64_t size) { return size != 1; });
+  return std::ranges::equal(a | long_axes, b | long_axes);
 }
 
 Dims inverse_order(const Dims& order) {

@@ -2,17 +2,11 @@
 
 namespace mx {
 
-std::string operator_text(const Operator& op) {
-  std::vector<std::string> settings;
-  for (const Attribute& attribute : op.attributes())
-    settings.push_back(text(attribute.key, "=", attribute.value));
-  return settings.empty() ? op.name() : text(op.name(), settings);
-}
-
-std::string Program::describe() const {
+std::string Plan::describe() const {
   const auto value_text = [&](ValueId id) {
     const Place& place = places[id];
-    return place.slot == in_arena ? text("arena+", place.offset) : text("slot", place.slot);
+    if (place.slot != in_arena) return text("slot", place.slot);
+    return text(place.is_on_device ? "device+" : "arena+", place.offset);
   };
   std::string out;
   for (size_t index = 0; index < graph.steps.size(); ++index) {
@@ -27,13 +21,12 @@ std::string Program::describe() const {
     out += '\n';
   }
   size_t cached_bytes = 0;
-  for (const Constant& constant : constants) {
-    for (const ValueId output : constant.graph.outputs) cached_bytes += constant.graph.types[output].bytes();
+  for (const std::shared_ptr<const Constant>& constant : constants) {
+    for (const ValueId output : constant->graph.outputs)
+      cached_bytes += constant->graph.types[output].bytes();
   }
   out += text("Engine tasks: ", forward.size(), " forward, ", backward.size(), " backward\n");
-  out += text("Arena: ", arena_bytes, " bytes; cached from parameters: ", cached_bytes, " bytes\n");
-  // Programs look for these two lines, and the second is a constant in MXNet.
-  return text(out, "Total ", arena_bytes >> 20, " MB allocated\nTotal 11 TempSpace resource requested\n");
+  return text(out, "Arena: ", arena_bytes, " bytes; cached from parameters: ", cached_bytes, " bytes\n");
 }
 
 }  // namespace mx

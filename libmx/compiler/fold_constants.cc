@@ -36,7 +36,7 @@ class ConstantBuilder {
     }
     constant_.signature += operator_text(*step.op);
     constant_.graph.current_place = step.place;
-    const Values results = constant_.graph.apply(step.op, operands, source.types_of(step.outputs));
+    const Values results = constant_.graph.append(step.op, operands, source.types_of(step.outputs));
     for (size_t index = 0; index < results.size(); ++index) mapped_[step.outputs[index]] = results[index];
   }
 
@@ -48,25 +48,27 @@ class ConstantBuilder {
 
   const std::vector<ValueId>& results() const { return results_; }
 
-  Program::Constant finish() {
+  Constant finish() {
     constant_.graph.remove_dead_steps();
     return std::move(constant_);
   }
 
  private:
-  Program::Constant constant_;
+  Constant constant_;
   std::unordered_map<ValueId, Value> mapped_;
   std::vector<ValueId> results_;
 };
 
 }  // namespace
 
-std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bool>& input_is_parameter) {
+void fold_constants(CompiledGraph& compiled, const std::vector<bool>& is_weight) {
+  Graph& graph = compiled.graph;
+  const std::vector<bool> is_mutated = find_mutated(graph);
   std::vector<int> slot_of(graph.types.size());
   std::vector<bool> is_constant(graph.types.size());
-  for (size_t slot = 0; slot < graph.inputs.size(); ++slot) {
+  for (size_t slot = 0; slot < compiled.variable_count; ++slot) {
     slot_of[graph.inputs[slot]] = static_cast<int>(slot);
-    is_constant[graph.inputs[slot]] = input_is_parameter[slot];
+    is_constant[graph.inputs[slot]] = is_weight[slot] && !is_mutated[graph.inputs[slot]];
   }
 
   // A mere view of a parameter costs nothing where it is, and a copy if moved.
@@ -74,7 +76,7 @@ std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bo
   Groups groups(graph.types.size());
   for (const Step& step : graph.steps) {
     const bool is_foldable =
-        !step.inputs.empty() && !step.op->traits().is_random && !step.op->mutates_any(false) &&
+        !step.inputs.empty() && !step.op->traits().is_random && !is_mutated[step.outputs[0]] &&
         std::ranges::all_of(step.inputs, [&](ValueId input) -> bool { return is_constant[input]; });
     if (!is_foldable) continue;
     for (const ValueId output : step.outputs) {
@@ -98,13 +100,11 @@ std::vector<Program::Constant> fold_constants(Graph& graph, const std::vector<bo
   std::ranges::for_each(graph.outputs, need);
   graph.remove_dead_steps();
 
-  std::vector<Program::Constant> constants;
   for (auto& [group, builder] : builders) {
     if (builder.results().empty()) continue;
     graph.inputs.insert(graph.inputs.end(), builder.results().begin(), builder.results().end());
-    constants.push_back(builder.finish());
+    compiled.constants.push_back(std::make_shared<const Constant>(builder.finish()));
   }
-  return constants;
 }
 
 }  // namespace mx

@@ -30,24 +30,19 @@ struct Gate {
   }
 };
 
-// It is not in the registry, so neither a user nor a file can give it operands.
-const Definition& gate_definition() {
-  static const auto* const definition =
-      new Definition{.name = "_internal_gate", .traits = {.in_place_inputs = 1}, .make_default = [] {
-                       return std::make_unique<detail::Declared<Gate>>(Gate());
-                     }};
-  return *definition;
-}
+const Family gates([] {
+  declare<Gate>("_internal_gate", "Drops the gradient of an absent head.").in_place();
+});
 
 class Gating {
  public:
-  explicit Gating(Program& program)
-      : program_(program),
-        graph_(program.graph),
-        head_count_(static_cast<int>(program.forward_output_count)),
+  explicit Gating(CompiledGraph& compiled)
+      : compiled_(compiled),
+        graph_(compiled.graph),
+        head_count_(static_cast<int>(compiled.forward_output_count)),
         source_of_(graph_.types.size()) {
     for (int head = 0; head < head_count_; ++head) {
-      const ValueId gradient = graph_.inputs[program.variable_count + head];
+      const ValueId gradient = graph_.inputs[compiled.variable_count + head];
       source_of_[gradient] = head;
       head_gradients_.insert(gradient);
     }
@@ -63,7 +58,7 @@ class Gating {
       }
       graph_.steps.push_back(std::move(step));
     }
-    GradientSources& sources = program_.sources;
+    GradientSources& sources = compiled_.sources;
     graph_.types[is_present_.id()].shape = {head_count_ + std::ssize(sources.joins)};
     for (const ValueId gradient : std::span(graph_.outputs).subspan(head_count_))
       sources.of_gradient.push_back(source_of_[gradient].value_or(GradientSources::always));
@@ -79,8 +74,7 @@ class Gating {
       if (sources.size() == 1 || source == GradientSources::always || head_gradients_.contains(input))
         continue;
       graph_.current_place = step.place;
-      const OperatorRef gate = gate_definition().create({{"source", source}});
-      input = graph_.apply(gate, {Value(graph_, input), is_present_})[0].id();
+      input = call(Gate{source}, {Value(graph_, input), is_present_}).id();
     }
     const int joined = join(sources);
     for (const ValueId output : step.outputs) source_of_[output] = joined;
@@ -103,13 +97,13 @@ class Gating {
   int join(const std::set<int>& sources) {
     if (sources.contains(GradientSources::always)) return GradientSources::always;
     if (sources.size() == 1) return *sources.begin();
-    std::vector<std::vector<int>>& joins = program_.sources.joins;
+    std::vector<std::vector<int>>& joins = compiled_.sources.joins;
     const auto [known, is_new] = joined_.emplace(sources, head_count_ + joins.size());
     if (is_new) joins.emplace_back(sources.begin(), sources.end());
     return known->second;
   }
 
-  Program& program_;
+  CompiledGraph& compiled_;
   Graph& graph_;
   int head_count_;
   std::vector<std::optional<int>> source_of_;  // by ValueId; none for what is not a gradient
@@ -121,7 +115,7 @@ class Gating {
 
 }  // namespace
 
-void gate_absent_heads(Program& program) { Gating(program).run(); }
+void gate_absent_heads(CompiledGraph& compiled) { Gating(compiled).run(); }
 
 void GradientSources::add_joins(std::vector<uint8_t>& is_present) const {
   for (const std::vector<int>& join : joins)

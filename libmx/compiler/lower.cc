@@ -1,12 +1,22 @@
 #include "mx/compiler/lower.h"
 
 #include "mx/common/error.h"
+#include "mx/common/interrupt.h"
 
 namespace mx {
 
-Values lower(Graph& graph, const Symbol& symbol, const TypeInference& types, const Values& variables) {
+bool is_host_call(const Operator& op) { return op.traits().reads_values || !op.subgraphs().empty(); }
+
+Values lower(Graph& graph, const Node& node, const TypeInference& types, const Values& operands) {
+  check_for_interrupt();
+  SmallVector<TensorType> known;
+  for (int output = 0; output < node.output_count(); ++output) known.push_back(types.type(node, output));
+  graph.current_place = node.place();
+  return at_place([&] { return node.place(); }, [&] { return graph.apply(node.op, operands, known); });
+}
+
+Values lower(Graph& graph, const TypeInference& types, const Values& variables) {
   const Topology& topology = types.topology();
-  const std::string outer_place = graph.current_place;
   Values values;  // by entry
   auto next_variable = variables.begin();
   for (const NodeRef& node : topology.nodes()) {
@@ -16,35 +26,25 @@ Values lower(Graph& graph, const Symbol& symbol, const TypeInference& types, con
     }
     Values operands;
     for (const Entry& input : node->inputs) operands.push_back(values[topology.entry(input)]);
-    std::vector<TensorType> known;
-    for (int output = 0; output < node->output_count(); ++output) known.push_back(types.type(*node, output));
-    graph.current_place = node->place();
-    const Values results =
-        at_place([&] { return node->place(); }, [&] { return graph.apply(node->op, operands, known); });
-    values.insert(values.end(), results.begin(), results.end());
+    std::ranges::copy(lower(graph, *node, types, operands), std::back_inserter(values));
   }
-  graph.current_place = outer_place;
   Values outputs;
-  for (const Entry& output : symbol.outputs) outputs.push_back(values[topology.entry(output)]);
+  for (const Entry& output : types.symbol().outputs) outputs.push_back(values[topology.entry(output)]);
   return outputs;
 }
 
-TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables) {
-  TypeInference types(symbol);
-  const std::vector<NodeRef> nodes = types.topology().variables(InputKind::all);
-  if (nodes.size() != variables.size()) {
-    fail("the symbol has ", nodes.size(), " inputs (", name_list(symbol.variable_names(InputKind::all)),
-         "), but got ", variables.size());
-  }
-  for (size_t index = 0; index < nodes.size(); ++index) types.type(*nodes[index]) = variables[index];
-  types.complete();
+TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables,
+                        std::span<const TensorType> outputs) {
+  TypeInference types = TypeInference(symbol).starting_from(variables, outputs);
+  if (!types.infer_forward()) types.complete();
   return types;
 }
 
-Values call_symbol(Graph& graph, const Symbol& symbol, const Values& variables) {
-  std::vector<TensorType> types;
-  for (const Value& variable : variables) types.push_back(variable.type());
-  return lower(graph, symbol, infer_for(symbol, types), variables);
+double multiply_adds(const Graph& graph) {
+  double total = 0;
+  for (const Step& step : graph.steps)
+    total += step.op->multiply_adds(graph.types_of(step.inputs), graph.types_of(step.outputs));
+  return total;
 }
 
 }  // namespace mx

@@ -1,5 +1,5 @@
 #include <numeric>
-#include <unordered_map>
+#include <set>
 
 #include "passes.h"
 
@@ -11,17 +11,29 @@ void merge_duplicate_steps(Graph& graph) {
   // Two reads of a value may differ if a step mutates it in between.
   const std::vector<bool> is_mutated = find_mutated(graph);
 
-  std::unordered_map<std::string, const Step*> first_with_key;
+  // Attributes come last, since a primitive prints them only when asked. Steps without inputs may have
+  // got their types from their readers.
+  const auto is_before = [&](const Step* a, const Step* b) {
+    if (!std::ranges::equal(a->inputs, b->inputs))
+      return std::ranges::lexicographical_compare(a->inputs, b->inputs);
+    if (a->op->name() != b->op->name()) return a->op->name() < b->op->name();
+    const TensorType& of_a = graph.types[a->outputs[0]];
+    const TensorType& of_b = graph.types[b->outputs[0]];
+    if (of_a.dtype != of_b.dtype) return of_a.dtype < of_b.dtype;
+    if (of_a.shape != of_b.shape) return std::ranges::lexicographical_compare(of_a.shape, of_b.shape);
+    return a->op->attributes() < b->op->attributes();
+  };
+  std::set<const Step*, decltype(is_before)> distinct(is_before);
   for (Step& step : graph.steps) {
-    bool is_repeatable = !step.op->traits().is_random && !is_mutated[step.outputs[0]];
-    std::string key = text(operator_text(*step.op), graph.types[step.outputs[0]]);
+    // An expansion that waits for its sizes may turn out to be random.
+    bool is_repeatable =
+        !step.op->traits().is_random && !step.op->is_expansion() && !is_mutated[step.outputs[0]];
     for (ValueId& input : step.inputs) {
       is_repeatable = is_repeatable && !is_mutated[input];
       input = replacement[input];
-      key += text(" ", input);
     }
     if (!is_repeatable) continue;
-    const Step& first = *first_with_key.emplace(std::move(key), &step).first->second;
+    const Step& first = **distinct.insert(&step).first;
     for (size_t index = 0; index < step.outputs.size(); ++index)
       replacement[step.outputs[index]] = first.outputs[index];
   }

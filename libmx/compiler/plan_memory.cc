@@ -9,16 +9,16 @@ namespace {
 
 class Planner {
  public:
-  Planner(Program& program, bool reuses_memory)
-      : program_(program), graph_(program.graph), reuses_memory_(reuses_memory) {}
+  Planner(Plan& plan, bool reuses_memory) : plan_(plan), graph_(plan.graph), reuses_memory_(reuses_memory) {}
 
   void run() {
     remove_views();
     place_inputs_and_outputs();
     find_last_readers();
     for (size_t index = 0; index < graph_.steps.size(); ++index) place_results(index);
-    for (size_t id = 0; id < owner_.size(); ++id) program_.places[id] = program_.places[owner_[id]];
-    program_.arena_bytes = arena_.size();
+    for (size_t id = 0; id < owner_.size(); ++id) plan_.places[id] = plan_.places[owner_[id]];
+    plan_.arena_bytes = host_arena_.size();
+    plan_.device_arena_bytes = device_arena_.size();
   }
 
  private:
@@ -36,7 +36,7 @@ class Planner {
   // A step writes straight to an output's array, unless the value has another place already or is
   // made in the wrong pass. Then a copy is added.
   void place_inputs_and_outputs() {
-    std::vector<Program::Place>& places = program_.places;
+    std::vector<Plan::Place>& places = plan_.places;
     places.resize(graph_.types.size());
     is_from_backward_.resize(graph_.types.size());
     for (const Step& step : graph_.steps) {
@@ -46,7 +46,7 @@ class Planner {
     for (const ValueId input : graph_.inputs) places[input].slot = slot++;
     for (size_t index = 0; index < graph_.outputs.size(); ++index) {
       ValueId& output = graph_.outputs[index];
-      const bool is_gradient = index >= program_.forward_output_count;
+      const bool is_gradient = index >= plan_.forward_output_count;
       if (!is_in_arena(owner_[output]) || is_from_backward_[owner_[output]] != is_gradient) {
         graph_.is_in_backward = is_gradient;
         graph_.current_place = is_gradient ? "gradient" : "output";
@@ -72,7 +72,9 @@ class Planner {
     }
   }
 
-  bool is_in_arena(ValueId owner) const { return program_.places[owner].slot == Program::in_arena; }
+  bool is_in_arena(ValueId owner) const { return plan_.places[owner].slot == Plan::in_arena; }
+
+  ArenaAllocator& arena_of(ValueId id) { return plan_.places[id].is_on_device ? device_arena_ : host_arena_; }
 
   bool dies_at(ValueId owner, size_t step_index) const {
     return reuses_memory_ && is_in_arena(owner) && last_reader_[owner] == step_index;
@@ -102,33 +104,34 @@ class Planner {
       if (!is_in_arena(output)) continue;
       if (const std::optional<ValueId> donor =
               output == step.outputs[0] ? donor_for(step_index) : std::nullopt) {
-        program_.places[output] = program_.places[*donor];
+        plan_.places[output] = plan_.places[*donor];
         last_reader_[*donor] = never;
       } else {
-        program_.places[output].offset = arena_.allocate(graph_.types[output].bytes());
+        plan_.places[output].offset = arena_of(output).allocate(graph_.types[output].bytes());
       }
     }
     const auto release_if_dead = [&](ValueId id) {
       const ValueId owner = owner_[id];
       if (!dies_at(owner, step_index)) return;
-      arena_.release(program_.places[owner].offset, graph_.types[owner].bytes());
+      arena_of(owner).release(plan_.places[owner].offset, graph_.types[owner].bytes());
       last_reader_[owner] = never;
     };
     std::ranges::for_each(step.inputs, release_if_dead);
     std::ranges::for_each(step.outputs, release_if_dead);
   }
 
-  Program& program_;
+  Plan& plan_;
   Graph& graph_;
   bool reuses_memory_;
   std::vector<ValueId> owner_;  // the value whose memory each one is a view of, or itself
   std::vector<bool> is_from_backward_;
   std::vector<size_t> last_reader_;
-  ArenaAllocator arena_;
+  ArenaAllocator host_arena_;
+  ArenaAllocator device_arena_;
 };
 
 }  // namespace
 
-void plan_memory(Program& program, bool reuses_memory) { Planner(program, reuses_memory).run(); }
+void plan_memory(Plan& plan, bool reuses_memory) { Planner(plan, reuses_memory).run(); }
 
 }  // namespace mx

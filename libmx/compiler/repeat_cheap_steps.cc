@@ -44,8 +44,7 @@ void repeat_cheap_steps(Graph& graph) {
     for (ValueId& input : step.inputs) {
       if (!step.is_backward || repeats[input] == nullptr) continue;
       if (repeated[input] < 0) {
-        repeated[input] = static_cast<ValueId>(graph.types.size());
-        graph.types.push_back(graph.types[input]);
+        repeated[input] = graph.add_value(graph.types[input]);
         steps.push_back(
             {repeats[input]->op, repeats[input]->inputs, {repeated[input]}, repeats[input]->place, true});
       }

@@ -4,7 +4,6 @@
 #include "mx/common/text_decoder.h"
 #include "mx/formats/stand_ins.h"
 #include "mx/formats/symbol_json.h"
-#include "mx/operator/registry.h"
 #include "mx/symbol/absent_operators.h"
 #include "upgrade.h"
 
@@ -45,7 +44,7 @@ std::string attribute_text(const Json& value) {
 
 const Definition& definition_of(const std::string& op, size_t subgraph_count) {
   if (const AbsentOperator* absent = find_absent_operator(op)) absent->refuse();
-  const Definition& definition = Registry::get().at(op);
+  const Definition& definition = definition_in_files(op);
   require(subgraph_count == definition.subgraph_names.size(), "it has the wrong number of subgraphs");
   return definition;
 }

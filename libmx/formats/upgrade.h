@@ -10,6 +10,9 @@ struct FileOrigin {
   bool is_numpy_shape = false;
 };
 
+/// The operator that a file means by `op`: a public one, or a private one that an earlier libmx stored.
+const Definition& definition_in_files(const std::string& op);
+
 /// Brings a node that was just read up to today's conventions, and parses its operator.
 /// `definition` is null for a variable.
 void finish_loaded_node(Node& node, const Definition* definition, Subgraphs subgraphs,

@@ -1,7 +1,6 @@
 #include "model_types.h"
 
 #include "mx/common/error.h"
-#include "mx/compiler/program.h"
 
 namespace mx {
 namespace {

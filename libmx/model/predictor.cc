@@ -72,7 +72,7 @@ void Predictor::bind(Context context) {
   binding.gradients.resize(binding.arguments.size());
   binding.requests.resize(binding.arguments.size(), GradRequest::null);
   try {
-    executor_ = std::make_unique<Executor>(model_->graph(), context, std::move(binding));
+    executor_ = std::make_unique<Executor>(model_->program(), context, std::move(binding));
   } catch (const Error&) {
     model_->check_fit(shapes_);
     throw;

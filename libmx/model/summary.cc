@@ -5,8 +5,8 @@
 
 #include "model_types.h"
 #include "mx/common/error.h"
+#include "mx/compiler/lower.h"
 #include "mx/formats/stand_ins.h"
-#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {
@@ -35,17 +35,12 @@ std::optional<double> multiply_adds_of(const Node& node, const TypeInference& ty
     if (!types.type(input).is_known()) return std::nullopt;
     operands.push_back(graph.add_input(types.type(input)));
   }
-  std::vector<TensorType> outputs(node.output_count());
-  for (int output = 0; output < node.output_count(); ++output) outputs[output] = types.type(node, output);
   try {
-    graph.apply(node.op, operands, outputs);
+    lower(graph, node, types, operands);
+    return multiply_adds(graph);
   } catch (const Error&) {
     return std::nullopt;  // its steps depend on values
   }
-  double total = 0;
-  for (const Step& step : graph.steps)
-    total += step.op->multiply_adds(graph.types_of(step.inputs), graph.types_of(step.outputs));
-  return total;
 }
 
 class Summarizer {

@@ -79,7 +79,9 @@ const Definition& backward_definition() {
 
 }  // namespace
 
-void ArrayKernel::run(const KernelCall& /*call*/) const { fail("it cannot be part of a compiled program"); }
+void ArrayKernel::run(const KernelCall& /*call*/) const {
+  fail("it needs arrays, so it cannot be part of a plan");
+}
 
 void run_array_kernel(const Invocation& call, std::span<const TensorType> types, Arrays& outputs) {
   std::vector<View> described;

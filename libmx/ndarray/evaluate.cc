@@ -4,10 +4,11 @@
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/registry.h"
 #include "mx/storage/shared_memory.h"
-#include "run_step.h"
 
 namespace mx {
+namespace {
 
+// `arrays` are numbered by ValueId. The first result goes into `target`, unless that is none.
 void run_step(const Graph& graph, const Step& step, std::span<NDArray> arrays, Context context,
               KernelRunner runner, NDArray target) {
   Arrays operands;
@@ -20,6 +21,8 @@ void run_step(const Graph& graph, const Step& step, std::span<NDArray> arrays, C
   for (size_t index = 0; index < results.size(); ++index)
     arrays[step.outputs[index]] = std::move(results[index]);
 }
+
+}  // namespace
 
 void evaluate(const Graph& graph, Arrays inputs, Arrays& outputs, KernelRunner runner, bool may_alias) {
   std::vector<NDArray> arrays(graph.types.size());

@@ -3,7 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/lru_cache.h"
 #include "mx/common/shape_mode.h"
-#include "mx/ndarray/live_graph.h"
+#include "mx/kernels/convert.h"
 #include "mx/operator/registry.h"
 #include "mx/profiler/spans.h"
 #include "mx/storage/shared_memory.h"
@@ -20,11 +20,22 @@ void place_outputs(const Invocation& call, const Graph& graph, Arrays& outputs) 
   }
 }
 
-Values expand_call(const Invocation& call, Graph& graph, const Values& inputs, const Arrays& outputs) {
-  const SmallVector<TensorType> types = output_types(call, outputs);
-  Values results = expand_in(graph, *call.op, inputs, {types.begin(), types.end()});
-  results.resize(outputs.size());
-  return results;
+std::vector<double> numbers_in(const NDArray& array) {
+  std::vector<double> numbers(array.shape().elements());
+  array.read([&](const View& values) { copy(values, view_of(numbers.data(), values.shape)); });
+  return numbers;
+}
+
+std::shared_ptr<const Graph> expand_call(const Invocation& call, const Arrays& outputs) {
+  auto graph = std::make_shared<Graph>(call.is_training);
+  Values inputs;
+  for (const NDArray& input : call.inputs) inputs.push_back(graph->add_input(input.type()));
+  if (call.op->traits().reads_values)
+    graph->reader = [&](ValueId input) { return numbers_in(call.inputs[input]); };
+  const Values results = expand_in(*graph, *call.op, inputs, output_types(call, outputs));
+  for (size_t index = 0; index < outputs.size(); ++index) graph->outputs.push_back(results[index].id());
+  graph->remove_dead_steps();
+  return graph;
 }
 
 // Expanding parses and infers every step, which takes longer than running small ones.
@@ -34,15 +45,7 @@ std::shared_ptr<const Graph> cached_expansion(const Invocation& call, const Arra
   for (const NDArray& input : call.inputs) append_type_key(key, input.type(), true);
   for (const NDArray& output : outputs)
     append_type_key(key, output.is_none() ? TensorType() : output.type(), false);
-  return cache->get(key, [&] {
-    auto graph = std::make_shared<Graph>(call.is_training);
-    Values inputs;
-    for (const NDArray& input : call.inputs) inputs.push_back(graph->add_input(input.type()));
-    for (const Value& result : expand_call(call, *graph, inputs, outputs))
-      graph->outputs.push_back(result.id());
-    graph->remove_dead_steps();
-    return graph;
-  });
+  return cache->get(key, [&] { return expand_call(call, outputs); });
 }
 
 void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner) {
@@ -50,15 +53,10 @@ void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner)
     part.origin = &call.op->definition();
     runner(part, results);
   };
-  if (!call.op->traits().reads_values && call.op->subgraphs().empty()) {
-    const std::shared_ptr<const Graph> graph = cached_expansion(call, outputs);
-    place_outputs(call, *graph, outputs);
-    return evaluate(*graph, Arrays(call.inputs.begin(), call.inputs.end()), outputs, run_as_part);
-  }
-  LiveGraph live(call.is_training, run_as_part);
-  Values inputs;
-  for (const NDArray& input : call.inputs) inputs.push_back(live.add(input));
-  live.compute(expand_call(call, live.graph(), inputs, outputs), outputs);
+  const std::shared_ptr<const Graph> graph =
+      call.op->traits().reads_values ? expand_call(call, outputs) : cached_expansion(call, outputs);
+  place_outputs(call, *graph, outputs);
+  evaluate(*graph, Arrays(call.inputs.begin(), call.inputs.end()), outputs, run_as_part);
 }
 
 }  // namespace

@@ -51,6 +51,16 @@ Declaration& Declaration::elementwise() {
   return *this;
 }
 
+Declaration& Declaration::commutative() {
+  definition_->traits.is_commutative = true;
+  return *this;
+}
+
+Declaration& Declaration::general_form(const char* name) {
+  definition_->general_form = name;
+  return *this;
+}
+
 Declaration& Declaration::in_place(std::initializer_list<int> inputs) {
   for (const int input : inputs) definition_->traits.in_place_inputs |= 1U << input;
   return *this;

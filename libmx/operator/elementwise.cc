@@ -149,11 +149,11 @@ void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoop
                     const ElementwiseGradient& gradient) {
   const auto on_arrays = [&](std::initializer_list<const char*> names, bool broadcasts, const char* note) {
     if (names.size() == 0) return;
-    add_aliases(declare_elementwise(*names.begin(), text(doc, note).c_str(), {loops, gradient, broadcasts}),
-                names)
-        .inputs({"lhs", "rhs"})
-        .epilogue(forms.epilogue)
-        .yields(forms.yields);
+    Declaration declaration =
+        declare_elementwise(*names.begin(), text(doc, note).c_str(), {loops, gradient, broadcasts});
+    if (forms.is_commutative) declaration.commutative();
+    if (!broadcasts && forms.broadcast.size() > 0) declaration.general_form(*forms.broadcast.begin());
+    add_aliases(declaration, names).inputs({"lhs", "rhs"}).epilogue(forms.epilogue).yields(forms.yields);
   };
   const auto with_scalar = [&](std::initializer_list<const char*> names, bool scalar_is_first,
                                const char* note) {

@@ -53,6 +53,7 @@ struct BinaryForms {
   std::initializer_list<const char*> reversed_scalar;  ///< function(scalar, data)
   EpilogueRole epilogue = EpilogueRole::none;
   Yield yields = Yield::anything;
+  bool is_commutative = false;
 };
 
 void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoops& loops,

@@ -26,8 +26,7 @@ Value activate(const Value& x, const Activation& activation) {
     case Activation::Kind::relu: return call("relu", {x});
     case Activation::Kind::leaky_relu:
       return call("_internal_leaky_relu", {x}, {{"slope", activation.alpha}});
-    case Activation::Kind::clip:
-      return call("clip", {x}, {{"a_min", activation.alpha}, {"a_max", activation.beta}});
+    case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
     case Activation::Kind::none: break;
   }
   return x;
@@ -65,16 +64,6 @@ Destination EpilogueSettings::destination(const KernelCall& call, int64_t column
           has_residual ? call.input<float>(residual_input()) : nullptr,
           columns,
           fused};
-}
-
-Attributes epilogue_settings(bool has_bias, const Epilogue& epilogue) {
-  return with({{"has_bias", has_bias}, {"has_residual", static_cast<bool>(epilogue.residual)}},
-              activation_settings(epilogue.activation));
-}
-
-void infer_float32(Inference& io) {
-  io.expect_dtype(0, DType::float32);
-  io.dtypes_by_ports();
 }
 
 }  // namespace mx

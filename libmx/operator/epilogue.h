@@ -23,14 +23,16 @@ struct EpilogueSettings {
   bool has_residual = false;
   Activation fused;
 
+  /// For `inputs` as `fold_scale` leaves them.
+  static EpilogueSettings of(const Values& inputs, const Epilogue& epilogue) {
+    return {inputs.size() > 2, static_cast<bool>(epilogue.residual), epilogue.activation};
+  }
+
   void fields(Fields& f);
   void epilogue_ports(Ports& p) const;
   int residual_input() const { return has_bias ? 3 : 2; }
   void infer_epilogue(Inference& io, const Shape& result) const;
   Destination destination(const KernelCall& call, int64_t columns) const;
 };
-
-Attributes epilogue_settings(bool has_bias, const Epilogue& epilogue);
-void infer_float32(Inference& io);
 
 }  // namespace mx

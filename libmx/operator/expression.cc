@@ -27,6 +27,11 @@ Values call_all(std::string_view name, const Values& inputs, Attributes attribut
   return apply_named(inputs[0].graph(), name, inputs, std::move(attributes));
 }
 
+Values call_all(const OperatorRef& op, const Values& inputs) {
+  require(!inputs.empty() && inputs[0], op->name(), " was given an empty value");
+  return at_place([&] { return op->name(); }, [&] { return inputs[0].graph().apply(op, inputs); });
+}
+
 Value call(std::string_view name, const Values& inputs, Attributes attributes) {
   return call_all(name, inputs, std::move(attributes))[0];
 }
@@ -60,6 +65,12 @@ Value log(const Value& x) { return call("log", {x}); }
 Value sqrt(const Value& x) { return call("sqrt", {x}); }
 Value rsqrt(const Value& x) { return call("rsqrt", {x}); }
 Value square(const Value& x) { return call("square", {x}); }
+Value sigmoid(const Value& x) { return call("sigmoid", {x}); }
+Value erf(const Value& x) { return call("erf", {x}); }
+
+Value clip(const Value& x, double low, double high) {
+  return call("clip", {x}, {{"a_min", low}, {"a_max", high}});
+}
 
 Value masked(const Value& x, const Value& mask) { return select(mask, x, scalar_like(x, 0)); }
 
@@ -82,20 +93,6 @@ Value scalar_like(const Value& like, double value) { return full(like.graph(), {
 
 Value cast(const Value& x, DType dtype) {
   return x.dtype() == dtype ? x : call("Cast", {x}, {{"dtype", dtype}});
-}
-
-Value reshape(const Value& x, const Shape& shape) {
-  return x.shape() == shape ? x : call("_internal_reshape", {x}, {{"shape", shape}});
-}
-
-Value transpose(const Value& x, const Dims& order) {
-  // Moving only axes of size one moves no data.
-  Dims long_axes;
-  for (const int64_t axis : order) {
-    if (x.shape()[axis] != 1) long_axes.push_back(axis);
-  }
-  if (std::ranges::is_sorted(long_axes)) return reshape(x, x.shape().permuted(order));
-  return call("transpose", {x}, {{"axes", order}});
 }
 
 Value broadcast_to(const Value& x, const Shape& shape) {

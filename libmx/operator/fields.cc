@@ -77,6 +77,12 @@ void Field::parse(std::string_view source) const {
   set_choice_(target_, static_cast<int>(found - choices_.begin()));
 }
 
+std::string Field::print() const {
+  if (codec_ == nullptr) return default_choice_ < 0 ? "None" : choices_[default_choice_];
+  const std::string value = codec_->print(target_);
+  return value.starts_with('\'') ? value.substr(1, value.size() - 2) : value;
+}
+
 Field& Fields::add(const char* name, void* target, const char* doc, const FieldCodec* codec) {
   if (fields_.empty()) fields_.reserve(4);
   Field& field = fields_.emplace_back();
@@ -100,6 +106,14 @@ Field& Fields::add_choice(const char* name, void* target, const char* doc,
 
 Field& Fields::ignored(const char* name, const char* type_info) {
   return add(name, nullptr, "Accepted for compatibility; it has no effect.", nullptr).described_as(type_info);
+}
+
+Attributes Fields::print() const {
+  Attributes attributes;
+  for (const Field& field : fields_) {
+    if (field.target_ != nullptr) attributes.emplace_back(field.name_, field.print());
+  }
+  return attributes;
 }
 
 void Fields::parse(const Attributes& attributes) const {

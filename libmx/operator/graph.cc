@@ -1,40 +1,69 @@
 #include "mx/operator/graph.h"
 
 #include <ranges>
+#include <utility>
 
 #include "mx/common/error.h"
 
 namespace mx {
 
-const TensorType& Value::type() const { return graph_->types[id_]; }
+DType Value::dtype() const { return graph_->types[id_].dtype; }
 
-ValueId Graph::add_value(const TensorType& type) {
+const TensorType& Value::type() const {
+  if (is_resizable()) graph_->depends_on_sizes = true;
+  return graph_->types[id_];
+}
+
+bool Value::is_resizable() const { return graph_->is_resizable[id_]; }
+
+const Shape& Value::example_shape() const { return graph_->types[id_].shape; }
+
+const TensorType& ResultTypes::operator[](size_t output) const {
+  graph_.depends_on_sizes = true;
+  return types_[output];
+}
+
+ValueId Graph::add_value(const TensorType& type, bool may_resize) {
   types.push_back(type);
+  is_resizable.push_back(may_resize);
   return static_cast<ValueId>(types.size() - 1);
 }
 
-Value Graph::add_input(const TensorType& type) { return {*this, inputs.emplace_back(add_value(type))}; }
+Value Graph::add_input(const TensorType& type, bool may_resize) {
+  return {*this, inputs.emplace_back(add_value(type, may_resize))};
+}
 
 Values Graph::apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known) {
   SmallVector<TensorType> in_types;
   for (const Value& operand : operands) {
     require(static_cast<bool>(operand), op->name(), " was given an empty value");
-    in_types.push_back(operand.type());
+    in_types.push_back(types[operand.id()]);
   }
-  std::vector<TensorType> out_types(known.begin(), known.end());
+  SmallVector<TensorType> out_types(known.begin(), known.end());
   out_types.resize(op->outputs().size());
   infer_outputs(*op, in_types, out_types);
-  if (op->is_expansion()) return expand_in(*this, *op, operands, std::move(out_types));
+  if (!op->is_expansion()) return append(op, operands, out_types);
 
+  const size_t first_step = steps.size();
+  const bool depended_before = std::exchange(depends_on_sizes, false);
+  Values results = expand_in(*this, *op, operands, out_types);
+  const bool has_read_sizes = std::exchange(depends_on_sizes, depended_before);
+  if (!has_read_sizes || std::ranges::none_of(operands, &Value::is_resizable)) return results;
+  steps.resize(first_step);
+  return append(op, operands, out_types);
+}
+
+Values Graph::append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types) {
+  const bool may_resize = std::ranges::any_of(operands, &Value::is_resizable);
   Step step{op, {}, {}, current_place, is_in_backward};
   for (const Value& operand : operands) step.inputs.push_back(operand.id());
-  for (const TensorType& type : out_types) step.outputs.push_back(add_value(type));
+  for (const TensorType& type : out_types) step.outputs.push_back(add_value(type, may_resize));
   return values(steps.emplace_back(std::move(step)).outputs);
 }
 
-std::vector<double> Graph::read(const Value& value) const {
+std::vector<double> Graph::read(const Value& input) const {
   require(static_cast<bool>(reader), "it depends on the values of its inputs, which are not known here");
-  return reader(value.id());
+  return reader(input.id());
 }
 
 Values Graph::values(std::span<const ValueId> ids) {
@@ -44,9 +73,8 @@ Values Graph::values(std::span<const ValueId> ids) {
   return result;
 }
 
-std::vector<TensorType> Graph::types_of(std::span<const ValueId> ids) const {
-  std::vector<TensorType> result;
-  result.reserve(ids.size());
+SmallVector<TensorType> Graph::types_of(std::span<const ValueId> ids) const {
+  SmallVector<TensorType> result;
   for (const ValueId id : ids) result.push_back(types[id]);
   return result;
 }
@@ -76,16 +104,16 @@ void Graph::remove_dead_steps() {
   std::erase_if(steps, [](const Step& step) { return step.op == nullptr; });
 }
 
-Values expand_in(Graph& graph, const Operator& op, const Values& inputs, std::vector<TensorType> out_types) {
-  const Call call{graph, op.attributes(), inputs, std::move(out_types), graph.is_training};
-  Values outputs = op.expand(call);
-  require(outputs.size() == call.out_types.size(), op.name(), " expands to ", outputs.size(),
-          " outputs, not ", call.out_types.size());
+Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
+                 std::span<const TensorType> out_types) {
+  Values outputs = op.expand({graph, op.attributes(), inputs, {graph, out_types}, graph.is_training});
+  require(outputs.size() == out_types.size(), op.name(), " expands to ", outputs.size(), " outputs, not ",
+          out_types.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
-    Shape promised = call.out_types[index].shape;
-    require(promised.merge(outputs[index].shape()) && outputs[index].dtype() == call.out_types[index].dtype,
-            op.name(), " expands to ", outputs[index].type(), ", but its inference gives ",
-            call.out_types[index]);
+    const TensorType& made = graph.types[outputs[index].id()];
+    Shape promised = out_types[index].shape;
+    require(promised.merge(made.shape) && made.dtype == out_types[index].dtype, op.name(), " expands to ",
+            made, ", but its inference gives ", out_types[index]);
   }
   return outputs;
 }

@@ -50,6 +50,12 @@ DType detail::floating_compute_dtype(const KernelCall& call) {
   return compute_dtype(leading) == DType::float32 ? DType::float32 : DType::float64;
 }
 
+void detail::prepare_and_run(const Operator& op, const KernelCall& call) {
+  SmallVector<TensorType> inputs;
+  for (const View& input : call.in) inputs.push_back({input.shape, input.dtype});
+  op.prepare(inputs)(call);
+}
+
 void detail::copy_view(const KernelCall& call) { copy(call.in[0], call.out[0]); }
 
 }  // namespace mx

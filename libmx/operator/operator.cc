@@ -6,12 +6,17 @@ namespace mx {
 
 OperatorRef Definition::create(Attributes attributes, Subgraphs subgraphs) const {
   std::unique_ptr<Operator> op = make_default();
-  op->definition_ = this;
   Fields fields;
   op->fields(fields);
   fields.parse(attributes);
   op->attributes_ = std::move(attributes);
+  op->was_parsed_ = true;
   op->subgraphs_ = std::move(subgraphs);
+  return adopt(std::move(op));
+}
+
+OperatorRef Definition::adopt(std::unique_ptr<Operator> op) const {
+  op->definition_ = this;
   op->validate();
   op->ports_ = &fixed_ports;
   if (op->ports(op->own_ports_)) {
@@ -49,6 +54,15 @@ std::vector<Definition::Argument> Definition::describe() const {
   return arguments;
 }
 
+const Attributes& Operator::printed_settings() const {
+  const Attributes* kept = printed_.load();
+  if (kept != nullptr) return *kept;
+  Fields settings;
+  const_cast<Operator*>(this)->fields(settings);  // printing only reads the members
+  auto printed = std::make_unique<const Attributes>(settings.print());
+  return printed_.compare_exchange_strong(kept, printed.get()) ? *printed.release() : *kept;
+}
+
 size_t Operator::visible_outputs() const {
   return std::ranges::count(outputs(), false, &OutputPort::is_hidden);
 }
@@ -78,6 +92,45 @@ void Operator::check_input_count(size_t count) const {
   for (const InputPort& port : inputs()) names.push_back(port.name);
   fail("it takes ", names.size(), names.size() == 1 ? " input (" : " inputs (", name_list(names),
        "), but got ", count);
+}
+
+PreparedKernel Operator::prepare(std::span<const TensorType> /*inputs*/) const {
+  return [this](const KernelCall& call) { run(call); };
+}
+
+Values Operator::expand(const Call& /*call*/) const { fail("it has neither a kernel nor an expansion"); }
+
+Values Operator::gradient(const Grad& /*g*/) const { return {}; }
+
+std::optional<ChannelsLast> Operator::channels_last(std::span<const TensorType> /*inputs*/) const {
+  return std::nullopt;
+}
+
+Value Operator::fuse(const Call& /*call*/, const Epilogue& /*epilogue*/) const { return {}; }
+
+Activation Operator::activation() const { return {}; }
+
+std::optional<Dims> Operator::permutation(int /*rank*/) const { return std::nullopt; }
+
+std::optional<SlidingKernel> Operator::sliding(std::span<const TensorType> /*inputs*/) const {
+  return std::nullopt;
+}
+
+double Operator::multiply_adds(std::span<const TensorType> /*inputs*/,
+                               std::span<const TensorType> /*outputs*/) const {
+  return 0;
+}
+
+bool operator==(const Operator& a, const Operator& b) {
+  return &a.definition() == &b.definition() && a.attributes() == b.attributes() &&
+         a.subgraphs() == b.subgraphs();
+}
+
+std::string operator_text(const Operator& op) {
+  std::vector<std::string> settings;
+  for (const Attribute& attribute : op.attributes())
+    settings.push_back(text(attribute.key, "=", attribute.value));
+  return settings.empty() ? op.name() : text(op.name(), settings);
 }
 
 std::string place_of(std::string_view layer, std::string_view operator_name) {

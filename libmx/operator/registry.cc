@@ -28,7 +28,9 @@ const Registry& Registry::get() {
     built_in().clear();
     for (const Family* family = newest_family; family != nullptr; family = family->next) family->declare();
     auto first = std::make_unique<Registry>();
-    for (const Definition& definition : built_in()) first->enter(definition);
+    for (const Definition& definition : built_in())
+      first->enter(definition,
+                   definition.name.starts_with("_internal_") || definition.name.starts_with("_backward_"));
     newest_registry = first.release();
     return true;
   }();
@@ -42,29 +44,34 @@ void Registry::extend(std::span<const Definition* const> definitions) {
   while (true) {
     auto extended = std::make_unique<Registry>(*current);
     extended->older_ = current;
-    for (const Definition* definition : definitions) extended->enter(*definition);
+    for (const Definition* definition : definitions) extended->enter(*definition, false);
     if (!newest_registry.compare_exchange_strong(current, extended.get())) continue;
     std::ignore = extended.release();
     return;
   }
 }
 
-void Registry::enter(const Definition& definition) {
+void Registry::enter(const Definition& definition, bool is_private) {
   const auto enter_name = [&](std::string_view name) {
     require(by_name_.emplace(name, &definition).second, "the operator name '", name, "' is already taken");
   };
   enter_name(definition.name);
   std::ranges::for_each(definition.aliases, enter_name);
   definitions_.push_back(&definition);
-  addresses_.insert(&definition);
+  if (!is_private) public_.insert(&definition);
 }
 
 const Definition* Registry::find(std::string_view name) const {
   const auto found = by_name_.find(name);
-  return found == by_name_.end() ? nullptr : found->second;
+  return found == by_name_.end() || !is_public(found->second) ? nullptr : found->second;
 }
 
 const Definition& Registry::at(std::string_view name) const {
+  const auto found = by_name_.find(name);
+  return found == by_name_.end() ? at_public(name) : *found->second;
+}
+
+const Definition& Registry::at_public(std::string_view name) const {
   const Definition* definition = find(name);
   require(definition != nullptr, "there is no operator '", name,
           "'; if it comes from a plugin, load that first with MXLoadLib or mx.library.load");

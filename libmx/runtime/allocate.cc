@@ -60,8 +60,7 @@ void set_shapes(TypeInference& types, const std::map<std::string, Shape>& shapes
 }
 
 // The storage of each variable, and of its gradient.
-std::map<const Node*, std::pair<StorageType, StorageType>> choose_storage(const Symbol& symbol,
-                                                                          TypeInference& types,
+std::map<const Node*, std::pair<StorageType, StorageType>> choose_storage(TypeInference& types,
                                                                           const BindRequest& request) {
   for (const auto& [name, storage] : request.storages) types.named(name);  // fails on a misspelt one
   const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
@@ -72,7 +71,7 @@ std::map<const Node*, std::pair<StorageType, StorageType>> choose_storage(const 
   }
   const bool has_gradients =
       std::ranges::any_of(request.requests, [](GradRequest each) { return each != GradRequest::null; });
-  const StorageTypes found = infer_storage(symbol, types, own, has_gradients);
+  const StorageTypes found = infer_storage(types, own, has_gradients);
   std::map<const Node*, std::pair<StorageType, StorageType>> chosen;
   for (size_t index = 0; index < variables.size(); ++index)
     chosen[variables[index].get()] = {own[index], found.gradients[index]};
@@ -91,6 +90,40 @@ NDArray reshape_array(const NDArray& old, const std::string& name, const Shape& 
   return zeros({shape, old.dtype()}, old.context());
 }
 
+// The types of the variables: as they are, but for those that `shapes` names and those that must follow suit.
+std::vector<TensorType> reshaped_types(const Program& program, std::span<NDArray* const> arrays,
+                                       const std::map<std::string, Shape>& shapes) {
+  const std::vector<NodeRef> variables = program.topology().variables(InputKind::all);
+  std::vector<TensorType> found;
+  std::set<std::string_view> named;
+  for (const NodeRef& variable : variables) {
+    TensorType& type = found.emplace_back(arrays[found.size()]->type());
+    const auto given = shapes.find(variable->name);
+    if (given == shapes.end()) continue;
+    type.shape = given->second;
+    named.insert(variable->name);
+  }
+  // As a rule, nothing else has to change.
+  if (named.size() == shapes.size() && std::ranges::all_of(found, &TensorType::is_known) &&
+      program.accepts(found))
+    return found;
+
+  TypeInference types(program.symbol());
+  set_shapes(types, shapes);
+  types.infer_shapes();
+  // What the new shapes do not determine stays as it is.
+  for (size_t index = 0; index < variables.size(); ++index) {
+    TensorType& type = types.type(*variables[index]);
+    type.dtype = arrays[index]->dtype();
+    if (type.shape.is_known() || types.topology().is_auxiliary(*variables[index])) continue;
+    type.shape = arrays[index]->shape();
+    types.infer_shapes_from(*variables[index]);
+  }
+  types.complete();
+  for (size_t index = 0; index < variables.size(); ++index) found[index] = types.type(*variables[index]);
+  return found;
+}
+
 }  // namespace
 
 Binding allocate_binding(const Symbol& symbol, Context context, const BindRequest& request) {
@@ -101,7 +134,7 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
   }
   types.complete();
 
-  const auto storages = choose_storage(symbol, types, request);
+  const auto storages = choose_storage(types, request);
   Allocator allocator(context, request);
   const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
   Binding binding{.requests = request.requests};
@@ -126,31 +159,23 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
 
 Binding reshape_binding(const Executor& executor, const ReshapeRequest& request) {
   Binding binding = executor.binding();
-  TypeInference types(executor.symbol());
-  const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
-  const std::vector<NodeRef> states = types.topology().variables(InputKind::auxiliary);
-  set_shapes(types, request.shapes);
-  types.infer_shapes();
-  // What the new shapes do not determine stays as it is.
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    TensorType& type = types.type(*arguments[index]);
-    type.dtype = binding.arguments[index].dtype();
-    if (type.shape.is_known()) continue;
-    type.shape = binding.arguments[index].shape();
-    types.infer_shapes_from(*arguments[index]);
-  }
-  for (size_t index = 0; index < states.size(); ++index)
-    types.type(*states[index]).dtype = binding.auxiliary[index].dtype();
-  types.complete();
+  const Topology& topology = executor.program()->topology();
+  const std::vector<NodeRef> variables = topology.variables(InputKind::all);
+  std::vector<NDArray*> arrays;
+  auto argument = binding.arguments.begin();
+  auto state = binding.auxiliary.begin();
+  for (const NodeRef& variable : variables)
+    arrays.push_back(&*(topology.is_auxiliary(*variable) ? state : argument)++);
 
-  const auto reshape = [&](NDArray& array, const Node& variable) {
-    array = reshape_array(array, variable.name, types.type(variable).shape, request);
-  };
-  for (size_t index = 0; index < arguments.size(); ++index) {
-    reshape(binding.arguments[index], *arguments[index]);
-    reshape(binding.gradients[index], *arguments[index]);
+  const std::vector<TensorType> types = reshaped_types(*executor.program(), arrays, request.shapes);
+  auto gradient = binding.gradients.begin();
+  for (size_t index = 0; index < variables.size(); ++index) {
+    const auto reshape = [&](NDArray& array) {
+      array = reshape_array(array, variables[index]->name, types[index].shape, request);
+    };
+    reshape(*arrays[index]);
+    if (!topology.is_auxiliary(*variables[index])) reshape(*gradient++);
   }
-  for (size_t index = 0; index < states.size(); ++index) reshape(binding.auxiliary[index], *states[index]);
   return binding;
 }
 

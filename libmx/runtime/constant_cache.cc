@@ -1,69 +1,132 @@
 #include "constant_cache.h"
 
-#include "mx/common/fork.h"
 #include "mx/ndarray/invoke.h"
 
 namespace mx {
-namespace {
 
-using Cached = Instance::CachedConstant;
+struct ConstantResults {
+  /// Where each input's values lie, and how often they had been written.
+  using Sources = SmallVector<std::array<uint64_t, 3>, 6>;
 
-// Results live as long as an instance holds them; this table only finds them.
-class SharedConstants {
- public:
-  using Key = std::pair<std::vector<Cached::Source>, std::string>;
-
-  std::shared_ptr<const Cached> find(const Key& key) {
-    const std::lock_guard lock(mutex_);
-    const auto found = table_.find(key);
-    return found == table_.end() ? nullptr : found->second.lock();
-  }
-
-  void add(Key key, const std::shared_ptr<const Cached>& cached) {
-    const std::lock_guard lock(mutex_);
-    if (table_.size() >= next_sweep_) {
-      std::erase_if(table_, [](const auto& entry) { return entry.second.expired(); });
-      next_sweep_ = 2 * table_.size();
-    }
-    table_[std::move(key)] = cached;
-  }
-
- private:
-  Mutex mutex_;
-  std::map<Key, std::weak_ptr<const Cached>> table_;
-  size_t next_sweep_ = 0;
+  Sources sources;
+  Arrays arrays;
+  size_t bytes = 0;
+  uint64_t raised_failures = 0;  ///< The engine's count before they were computed.
 };
 
+namespace {
+
+using Results = std::shared_ptr<const ConstantResults>;
+
 // Results that have failed, or still may, are computed again once a wait has raised an error.
-bool is_usable(const std::shared_ptr<const Cached>& cached) {
-  const auto is_whole = [](const NDArray& result) { return engine::is_whole(*result.variable()); };
-  return cached && (cached->raised_failures == engine::raised_failures() ||
-                    std::ranges::all_of(cached->results, is_whole));
+bool is_usable(const Results& results) {
+  const auto is_whole = [](const NDArray& array) { return engine::is_whole(*array.variable()); };
+  return results && (results->raised_failures == engine::raised_failures() ||
+                     std::ranges::all_of(results->arrays, is_whole));
+}
+
+Results compute(const Constant& constant, std::span<const NDArray> variables,
+                ConstantResults::Sources sources) {
+  ConstantResults results{std::move(sources), Arrays(constant.graph.outputs.size()), 0,
+                          engine::raised_failures()};
+  Arrays inputs;
+  for (const int variable : constant.variables) inputs.push_back(variables[variable]);
+  evaluate(constant.graph, std::move(inputs), results.arrays);
+  for (const NDArray& array : results.arrays) results.bytes += array.type().bytes();
+  return std::make_shared<const ConstantResults>(std::move(results));
+}
+
+// Results live as long as a cache keeps them; this table only finds them.
+Results compute_once(const Constant& constant, std::span<const NDArray> variables,
+                     const ConstantResults::Sources& sources) {
+  using Key = std::pair<std::vector<std::array<uint64_t, 3>>, std::string>;
+  static auto* const table = new std::map<Key, std::weak_ptr<const ConstantResults>>;
+  static size_t next_sweep = 0;
+  static CallMutex mutex;
+
+  const Key key({sources.begin(), sources.end()}, constant.signature);
+  const std::lock_guard lock(mutex);
+  const auto found = table->find(key);
+  Results results = found == table->end() ? nullptr : found->second.lock();
+  if (is_usable(results)) return results;
+  results = compute(constant, variables, sources);
+  const ForkDelay delay;
+  if (table->size() >= next_sweep) {
+    std::erase_if(*table, [](const auto& entry) { return entry.second.expired(); });
+    next_sweep = 2 * table->size();
+  }
+  (*table)[key] = results;
+  return results;
 }
 
 }  // namespace
 
-void refresh(std::shared_ptr<const Cached>& cached, const Program::Constant& constant,
-             std::span<const NDArray> variables) {
-  Arrays inputs;
-  std::vector<Cached::Source> sources;
-  for (const int slot : constant.variables) {
-    inputs.push_back(variables[slot]);
-    sources.emplace_back(variables[slot].location(), variables[slot].version());
+void ConstantCache::append_results(std::span<const std::shared_ptr<const Constant>> constants,
+                                   std::vector<NDArray>& slots) {
+  size_t bytes = 0;
+  for (const std::shared_ptr<const Constant>& constant : constants) {
+    const Results results = results_of(constant, slots);
+    slots.insert(slots.end(), results->arrays.begin(), results->arrays.end());
+    bytes += results->bytes;
   }
-  // Outsiders write to exposed storage without changing its version.
-  const bool is_trusted = std::ranges::none_of(inputs, &NDArray::is_exposed);
-  if (is_trusted && is_usable(cached) && cached->sources == sources) return;
+  if (bytes > 0) trim(bytes);
+}
 
-  static auto* const shared = new SharedConstants;
-  SharedConstants::Key key(sources, constant.signature);
-  cached = is_trusted ? shared->find(key) : nullptr;
-  if (is_usable(cached)) return;
-  const uint64_t raised_failures = engine::raised_failures();
-  Arrays results(constant.graph.outputs.size());
-  evaluate(constant.graph, std::move(inputs), results);
-  cached = std::make_shared<const Cached>(Cached{std::move(sources), std::move(results), raised_failures});
-  if (is_trusted) shared->add(std::move(key), cached);
+Results ConstantCache::results_of(const std::shared_ptr<const Constant>& constant,
+                                  std::span<const NDArray> variables) {
+  ConstantResults::Sources sources;
+  bool is_trusted = true;
+  for (const int number : constant->variables) {
+    const NDArray& variable = variables[number];
+    // Outsiders write to exposed storage without changing its version.
+    is_trusted = is_trusted && !variable.is_exposed();
+    sources.push_back({variable.location().first, variable.location().second, variable.version()});
+  }
+
+  Results results;
+  std::unique_lock lock(mutex_);
+  if (const auto found = find(*constant); found != kept_.end()) {
+    found->second.last_use = ++uses_;
+    results = found->second.results;
+  }
+  lock.unlock();
+  if (is_trusted && is_usable(results) && std::ranges::equal(results->sources, sources)) return results;
+  if (!is_trusted) return compute(*constant, variables, sources);
+
+  results = compute_once(*constant, variables, sources);
+  Table outside{{constant->variables[0], {constant, results}}};  // what it replaces is freed there
+  lock.lock();
+  outside.begin()->second.last_use = ++uses_;
+  auto fresh = outside.extract(outside.begin());
+  if (const auto stale = find(*constant); stale != kept_.end()) {
+    kept_bytes_ -= stale->second.results->bytes;
+    outside.insert(kept_.extract(stale));
+  }
+  kept_.insert(std::move(fresh));
+  kept_bytes_ += results->bytes;
+  lock.unlock();
+  return results;
+}
+
+ConstantCache::Table::iterator ConstantCache::find(const Constant& constant) {
+  const auto [first, last] = kept_.equal_range(constant.variables[0]);
+  const auto found = std::find_if(first, last, [&](const auto& entry) {
+    const Constant& other = *entry.second.constant;
+    return &other == &constant || other.signature == constant.signature;
+  });
+  return found == last ? kept_.end() : found;
+}
+
+void ConstantCache::trim(size_t bytes_in_use) {
+  Table outside;
+  const std::lock_guard lock(mutex_);
+  limit_ = std::max(limit_, 2 * bytes_in_use);
+  while (kept_bytes_ > limit_) {
+    const auto oldest =
+        std::ranges::min_element(kept_, {}, [](const auto& entry) { return entry.second.last_use; });
+    kept_bytes_ -= oldest->second.results->bytes;
+    outside.insert(kept_.extract(oldest));
+  }
 }
 
 }  // namespace mx

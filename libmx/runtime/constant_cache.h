@@ -1,21 +1,39 @@
 #pragma once
 
-#include "mx/runtime/instance.h"
+#include "mx/common/fork.h"
+#include "mx/compiler/compile.h"
+#include "mx/ndarray/ndarray.h"
 
 namespace mx {
 
-struct Instance::CachedConstant {
-  /// Where an input's values lie, and how often they had been written.
-  using Source = std::pair<std::pair<uint64_t, size_t>, uint64_t>;
+struct ConstantResults;
 
-  std::vector<Source> sources;
-  Arrays results;
-  uint64_t raised_failures = 0;  ///< The engine's count before they were computed.
+/// The results of a segment's constants, which last until their weights change. All caches share the results
+/// that come from the same storage. One keeps at most twice the bytes that any of its plans needs.
+class ConstantCache {
+ public:
+  /// Appends the results of `constants` to `slots`, which starts with the variables.
+  void append_results(std::span<const std::shared_ptr<const Constant>> constants,
+                      std::vector<NDArray>& slots);
+
+ private:
+  struct Kept {
+    std::shared_ptr<const Constant> constant;
+    std::shared_ptr<const ConstantResults> results;
+    uint64_t last_use = 0;
+  };
+  using Table = std::multimap<int, Kept>;  // by the first variable that they read
+
+  std::shared_ptr<const ConstantResults> results_of(const std::shared_ptr<const Constant>& constant,
+                                                    std::span<const NDArray> variables);
+  Table::iterator find(const Constant& constant);
+  void trim(size_t bytes_in_use);
+
+  Mutex mutex_;
+  Table kept_;
+  uint64_t uses_ = 0;
+  size_t kept_bytes_ = 0;
+  size_t limit_ = 0;
 };
-
-/// Makes `cached` hold the results of `constant` for the present values of `variables`. Instances
-/// that ask for the same results from the same storage share them.
-void refresh(std::shared_ptr<const Instance::CachedConstant>& cached, const Program::Constant& constant,
-             std::span<const NDArray> variables);
 
 }  // namespace mx

@@ -1,16 +1,22 @@
 #include <numeric>
-#include <set>
 
-#include "mx/common/lru_cache.h"
+#include "mx/autograd/autograd.h"
+#include "mx/common/interrupt.h"
 #include "mx/common/shape_mode.h"
 #include "mx/compiler/lower.h"
+#include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
+#include "segment.h"
+#include "stacked_rows.h"
 
-// Operators whose bodies are symbols. Each expands to the steps of its body, once for every time
-// that it runs, so their gradients are those of the unrolled program.
+// Operators whose bodies are symbols. Each body is a Program, which is called once for every time that it
+// runs. The autograd tape records those calls, so the operators need no gradient rules.
 
 namespace mx {
 namespace {
+
+using Bodies = std::span<const std::unique_ptr<const Program>>;
+using Types = std::span<const TensorType>;
 
 template <class T>
 std::vector<T> picked(std::span<const T> items, const Dims& indices) {
@@ -23,40 +29,6 @@ TensorType stacked(TensorType type, int64_t count) {
   if (type.shape.has_rank()) type.shape = type.shape.with_inserted(0, count);
   return type;
 }
-
-// `rows`, then zeros, as an array of `type`.
-Value stack_rows(Graph& graph, const Values& rows, const TensorType& type) {
-  Values parts;
-  for (const Value& row : rows) parts.push_back(reshape(row, row.shape().with_inserted(0, 1)));
-  require(!rows.empty() || type.is_known(), "the shape of an output is unknown, since the body never ran");
-  const Shape row_shape = rows.empty() ? type.shape.without(0) : rows[0].shape();
-  const int64_t missing = type.shape.has_rank() ? type.shape[0] - std::ssize(rows) : 0;
-  if (missing > 0 || rows.empty())
-    parts.push_back(full(graph, row_shape.with_inserted(0, missing), type.dtype, 0));
-  return concat(parts, 0);
-}
-
-/// Finds the values of a loop that its later steps no longer read.
-class LoopValues {
- public:
-  explicit LoopValues(Graph& graph) : graph_(graph), next_(std::ssize(graph.types)) {}
-
-  /// `rows` are needed until the loop ends, and `states` by its next step.
-  void end_step(std::span<const Value> rows, std::span<const Value> states) {
-    if (!graph_.reader) return;
-    for (; next_ < std::ssize(graph_.types); ++next_) open_.insert(static_cast<ValueId>(next_));
-    for (const Value& row : rows) open_.erase(row.id());
-    std::set<ValueId> carried;
-    for (const Value& state : states) carried.insert(open_.extract(state.id()));
-    graph_.finished.insert(graph_.finished.end(), open_.begin(), open_.end());
-    open_ = std::move(carried);
-  }
-
- private:
-  Graph& graph_;
-  int64_t next_;
-  std::set<ValueId> open_;
-};
 
 struct BodyTypes {
   std::vector<TensorType> variables;
@@ -153,15 +125,21 @@ struct WithBodies {
     io.set_output_dtype(output, type.dtype);
   }
 
-  Values call_body(const Call& c, size_t body, const Values& inputs) const {
-    return call_symbol(c.graph, *subgraphs[body], picked<Value>(inputs, input_of[body]));
+  void run(const KernelCall& /*call*/) const { fail("only a program can run its bodies"); }
+  double multiply_adds(Types /*inputs*/, Types /*outputs*/) const { fail("its work depends on the data"); }
+
+  Arrays call_body(Bodies bodies, size_t body, std::span<const NDArray> inputs) const {
+    return bodies[body]->call(picked(inputs, input_of[body]));
   }
 
-  bool holds(const Call& c, const Values& inputs) const {
-    const Value condition = call_body(c, 0, inputs)[0];
+  bool holds(Bodies bodies, std::span<const NDArray> inputs) const {
+    const autograd::ModeScope without_gradient(false, autograd::is_training());
+    const NDArray condition = dense(call_body(bodies, 0, inputs)[0]);
     require(condition.shape().elements() == 1, "the condition has shape ", condition.shape(),
             ", but must have one element");
-    return c.graph.read(condition)[0] != 0;
+    double number = 0;
+    condition.read([&](const View& value) { copy(value, view_of(&number, value.shape)); });
+    return number != 0;
   }
 };
 
@@ -197,7 +175,9 @@ struct Cond : WithBodies {
     }
   }
 
-  Values expand(const Call& c) const { return call_body(c, holds(c, c.in) ? 1 : 2, c.in); }
+  Arrays call(Bodies bodies, std::span<const NDArray> inputs) const {
+    return call_body(bodies, holds(bodies, inputs) ? 1 : 2, inputs);
+  }
 };
 
 /// A body that gives `num_out_data` rows of output, and then the next values of `state_inputs`.
@@ -230,22 +210,22 @@ struct Loop : WithBodies {
   }
 
   // `prepare(step, inputs)` may change the body's inputs, and says whether there is another step.
-  Values run_loop(const Call& c, FunctionRef<bool(int64_t, Values&)> prepare) const {
-    Values inputs = c.in;
-    std::vector<Values> rows(num_out_data);
-    LoopValues made(c.graph);
-    for (int64_t step = 0; prepare(step, inputs); ++step) {
-      const Values outputs = call_body(c, subgraphs.size() - 1, inputs);
-      for (int64_t output = 0; output < num_out_data; ++output) rows[output].push_back(outputs[output]);
+  Arrays run_loop(Bodies bodies, std::span<const NDArray> given, Types outputs, int64_t most_steps,
+                  FunctionRef<bool(int64_t, Arrays&)> prepare) const {
+    Arrays inputs(given.begin(), given.end());
+    std::vector<StackedRows> stacks(num_out_data, StackedRows(most_steps));
+    int64_t step = 0;
+    for (; step < most_steps && prepare(step, inputs); ++step) {
+      check_for_interrupt();
+      const Arrays made = call_body(bodies, subgraphs.size() - 1, inputs);
+      for (int64_t output = 0; output < num_out_data; ++output) stacks[output].add(dense(made[output]));
       for (size_t state = 0; state < state_inputs.size(); ++state)
-        inputs[state_inputs[state]] = outputs[num_out_data + state];
-      const std::span<const Value> all(outputs);
-      made.end_step(all.first(num_out_data), all.subspan(num_out_data));
+        inputs[state_inputs[state]] = made[num_out_data + state];
     }
-    Values results;
-    for (int64_t output = 0; output < num_out_data; ++output)
-      results.push_back(stack_rows(c.graph, rows[output], c.out_types[output]));
-    for (const int64_t state : state_inputs) results.push_back(inputs[state]);
+    Arrays results;
+    for (const StackedRows& stack : stacks) results.push_back(stack.finish(outputs[results.size()]));
+    for (const int64_t state : state_inputs)
+      results.push_back(step > 0 ? inputs[state] : autograd::apply("_copyto", {&inputs[state], 1}));
     return results;
   }
 };
@@ -301,17 +281,26 @@ struct ForEach : Loop {
     infer_loop(io, inputs, sliced, steps);
   }
 
-  Values expand(const Call& c) const {
-    const int64_t steps = c.in[0].shape()[0];
-    // One split, whose gradient is one concatenation: a slice for each step would cost steps^2.
-    std::vector<Values> rows;
-    for (size_t input = 0; steps > 0 && input < data_variables.size(); ++input) {
-      rows.push_back(call_all("SliceChannel", {c.in[input]}, {{"num_outputs", steps}, {"axis", 0}}));
-    }
-    return run_loop(c, [&](int64_t step, Values& inputs) {
-      for (size_t input = 0; step < steps && input < rows.size(); ++input)
-        inputs[input] = reshape(rows[input][step], row_of(c.in[input].shape()));
-      return step < steps;
+  double multiply_adds(Types inputs, Types /*outputs*/) const {
+    std::vector<TensorType> seen(inputs.begin(), inputs.end());
+    for (size_t input = 0; input < data_variables.size(); ++input)
+      seen[input].shape = row_of(seen[input].shape);
+    const std::vector<TensorType> types = picked<TensorType>(seen, input_of[0]);
+    Graph body(false);
+    Values variables;
+    for (const TensorType& type : types) variables.push_back(body.add_input(type));
+    lower(body, infer_for(*subgraphs[0], types), variables);
+    return static_cast<double>(inputs[0].shape[0]) * mx::multiply_adds(body);
+  }
+
+  Arrays call(Bodies bodies, std::span<const NDArray> given, Types outputs) const {
+    const int64_t steps = given[0].shape()[0];
+    std::vector<RowReader> readers;
+    for (const NDArray& data : given.first(data_variables.size()))
+      readers.emplace_back(dense(data), row_of(data.shape()));
+    return run_loop(bodies, given, outputs, steps, [&](int64_t step, Arrays& inputs) {
+      for (size_t input = 0; input < readers.size(); ++input) inputs[input] = readers[input].row(step);
+      return true;
     });
   }
 };
@@ -351,13 +340,13 @@ struct WhileLoop : Loop {
     infer_loop(io, inputs, 0, max_iterations);
   }
 
-  Values expand(const Call& c) const {
-    return run_loop(
-        c, [&](int64_t step, const Values& inputs) { return step < max_iterations && holds(c, inputs); });
+  Arrays call(Bodies bodies, std::span<const NDArray> given, Types outputs) const {
+    return run_loop(bodies, given, outputs, max_iterations,
+                    [&](int64_t /*step*/, const Arrays& inputs) { return holds(bodies, inputs); });
   }
 };
 
-/// A whole symbol as one operator: what a call of a CachedOp is on the autograd tape.
+/// A whole symbol as one operator: what a call of a program is on the autograd tape.
 struct CallSymbol : WithBodies {
   void validate() {
     if (subgraphs.empty()) return;
@@ -374,8 +363,6 @@ struct CallSymbol : WithBodies {
     for (int input = 0; input < io.input_count(); ++input) report_input(io, input, inputs[input]);
     for (int output = 0; output < io.output_count(); ++output) report_output(io, output, outputs[output]);
   }
-
-  Values expand(const Call& c) const { return call_body(c, 0, c.in); }
 };
 
 struct First {
@@ -406,4 +393,16 @@ void declare_control_flow() {
 const Family family(declare_control_flow);
 
 }  // namespace
+
+Arrays run_bodies(const Operator& op, Bodies bodies, std::span<const NDArray> inputs) {
+  std::vector<TensorType> input_types;
+  for (const NDArray& input : inputs) input_types.push_back({input.shape(), input.dtype()});
+  std::vector<TensorType> outputs(op.outputs().size());
+  infer_outputs(op, input_types, outputs);
+  if (const auto* branch = settings_of<Cond>(op)) return branch->call(bodies, inputs);
+  if (const auto* loop = settings_of<ForEach>(op)) return loop->call(bodies, inputs, outputs);
+  if (const auto* loop = settings_of<WhileLoop>(op)) return loop->call(bodies, inputs, outputs);
+  return bodies[0]->call(inputs);
+}
+
 }  // namespace mx

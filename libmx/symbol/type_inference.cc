@@ -31,36 +31,70 @@ bool learn(TensorType& known, const TensorType& news) {
 
 }  // namespace
 
+TypeInference TypeInference::starting_from(std::span<const TensorType> variables,
+                                           std::span<const TensorType> outputs) const {
+  TypeInference fresh(symbol_, topology_);
+  for (size_t output = 0; output < outputs.size(); ++output)
+    fresh.types_[topology_->entry(symbol_.outputs[output])] = outputs[output];
+  auto next = variables.begin();
+  for (int index = 0; next != variables.end(); ++index) {
+    if (!topology_->nodes()[index]->is_variable()) continue;
+    fresh.types_[topology_->first_entry(index)] = {next->shape, next->dtype};
+    ++next;
+  }
+  return fresh;
+}
+
+bool TypeInference::infer_forward() {
+  for (int index = 0; index < std::ssize(topology_->nodes()); ++index) {
+    const Node& node = *topology_->nodes()[index];
+    if (node.is_variable()) continue;
+    SmallVector<TensorType, 8> inputs;
+    for (const Entry& input : node.inputs) inputs.push_back(type(input));
+    SmallVector<TensorType> outputs(node.output_count());
+    at_place([&] { return node.place(); },
+             [&] {
+               node.op->check_input_count(inputs.size());
+               Inference io(*node.op, inputs, outputs);
+               io.infer_dtypes();
+               io.infer_shapes();
+             });
+    if (!std::ranges::all_of(outputs, &TensorType::is_known)) return false;
+    std::ranges::copy(outputs, types_.begin() + topology_->first_entry(index));
+  }
+  return true;
+}
+
 std::vector<TensorType*> TypeInference::named(const std::string& name) {
   if (by_name_.empty()) {
-    for (const NodeRef& variable : topology_.variables(InputKind::all))
+    for (const NodeRef& variable : topology_->variables(InputKind::all))
       by_name_.emplace(variable->name, &type(*variable));
   }
   std::vector<TensorType*> found;
   for (auto [entry, end] = by_name_.equal_range(name); entry != end; ++entry) found.push_back(entry->second);
   if (!found.empty()) return found;
   std::vector<std::string> names;
-  for (const NodeRef& variable : topology_.variables(InputKind::arguments)) names.push_back(variable->name);
+  for (const NodeRef& variable : topology_->variables(InputKind::arguments)) names.push_back(variable->name);
   fail("there is no argument '", name, "'; the arguments are ", name_list(names));
 }
 
 const std::vector<SmallVector<int>>& TypeInference::nodes_by_entry() {
   if (!touching_.empty()) return touching_;
-  std::vector<SmallVector<int>> touching(topology_.entry_count());
-  for (const NodeRef& node : topology_.nodes()) {
+  std::vector<SmallVector<int>> touching(topology_->entry_count());
+  for (const NodeRef& node : topology_->nodes()) {
     if (node->is_variable()) continue;
-    const int index = topology_.index(*node);
-    for (const Entry& input : node->inputs) touching[topology_.entry(input)].push_back(index);
+    const int index = topology_->index(*node);
+    for (const Entry& input : node->inputs) touching[topology_->entry(input)].push_back(index);
     for (int output = 0; output < node->output_count(); ++output)
-      touching[topology_.entry(*node, output)].push_back(index);
+      touching[topology_->entry(*node, output)].push_back(index);
   }
   return touching_ = std::move(touching);
 }
 
 void TypeInference::apply_until_stable(void (Inference::*rule)()) {
   std::vector<int> operators;
-  for (const NodeRef& node : topology_.nodes()) {
-    if (!node->is_variable()) operators.push_back(topology_.index(*node));
+  for (const NodeRef& node : topology_->nodes()) {
+    if (!node->is_variable()) operators.push_back(topology_->index(*node));
   }
   apply_from(rule, operators);
 }
@@ -74,18 +108,18 @@ void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> f
   std::set<int> pending(first_nodes.begin(), first_nodes.end());
   std::set<int> put_off;
   const auto wake = [&](int index) {
-    const Node& node = *topology_.nodes()[index];
+    const Node& node = *topology_->nodes()[index];
     const bool is_wide = node.inputs.size() + node.output_count() > most_narrow_ports;
     (is_wide && !pending.contains(index) ? put_off : pending).insert(index);
   };
   while (!pending.empty() || !put_off.empty()) {
     if (pending.empty()) pending.swap(put_off);
     const int index = pending.extract(pending.begin()).value();
-    const Node& node = *topology_.nodes()[index];
+    const Node& node = *topology_->nodes()[index];
     SmallVector<int, 8> entries;
-    for (const Entry& input : node.inputs) entries.push_back(topology_.entry(input));
+    for (const Entry& input : node.inputs) entries.push_back(topology_->entry(input));
     for (int output = 0; output < node.output_count(); ++output)
-      entries.push_back(topology_.first_entry(index) + output);
+      entries.push_back(topology_->first_entry(index) + output);
     SmallVector<TensorType, 8> local;
     for (const int entry : entries) local.push_back(types_[entry]);
 
@@ -104,7 +138,7 @@ void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> f
 }
 
 void TypeInference::infer_shapes() {
-  for (const NodeRef& variable : topology_.variables(InputKind::all)) {
+  for (const NodeRef& variable : topology_->variables(InputKind::all)) {
     Shape& shape = type(*variable).shape;
     if (shape.has_rank()) continue;
     with_tag(*variable, "__shape__",
@@ -114,11 +148,11 @@ void TypeInference::infer_shapes() {
 }
 
 void TypeInference::infer_shapes_from(const Node& variable) {
-  apply_from(&Inference::infer_shapes, nodes_by_entry()[topology_.entry(variable)]);
+  apply_from(&Inference::infer_shapes, nodes_by_entry()[topology_->entry(variable)]);
 }
 
 void TypeInference::infer_dtypes() {
-  for (const NodeRef& variable : topology_.variables(InputKind::all)) {
+  for (const NodeRef& variable : topology_->variables(InputKind::all)) {
     DType& dtype = type(*variable).dtype;
     if (dtype != DType::unknown) continue;
     with_tag(*variable, "__dtype__", [&](const std::string& value) {
@@ -129,7 +163,7 @@ void TypeInference::infer_dtypes() {
 }
 
 void TypeInference::complete() {
-  const std::vector<NodeRef> variables = topology_.variables(InputKind::all);
+  const std::vector<NodeRef> variables = topology_->variables(InputKind::all);
   infer_dtypes();
   if (!has_all_dtypes()) {
     for (const NodeRef& variable : variables) {
@@ -150,9 +184,9 @@ void TypeInference::complete() {
   if (has_all_shapes() && has_all_dtypes()) return;
   // What depends on the data is found when it runs.
   if (depends_on_values(symbol_)) return;
-  for (const NodeRef& node : topology_.nodes()) {
+  for (const NodeRef& node : topology_->nodes()) {
     for (int output = 0; output < node->output_count(); ++output) {
-      const TensorType& found = types_[topology_.entry(*node, output)];
+      const TensorType& found = types_[topology_->entry(*node, output)];
       if (!found.is_known()) fail(node->place(), ": cannot infer the output; so far it is ", found);
     }
   }

@@ -17,11 +17,6 @@ from ._dtypes import dtype_name
 Applier = Callable[["Operator", tuple[Any, ...], dict[str, Any]], Any]
 
 
-def is_internal(name: str) -> bool:
-    """Whether only gradients and passes use the operator."""
-    return name.startswith(("_internal_", "_backward_"))
-
-
 def docstring(summary: str, arguments: Sequence[Sequence[str]]) -> str:
     """From the name, type and doc of each argument."""
     lines = [textwrap.fill(summary, 90), "", "Parameters", "----------"]
@@ -90,7 +85,7 @@ class Operator:
 find_operator = functools.cache(Operator)
 
 
-_SPARSE_RESULTS = ("Custom", "_npi_Custom", "_sparse_retain", "_internal_add_rows")
+_SPARSE_RESULTS = ("Custom", "_npi_Custom", "_sparse_retain")
 
 
 class PreparedOperator(Owner):

@@ -127,7 +127,10 @@ def grad(
 
 
 def get_symbol(x: NDArray) -> Symbol:
-    """The recorded computation of `x`."""
+    """The recorded computation of `x`, in the operators that were called.
+
+    Its variables are named var0, var1 and so on.
+    """
     return Symbol(new_handle(lib.MXAutogradGetSymbol, x.handle))
 
 

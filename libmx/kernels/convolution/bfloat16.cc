@@ -34,18 +34,19 @@ void bfloat16::pack(const PackedConvolution& convolution, const float* weight, f
   paired.pack(rounded.data(), packed);
 }
 
-void bfloat16::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-                   const float* packed, const Destination& to) {
+void bfloat16::run(const PreparedConvolution& convolution, const float* source, const float* packed,
+                   const Destination& to) {
   const PackedConvolution paired = on_pairs(convolution);
   const int64_t channels = convolution.geometry.channels;
   const int64_t words = paired.geometry.channels;
+  const int64_t source_stride = convolution.source_stride;
   const int64_t pixels = convolution.geometry.window.input_pixels();
   const Scratch<float> pairs(pixels * words);
   parallel_for(pixels, channels, [&](int64_t begin, int64_t end) {
     pair_kernels()->round_rows(source + (begin * source_stride), source_stride, end - begin, channels,
                                pairs.data() + (begin * words));
   });
-  direct::run(paired, pairs.data(), words, packed, to, pair_kernels()->multiply);
+  direct::run(paired, *convolution.tables, pairs.data(), words, packed, to, pair_kernels()->multiply);
 }
 
 }  // namespace mx

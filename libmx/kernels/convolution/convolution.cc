@@ -16,8 +16,16 @@ void pack_and_run(const PackedConvolution& convolution, const float* source, con
                   const float* bias, float* target) {
   const Scratch<float> packed(convolution.packed_elements());
   convolution.pack(weight, packed.data());
-  convolution.run(source, convolution.source_channels(), packed.data(),
-                  {target, convolution.target_channels(), bias});
+  PreparedConvolution(convolution, convolution.source_channels())
+      .run(source, packed.data(), {target, convolution.target_channels(), bias});
+}
+
+std::shared_ptr<const TermTables> tables_for(PackedConvolution convolution, int64_t source_stride) {
+  if (is_winograd(convolution.method)) return nullptr;
+  if (convolution.method == ConvolutionMethod::depthwise) convolution.geometry.window.batch = 1;
+  if (convolution.method != ConvolutionMethod::bfloat16) return TermTables::of(convolution, source_stride);
+  const PackedConvolution paired = bfloat16::on_pairs(convolution);
+  return TermTables::of(paired, paired.geometry.channels);
 }
 
 }  // namespace
@@ -53,14 +61,16 @@ bool PackedConvolution::is_possible() const {
   return method != ConvolutionMethod::winograd_small || winograd::has_few_tiles(geometry, is_transposed);
 }
 
-void PackedConvolution::run(const float* source, int64_t source_stride, const float* packed,
-                            const Destination& to) const {
+PreparedConvolution::PreparedConvolution(const PackedConvolution& convolution, int64_t stride)
+    : PackedConvolution(convolution), source_stride(stride), tables(tables_for(convolution, stride)) {}
+
+void PreparedConvolution::run(const float* source, const float* packed, const Destination& to) const {
   switch (method) {
-    case ConvolutionMethod::direct: return direct::run(*this, source, source_stride, packed, to);
-    case ConvolutionMethod::depthwise: return depthwise::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::direct: return direct::run(*this, *tables, source, source_stride, packed, to);
+    case ConvolutionMethod::depthwise: return depthwise::run(*this, source, packed, to);
     case ConvolutionMethod::winograd_small:
     case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);
-    case ConvolutionMethod::bfloat16: return bfloat16::run(*this, source, source_stride, packed, to);
+    case ConvolutionMethod::bfloat16: return bfloat16::run(*this, source, packed, to);
   }
 }
 

@@ -13,10 +13,11 @@ constexpr int64_t most_band_pixels = 256;
 /// A task is a band of pixels and a panel of columns.
 class DirectRun {
  public:
-  DirectRun(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-            const float* packed, const Destination& to, void (*multiply)(const Product&))
+  DirectRun(const PackedConvolution& convolution, const TermTables& tables, const float* source,
+            int64_t source_stride, const float* packed, const Destination& to,
+            void (*multiply)(const Product&))
       : layout_(convolution),
-        tables_(TermTables::of(convolution, source_stride)),
+        tables_(tables),
         source_(source),
         source_stride_(source_stride),
         packed_(packed),
@@ -25,7 +26,7 @@ class DirectRun {
         multiply_(multiply) {}
 
   void run() const {
-    const int64_t pixels = tables_->regions.pixels();
+    const int64_t pixels = tables_.regions.pixels();
     const int64_t panels = layout_.groups * layout_.panels();
     const int threads =
         threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
@@ -51,7 +52,7 @@ class DirectRun {
  private:
   void run_task(int64_t begin, int64_t end, int64_t group, int64_t panel, bool shares_weights,
                 bool looks_ahead) const {
-    const Regions& regions = tables_->regions;
+    const Regions& regions = tables_.regions;
     std::array<Row, most_band_pixels> rows;
     Row* next = rows.data();
     regions.for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
@@ -67,16 +68,16 @@ class DirectRun {
         panel == 0 || shares_weights ||
         (end - begin) * layout_.channels * layout_.taps * int64_t{sizeof(float)} > core_cache_bytes() / 2;
     const float* weights = packed_ + layout_.offset_of(group, panel);
-    for (int64_t channel = 0; channel < layout_.channels; channel += tables_->chunk_channels) {
-      const bool is_last = channel + tables_->chunk_channels >= layout_.channels;
+    for (int64_t channel = 0; channel < layout_.channels; channel += tables_.chunk_channels) {
+      const bool is_last = channel + tables_.chunk_channels >= layout_.channels;
       const float* const next_weights =
-          weights + (std::min(tables_->chunk_channels, layout_.channels - channel) * per_channel);
+          weights + (std::min(tables_.chunk_channels, layout_.channels - channel) * per_channel);
       // The next chunk arrives while this one is used; each region fetches its share.
       const int64_t ahead =
-          looks_ahead ? std::min(tables_->chunk_channels * per_channel, packed_end_ - next_weights) : 0;
+          looks_ahead ? std::min(tables_.chunk_channels * per_channel, packed_end_ - next_weights) : 0;
       int64_t done = 0;
       regions.for_each_part(begin, end, [&](size_t region, int64_t /*first*/, int64_t count) {
-        const std::vector<Term>& terms = (is_last ? tables_->of_last_chunk : tables_->of_chunk)[region];
+        const std::vector<Term>& terms = (is_last ? tables_.of_last_chunk : tables_.of_chunk)[region];
         multiply_({source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
                    terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
                    next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin),
@@ -88,7 +89,7 @@ class DirectRun {
   }
 
   WeightLayout layout_;
-  std::shared_ptr<const TermTables> tables_;
+  const TermTables& tables_;
   const float* source_;
   int64_t source_stride_;
   const float* packed_;
@@ -99,9 +100,10 @@ class DirectRun {
 
 }  // namespace
 
-void direct::run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-                 const float* packed, const Destination& to, void (*multiply)(const Product&)) {
-  DirectRun(convolution, source, source_stride, packed, to, multiply).run();
+void direct::run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
+                 int64_t source_stride, const float* packed, const Destination& to,
+                 void (*multiply)(const Product&)) {
+  DirectRun(convolution, tables, source, source_stride, packed, to, multiply).run();
 }
 
 }  // namespace mx

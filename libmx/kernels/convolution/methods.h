@@ -19,16 +19,16 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 }  // namespace patches
 
 namespace direct {
-void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-         const float* packed, const Destination& to,
+void run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
+         int64_t source_stride, const float* packed, const Destination& to,
          void (*multiply)(const Product&) = vector_kernels().multiply);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace direct
 
 namespace depthwise {
-void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-         const float* packed, const Destination& to);
+void run(const PreparedConvolution& convolution, const float* source, const float* packed,
+         const Destination& to);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace depthwise
@@ -37,8 +37,8 @@ namespace bfloat16 {
 /// Two channels make one word, so to packing and blocking it is a direct convolution with half the channels.
 PackedConvolution on_pairs(const PackedConvolution& convolution);
 void pack(const PackedConvolution& convolution, const float* weight, float* packed);
-void run(const PackedConvolution& convolution, const float* source, int64_t source_stride,
-         const float* packed, const Destination& to);
+void run(const PreparedConvolution& convolution, const float* source, const float* packed,
+         const Destination& to);
 }  // namespace bfloat16
 
 namespace winograd {

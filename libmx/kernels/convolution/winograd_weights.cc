@@ -112,7 +112,7 @@ void winograd::run(const PackedConvolution& convolution, const float* source, in
                    const float* packed, const Destination& to) {
   const float* const discounts = packed + WeightLayout(convolution).elements();
   if (discounts[convolution.source_channels()] != 0)
-    return direct::run(as_direct(convolution), source, source_stride, packed, to);
+    return PreparedConvolution(as_direct(convolution), source_stride).run(source, packed, to);
   run_tiles(convolution, source, source_stride, {packed, discounts}, to);
 }
 

@@ -1,4 +1,4 @@
-#include "exact_convolution.h"
+#include "convolve.h"
 
 namespace mx {
 namespace {
@@ -72,17 +72,24 @@ struct Convolution : Filtering {
     io.expect_input(
         1, layout.shape(num_filter, channels == unknown_size ? unknown_size : channels / num_group, kernel));
     io.set_output(0, layout.shape(data[0], num_filter, positions_in(layout.spatial(data))));
+    if (!data.is_known())
+      io.expect_input(0, layout.shape(data[0], channels, image_behind(io.partial_output(0))));
+  }
+
+  // With a stride, several sizes give the same output.
+  Shape image_behind(const Shape& output) const {
+    Shape image = layout.spatial(output);
+    for (int axis = 0; axis < spatial_rank(); ++axis) {
+      const bool is_settled = image[axis] != unknown_size && stride[axis] == 1;
+      const int64_t size = image[axis] + extent(axis) - 1 - (2 * pad[axis]);
+      require(!is_settled || size >= 0, "no data gives output ", output, " with pad ", pad);
+      image[axis] = is_settled ? size : unknown_size;
+    }
+    return image;
   }
 
   Value expand(const Call& c) const {
-    const Shape& data = c.in[0].shape();
-    const Attributes settings =
-        with(exact(data[0], layout.spatial(data), layout.spatial(c.out_types[0].shape)),
-             {{"channels", layout.channels(data)},
-              {"filters", num_filter},
-              {"groups", num_group},
-              {"has_bias", !no_bias}});
-    return layout.leave(call("_internal_convolve", kernel_inputs(c), settings));
+    return layout.leave(convolve({PaddedWindow::evenly(*this), num_group}, kernel_inputs(c)));
   }
 };
 
@@ -113,9 +120,13 @@ struct Deconvolution : Filtering {
             ", but must have as many entries as kernel ", kernel);
   }
 
+  int64_t full_size(int axis, int64_t input) const {
+    return checked_product(input - 1, stride[axis]) + extent(axis);
+  }
+
   // The size of the output along an axis, and the padding before it.
   std::pair<int64_t, int64_t> size_and_pad(int axis, int64_t input) const {
-    const int64_t full = checked_product(input - 1, stride[axis]) + extent(axis);
+    const int64_t full = full_size(axis, input);
     if (target_shape.empty()) {
       require(full + adj[axis] > 2 * pad[axis], "pad ", pad, " leaves nothing of the output");
       return {full + adj[axis] - (2 * pad[axis]), pad[axis]};
@@ -137,17 +148,15 @@ struct Deconvolution : Filtering {
   }
 
   Value expand(const Call& c) const {
-    const Shape& data = c.in[0].shape();
-    const Shape positions = layout.spatial(data);
-    WindowSettings window = *this;
-    for (int axis = 0; axis < spatial_rank(); ++axis)
-      window.pad[axis] = size_and_pad(axis, positions[axis]).second;
-    const Attributes settings = with(window.exact(data[0], layout.spatial(c.out_types[0].shape), positions),
-                                     {{"channels", num_filter},
-                                      {"filters", layout.channels(data)},
-                                      {"groups", num_group},
-                                      {"has_bias", !no_bias}});
-    return layout.leave(call("_internal_convolve_to_data", kernel_inputs(c), settings));
+    FilterWindow window{PaddedWindow::evenly(*this), num_group};
+    for (int axis = 0; axis < spatial_rank(); ++axis) {
+      window.pad_end[axis] -= adj[axis];
+      if (target_shape.empty()) continue;
+      const int64_t input = layout.spatial(c.in[0].shape())[axis];
+      window.pad[axis] = size_and_pad(axis, input).second;
+      window.pad_end[axis] = full_size(axis, input) - target_shape[axis] - window.pad[axis];
+    }
+    return layout.leave(convolve_to_data(window, kernel_inputs(c)));
   }
 };
 

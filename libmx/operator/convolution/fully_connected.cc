@@ -1,10 +1,35 @@
+#include "convolve.h"
 #include "epilogue.h"
-#include "exact_convolution.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
 
 namespace mx {
 namespace {
+
+/// Its rows lie along the last axis of the data.
+struct Dense : EpilogueSettings {
+  void ports(Ports& p) const {
+    p.input("data");
+    p.input("weight");
+    epilogue_ports(p);
+    p.output("output").in_place_of(has_residual ? residual_input() : -1);
+  }
+
+  void infer(Inference& io) const {
+    const Shape& data = io.shape(0);
+    io.expect_input(1, {unknown_size, data.back()});
+    const Shape result = data.with(data.rank() - 1, io.shape(1)[0]);
+    infer_epilogue(io, result);
+    io.set_output(0, result);
+  }
+
+  void run(const KernelCall& call) const {
+    const Shape& data = call.in[0].shape;
+    const GemmSizes sizes = {data.product(0, data.rank() - 1), call.in[1].shape[0], data.back()};
+    gemm(sizes, {call.input<float>(0), sizes.depth}, {call.input<float>(1), sizes.depth, true},
+         destination(call, sizes.columns));
+  }
+};
 
 struct FullyConnected {
   int64_t num_hidden = 1;
@@ -70,45 +95,17 @@ struct FullyConnected {
 
   Value fuse(const Call& c, const Epilogue& epilogue) const {
     if (c.in[0].dtype() != DType::float32 || epilogue.mode == FusionMode::differentiable) return {};
-    const Shape matrix = as_matrix(c.in[0].shape());
-    const Shape& result = c.out_types[0].shape;
     Values inputs = c.in;
-    inputs[0] = reshape(inputs[0], matrix);
+    if (flatten && inputs[0].rank() != 2) inputs[0] = call("Flatten", {inputs[0]});
     if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
     // `gemm` reads the weight where it lies, so only a change of precision calls for a packed copy.
     if (epilogue.mode == FusionMode::bfloat16 && has_bfloat16_products()) {
-      if (const Value fused =
-              fuse_convolution(pointwise_convolution(matrix, num_hidden, 1), false, inputs, epilogue))
-        return reshape(fused, result);
+      if (const Value fused = fuse_pointwise(1, inputs, epilogue)) return fused;
     }
     fold_scale(inputs, epilogue, {num_hidden, 1});
-    const Attributes settings = epilogue_settings(inputs.size() > 2, epilogue);
-    if (epilogue.residual) inputs.push_back(reshape(epilogue.residual, {matrix[0], num_hidden}));
-    return reshape(call("_internal_dense", inputs, settings), result);
-  }
-};
-
-struct Dense : EpilogueSettings {
-  void ports(Ports& p) const {
-    p.input("data");
-    p.input("weight");
-    epilogue_ports(p);
-    p.output("output").in_place_of(has_residual ? residual_input() : -1);
-  }
-
-  void infer(Inference& io) const {
-    const Shape& data = io.shape(0, 2, "(rows, length)");
-    io.expect_input(1, {unknown_size, data[1]});
-    const Shape result = {data[0], io.shape(1)[0]};
-    infer_epilogue(io, result);
-    io.set_output(0, result);
-  }
-  void infer_dtypes(Inference& io) const { infer_float32(io); }
-
-  void run(const KernelCall& call) const {
-    const GemmSizes sizes = {call.in[0].shape[0], call.in[1].shape[0], call.in[0].shape[1]};
-    gemm(sizes, {call.input<float>(0), sizes.depth}, {call.input<float>(1), sizes.depth, true},
-         destination(call, sizes.columns));
+    const Dense dense{EpilogueSettings::of(inputs, epilogue)};
+    if (epilogue.residual) inputs.push_back(epilogue.residual);
+    return call(dense, inputs);
   }
 };
 

@@ -1,49 +1,40 @@
+#include "convolve.h"
 #include "epilogue.h"
-#include "exact_convolution.h"
 #include "mx/operator/channel_ranges.h"
+#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {
 
-const std::initializer_list<const char*> method_names = {"direct", "depthwise", "winograd", "winograd_small",
-                                                         "bfloat16"};
+void method_fields(Fields& f, PackedConvolution& packed) {
+  f("channels", packed.geometry.channels, "Channels of the data.");
+  f("filters", packed.geometry.filters, "Channels of the output.");
+  f("transposed", packed.is_transposed, "Whether it is the adjoint in the data.");
+  f.choice("method", packed.method, {"direct", "depthwise", "winograd", "winograd_small", "bfloat16"},
+           "How to compute it.");
+}
 
-struct PackedSettings : ExactConvolution {
+/// Its fields name no image, so plans for different sizes share its result.
+struct PackWeight {
   PackedConvolution packed;
 
   void fields(Fields& f) {
-    ExactConvolution::fields(f);
-    f("transposed", packed.is_transposed, "Whether it is the adjoint in the data.");
-    f.choice("method", packed.method, method_names, "How to compute it.");
+    method_fields(f, packed);
+    f("groups", packed.geometry.groups, "Number of independent groups of channels.");
   }
-
-  void validate() {
-    ExactConvolution::validate();
-    packed.geometry = geometry();
-    require(packed.can_pack(), "this method cannot pack such a weight");
-  }
-
-  void infer_dtypes(Inference& io) const { infer_float32(io); }
-};
-
-struct PackWeight : PackedSettings {
-  void infer(Inference& io) const {
-    io.expect_input(0, weight_shape());
-    io.set_output(0, {packed.packed_elements()});
-  }
+  void infer(Inference& io) const { io.set_output(0, {packed.packed_elements()}); }
   void run(const KernelCall& call) const { packed.pack(call.input<float>(0), call.output<float>(0)); }
 };
 
-struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
+struct RunPacked : FilterWindow, EpilogueSettings, ChannelRanges {
+  PackedConvolution packed;  ///< Its window is that of an example.
+  bool allows_bfloat16 = false;
+
   void fields(Fields& f) {
-    PackedSettings::fields(f);
+    FilterWindow::fields(f);
+    method_fields(f, packed);
     EpilogueSettings::fields(f);
     range_fields(f);
-  }
-
-  void validate() {
-    PackedSettings::validate();
-    require(packed.is_possible(), "this method cannot run on such images");
   }
 
   void ports(Ports& p) const {
@@ -53,25 +44,53 @@ struct RunPacked : PackedSettings, EpilogueSettings, ChannelRanges {
     range_ports(p, has_residual ? residual_input() : -1);
   }
 
+  // Data of another rank than the window's is one image, whose pixels are its rows.
+  bool is_image(const Shape& source) const { return source.rank() == spatial_rank() + 2; }
+  SlidingWindow window_for(const Shape& source) const {
+    if (!is_image(source)) return over({1, source.product(0, source.rank() - 1), source.back()});
+    return packed.is_transposed ? giving(source) : over(source);
+  }
+
+  PackedConvolution for_window(const SlidingWindow& window) const {
+    PackedConvolution sized = packed;
+    sized.geometry.window = window;
+    return sized;
+  }
+  std::optional<PackedConvolution> best_for(const SlidingWindow& window) const {
+    return PackedConvolution::choose(for_window(window).geometry, packed.is_transposed, allows_bfloat16);
+  }
+
   void infer(Inference& io) const {
-    const Shape result = packed.is_transposed ? data_shape() : result_shape();
-    io.expect_input(1, {packed.packed_elements()});
+    const Shape& data = io.shape(0);
+    const SlidingWindow window = window_for(data);
+    const std::optional<PackedConvolution> best = best_for(window);
+    require(best && best->method == packed.method, "data ", data, " calls for another method");
+    const int64_t channels = packed.target_channels();
+    Shape result = packed.is_transposed ? images_under(window, channels) : results_of(window, channels);
+    if (!is_image(data)) result = data.with(data.rank() - 1, channels);
     infer_epilogue(io, result);
-    infer_ranges(io, packed.is_transposed ? result_shape() : data_shape(), result);
+    infer_ranges(io, data.with(data.rank() - 1, packed.source_channels()), result);
+  }
+
+  PreparedKernel prepare_for(const SlidingWindow& window, int64_t source_stride) const {
+    return [this, prepared = PreparedConvolution(for_window(window), source_stride)](const KernelCall& call) {
+      keep_other_channels(call);
+      Destination to = destination(call, packed.target_channels());
+      to.data += target_first.value_or(0);
+      prepared.run(call.input<float>(0) + source_first.value_or(0), call.input<float>(1), to);
+    };
+  }
+  PreparedKernel prepare(std::span<const TensorType> inputs) const {
+    return prepare_for(window_for(inputs[0].shape), inputs[0].shape.back());
   }
 
   // Winograd's method would transform the weights for each band.
-  std::optional<SlidingWindow> window_for_bands() const {
+  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
     if (packed.is_transposed || is_winograd(packed.method) || target_first) return std::nullopt;
-    return window;
-  }
-
-  void run(const KernelCall& call) const {
-    keep_other_channels(call);
-    Destination to = destination(call, packed.target_channels());
-    to.data += target_first.value_or(0);
-    packed.run(call.input<float>(0) + source_first.value_or(0), call.in[0].shape.back(), call.input<float>(1),
-               to);
+    const int64_t source_stride = inputs[0].shape.back();
+    return SlidingKernel{window_for(inputs[0].shape), [this, source_stride](const auto& band) {
+                           return prepare_for(band, source_stride);
+                         }};
   }
 };
 
@@ -87,51 +106,42 @@ const Family family(declare_packed_convolutions);
 
 }  // namespace
 
-ExactConvolution pointwise_convolution(const Shape& data, int64_t filters, int64_t groups) {
-  // An image keeps its axes, so that passes need not look through a reshape.
-  const bool is_image = data.rank() >= 3 && data.rank() <= 5;
-  ExactConvolution convolution;
-  convolution.batch = is_image ? data[0] : 1;
-  convolution.image = is_image ? data.part(1, data.rank() - 1) : Shape{data.product(0, data.rank() - 1)};
-  convolution.positions = convolution.image;
-  convolution.kernel = Dims(convolution.image.size(), 1);
-  convolution.channels = data.back();
-  convolution.filters = filters;
-  convolution.groups = groups;
-  convolution.validate();
-  return convolution;
+OperatorRef with_channel_ranges(const Operator& op, const ChannelRanges& ranges) {
+  RunPacked changed = *settings_of<RunPacked>(op);
+  static_cast<ChannelRanges&>(changed) = ranges;
+  return make_operator(std::move(changed));
 }
 
-Value fuse_convolution(const ExactConvolution& convolution, bool is_transposed, const Values& inputs,
+Value fuse_convolution(const FilterWindow& window, bool is_transposed, const Values& inputs,
                        const Epilogue& epilogue) {
   if (inputs[0].dtype() != DType::float32 || epilogue.mode == FusionMode::differentiable) return {};
-  const std::optional<PackedConvolution> packed =
-      PackedConvolution::choose(convolution.geometry(), is_transposed, epilogue.mode == FusionMode::bfloat16);
-  if (!packed) return {};
+  const Shape& weight = inputs[1].shape();
+  RunPacked op{window};
+  op.packed = {window.geometry({}, weight), is_transposed};
+  op.allows_bfloat16 = epilogue.mode == FusionMode::bfloat16;
+  const std::optional<PackedConvolution> best = op.best_for(op.window_for(inputs[0].example_shape()));
+  if (!best) {
+    inputs[0].graph().depends_on_sizes = true;  // others may have a method
+    return {};
+  }
+  op.packed = *best;
 
   // Seen as (group, filter, channel, tap), the weight has the target's channels on two of its axes.
-  const int64_t groups = convolution.groups;
-  const Shape grouped = {groups, convolution.filters / groups, convolution.channels / groups,
-                         convolution.window.taps()};
+  const Shape grouped = {window.groups, weight[0] / window.groups, weight[1], best->geometry.window.taps()};
   Values operands = inputs;
   operands[1] = reshape(operands[1], grouped);
   fold_scale(operands, epilogue, grouped.with(is_transposed ? 1 : 2, 1).with(3, 1));
+  operands[1] = call(PackWeight{*best}, {reshape(operands[1], join(weight.part(0, 2), window.kernel))});
+  static_cast<EpilogueSettings&>(op) = EpilogueSettings::of(operands, epilogue);
+  if (epilogue.residual) operands.push_back(epilogue.residual);
+  return call(std::move(op), operands);
+}
 
-  Shape source = convolution.data_shape();
-  Shape result = convolution.result_shape();
-  if (is_transposed) std::swap(source, result);
-  const Attributes method = {{"transposed", is_transposed},
-                             {"method", method_names.begin()[static_cast<size_t>(packed->method)]}};
-  const Attributes settings =
-      with(with(convolution.settings(), method), epilogue_settings(operands.size() > 2, epilogue));
-  // Packing names no image, so programs for different sizes share its result.
-  const Dims ones(convolution.kernel.size(), 1);
-  const Attributes one_window = WindowSettings{convolution.kernel}.exact(1, convolution.kernel, ones);
-  const Attributes packing = with(with(convolution.settings(), one_window), method);
-  operands[0] = reshape(operands[0], source);
-  operands[1] = call("_internal_pack_weight", {reshape(operands[1], convolution.weight_shape())}, packing);
-  if (epilogue.residual) operands.push_back(reshape(epilogue.residual, result));
-  return call("_internal_packed_convolve", operands, settings);
+Value fuse_pointwise(int64_t groups, const Values& inputs, const Epilogue& epilogue) {
+  const int rank = inputs[0].rank();
+  WindowSettings one_pixel{Dims(rank >= 3 && rank <= 5 ? rank - 2 : 1, 1)};
+  one_pixel.complete_window();
+  return fuse_convolution({PaddedWindow::evenly(one_pixel), groups}, false, inputs, epilogue);
 }
 
 }  // namespace mx

@@ -5,39 +5,52 @@ namespace mx {
 namespace {
 
 /// Between channels-last images and patches of shape (batch, positions, taps, channels).
-struct Patches : ExactWindow {
-  Shape patches_shape(int64_t channels) const {
-    return {batch, Shape(positions).elements(), window.taps(), channels};
+struct Patches : PaddedWindow {
+  Shape patches_of(const Shape& images) const {
+    const Shape results = results_of(over(images), 1);
+    return {images[0], results.product(1, results.rank()), Shape(kernel).elements(), images.back()};
   }
   static ChannelRange all_channels(const View& view) { return {0, view.shape.back(), view.shape.back()}; }
 };
 
 struct GatherPatches : Patches {
-  void infer(Inference& io) const {
-    io.expect_input(0, input_shape(unknown_size));
-    io.set_output(0, patches_shape(io.shape(0).back()));
-  }
+  void infer(Inference& io) const { io.set_output(0, patches_of(images_at(io, 0))); }
   template <class T>
   void compute(const KernelCall& call) const {
+    const SlidingWindow window = over(call.in[0].shape);
     gather_patches(window, all_channels(call.in[0]), call.input<T>(0), 0, window.output_pixels(),
                    call.output<T>(0));
   }
-  Value gradient(const Grad& g) const { return call("_internal_scatter_patches", {g.dy}, g.attributes); }
+  Value gradient(const Grad& g) const;
 };
 
 struct ScatterPatches : Patches {
+  Dims image;
+
+  void fields(Fields& f) {
+    Patches::fields(f);
+    f("image", image, "Size of an image.").at_least(0);
+  }
   void infer(Inference& io) const {
-    io.expect_input(0, patches_shape(unknown_size));
-    io.set_output(0, input_shape(io.shape(0).back()));
+    const Shape& patches = io.shape(0, 4, "(batch, positions, taps, channels)");
+    require(image.size() == kernel.size(), "image must be as long as kernel");
+    const Shape images = join(join({patches[0]}, image), {patches.back()});
+    io.expect_input(0, patches_of(images));
+    io.set_output(0, images);
   }
   template <class T>
   void compute(const KernelCall& call) const {
+    const SlidingWindow window = over(call.out[0].shape);
     fill(call.out[0], 0);
     scatter_patches(window, all_channels(call.in[0]), call.input<T>(0), 0, window.output_pixels(),
                     call.output<T>(0));
   }
-  Value gradient(const Grad& g) const { return call("_internal_gather_patches", {g.dy}, g.attributes); }
+  Value gradient(const Grad& g) const { return call(GatherPatches{*this}, {g.dy}); }
 };
+
+Value GatherPatches::gradient(const Grad& g) const {
+  return call(ScatterPatches{*this, g.x.shape().part(1, g.x.rank() - 1)}, {g.dy});
+}
 
 // Between (batch, positions, taps, channels) and (batch, channels, taps, positions).
 const Dims swap_positions_and_channels = {0, 3, 2, 1};
@@ -54,9 +67,7 @@ struct ImageToColumns : WindowSettings {
   }
 
   Value expand(const Call& c) const {
-    const Shape image = ImageLayout().spatial(c.in[0].shape());
-    const Value patches = call("_internal_gather_patches", {ImageLayout().enter(c.in[0])},
-                               exact(c.in[0].shape()[0], image, positions_in(image)));
+    const Value patches = call(GatherPatches{{PaddedWindow::evenly(*this)}}, {ImageLayout().enter(c.in[0])});
     return reshape(transpose(patches, swap_positions_and_channels), c.out_types[0].shape);
   }
 };
@@ -88,9 +99,8 @@ struct ColumnsToImage : WindowSettings {
     const Shape& data = c.in[0].shape();
     const Value columns =
         reshape(c.in[0], {data[0], c.out_types[0].shape[1], Shape(kernel).elements(), data[2]});
-    return ImageLayout().leave(call("_internal_scatter_patches",
-                                    {transpose(columns, swap_positions_and_channels)},
-                                    exact(data[0], output_size, positions_in(output_size))));
+    return ImageLayout().leave(call(ScatterPatches{{PaddedWindow::evenly(*this)}, output_size},
+                                    {transpose(columns, swap_positions_and_channels)}));
   }
 };
 

@@ -1,7 +1,7 @@
 #include "checked_casts.h"
 #include "floating.h"
 #include "mx/kernels/add_rows.h"
-#include "window_settings.h"
+#include "pool.h"
 
 namespace mx {
 namespace {
@@ -70,22 +70,30 @@ struct Pooling : WindowSettings {
   }
 
   Value expand(const Call& c) const {
-    const Shape image = layout.spatial(c.in[0].shape());
-    if (global_pool && image.elements() > most_float_terms && pool_type != Kind::max)
-      return pool_whole(c.in[0], c.out_types[0].shape);
-    const WindowSettings window =
-        global_pool ? WindowSettings{image} : static_cast<const WindowSettings&>(*this);
-    return layout.leave(pool(layout.enter(c.in[0]), window.exact(c.in[0].shape()[0], image, pooled(image))));
+    const Value& x = c.in[0];
+    if (!global_pool) return layout.leave(pool(layout.enter(x), padded()));
+    WindowSettings whole{layout.spatial(x.shape())};
+    if (Shape(whole.kernel).elements() > most_float_terms && pool_type != Kind::max)
+      return pool_whole(x, c.out_types[0].shape);
+    require(std::ranges::min(whole.kernel) > 0, "data ", x.shape(), " has no pixels to pool");
+    whole.complete_window();
+    return layout.leave(pool(layout.enter(x), PaddedWindow::evenly(whole)));
   }
 
-  Value pool(const Value& x, const Attributes& window) const {
-    if (pool_type == Kind::max) return call("_internal_max_pool", {x}, window);
+  PaddedWindow padded() const {
+    PaddedWindow window = PaddedWindow::evenly(*this);
+    for (int axis = 0; axis < spatial_rank() && convention != Convention::valid; ++axis)
+      window.pad_end[axis] += (convention == Convention::full ? stride[axis] : kernel[axis]) - 1;
+    return window;
+  }
+
+  Value pool(const Value& x, const PaddedWindow& window) const {
+    if (pool_type == Kind::max) return max_pool(window, x);
     if (pool_type == Kind::avg) {
-      return call(
-          "_internal_sum_pool", {x},
-          with(window, {{"divisor", count_include_pad.value_or(true) ? "padded_window" : "inside_window"}}));
+      const bool counts_padding = count_include_pad.value_or(true);
+      return sum_pool(window, counts_padding ? PoolDivisor::padded_window : PoolDivisor::inside_window, x);
     }
-    return sum_or_norm(x, [&](const Value& terms) { return call("_internal_sum_pool", {terms}, window); });
+    return sum_or_norm(x, [&](const Value& terms) { return sum_pool(window, PoolDivisor::one, terms); });
   }
 
   // For a long sum, a reduction is as quick as a window, and needs no other layout.

@@ -1,5 +1,5 @@
+#include "convolve.h"
 #include "elementwise.h"
-#include "exact_convolution.h"
 
 namespace mx {
 namespace {
@@ -7,14 +7,13 @@ namespace {
 struct ScaleShift : Elementwise {
   // With one scale and shift for each channel, it is a depthwise convolution with a kernel of one.
   Value fuse(const Call& c, const Epilogue& epilogue) const {
-    const Shape& data = c.in[0].shape();
-    if (data.rank() < 2 || data.back() < 8 || !is_per_channel(c.in[1].shape(), data) ||
-        !is_per_channel(c.in[2].shape(), data))
+    const Shape& data = c.in[0].example_shape();
+    if (data.rank() < 2 || data.back() < 8 || !is_per_channel(c.in[1].example_shape(), data) ||
+        !is_per_channel(c.in[2].example_shape(), data))
       return {};
     const int64_t channels = data.back();
-    const Value fused = fuse_convolution(pointwise_convolution(data, channels, channels), false,
-                                         {c.in[0], c.in[1], reshape(c.in[2], {channels})}, epilogue);
-    return fused ? reshape(fused, data) : fused;
+    return fuse_pointwise(channels, {c.in[0], reshape(c.in[1], {channels, 1}), reshape(c.in[2], {channels})},
+                          epilogue);
   }
 };
 

@@ -1,6 +1,18 @@
 #include "window_settings.h"
 
 namespace mx {
+namespace {
+
+constexpr int64_t largest_reach = int64_t{1} << 61;
+
+Shape shape_along(const SlidingWindow& window, int64_t WindowAxis::* size, int64_t channels) {
+  Shape shape = {window.batch};
+  for (const WindowAxis& axis : std::span(window.axes).last(window.rank)) shape.push_back(axis.*size);
+  shape.push_back(channels);
+  return shape;
+}
+
+}  // namespace
 
 void WindowSettings::window_fields(Fields& f) {
   f("kernel", kernel, "Size of the window on each spatial axis.")
@@ -41,27 +53,58 @@ Shape WindowSettings::positions_in(const Shape& image) const {
   return positions;
 }
 
-Attributes WindowSettings::exact(int64_t batch, const Shape& image, const Shape& positions) const {
-  return {{"kernel", kernel}, {"stride", stride}, {"dilate", dilate},      {"pad", pad},
-          {"batch", batch},   {"image", image},   {"positions", positions}};
-}
-
-void ExactWindow::fields(Fields& f) {
+void PaddedWindow::fields(Fields& f) {
   window_fields(f);
-  f("batch", batch, "Number of images.").at_least(0);
-  f("image", image, "Size of an image.").at_least(0);
-  f("positions", positions, "Number of windows along each axis.").at_least(0);
+  f("pad_end", pad_end, "Padding after the image; `pad` is that before it.");
 }
 
-void ExactWindow::validate() {
+void PaddedWindow::validate() {
   complete_window();
-  require(image.size() == kernel.size() && positions.size() == kernel.size(),
-          "image and positions must be as long as kernel");
-  window = {.batch = batch, .rank = spatial_rank()};
+  const auto is_modest = [](int64_t size) { return -largest_reach <= size && size <= largest_reach; };
+  require(pad_end.size() == kernel.size() && std::ranges::all_of(pad_end, is_modest), "pad_end ", pad_end,
+          " does not fit kernel ", kernel);
+}
+
+SlidingWindow PaddedWindow::over(const Shape& images) const {
+  SlidingWindow window{.batch = images[0], .rank = spatial_rank()};
   for (int axis = 0; axis < spatial_rank(); ++axis) {
-    window.axes[3 - spatial_rank() + axis] = {image[axis],  positions[axis], kernel[axis],
-                                              stride[axis], dilate[axis],    pad[axis]};
+    const int64_t input = images[axis + 1];
+    const int64_t room = input + pad[axis] + pad_end[axis] - extent(axis);
+    const int64_t positions = room < 0 ? 0 : (room / stride[axis]) + 1;
+    window.axes[3 - spatial_rank() + axis] = {input,        positions,    kernel[axis],
+                                              stride[axis], dilate[axis], pad[axis]};
   }
+  return window;
+}
+
+SlidingWindow PaddedWindow::giving(const Shape& results) const {
+  Shape images = results;
+  for (int axis = 0; axis < spatial_rank(); ++axis) {
+    const int64_t reach = checked_product(results[axis + 1], stride[axis]) - stride[axis] + extent(axis);
+    images[axis + 1] = reach - pad[axis] - pad_end[axis];
+    require(images[axis + 1] >= 0, "pad ", pad, " leaves nothing of the output");
+  }
+  return over(images);
+}
+
+void PaddedWindow::fit_to(const Shape& images) {
+  const SlidingWindow window = over(images);
+  for (int axis = 0; axis < spatial_rank(); ++axis) {
+    const WindowAxis& along = window.axes[3 - spatial_rank() + axis];
+    pad_end[axis] = along.first_input(along.output - 1) + along.extent() - along.input;
+  }
+}
+
+const Shape& PaddedWindow::images_at(const Inference& io, int input) const {
+  return io.shape(input, spatial_rank() + 2, "the batch, one for each size of the kernel, and the channels");
+}
+
+Shape images_under(const SlidingWindow& window, int64_t channels) {
+  return shape_along(window, &WindowAxis::input, channels);
+}
+
+Shape results_of(const SlidingWindow& window, int64_t channels) {
+  return shape_along(window, &WindowAxis::output, channels);
 }
 
 void ImageLayout::field(Fields& f) {

@@ -25,24 +25,31 @@ struct WindowSettings {
 
   /// How many whole windows fit along each axis of `image`, whose sizes may be unknown.
   Shape positions_in(const Shape& image) const;
-  /// The attributes of an ExactWindow.
-  Attributes exact(int64_t batch, const Shape& image, const Shape& positions) const;
 };
 
-/// A window with all of its sizes, for the kernels that the user's operators expand to.
-struct ExactWindow : WindowSettings {
-  int64_t batch = 1;
-  Dims image;
-  Dims positions;
-  SlidingWindow window;
+/// The window of a primitive. It takes the sizes of its images from channels-last operands.
+struct PaddedWindow : WindowSettings {
+  Dims pad_end;  ///< After the image. Where it is negative, the last pixels are in no window.
+
+  /// With as much padding after the image as before it.
+  static PaddedWindow evenly(const WindowSettings& window) { return {window, window.pad}; }
 
   void fields(Fields& f);
   void validate();
 
-  /// Channels-last shapes.
-  Shape input_shape(int64_t channels) const { return join(join({batch}, image), {channels}); }
-  Shape output_shape(int64_t channels) const { return join(join({batch}, positions), {channels}); }
+  SlidingWindow over(const Shape& images) const;
+  /// The window whose results have that shape, for an adjoint.
+  SlidingWindow giving(const Shape& results) const;
+  /// Fits the padding to images of that shape, so that `giving` finds their size again.
+  void fit_to(const Shape& images);
+
+  /// An input that is a batch of channels-last images.
+  const Shape& images_at(const Inference& io, int input) const;
 };
+
+/// The channels-last shapes before and after `window`.
+Shape images_under(const SlidingWindow& window, int64_t channels);
+Shape results_of(const SlidingWindow& window, int64_t channels);
 
 /// Where the channels are in the arrays that a user passes.
 struct ImageLayout {

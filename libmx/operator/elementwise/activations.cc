@@ -137,6 +137,10 @@ void declare_activations() {
   unary(
       "softsign", "x / (1 + |x|) for each element.", [](auto x) { return math::divide(x, 1 + std::abs(x)); },
       [](const Grad& g) { return g.dy / square(1 + call("abs", {g.x})); });
+  // Only rewrite rules make these two, once there is nothing left to differentiate.
+  unary("_internal_silu", "Each element times its sigmoid.", [](auto x) { return x * math::sigmoid(x); });
+  unary("_internal_hard_swish", "x * clip(x + 3, 0, 6) / 6 for each element.",
+        [](auto x) { return x * (std::clamp<decltype(x)>(x + 3, 0, 6) / 6); });
   declare<HardSigmoid>("hard_sigmoid", "alpha * x + beta for each element, clipped to [0, 1].").elementwise();
 }
 

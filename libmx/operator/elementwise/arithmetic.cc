@@ -54,7 +54,8 @@ void declare_arithmetic() {
       {.same_shape = {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
        .broadcast = {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
        .scalar = {"_plus_scalar", "_PlusScalar"},
-       .epilogue = EpilogueRole::sum},
+       .epilogue = EpilogueRole::sum,
+       .is_commutative = true},
       "The sum of two arguments.", [](auto a, auto b) { return a + b; },
       [](const Grad& g) { return Values{g.dy, g.dy}; });
 
@@ -69,7 +70,8 @@ void declare_arithmetic() {
   binary(
       {.same_shape = {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
        .broadcast = {"broadcast_mul", "_sparse_broadcast_mul"},
-       .scalar = {"_mul_scalar", "_MulScalar"}},
+       .scalar = {"_mul_scalar", "_MulScalar"},
+       .is_commutative = true},
       "The product of two arguments.", [](auto a, auto b) { return a * b; },
       [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.in[0]}; });
 

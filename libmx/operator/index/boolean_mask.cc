@@ -21,8 +21,8 @@ struct BooleanMask {
   }
 
   Value expand(const Call& c) const {
+    const int64_t count = std::ranges::count_if(c.graph.read(c.in[1]), [](double flag) { return flag != 0; });
     const Value flags = cast(cast(c.in[1], DType::boolean), DType::int64);
-    const auto count = static_cast<int64_t>(c.graph.read(sum_over(flags, {0}))[0]);
     if (count == 0) return slice_axis(c.in[0], c.in[0].shape().axis(axis), 0, 0);
     // The sort is stable, so the chosen positions come first and in order.
     const Value positions = call("argsort", {1 - flags}, {{"dtype", DType::int64}});

@@ -53,9 +53,9 @@ struct LeakyActivation {
   }
 
   // The shape under which gamma broadcasts.
-  static Shape aligned(const Shape& gamma, const Shape& data) {
-    Shape shape = gamma.rank() == 1 && data.rank() > 1 ? Shape{1, gamma[0]} : gamma;
-    while (shape.rank() < data.rank()) shape.push_back(1);
+  static Shape aligned(const Shape& gamma, int rank) {
+    Shape shape = gamma.rank() == 1 && rank > 1 ? Shape{1, gamma[0]} : gamma;
+    while (shape.rank() < rank) shape.push_back(1);
     return shape;
   }
 
@@ -66,7 +66,7 @@ struct LeakyActivation {
     const Shape& data = io.shape(0);
     require(data.rank() > 0, "data must have at least one axis");
     if (!io.partial_input(1).is_known()) io.expect_input(1, {data[data.rank() > 1 ? 1 : 0]});
-    const Shape gamma = aligned(io.shape(1), data);
+    const Shape gamma = aligned(io.shape(1), data.rank());
     const auto fits = [](int64_t size, int64_t whole) { return size == 1 || size == whole; };
     require(std::ranges::equal(gamma, data, fits), "gamma has shape ", io.shape(1), ", but data ", data,
             " needs one slope, one for each entry of axis 1, or an array that matches its leading axes");
@@ -83,7 +83,7 @@ struct LeakyActivation {
       case Kind::gelu: return {call("_internal_gelu", {x})};
       case Kind::leaky: return {call("_internal_leaky_relu", {x}, {{"slope", slope}})};
       case Kind::prelu:
-        return {call("_internal_prelu", {x, reshape(c.in[1], aligned(c.in[1].shape(), x.shape()))})};
+        return {call("_internal_prelu", {x, reshape(c.in[1], aligned(c.in[1].shape(), x.rank()))})};
       case Kind::rrelu: break;
     }
     Value slopes = scalar_like(x, (lower_bound + upper_bound) / 2);

@@ -117,7 +117,7 @@ struct BatchNorm {
 
   Values with_moving_statistics(const Value& x, const Value& gamma, const Value& beta, const Value& mean,
                                 const Value& variance) const {
-    const int channel_axis = x.shape().axis(axis);
+    const int channel_axis = normalize_axis(axis, x.rank());
     const Value inverse_deviation = rsqrt(stop_gradient(variance) + eps);
     const Value scale = fix_gamma ? inverse_deviation : gamma * inverse_deviation;
     const Value shift = beta - stop_gradient(mean) * scale;

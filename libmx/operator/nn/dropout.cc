@@ -75,8 +75,9 @@ struct Dropout {
 
   Values expand(const Call& c) const {
     const Value& x = c.in[0];
+    if (p == 0 || (mode == Mode::training && !c.is_training))
+      return {x, axes.empty() ? call("ones_like", {x}) : full(c.graph, c.out_types[1].shape, x.dtype(), 1)};
     const Shape& shape = c.out_types[1].shape;
-    if (p == 0 || (mode == Mode::training && !c.is_training)) return {x, full(c.graph, shape, x.dtype(), 1)};
     const Value mask =
         call("_internal_random_mask", {scalar_like(x, 1 / (1.0 - p))}, {{"shape", shape}, {"p", p}});
     return {x * mask, mask};

@@ -22,7 +22,7 @@ class RepeatedProduct {
   void apply(const T* left, T* result) const {
     if constexpr (std::is_same_v<T, float>) {
       const Destination to{result, sizes_.columns, nullptr, accumulates_ ? result : nullptr, sizes_.columns};
-      if (packed_) return convolution_.run(left, sizes_.depth, packed_->data(), to);
+      if (packed_) return prepared_->run(left, packed_->data(), to);
     }
     gemm<T>(sizes_, {left, sizes_.depth}, weight_, result, sizes_.columns, 1, accumulates_ ? 1 : 0);
   }
@@ -31,20 +31,22 @@ class RepeatedProduct {
   static constexpr int64_t least_uses = 8;
 
   void pack() {
-    ConvolutionGeometry& geometry = convolution_.geometry;
+    PackedConvolution convolution;
+    ConvolutionGeometry& geometry = convolution.geometry;
     geometry.window.rank = 1;
     geometry.window.axes.back() = {.input = sizes_.rows, .output = sizes_.rows};
-    convolution_.is_transposed = !weight_.is_transposed;
+    convolution.is_transposed = !weight_.is_transposed;
     geometry.channels = weight_.is_transposed ? sizes_.depth : sizes_.columns;
     geometry.filters = weight_.is_transposed ? sizes_.columns : sizes_.depth;
-    if (convolution_.is_possible())
-      convolution_.pack(weight_.data, packed_.emplace(convolution_.packed_elements()).data());
+    if (!convolution.is_possible()) return;
+    convolution.pack(weight_.data, packed_.emplace(convolution.packed_elements()).data());
+    prepared_.emplace(convolution, sizes_.depth);
   }
 
   GemmSizes sizes_;
   Matrix<T> weight_;
   bool accumulates_;
-  PackedConvolution convolution_;
+  std::optional<PreparedConvolution> prepared_;
   std::optional<Scratch<float>> packed_;
 };
 

@@ -3,6 +3,7 @@
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
+#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {
@@ -27,8 +28,7 @@ struct Room {
 };
 
 struct WriteChannels : ChannelRanges {
-  void fields(Fields& f) { f("target_first", target_first, "The first channel to write.").at_least(0); }
-  void validate() { target_first = target_first.value_or(0); }
+  void fields(Fields& f) { range_fields(f); }
   void ports(Ports& p) const {
     p.input("data");
     range_ports(p);
@@ -42,6 +42,7 @@ struct WriteChannels : ChannelRanges {
 };
 
 void declare_channel_ranges() {
+  declare<Room>("_internal_room", "An array whose values are yet to be written.");
   declare<WriteChannels>("_internal_write_channels", "`target`, with `data` in a range of its last axis.");
 }
 
@@ -49,11 +50,10 @@ const Family family(declare_channel_ranges);
 
 }  // namespace
 
-OperatorRef room_for(const Shape& shape) {
-  static const auto* const definition =
-      new Definition{.name = "_internal_room",
-                     .make_default = [] { return std::make_unique<detail::Declared<Room>>(Room{}); }};
-  return definition->create({{"shape", shape}});
+Value room_for(Graph& graph, const Shape& shape) { return graph.apply(make_operator(Room{shape}), {})[0]; }
+
+Value write_channels(const Value& data, const Value& target, int64_t first) {
+  return call(WriteChannels{{.target_first = first}}, {data, target});
 }
 
 void ChannelRanges::range_fields(Fields& f) {

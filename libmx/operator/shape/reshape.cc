@@ -234,4 +234,9 @@ void declare_reshapes() {
 const Family family(declare_reshapes);
 
 }  // namespace
+
+Value reshape(const Value& x, const Shape& shape) {
+  return x.shape() == shape ? x : call(ExactReshape{{}, shape}, {x});
+}
+
 }  // namespace mx

@@ -122,4 +122,20 @@ void declare_transposes() {
 const Family family(declare_transposes);
 
 }  // namespace
+
+bool moves_only_unit_axes(const Shape& shape, const Dims& order) {
+  Dims long_axes;
+  for (const int64_t axis : order) {
+    if (shape[axis] != 1) long_axes.push_back(axis);
+  }
+  return std::ranges::is_sorted(long_axes);
+}
+
+Value transpose(const Value& x, const Dims& order) {
+  if (std::ranges::is_sorted(order)) return x;
+  if (!x.is_resizable() && moves_only_unit_axes(x.shape(), order))
+    return reshape(x, x.shape().permuted(order));
+  return call(Transpose{order}, {x});
+}
+
 }  // namespace mx

@@ -11,7 +11,7 @@ from typing import Any
 
 from .. import __version__, runtime
 from .._abi import LIBRARY_PATH, lib, result_of
-from .._registry import is_internal, operator_names
+from .._registry import operator_names
 from .._text import table
 
 _VECTOR_FEATURES = r"sse[24].*|avx.*|fma|f16c|amx.*|asimd.*|sve.*|bf16|i8mm"
@@ -44,7 +44,7 @@ def describe_install() -> dict[str, Any]:
         "cpu_features": [flag for flag in flags if re.fullmatch(_VECTOR_FEATURES, flag)],
         "instruction_set": result_of(c_char_p, lib.MXGetInstructionSet).decode(),
         "threads": result_of(c_int, lib.MXGetNumThreads),
-        "operator_names": sum(not is_internal(name) for name in operator_names()),
+        "operator_names": len(operator_names()),
         "features": [feature.name for feature in runtime.feature_list() if feature.enabled],
         "bundled_libraries": sorted(
             path.name for path in LIBRARY_PATH.parent.glob("*.so*") if path.stem not in ("libmx", "libmxnet")

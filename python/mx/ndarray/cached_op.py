@@ -17,7 +17,8 @@ class CachedOp(Owner):
     """A symbol as a function of its `list_inputs()`, compiled for each kind of input that it meets.
 
     It is differentiable under `autograd.record`, and any number of threads may call it at once.
-    `flags` are MXNet's hints for tuning, such as `static_alloc`; they change nothing.
+    Among `flags`, `param_indices` may list the inputs that are weights: inference then does the work that
+    depends on those alone only when they change. MXNet's other hints, such as `static_alloc`, change nothing.
     """
 
     _free = lib.MXFreeCachedOp

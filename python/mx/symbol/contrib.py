@@ -45,7 +45,7 @@ class _Body(AttrScope):
             # A loop finds its data and states among the body's variables, so even unused ones must be there.
             used = set(Group(outputs).list_inputs())
             for name in [name for name in self._outside if keeps_unused and name not in used]:
-                outputs[0] = op._internal_first(outputs[0], var(name))
+                outputs[0] = _also_naming(outputs[0], var(name))
         self.symbol = Group(outputs)
         cut = _symbols_from(lib.MXSymbolCutSubgraph, self.symbol)
         outside = {value.list_outputs()[0]: value for value in cut} | self._outside
@@ -59,6 +59,12 @@ class _Body(AttrScope):
 
     def placeholder_locations(self) -> list[int]:
         return [list(self.inputs).index(name) for name in self._outside]
+
+
+def _also_naming(value: Symbol, unused: Symbol) -> Symbol:
+    """`value`, in a graph that has `unused` too: a new axis of size one takes the size of another such."""
+    padded, other = op.expand_dims(value, axis=0), op.expand_dims(unused, axis=0)
+    return op.squeeze(op.reshape_like(padded, other, lhs_end=1, rhs_end=1), axis=0)
 
 
 def _symbols_from(function: Callable[..., Any], symbol: Symbol) -> list[Symbol]:

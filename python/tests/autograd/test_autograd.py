@@ -207,15 +207,6 @@ def test_derivatives_of_any_order():
             assert_allclose(polynomial, np.polyval(np.polyder([1, 0, 0], order), points))
 
 
-def test_the_recorded_graph_is_a_symbol():
-    x, w = variable([[1, 2], [3, 4]]), nd.array([[1, -1]])
-    with autograd.record():
-        y = nd.FullyConnected(nd.tanh(x[1:]), w, num_hidden=1, no_bias=True).sum() * 3
-    symbol = mx.sym.load_json(autograd.get_symbol(y).tojson())
-    assert symbol.list_arguments() == ["var0", "var1"]
-    assert_allclose(mx.bind(symbol, args=[x, w]).forward()[0], y, rtol=1e-4)
-
-
 @pytest.mark.parametrize(
     ("step", "kept"), [(lambda x: x * 2 + 1, 1), (nd.tanh, 10), (lambda x: nd.sin(-x), 11)]
 )

@@ -245,7 +245,7 @@ def run_saved(mx, text, values):
 
 
 # MXNet cannot build or run these from its own Python package either.
-@each_program_but(unused_and_passed_on, both_branches, branch_in_a_loop_in_a_loop)
+@each_program_but(both_branches, branch_in_a_loop_in_a_loop)
 def test_our_graphs_run_in_mxnet(program, mxnet):
     outputs = mxnet(run_saved, symbol_of(program).tojson(), VALUES)
     if steps := {counted_loop: 3, states_that_take_turns: 5}.get(program):

@@ -301,12 +301,12 @@ def test_the_monitor_gets_values_that_last_and_may_fail_or_remove_itself():
 
 
 def in_a_branch(symbol):
-    """The same values, from a graph that is not compiled."""
+    """The same values, from a program of several segments."""
     return mx.sym.contrib.cond(mx.sym.ones(1), symbol, symbol)
 
 
 both_ways = pytest.mark.parametrize(
-    "build", [lambda make: make(), in_a_branch], ids=["compiled", "interpreted"]
+    "build", [lambda make: make(), in_a_branch], ids=["one segment", "several"]
 )
 
 

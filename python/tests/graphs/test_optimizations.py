@@ -13,7 +13,17 @@ import pytest
 import mx
 from random_graphs import fill, random_graph, run_twice
 
-PASSES = ("layout", "duplicates", "fusion", "concat", "recompute", "constants", "bands", "memory_reuse")
+PASSES = (
+    "layout",
+    "duplicates",
+    "patterns",
+    "fusion",
+    "concat",
+    "recompute",
+    "constants",
+    "bands",
+    "memory_reuse",
+)
 SHAPE = (2, 8, 6, 6)
 MODES = [(False, "null"), (True, "write"), (False, "add")]
 
@@ -165,6 +175,34 @@ def test_each_pass_can_be_switched_off(name, monkeypatch):
     with_pass = plan_of(symbol)
     monkeypatch.setenv("MX_DISABLE", name)
     assert plan_of(symbol) != with_pass
+
+
+def erf_term(F, x):
+    return F.erf(x / np.sqrt(2))
+
+
+SPELLED_OUT = [
+    ("_internal_silu", lambda F, x: x * F.sigmoid(x)),
+    ("_internal_silu", lambda F, x: F.broadcast_mul(F.Activation(x, act_type="sigmoid"), x)),
+    ("_internal_hard_swish", lambda F, x: x * (F.clip(x + 3.0, 0, 6) / 6)),
+    ("_internal_hard_swish", lambda F, x: F.clip(3 + x, 0.0, 6.0) * x / 6.0),
+    ("_internal_gelu", lambda F, x: 0.5 * x * (1 + erf_term(F, x))),
+    ("_internal_gelu", lambda F, x: (erf_term(F, x) + 1.0) * 0.5 * x),
+    ("_internal_gelu", lambda F, x: x * (1 + erf_term(F, x)) * 0.5),
+    (None, lambda F, x: x * F.sigmoid(-x)),
+    (None, lambda F, x: x * (F.clip(x + 3, 0, 5) / 6)),
+    (None, lambda F, x: x * F.sigmoid(x) + F.sigmoid(x)),
+]
+
+
+@pytest.mark.parametrize(("kernel", "formula"), SPELLED_OUT)
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_activation_that_is_spelled_out_becomes_one_step(kernel, formula, dtype):
+    x = mx.nd.array([-np.inf, -100, -3, -0.5, 0, 1, 3, 100, np.inf, np.nan], dtype=dtype)
+    executor = mx.bind(formula(mx.sym, mx.sym.var("x")), args=[x])
+    np.testing.assert_allclose(executor.forward()[0], formula(mx.nd, x), rtol=1e-6, atol=1e-6)
+    steps = [line for line in executor.debug_str().splitlines() if " -> " in line]
+    assert len(steps) == 1 and kernel in steps[0] if kernel else len(steps) > 2
 
 
 def doubling_convolution():

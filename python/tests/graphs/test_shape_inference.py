@@ -30,6 +30,32 @@ def test_unknown_sizes_are_found_as_in_mxnet(mxnet):
     assert begin_states(mx) == mxnet(begin_states)
 
 
+def data_behind_convolution(mx, data, output, window):
+    layer = mx.sym.Convolution(mx.sym.var("data", shape=data), num_filter=output[1], **window)
+    return (layer + mx.sym.var("output", shape=output)).infer_shape_partial()[0][0]
+
+
+@pytest.mark.parametrize(
+    ("data", "output", "window"),
+    [
+        ((0, 3, 0, 0), (2, 5, 8, 6), {"kernel": (3, 3)}),
+        ((0, 3, 0, 0), (2, 5, 8, 6), {"kernel": (3, 2), "pad": (1, 0), "dilate": (2, 1)}),
+        ((2, 3, 0), (2, 5, 8), {"kernel": (4,)}),
+        ((2, 3, 0, 9, 0), (2, 5, 4, 8, 6), {"kernel": (1, 2, 3)}),
+    ],
+    ids=str,
+)
+def test_a_convolution_tells_its_data_from_its_output_as_in_mxnet(data, output, window, mxnet):
+    found = data_behind_convolution(mx, data, output, window)
+    assert found == mxnet(data_behind_convolution, data, output, window)
+    assert found[-1] > 0
+
+
+def test_a_stride_leaves_the_size_of_the_data_open():
+    window = {"kernel": (3, 3), "stride": (2, 1)}
+    assert data_behind_convolution(mx, (0, 3, 0, 0), (2, 5, 8, 6), window) == (2, 3, 0, 8)
+
+
 def partial_product(mx, op, lhs, rhs, result=None, **attributes):
     product = getattr(mx.sym, op)(mx.sym.var("lhs", shape=lhs), mx.sym.var("rhs", shape=rhs), **attributes)
     if result:

@@ -17,9 +17,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 import mx
-from internal_cases import internal_cases, works
+from internal_cases import argument_kinds, function_of, internal_cases, is_internal, loadable_names, works
 from mx._abi import as_list
-from mx._registry import is_internal
 from operator_cases import Case, collect
 from scripts import environment_with
 
@@ -74,7 +73,7 @@ def spoilt_inputs(values, is_thorough):
 
 
 def spoilt_attributes(case, is_thorough):
-    for name, kind, _ in mx._registry.find_operator(case.op).arguments:
+    for name, kind in argument_kinds(case).items():
         given = case.attributes.get(name)
         if not is_thorough and given is None:
             continue
@@ -107,7 +106,7 @@ def eagerly(case, inputs, attributes):
         if spec.varies:
             array.attach_grad()
     with mx.autograd.record(train_mode=case.is_training):
-        outputs = getattr(mx.nd.op, case.op)(*inputs, **attributes)
+        outputs = function_of(mx.nd, case.op)(*inputs, **attributes)
     check_written(as_list(outputs))
     mx.autograd.backward(outputs)
     check_written(array.grad for array in inputs)
@@ -115,7 +114,7 @@ def eagerly(case, inputs, attributes):
 
 def compiled(case, inputs, attributes):
     arrays = {f"input{index}": array for index, array in enumerate(inputs)}
-    symbol = getattr(mx.sym.op, case.op)(*map(mx.sym.var, arrays), name="layer", **attributes)
+    symbol = function_of(mx.sym, case.op)(*map(mx.sym.var, arrays), name="layer", **attributes)
     check_written(mx.bind(symbol, args=arrays, aux_states=arrays, grad_req="null").forward())
 
 
@@ -172,7 +171,7 @@ def test_internal_operators_have_working_cases():
     assert [case.op for case in internal if not works(case)] == []
     # These take a subgraph or a file, and no arrays to spoil.
     covered = {case.op for case in internal} | {"_internal_call", "_internal_image_snapshot"}
-    assert covered == set(filter(is_internal, mx._registry.operator_names()))
+    assert covered == loadable_names()
 
 
 def sweep_in_a_child(names):

@@ -30,6 +30,8 @@ def array(values):
 
 
 def apply(name, *values, **attributes):
+    if name == "softrelu":
+        return apply("Activation", *values, act_type=name)
     return getattr(mx.nd.op, name)(*map(array, values), **attributes).asnumpy()
 
 
@@ -144,7 +146,7 @@ ACCURACY = {
     "erf": (np.vectorize(math.erf), 3),
     # It is 0 once exp(-x) overflows, where the exact value is a subnormal.
     "sigmoid": (lambda x: np.where(np.isinf(np.exp(-x).astype("float32")), 0, 1 / (1 + np.exp(-x))), 3),
-    "_internal_softrelu": (lambda x: np.logaddexp(0, x), 5),
+    "softrelu": (lambda x: np.logaddexp(0, x), 5),
 }
 
 

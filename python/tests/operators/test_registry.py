@@ -8,7 +8,7 @@ import pytest
 
 import mx
 from argument_types import meaning
-from mx._registry import is_internal
+from mx._abi import lib, names_from, new_handle
 from operator_cases import collect
 
 #: Operators that a row of the table cannot describe, and the file that tests each.
@@ -61,7 +61,7 @@ def list_registry(mx):
 
 
 OURS = list_registry(mx)
-PUBLIC = sorted(name for name in OURS if not is_internal(name))
+PUBLIC = sorted(OURS)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +133,15 @@ def test_an_unknown_operator_is_an_attribute_error():
         mx.nd.Convolushun  # noqa: B018
 
 
-def test_no_file_can_ask_for_memory_that_was_never_written():
-    nodes = [{"op": "_internal_room", "name": "room", "attrs": {"shape": "(4,)"}, "inputs": []}]
-    with pytest.raises(mx.MXNetError, match="no operator '_internal_room'"):
+@pytest.mark.parametrize("name", ["_internal_reshape", "_backward_relu"])
+def test_private_operators_are_neither_listed_nor_found(name):
+    assert name not in names_from(lib.MXListAllOpNames)
+    with pytest.raises(mx.MXNetError, match=f"no operator '{name}'"):
+        new_handle(lib.NNGetOpHandle, name.encode())
+
+
+@pytest.mark.parametrize("name", ["_internal_room", "_internal_packed_convolve"])
+def test_no_file_can_name_what_only_the_compiler_uses(name):
+    nodes = [{"op": name, "name": "step", "attrs": {"shape": "(4,)"}, "inputs": []}]
+    with pytest.raises(mx.MXNetError, match=f"no operator '{name}'"):
         mx.sym.load_json(json.dumps({"nodes": nodes, "arg_nodes": [], "heads": [[0, 0, 0]]}))

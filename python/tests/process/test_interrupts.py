@@ -155,6 +155,18 @@ print(x.asnumpy(), os.listdir())
     assert run(CTRL_C + BLOCKED_ARRAY + script, tmp_path) == "[1. 1.] []\n"
 
 
+def test_the_compilation_of_a_large_graph_ends():
+    script = """
+chain = mx.sym.var("x")
+for _ in range(100_000):
+    chain = mx.sym.negative(chain)
+function, x, y = mx.nd.CachedOp(chain), mx.nd.ones(1), mx.nd.zeros(1)
+interrupt(lambda: function(x, out=y))
+print(y.asnumpy(), function(x).asnumpy())
+"""
+    assert run(CTRL_C + script) == "[0.] [1.]\n"
+
+
 def test_a_handler_may_use_the_awaited_array_and_its_exception_comes_through():
     script = """
 def handle(*_):

@@ -1,91 +1,104 @@
-"""Cases for the operators that libmx's own gradients and passes use, since a file may name those too.
+"""Cases for the private operators that a symbol file may name, since libmx 0.1 wrote them.
 
-Most are read from the plans of executors for the table's cases.
+Most are steps of the stored graphs. No call can name such an operator, so each runs from a file of one node.
 """
 
+import json
 import re
+from pathlib import Path
 
 import numpy as np
 
 import mx
-from mx._registry import is_internal
-from operator_cases import Case, collect, given, integers, uniform
+from mx._registry import attribute_texts, find_operator
+from operator_cases import Case, given, integers, uniform
 from pictures import encoded, picture
+from recorded_graphs import recorded_graphs
 
 CASES_PER_OPERATOR = 3
-STEP = re.compile(r"^\t.*?: (\w+)(?:\((.*)\))?((?: arena\+\d+| slot\d+)*) -> (.*)$", re.MULTILINE)
-RESULT = re.compile(r"(\S+) (\w+) \(([\d, ]*)\)")
-SETTING = re.compile(r"(\w+)=(\([^)]*\)|[^,]*)")
+UPGRADE_TABLE = Path(__file__).parents[3] / "libmx" / "formats" / "upgrade.cc"
 
-WINDOW = {
-    "kernel": (2, 2),
-    "stride": (1, 1),
-    "dilate": (1, 1),
-    "pad": (0, 0),
-    "image": (4, 4),
-    "positions": (3, 3),
-}
-CONVOLUTION = WINDOW | {"batch": 1, "channels": 2, "filters": 4, "groups": 2, "has_bias": 1}
 CELL = [(3, 2, 4), (4, 4), (4,), (0, 4), (2, 4), (2, 0), given([3, 2])]
-ROWS = {"whole": (1, 5, 3), "layout": (1, 2, 1), "shape": (5, 3)}
 PNG = np.frombuffer(encoded(picture(4, 5)), "uint8")
-# These do not show in a plan with the shapes of their inputs.
+# These are in no stored graph, or cannot take values that are drawn at random.
 WRITTEN = [
     Case("_backward_recurrence", [*CELL, (3, 2, 8), (3, 2, 4), (2, 4), (2, 0)], {"mode": "rnn_tanh"}),
-    Case("_backward_stored", [(2, 3)]),
-    Case("_internal_add_rows", [(2, 3), integers((2,), 0, 5)], ROWS),
-    Case("_internal_batch_norm", [(2, 4, 3), *[(3,)] * 4], is_training=True),
-    Case("_internal_cast_result", [(2, 3)], {"dtype": "int8"}),
-    Case("_internal_convolve", [(1, 4, 4, 2), (4, 1, 2, 2), (4,)], CONVOLUTION),
-    Case("_internal_convolve_to_data", [(1, 3, 3, 4), (4, 1, 2, 2), (2,)], CONVOLUTION),
     Case("_internal_decode_image", [given(PNG, dtype="uint8")], {"shape": (4, 5, 3)}),
-    Case("_internal_dense", [(2, 3), (4, 3), (4,), (2, 4)], {"has_bias": 1, "has_residual": 1}),
     Case("_internal_first", [(2, 3), (2,)]),
-    Case("_internal_layer_norm", [(2, 3), (3,), (3,)]),
-    Case("_internal_mixed_scale_shift", [(2, 3), (3,), (3,)]),
-    Case("_internal_mixed_times_standardized", [(2, 3), (2, 3), (2, 1), (2, 1)]),
-    Case("_internal_narrow_l2_normalization", [(2, 3, 4)], {"mode": "channel"}),
-    Case("_internal_narrow_lrn", [(2, 3, 4)], {"nsize": 3}),
     Case("_internal_recurrence", CELL, {"mode": "rnn_tanh"}),
-    Case("_internal_reshape", [(2, 3)], {"shape": (3, 2)}),
-    Case("_internal_sample_points", [(1, 2, 3, 4), (1, 5), (1, 5)]),
-    Case("_internal_spread_points", [(1, 2, 5), (1, 5), (1, 5)], {"plane": (3, 4)}),
-    Case("_internal_take_at_maxima", [(1, 4, 4, 2), (1, 4, 4, 2), (1, 3, 3, 2)], WINDOW),
-    Case("_internal_write_channels", [(2, 3), (2, 5)], {"target_first": 1}),
     Case("_internal_zeros_like", [(2, 3)]),
 ]
 
 
+def is_internal(name):
+    return name.startswith(("_internal_", "_backward_"))
+
+
+def loadable_names():
+    return set(re.findall(r"\b_(?:internal|backward)_\w+", UPGRADE_TABLE.read_text()))
+
+
+def loaded_node(op, names, attributes):
+    nodes = [{"op": "null", "name": name, "inputs": []} for name in names]
+    inputs = [[index, 0, 0] for index in range(len(names))]
+    nodes.append({"op": op, "name": "layer", "attrs": attribute_texts(attributes), "inputs": inputs})
+    graph = {"nodes": nodes, "heads": [[len(names), 0, 0]], "attrs": {"mxnet_version": ["int", 10901]}}
+    internals = mx.sym.load_json(json.dumps(graph)).get_internals()
+    return mx.sym.Group(list(internals)[len(names) :])
+
+
+def function_of(module, op):
+    """The operator in `mx.nd` or `mx.sym`, or for a private one a function that is called in the same way."""
+
+    def on_symbols(*inputs, name=None, **attributes):
+        names = [f"operand{index}" for index in range(len(inputs))]
+        symbol = loaded_node(op, names, attributes)
+        return symbol(**dict(zip(names, inputs, strict=True))) if inputs else symbol
+
+    def on_arrays(*inputs, **attributes):
+        names = [f"operand{index}" for index in range(len(inputs))]
+        return mx.nd.CachedOp(loaded_node(op, names, attributes))(*inputs)
+
+    if not is_internal(op):
+        return getattr(module.op, op)
+    return on_symbols if module is mx.sym else on_arrays
+
+
+def argument_kinds(case):
+    """The registry's types. Those of a private operator are told from the case's values."""
+    if not is_internal(case.op):
+        return {name: kind for name, kind, _ in find_operator(case.op).arguments}
+    kinds = {int: "int", float: "float", tuple: "Shape"}
+    return {name: kinds.get(type(value), "string") for name, value in case.attributes.items()}
+
+
 def parsed(text):
-    numbers = re.findall(r"-?\d+", text)
     if re.fullmatch(r"\([-\d, ]*\)", text):
-        return tuple(map(int, numbers))
-    return int(text) if numbers == [text] else text
+        return tuple(map(int, re.findall(r"-?\d+", text)))
+    if re.fullmatch(r"-?\d+", text):
+        return int(text)
+    return float(text) if re.fullmatch(r"-?\d[-+\d.e]*", text) else text
 
 
-def spec_for(dtype, shape):
+def spec_for(array):
+    shape, dtype = array.shape, np.dtype(array.dtype).name
     return uniform(shape, 0, 1, dtype=dtype) if dtype.startswith("float") else integers(shape, 0, 1, dtype)
 
 
-def steps_of(case):
-    """The plan names only the types of results, so a step whose input is a view gets a wrong shape."""
-    values = case.draw()
-    variables = [mx.sym.var(f"x{n}", shape=each.shape, dtype=each.dtype) for n, each in enumerate(values)]
-    symbol = getattr(mx.sym.op, case.op)(*variables, **case.attributes, name="y")
-    requests = {f"x{n}": "write" for n, spec in enumerate(case.inputs) if spec.varies and case.gradient}
-    executor = mx.simple_bind(symbol, grad_req=requests)
-    slots = [*executor.arg_arrays, *executor.aux_arrays, *executor.outputs]
-    types = {f"slot{n}": (np.dtype(each.dtype).name, each.shape) for n, each in enumerate(slots)}
-    for op, settings, inputs, results in STEP.findall(executor.debug_str()):
-        if is_internal(op) and set(inputs.split()) <= types.keys():
-            attributes = {key: parsed(value) for key, value in SETTING.findall(settings)}
-            yield Case(op, [spec_for(*types[place]) for place in inputs.split()], attributes)
-        types |= {place: (dtype, parsed(f"({shape})")) for place, dtype, shape in RESULT.findall(results)}
+def operands_of(graph, node):
+    """Computed, since a stored graph has no types, and inference cannot tell no axes from unknown ones."""
+    if not node["inputs"]:
+        return []
+    symbol = mx.sym.load_json(json.dumps(graph.symbol | {"heads": node["inputs"]}))
+    values = graph.values()
+    arrays = [mx.nd.array(values[name], dtype=values[name].dtype) for name in symbol.list_inputs()]
+    return mx._abi.as_list(mx.nd.CachedOp(symbol)(*arrays))
 
 
 def works(case):
     try:
-        getattr(mx.nd.op, case.op)(*(mx.nd.array(a, dtype=a.dtype) for a in case.draw()), **case.attributes)
+        arrays = [mx.nd.array(values, dtype=values.dtype) for values in case.draw()]
+        function_of(mx.nd, case.op)(*arrays, **case.attributes)
         mx.nd.waitall()
     except mx.MXNetError:
         return False
@@ -94,16 +107,14 @@ def works(case):
 
 def internal_cases():
     found = {}
-    for public in collect("CASES"):
-        if any(value.size > 4096 for value in public.draw()):
-            continue
-        try:
-            steps = list(steps_of(public))
-        except mx.MXNetError:
-            continue
-        for case in steps:
-            kept = found.setdefault(case.op, [])
-            is_new = all(other.attributes != case.attributes for other in kept)
-            if len(kept) < CASES_PER_OPERATOR and is_new and works(case):
-                kept.append(case)
+    for graph in recorded_graphs():
+        for node in graph.symbol["nodes"]:
+            if not is_internal(node["op"]) or "subgraphs" in node:
+                continue
+            kept = found.setdefault(node["op"], [])
+            attributes = {key: parsed(text) for key, text in node.get("attrs", {}).items()}
+            if len(kept) < CASES_PER_OPERATOR and all(other.attributes != attributes for other in kept):
+                inputs = [spec_for(operand) for operand in operands_of(graph, node)]
+                case = Case(node["op"], inputs, attributes, is_training=graph.is_training)
+                kept += [case] * works(case)
     return [case for cases in found.values() for case in cases] + WRITTEN

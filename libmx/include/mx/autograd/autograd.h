@@ -1,7 +1,9 @@
 #pragma once
 
-#include "mx/compiler/program.h"
+#include "mx/compiler/grad_request.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
+#include "mx/symbol/topology.h"
 
 /// \file
 /// Gradients of eager code. While recording, each operator leaves a node on a tape; the nodes are
@@ -19,18 +21,17 @@ bool set_training(bool on);
 /// Sets the flags for the lifetime of the object.
 class ModeScope {
  public:
-  ModeScope(bool recording, bool training)
-      : was_recording_(set_recording(recording)), was_training_(set_training(training)) {}
-  ~ModeScope() {
-    set_recording(was_recording_);
-    set_training(was_training_);
-  }
+  /// With `saved`, the tape is private to the caller. The arrays that it needs are added to that set, and it
+  /// is for the caller to see that they stay unchanged.
+  ModeScope(bool recording, bool training, ArraySet* saved = nullptr);
+  ~ModeScope();
   ModeScope(const ModeScope&) = delete;
   ModeScope& operator=(const ModeScope&) = delete;
 
  private:
   bool was_recording_;
   bool was_training_;
+  ArraySet* outer_saved_;
 };
 
 /// Like mx::invoke, and recorded if this thread is recording.
@@ -65,7 +66,10 @@ struct BackwardOptions {
 Arrays backward(std::span<const NDArray> heads, std::span<const NDArray> head_gradients,
                 std::span<const NDArray> variables, const BackwardOptions& options);
 
-/// The recorded computation of `array`.
+/// For each of `heads`, whether its gradient makes a difference. That of a loss layer does not.
+std::vector<bool> needs_head_gradients(std::span<const NDArray> heads);
+
+/// The recorded computation of `array`, in the operators that were called.
 Symbol recorded_symbol(const NDArray& array);
 
 }  // namespace mx::autograd

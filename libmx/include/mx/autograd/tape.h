@@ -29,7 +29,7 @@ class SavedArray {
 
  private:
   NDArray array_;
-  Stamp stamp_;
+  std::optional<Stamp> stamp_;  // none on a private tape
 };
 
 /// How the gradients of one recorded call are computed.
@@ -39,6 +39,9 @@ class Backward {
 
   /// One gradient for each input of `node`; none where it is zero or not wanted. `out_grads` may hold nones.
   virtual Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) = 0;
+  virtual bool reads_out_grad(size_t /*output*/) const { return true; }
+  /// Whether it has a loss layer, and so must run even if no gradient flows into it.
+  virtual bool starts_gradient() const { return false; }
 };
 
 /// Every node on a tape is one of these.
@@ -46,6 +49,13 @@ struct TapeNode : Node {
   bool requires_gradient = false;
   bool is_freed = false;               ///< By a backward pass.
   std::unique_ptr<Backward> backward;  ///< Null where no gradient flows.
+
+  // For `recorded_symbol`. Beside the kernels of a call stands a node for the call as a whole.
+  struct CallResult {
+    int output;
+    Entry of_call;
+  };
+  std::vector<CallResult> result_of;
 
   // For marked variables.
   GradRequest request = GradRequest::null;
@@ -63,6 +73,11 @@ std::shared_ptr<TapeNode> make_tape_node(OperatorRef op, std::span<const NDArray
 
 /// Puts `node` on the tape as the maker of `outputs`.
 void attach_outputs(const std::shared_ptr<TapeNode>& node, std::span<const NDArray> outputs);
+
+/// Runs `compute`, which records steps and fills in `outputs`, as one call of `op`. Inputs that no step reads
+/// still get a gradient: zero.
+void record_call(const OperatorRef& op, std::span<const NDArray> inputs, const Arrays& outputs,
+                 FunctionRef<void()> compute);
 
 /// `saved`, restored as the output `entry`, so that a recorded backward pass is differentiable.
 NDArray restore_at(const SavedArray& saved, const Entry& entry, const std::string& name);

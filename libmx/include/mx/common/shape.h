@@ -81,6 +81,9 @@ int normalize_axis(int64_t axis, int rank);
 /// The shape that `a` and `b` broadcast to, by NumPy's rules. Fails if there is none.
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
+/// Whether an array of one shape can stand for one of the other, as (4,) for (4, 1).
+bool differ_only_in_unit_axes(const Shape& a, const Shape& b);
+
 /// The order that undoes the permutation `order`.
 Dims inverse_order(const Dims& order);
 

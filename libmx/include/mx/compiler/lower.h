@@ -5,14 +5,21 @@
 
 namespace mx {
 
-/// Appends the steps of `symbol` to `graph`, with one of `variables` for each of its own, and
-/// returns its outputs. `types` are those of the symbol for these variables.
-Values lower(Graph& graph, const Symbol& symbol, const TypeInference& types, const Values& variables);
+/// Whether a program calls the operator itself, between its compiled segments: it reads values, gets whole
+/// arrays, or has bodies.
+bool is_host_call(const Operator& op);
 
-/// The types of `symbol` when its variables, in the order of InputKind::all, have these.
-TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables);
+/// Appends the steps of one node of a symbol with these `types`, and returns its outputs.
+Values lower(Graph& graph, const Node& node, const TypeInference& types, const Values& operands);
 
-/// Appends `symbol` as a function of `variables`, inferring its types first.
-Values call_symbol(Graph& graph, const Symbol& symbol, const Values& variables);
+/// The same for the whole symbol, with one of `variables` for each of its own.
+Values lower(Graph& graph, const TypeInference& types, const Values& variables);
+
+/// The complete types of `symbol`, from those of its variables and what is known of its outputs.
+TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables,
+                        std::span<const TensorType> outputs = {});
+
+/// The multiply-adds of all steps.
+double multiply_adds(const Graph& graph);
 
 }  // namespace mx

@@ -3,14 +3,13 @@
 #include "mx/symbol/type_inference.h"
 
 /// \file
-/// Programs are dense, so a symbol with sparse values is interpreted. These tell when, and how to store
-/// its results.
+/// Plans are dense, so a program calls the operators that meet sparse values one by one. These tell which
+/// those are, and how to store their results.
 
 namespace mx {
 
-/// Whether some value is sparse even if all inputs are dense, and the same for the backward pass.
-bool makes_sparse(const Symbol& symbol);
-bool makes_sparse_gradient(const Symbol& symbol);
+/// Whether a result may be sparse even if all inputs are dense.
+bool asks_for_sparse(const Operator& op);
 
 /// What a variable's `__storage_type__` tag says; dense without one.
 StorageType tagged_storage(const Node& variable);
@@ -18,10 +17,11 @@ StorageType tagged_storage(const Node& variable);
 struct StorageTypes {
   std::vector<StorageType> outputs;
   std::vector<StorageType> gradients;  ///< For each variable; its own, where nothing tells another.
+  std::vector<bool> meets_sparse;      ///< By node, in the forward pass.
 };
 
-/// `types` must be complete, and `variables` in the order of InputKind::all.
-StorageTypes infer_storage(const Symbol& symbol, const TypeInference& types,
-                           std::span<const StorageType> variables, bool with_gradients);
+/// `variables` are in the order of InputKind::all. The results of host calls count as dense.
+StorageTypes infer_storage(const TypeInference& types, std::span<const StorageType> variables,
+                           bool with_gradients);
 
 }  // namespace mx

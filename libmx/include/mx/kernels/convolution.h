@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 
 #include "mx/kernels/destination.h"
@@ -32,9 +33,6 @@ void convolve_to_data(const ConvolutionGeometry& geometry, const T* output, cons
 /// The adjoint of `convolve` in its weight.
 template <class T>
 void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, const T* output, T* weight);
-
-/// The maxima of windows, by the tables of a depthwise convolution. Returns false where those do not serve.
-bool try_max_pool(const SlidingWindow& window, int64_t channels, const float* images, float* maxima);
 
 enum class ConvolutionMethod : uint8_t {
   direct,
@@ -70,10 +68,25 @@ struct PackedConvolution {
 
   int64_t packed_elements() const;
   void pack(const float* weight, float* packed) const;
-  /// The source's pixels lie `source_stride` apart.
-  void run(const float* source, int64_t source_stride, const float* packed, const Destination& to) const;
 
   friend auto operator<=>(const PackedConvolution&, const PackedConvolution&) = default;
+};
+
+struct TermTables;
+
+/// A PackedConvolution with the tables that its method needs.
+struct PreparedConvolution : PackedConvolution {
+  /// The source's pixels lie `stride` apart.
+  PreparedConvolution(const PackedConvolution& convolution, int64_t stride);
+
+  void run(const float* source, const float* packed, const Destination& to) const;
+
+  /// Max pooling can use the tables of a depthwise convolution, where there are any.
+  static std::optional<PreparedConvolution> for_maxima(const SlidingWindow& window, int64_t channels);
+  void take_maxima(const float* images, float* maxima) const;
+
+  int64_t source_stride;
+  std::shared_ptr<const TermTables> tables;
 };
 
 }  // namespace mx

@@ -45,6 +45,7 @@ class Model {
 
   /// What runs: the symbol without the labels of loss heads.
   const Symbol& graph() const { return graph_; }
+  const std::shared_ptr<const Program>& program() const { return shared_->op.program(); }
   /// Those of `graph`, in the order of InputKind::all.
   const std::vector<Variable>& variables() const { return variables_; }
   /// An array for each variable, but none for those whose shapes are given. Calls share them. Shapes are

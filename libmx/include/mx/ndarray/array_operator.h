@@ -4,17 +4,16 @@
 
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/backward_layout.h"
-#include "mx/operator/plain_operator.h"
 
 /// \file
 /// Operators that get arrays instead of views, and so may call other operators and wait. They run at once on
 /// the thread that calls them, outside any task, so they hold no lane and no variable and cannot deadlock.
-/// Their definitions have the trait `reads_values`, which keeps them out of compiled programs.
+/// Their definitions have the trait `reads_values`, so a program calls them between its compiled segments.
 
 namespace mx {
 
 /// A step that `run_kernel` hands its arrays to.
-class ArrayKernel : public PlainOperator {
+class ArrayKernel : public Operator {
  public:
   /// New arrays of `types`, one for each output.
   virtual Arrays apply(const Invocation& call, std::span<const TensorType> types) const = 0;

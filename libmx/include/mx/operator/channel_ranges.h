@@ -20,8 +20,13 @@ struct ChannelRanges {
   void keep_other_channels(const KernelCall& call) const;
 };
 
-/// Gives a float32 array that later steps must fill. It is not in the registry, since a file that could name
-/// it would get to see what the memory held before.
-OperatorRef room_for(const Shape& shape);
+/// `op`, which has the trait `takes_channel_ranges`, with these.
+OperatorRef with_channel_ranges(const Operator& op, const ChannelRanges& ranges);
+
+/// A float32 array that later steps must fill. No file may name its operator, or it would get to see what the
+/// memory held before.
+Value room_for(Graph& graph, const Shape& shape);
+/// `target`, with `data` in its last axis from `first` on.
+Value write_channels(const Value& data, const Value& target, int64_t first);
 
 }  // namespace mx

@@ -17,18 +17,22 @@
 /// | `void infer_dtypes(Inference&) const` | Dtypes, if the ports cannot say them. |
 /// | `void run(const KernelCall&) const` | A kernel that handles dtypes itself. |
 /// | `template <class T> void compute(const KernelCall&) const` | A kernel on float or on double alone. |
+/// | `PreparedKernel prepare(std::span<const TensorType>) const` | A kernel that builds tables first. |
 /// | `Values expand(const Call&) const` | The same result from other operators. |
 /// | `Values gradient(const Grad&) const` | The gradient of a kernel or a view. |
 /// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType>) const` | For the layout pass. |
 /// | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. |
 /// | `Activation activation() const` | With EpilogueRole::activation. |
-/// | `std::optional<SlidingWindow> window_for_bands() const` | For the pass that forms bands. |
+/// | `std::optional<SlidingKernel> sliding(std::span<const TensorType>) const` | For running in bands. |
 /// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
 /// | `double multiply_adds(inputs, outputs) const` | The cost of a product, from spans of TensorType. |
 ///
 /// `compute` sees all operands as double if input 0 is float64 or an integer, and otherwise as float.
 /// Alone, `expand` is the implementation; beside a kernel, it is what gets differentiated.
 /// `expand` and `gradient` may return a single Value.
+///
+/// A primitive is an operator that only expansions, gradients and passes use. They fill in its struct and
+/// `call` that, so no text is printed or parsed.
 
 namespace mx {
 
@@ -43,11 +47,13 @@ class Declaration {
   Declaration& counted_by(const char* attribute);
   /// Its first arguments are symbols, which arrive in the struct's member `Subgraphs subgraphs`.
   Declaration& subgraphs(std::initializer_list<const char*> names);
-  /// Its expansion calls `Graph::read`, and inference need not find the sizes of its outputs.
+  /// Its expansion calls `Graph::read` on an input, and inference need not find the sizes of its outputs.
   Declaration& reads_values();
   Declaration& view();
   /// Implies `in_place` for every input.
   Declaration& elementwise();
+  Declaration& commutative();
+  Declaration& general_form(const char* name);
   Declaration& in_place(std::initializer_list<int> inputs = {0});
   Declaration& random();
   Declaration& heavy();
@@ -58,6 +64,8 @@ class Declaration {
   Declaration& cheap_to_repeat();
   Declaration& epilogue(EpilogueRole role);
   Declaration& yields(Yield values);
+
+  const Definition& definition() const { return *definition_; }
 
  private:
   Definition* definition_;
@@ -79,14 +87,21 @@ inline Values as_values(Values values) { return values; }
 /// The dtype that a `compute` kernel works in.
 DType floating_compute_dtype(const KernelCall& call);
 void copy_view(const KernelCall& call);
+void prepare_and_run(const Operator& op, const KernelCall& call);
+
+/// The definition that was last declared with `Op`.
+template <class Op>
+inline const Definition* definition_of = nullptr;
 
 template <class Op>
 class Declared final : public Operator {
  public:
   explicit Declared(Op op) : op_(std::move(op)) {}
 
+  const Op& settings() const { return op_; }
+
   Abilities abilities() const override {
-    return {has_run || has_compute, has_expand, has_gradient, has_fuse};
+    return {has_run || has_compute || has_prepare, has_expand, has_gradient, has_fuse};
   }
 
   void infer(Inference& io) const override { op_.infer(io); }
@@ -108,14 +123,21 @@ class Declared final : public Operator {
         dtype == DType::float32 ? op_.template compute<float>(converted)
                                 : op_.template compute<double>(converted);
       });
+    } else if constexpr (has_prepare) {
+      prepare_and_run(*this, call);
     } else {
       copy_view(call);
     }
   }
 
+  PreparedKernel prepare(std::span<const TensorType> inputs) const override {
+    if constexpr (has_prepare) return op_.prepare(inputs);
+    return Operator::prepare(inputs);
+  }
+
   Values expand(const Call& call) const override {
     if constexpr (has_expand) return as_values(op_.expand(call));
-    fail("it has neither a kernel nor an expansion");
+    return Operator::expand(call);
   }
 
   Values gradient(const Grad& g) const override {
@@ -143,8 +165,8 @@ class Declared final : public Operator {
     return std::nullopt;
   }
 
-  std::optional<SlidingWindow> window_for_bands() const override {
-    if constexpr (requires { &Op::window_for_bands; }) return op_.window_for_bands();
+  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const override {
+    if constexpr (requires { &Op::sliding; }) return op_.sliding(inputs);
     return std::nullopt;
   }
 
@@ -158,6 +180,7 @@ class Declared final : public Operator {
   // By name alone, so that a wrong signature is a compile error and not a method left out.
   static constexpr bool has_run = requires { &Op::run; };
   static constexpr bool has_compute = requires { &Op::template compute<float>; };
+  static constexpr bool has_prepare = requires { &Op::prepare; };
   static constexpr bool has_expand = requires { &Op::expand; };
   static constexpr bool has_gradient = requires { &Op::gradient; };
   static constexpr bool has_fuse = requires { &Op::fuse; };
@@ -185,12 +208,34 @@ class Declared final : public Operator {
 }  // namespace detail
 
 /// Registers `Op` under `name`. Several names can share a struct by starting from different `prototype`s.
-/// Operators that only gradients and passes use are named "_backward_..." or "_internal_...".
+/// Primitives are named "_backward_..." or "_internal_...", which keeps them from users.
 template <class Op>
 Declaration declare(const char* name, const char* doc, const Op& prototype = {}) {
-  return {name, doc, [prototype]() -> std::unique_ptr<Operator> {
-            return std::make_unique<detail::Declared<Op>>(prototype);
-          }};
+  const Declaration declaration(name, doc, [prototype]() -> std::unique_ptr<Operator> {
+    return std::make_unique<detail::Declared<Op>>(prototype);
+  });
+  detail::definition_of<Op> = &declaration.definition();
+  return declaration;
+}
+
+/// The operator that has the settings in `op`, whose struct must be declared under one name.
+template <class Op>
+OperatorRef make_operator(Op op) {
+  return detail::definition_of<Op>->adopt(std::make_unique<detail::Declared<Op>>(std::move(op)));
+}
+
+/// Applies that operator to at least one input, and returns its first output.
+template <class Op>
+  requires(!std::convertible_to<Op, std::string_view>)
+Value call(Op op, const Values& inputs) {
+  return call_all(make_operator(std::move(op)), inputs)[0];
+}
+
+/// The struct behind `op`, or null if that is not an `Op`.
+template <class Op>
+const Op* settings_of(const Operator& op) {
+  const auto* declared = dynamic_cast<const detail::Declared<Op>*>(&op);
+  return declared == nullptr ? nullptr : &declared->settings();
 }
 
 }  // namespace mx

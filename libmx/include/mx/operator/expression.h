@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/value.h"
+#include "mx/operator/operator.h"
 
 /// \file
 /// The vocabulary of gradients and expansions. Any operator can be reached with `call`; the rest is
@@ -10,6 +10,7 @@ namespace mx {
 
 /// Applies the operator `name` to at least one input, and returns all outputs, hidden ones too.
 Values call_all(std::string_view name, const Values& inputs, Attributes attributes = {});
+Values call_all(const OperatorRef& op, const Values& inputs);
 /// The same, returning the first output.
 Value call(std::string_view name, const Values& inputs, Attributes attributes = {});
 
@@ -43,6 +44,9 @@ Value log(const Value& x);
 Value sqrt(const Value& x);
 Value rsqrt(const Value& x);
 Value square(const Value& x);
+Value sigmoid(const Value& x);
+Value erf(const Value& x);
+Value clip(const Value& x, double low, double high);
 
 /// `x` where `mask` is not zero, else zero, even where `x` is not finite. Broadcasts.
 Value masked(const Value& x, const Value& mask);
@@ -67,6 +71,9 @@ Value sum_over(const Value& x, const Dims& axes);
 Value mean_over(const Value& x, const Dims& axes);
 /// A vector reshaped so that it broadcasts along `axis` of an array with `rank` axes.
 Value along_axis(const Value& vector, int axis, int rank);
+
+/// Whether a transpose leaves the elements in their order.
+bool moves_only_unit_axes(const Shape& shape, const Dims& order);
 
 /// Entries [begin, end) of `axis`.
 Value slice_axis(const Value& x, int axis, int64_t begin, int64_t end);

@@ -49,6 +49,7 @@ class Field {
   using ChoiceSetter = void (*)(void* target, int index);
 
   void parse(std::string_view source) const;
+  std::string print() const;
 
   const char* name_ = nullptr;
   const char* doc_ = nullptr;
@@ -97,6 +98,8 @@ class Fields {
 
   /// Stores `attributes` in the members. Fails on an unknown, missing or malformed one.
   void parse(const Attributes& attributes) const;
+  /// The reverse: the members' values, in one spelling whichever they were given in.
+  Attributes print() const;
 
   const std::vector<Field>& all() const { return fields_; }
 

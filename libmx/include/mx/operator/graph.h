@@ -23,16 +23,21 @@ class Graph {
  public:
   explicit Graph(bool training) : is_training(training) {}
 
-  Value add_input(const TensorType& type);
+  /// The graph may later be given a resizable input in other sizes; `type` is then an example.
+  Value add_input(const TensorType& type, bool may_resize = false);
+  ValueId add_value(const TensorType& type, bool may_resize = false);
 
   /// Appends `op`, or the steps that it expands to. `known` is what the caller knows of the outputs.
+  /// An expansion that reads the sizes of a resizable value is put off: it stays one step.
   Values apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known = {});
+  /// Appends `op` as it is, and trusts `out_types`.
+  Values append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types);
 
-  /// The elements of `value` as numbers. Only a graph that runs while it is built knows them.
-  std::vector<double> read(const Value& value) const;
+  /// The elements of an input as numbers. Only the graph of an eager call knows them.
+  std::vector<double> read(const Value& input) const;
 
   Values values(std::span<const ValueId> ids);
-  std::vector<TensorType> types_of(std::span<const ValueId> ids) const;
+  SmallVector<TensorType> types_of(std::span<const ValueId> ids) const;
 
   /// For each value, how often it is an input of a step or an output of the graph.
   std::vector<int> count_readers() const;
@@ -46,21 +51,19 @@ class Graph {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 
-  /// Set while the graph runs as it is built: computes a value now.
+  std::vector<bool> is_resizable;  ///< By ValueId.
+  /// Whether steps were chosen by the sizes of resizable values, and so hold for those sizes alone.
+  bool depends_on_sizes = false;
   std::function<std::vector<double>(ValueId)> reader;
-  /// Values that no later step reads, except for a gradient. Such a graph may free them.
-  std::vector<ValueId> finished;
 
   /// Given to the steps that are appended from now on.
   std::string current_place;
   bool is_in_backward = false;
-
- private:
-  ValueId add_value(const TensorType& type);
 };
 
 /// Expands `op` in `graph`, and checks that the results have the types that inference promised.
-Values expand_in(Graph& graph, const Operator& op, const Values& inputs, std::vector<TensorType> out_types);
+Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
+                 std::span<const TensorType> out_types);
 
 /// Appends the steps that carry `out_grads` from `outputs` back to each of `variables`, through the
 /// steps from `first_step` on. A result is empty where the gradient is zero.

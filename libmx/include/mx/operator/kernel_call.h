@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "mx/common/function_ref.h"
@@ -31,6 +32,9 @@ struct KernelCall {
     return out[index].as<T>();
   }
 };
+
+/// A kernel for operands of fixed types, with the tables that it needs. It may run on many threads at once.
+using PreparedKernel = std::function<void(const KernelCall&)>;
 
 /// Runs `kernel` with every operand as `dtype`. Others are converted on the way in and out.
 void run_converted(const Operator& op, const KernelCall& call, DType dtype,

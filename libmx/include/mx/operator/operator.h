@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -37,11 +38,12 @@ enum class Yield : uint8_t {
 struct Traits {
   bool is_view = false;         ///< The output has the bytes of input 0, so programs need no step.
   bool is_elementwise = false;  ///< Inputs broadcast, and the order of axes does not matter.
+  bool is_commutative = false;
   bool is_random = false;
   bool is_heavy = false;      ///< Costs much more than touching its operands once.
   bool is_loss_head = false;  ///< Starts a gradient of its own, even if none flows into it.
   bool has_zero_gradient = false;
-  bool reads_values = false;  ///< Its expansion depends on the values of inputs, so it cannot be compiled.
+  bool reads_values = false;  ///< It needs the values of its inputs on the host, between compiled segments.
   bool is_concatenation = false;
   bool takes_channel_ranges = false;  ///< See ChannelRanges.
   bool is_cheap_to_repeat = false;    ///< A backward pass may compute it again instead of keeping its output.
@@ -60,12 +62,15 @@ struct Definition {
   Traits traits;
   Ports fixed_ports;  ///< For operators whose ports do not depend on their settings.
   std::function<std::unique_ptr<Operator>()> make_default;
+  std::string general_form;  ///< An operator that gives the same results and takes more, as by broadcasting.
 
   /// The operator with these settings. Fails, without naming the operator, on a bad one.
   OperatorRef create(Attributes attributes, Subgraphs subgraphs = {}) const;
   /// The same for a call with `input_count` inputs, which fills in `count_attribute`. Errors name the
   /// operator.
   OperatorRef create_for(Attributes attributes, size_t input_count) const;
+  /// Completes an operator whose settings are in place already.
+  OperatorRef adopt(std::unique_ptr<Operator> op) const;
 
   /// What bindings are told about one input or setting.
   struct Argument {
@@ -111,16 +116,26 @@ inline bool is_per_channel(const Shape& factor, const Shape& full) {
          factor.elements() == factor.back();
 }
 
+/// A kernel that can make any band of rows of its result, from the rows of input 0 under them. Inputs of the
+/// result's shape are cut like the result.
+struct SlidingKernel {
+  SlidingWindow window;
+  std::function<PreparedKernel(const SlidingWindow& band)> prepare;
+};
+
 /// A definition with its parsed settings. Immutable, and shared between graphs and threads.
 /// Operators are not written against this class: see declare.h.
 class Operator {
  public:
-  virtual ~Operator() = default;
+  virtual ~Operator() { delete printed_.load(); }
 
   const Definition& definition() const { return *definition_; }
   const std::string& name() const { return definition_->name; }
   const Traits& traits() const { return definition_->traits; }
-  const Attributes& attributes() const { return attributes_; }
+  /// As they were given, or else printed from the settings.
+  const Attributes& attributes() const { return was_parsed_ ? attributes_ : printed_settings(); }
+  /// Every setting, in one spelling whichever it was given in.
+  const Attributes& printed_settings() const;
   const Subgraphs& subgraphs() const { return subgraphs_; }
   const std::vector<InputPort>& inputs() const { return ports_->inputs; }
   const std::vector<OutputPort>& outputs() const { return ports_->outputs; }
@@ -139,25 +154,24 @@ class Operator {
     bool gradient = false;
     bool fusion = false;
   };
-  virtual Abilities abilities() const = 0;
+  virtual Abilities abilities() const { return {.kernel = true}; }
   /// Whether the operator only stands for others.
   bool is_expansion() const { return !abilities().kernel && !traits().is_view; }
 
   virtual void infer(Inference& io) const = 0;
   virtual void infer_dtypes(Inference& io) const = 0;
   virtual void run(const KernelCall& call) const = 0;
-  virtual Values expand(const Call& call) const = 0;
-  virtual Values gradient(const Grad& g) const = 0;
-  virtual std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const = 0;
-  virtual Value fuse(const Call& call, const Epilogue& epilogue) const = 0;
-  virtual Activation activation() const = 0;
-  virtual std::optional<Dims> permutation(int rank) const = 0;
-  /// The window that it slides over input 0, if it may be run on a band of an image's rows by changing its
-  /// settings batch, image, positions and pad. Inputs of the output's shape are then cut like the output.
-  virtual std::optional<SlidingWindow> window_for_bands() const = 0;
+  /// The operator must outlive the kernel.
+  virtual PreparedKernel prepare(std::span<const TensorType> inputs) const;
+  virtual Values expand(const Call& call) const;
+  virtual Values gradient(const Grad& g) const;
+  virtual std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const;
+  virtual Value fuse(const Call& call, const Epilogue& epilogue) const;
+  virtual Activation activation() const;
+  virtual std::optional<Dims> permutation(int rank) const;
+  virtual std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const;
   /// The multiply-adds of its products and convolutions, by their definition and not by the method in use.
-  virtual double multiply_adds(std::span<const TensorType> inputs,
-                               std::span<const TensorType> outputs) const = 0;
+  virtual double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const;
 
  private:
   friend struct Definition;
@@ -169,6 +183,8 @@ class Operator {
 
   const Definition* definition_ = nullptr;
   Attributes attributes_;
+  bool was_parsed_ = false;
+  mutable std::atomic<const Attributes*> printed_ = nullptr;
   Subgraphs subgraphs_;
   Ports own_ports_;
   const Ports* ports_ = nullptr;
@@ -177,6 +193,12 @@ class Operator {
 /// The types of the outputs for fully known inputs. `outputs` may already hold what the caller
 /// knows. Fails if they cannot all be found.
 void infer_outputs(const Operator& op, std::span<TensorType> inputs, std::span<TensorType> outputs);
+
+/// Whether two operators are of one definition, and have the same attributes.
+bool operator==(const Operator& a, const Operator& b);
+
+/// "Convolution(kernel=(3, 3), num_filter=8)".
+std::string operator_text(const Operator& op);
 
 /// "conv1 (Convolution)", or just "Convolution" without a layer: the start of an error message.
 std::string place_of(std::string_view layer, std::string_view operator_name);

@@ -10,16 +10,21 @@ namespace mx {
 
 /// The operators at one moment. It never changes, so it is read without locks: adding operators makes a new
 /// one. Registries and their definitions live for ever.
+///
+/// Built-in operators named "_internal_..." or "_backward_..." are private: only the library may name them.
 class Registry {
  public:
   /// The newest registry, with every built-in family declared.
   static const Registry& get();
 
-  /// By name or alias; fails if there is none.
+  /// Any operator, by name or alias; fails if there is none.
   const Definition& at(std::string_view name) const;
+  /// These two are for names from outside, and know no private operator.
+  const Definition& at_public(std::string_view name) const;
   const Definition* find(std::string_view name) const;
-  /// Whether `address` is that of a definition.
-  bool contains(const void* address) const { return addresses_.contains(address); }
+  /// Whether `address` is that of a public definition.
+  bool is_public(const void* address) const { return public_.contains(address); }
+  /// Private ones too.
   const std::vector<const Definition*>& definitions() const { return definitions_; }
 
   /// A new entry, to be filled in while the families are being declared.
@@ -28,11 +33,11 @@ class Registry {
   static void extend(std::span<const Definition* const> definitions);
 
  private:
-  void enter(const Definition& definition);
+  void enter(const Definition& definition, bool is_private);
 
   std::vector<const Definition*> definitions_;
   std::unordered_map<std::string_view, const Definition*> by_name_;
-  std::unordered_set<const void*> addresses_;
+  std::unordered_set<const void*> public_;
   const Registry* older_ = nullptr;  // other threads may still be reading it
 };
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "mx/common/tensor.h"
@@ -21,11 +22,16 @@ class Value {
   explicit operator bool() const { return graph_ != nullptr; }
   Graph& graph() const { return *graph_; }
   ValueId id() const { return id_; }
-  /// Always fully known.
+  DType dtype() const;
+  int rank() const { return example_shape().rank(); }
+  /// Always fully known. An expansion that asks this of a resizable value is made anew for each shape.
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
-  DType dtype() const { return type().dtype; }
-  int rank() const { return shape().rank(); }
+
+  /// Whether its sizes follow from inputs that the graph may be given in other sizes.
+  bool is_resizable() const;
+  /// The shape, for a choice that the inference of the chosen step checks again.
+  const Shape& example_shape() const;
 
  private:
   Graph* graph_ = nullptr;
@@ -34,12 +40,25 @@ class Value {
 
 using Values = std::vector<Value>;
 
+/// The types that inference has promised for the results of an expansion. Reading one counts as Value::type.
+class ResultTypes {
+ public:
+  ResultTypes(Graph& graph, std::span<const TensorType> types) : graph_(graph), types_(types) {}
+
+  const TensorType& operator[](size_t output) const;
+  size_t size() const { return types_.size(); }
+
+ private:
+  Graph& graph_;
+  std::span<const TensorType> types_;
+};
+
 /// What an expansion gets: one use of an operator, to be written in terms of others.
 struct Call {
   Graph& graph;
   const Attributes& attributes;
   Values in;
-  std::vector<TensorType> out_types;
+  ResultTypes out_types;
   bool is_training;
 };
 

@@ -3,12 +3,13 @@
 #include <functional>
 
 #include "mx/ndarray/array_operator.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/stamp.h"
-#include "mx/runtime/instance.h"
+#include "mx/runtime/program.h"
 
 namespace mx {
 
-class Interpretation;
+class Instance;
 
 /// The arrays that an executor works on, in the order of the symbol's lists.
 struct Binding {
@@ -18,14 +19,17 @@ struct Binding {
   std::vector<NDArray> auxiliary;
 };
 
-/// A symbol bound to arrays.
+/// A program bound to arrays. It serves one thread at a time.
 class Executor {
  public:
   using Monitor = std::function<void(const std::string& name, const NDArray& value)>;
 
   Executor(const Symbol& symbol, Context context, Binding binding);
+  /// Executors of one program share its compiled forms, its packed weights and its idle arenas.
+  Executor(std::shared_ptr<const Program> program, Context context, Binding binding);
 
-  const Symbol& symbol() const { return symbol_; }
+  const std::shared_ptr<const Program>& program() const { return program_; }
+  const Symbol& symbol() const { return program_->symbol(); }
   Context context() const { return context_; }
   const Binding& binding() const { return binding_; }
   /// Every forward pass writes to these same arrays. One whose shape depends on the data is empty at first.
@@ -57,43 +61,51 @@ class Executor {
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
+  /// A pass of several segments, whose gradient the autograd tape finds.
+  struct RecordedPass {
+    Arrays heads;
+    ArraySet saved;
+  };
+
+  void take_variables();
   void check_bound_types() const;
   /// Counts through `variables_`, and on through `outputs_`.
   const NDArray& array_at(size_t index) const;
+  std::string name_at(size_t index) const;
   void stamp_arrays();
   void check_unchanged(FunctionRef<bool(size_t)> is_needed) const;
   std::vector<NDArray> checked_heads(std::span<const NDArray> given,
                                      FunctionRef<bool(size_t)> is_needed) const;
-  CompileOptions options_for(Variant variant) const;
   Variant likely_variant() const;
-  const std::shared_ptr<const Program>& program(Variant variant);
-  std::vector<NDArray> interpret(Variant variant);
-  std::vector<NDArray> run_compiled(Variant variant);
-  Instance& instance_for(Variant variant);
+  std::shared_ptr<PlanCache> segment_for(Variant variant) const;
+  const std::shared_ptr<const Plan>& plan_for(Variant variant);
+  Arrays start_instance(Variant variant);
+  Arrays run_segments(Variant variant);
   void repeat_lost_pass();
-  std::vector<Entry> monitored_entries() const;
-  void report_to_monitor(std::span<const NDArray> values) const;
 
-  Symbol symbol_;
+  std::shared_ptr<const Program> program_;
   Context context_;
   Binding binding_;
-  TypeInference types_;
-  std::vector<NDArray> variables_;  // arguments and auxiliary states, interleaved
-  std::vector<NodeRef> variable_nodes_;
-  std::vector<GradRequest> requests_;  // for each of `variables_`
+  std::vector<NDArray> variables_;     // arguments and auxiliary states, interleaved
+  std::vector<TensorType> types_;      // for each of them, as it was bound
+  std::vector<GradRequest> requests_;  // likewise
   std::vector<NDArray> gradients_;     // those that are computed
   std::vector<NDArray> outputs_;
-  std::map<Variant, std::shared_ptr<const Program>> programs_;
-  bool can_be_compiled_;
+  std::vector<bool> has_fixed_shape_;  // for each output
+
+  // If the program is one segment, its plans write straight to the outputs and gradients.
+  std::shared_ptr<PlanCache> sole_segment_;
+  std::map<Variant, std::shared_ptr<const Plan>> plans_;
   LastingStates operator_states_;
-  // The last forward pass: one of these two.
-  std::optional<Instance> instance_;
-  std::shared_ptr<Interpretation> interpretation_;
+
+  // The last forward pass, if it can have a backward pass: one of these two.
+  std::shared_ptr<Instance> instance_;
+  std::optional<RecordedPass> recorded_;
   std::vector<Stamp> stamps_;  // as that pass left each `array_at`
-  bool has_lost_pass_ = false;
-  NDArray spare_arena_;
+
   Monitor monitor_;
   bool monitor_sees_inputs_ = false;
+  std::shared_ptr<const Program> with_internals_;  // once there has been a monitor
 };
 
 }  // namespace mx

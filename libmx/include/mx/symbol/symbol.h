@@ -91,7 +91,7 @@ class Symbol {
 /// The visible outputs of `node`.
 Symbol outputs_of(const NodeRef& node);
 
-/// Whether the steps that compute `symbol` depend on the values of its inputs, so that it cannot be compiled.
+/// Whether `symbol` reads values as it runs, so that some sizes may be known only then.
 bool depends_on_values(const Symbol& symbol);
 
 /// For the body of a loop or branch, whose nodes carry the tag "__subgraph_name__" of its first

@@ -1,0 +1,113 @@
+#include "mx/operator/expression.h"
+#include "passes.h"
+
+namespace mx {
+namespace {
+
+// Each value is kept in the layout that made it, and transposed once if a reader needs the other.
+class LayoutChooser {
+ public:
+  explicit LayoutChooser(const Graph& source)
+      : source_(source),
+        rewrite_(source),
+        channels_last_(source.types.size()),
+        is_made_last_(source.types.size()) {}
+
+  Graph run() {
+    for (const Step& step : source_.steps) {
+      rewrite_.enter(step);
+      if (pass_over_transpose(step)) continue;
+      if (const std::optional<ChannelsLast> change = change_for(step)) {
+        apply_channels_last(step, *change);
+      } else {
+        for (const ValueId input : step.inputs) plain(input);
+        rewrite_.copy(step);
+      }
+    }
+    for (const ValueId output : source_.outputs) plain(output);
+    return rewrite_.finish();
+  }
+
+ private:
+  int rank_of(ValueId id) const { return source_.types[id].shape.rank(); }
+
+  // Kernels that work channels-last come between two transposes, which only rename a value here.
+  bool pass_over_transpose(const Step& step) {
+    const ValueId output = step.outputs[0];
+    const int rank = rank_of(output);
+    const std::optional<Dims> order = rank < 3 ? std::nullopt : step.op->permutation(rank);
+    if (!order) return false;
+    const auto [to_last, to_first] = std::pair(channels_last_order(rank), channels_first_order(rank));
+    // With three axes the two orders are the same, and the input tells which is meant.
+    if (*order == to_last && (to_last != to_first || is_made_last_[step.inputs[0]])) {
+      rewrite_[output] = channels_last(step.inputs[0], rank);
+      return true;
+    }
+    if (*order != to_first) return false;
+    channels_last_[output] = plain(step.inputs[0]);
+    is_made_last_[output] = true;
+    return true;
+  }
+
+  std::optional<ChannelsLast> change_for(const Step& step) {
+    const int rank = rank_of(step.outputs[0]);
+    if (step.inputs.empty() || rank < 3 || step.op->is_expansion()) return std::nullopt;
+    const std::optional<ChannelsLast> change = step.op->traits().is_elementwise
+                                                   ? ChannelsLast{{}, static_cast<int>(step.inputs.size())}
+                                                   : step.op->channels_last(source_.types_of(step.inputs));
+    if (!change) return std::nullopt;
+    const bool continues =
+        std::ranges::any_of(std::span(step.inputs).first(change->feature_maps),
+                            [&](ValueId input) { return is_made_last_[input] && rank_of(input) == rank; });
+    return continues ? change : std::nullopt;
+  }
+
+  void apply_channels_last(const Step& step, const ChannelsLast& change) {
+    const int rank = rank_of(step.outputs[0]);
+    Values operands;
+    for (const ValueId input : step.inputs) {
+      const bool is_feature_map = std::ssize(operands) < change.feature_maps;
+      operands.push_back(is_feature_map ? channels_last(input, rank) : plain(input));
+    }
+    SmallVector<TensorType> types = source_.types_of(step.outputs);
+    for (TensorType& type : types) {
+      if (type.shape.rank() == rank) type.shape = type.shape.permuted(channels_last_order(rank));
+    }
+    const OperatorRef op = change.changes.empty()
+                               ? step.op
+                               : step.op->definition().create(with(step.op->attributes(), change.changes));
+    const Values results = rewrite_.graph().apply(op, operands, types);
+    for (size_t index = 0; index < results.size(); ++index) {
+      const ValueId output = step.outputs[index];
+      is_made_last_[output] = rank_of(output) == rank;
+      (is_made_last_[output] ? channels_last_[output] : rewrite_[output]) = results[index];
+    }
+  }
+
+  Value plain(ValueId id) {
+    if (!rewrite_[id]) rewrite_[id] = transpose(channels_last_[id], channels_first_order(rank_of(id)));
+    return rewrite_[id];
+  }
+
+  // An operand that broadcasts gains its missing axes first.
+  Value channels_last(ValueId id, int rank) {
+    if (rank_of(id) < rank) {
+      Value padded = plain(id);
+      while (padded.rank() < rank) padded = call("expand_dims", {padded}, {{"axis", 0}});
+      return transpose(padded, channels_last_order(rank));
+    }
+    if (!channels_last_[id]) channels_last_[id] = transpose(rewrite_[id], channels_last_order(rank));
+    return channels_last_[id];
+  }
+
+  const Graph& source_;
+  Rewrite rewrite_;  // maps to the plain layout
+  Values channels_last_;
+  std::vector<bool> is_made_last_;
+};
+
+}  // namespace
+
+Graph choose_layouts(const Graph& graph) { return LayoutChooser(graph).run(); }
+
+}  // namespace mx

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "mx/operator/rewrite.h"
+
+/// \file
+/// The passes of the CPU's back end, in the order in which it runs them.
+
+namespace mx {
+
+/// Convolutions, pooling and normalisation work channels-last, between two transposes. This keeps
+/// feature maps that way from one to the next. It runs before differentiation, so the backward pass
+/// follows suit without rules of its own.
+Graph choose_layouts(const Graph& graph);
+
+/// Merges scales, residual sums and activations into the convolutions, products and normalisations before
+/// them. It runs before differentiation for fused steps that have a gradient, and after it for the others.
+Graph fuse_epilogues(const Graph& graph, FusionMode mode);
+
+/// Makes convolutions write their results straight into the concatenation of channels that they are part of.
+void join_in_place(Graph& graph);
+
+/// Merges steps that pass large values to each other into one, which works through them in bands that stay in
+/// cache.
+void form_bands(Graph& graph);
+
+}  // namespace mx

@@ -1,0 +1,57 @@
+#include "mx/operator/rewrite.h"
+
+#include "mx/common/interrupt.h"
+
+namespace mx {
+
+std::vector<bool> find_mutated(const Graph& graph) {
+  std::vector<bool> is_mutated(graph.types.size());
+  // From views back to their owners, and then from those to all of their views.
+  for (size_t index = graph.steps.size(); index-- > 0;) {
+    const Step& step = graph.steps[index];
+    for (size_t input = 0; input < step.inputs.size(); ++input) {
+      if (step.op->mutates(input, graph.is_training)) is_mutated[step.inputs[input]] = true;
+    }
+    if (step.op->traits().is_view && is_mutated[step.outputs[0]]) is_mutated[step.inputs[0]] = true;
+  }
+  for (const Step& step : graph.steps) {
+    if (step.op->traits().is_view && is_mutated[step.inputs[0]]) is_mutated[step.outputs[0]] = true;
+  }
+  return is_mutated;
+}
+
+Rewrite::Rewrite(const Graph& source)
+    : source_(source), result_(source.is_training), mapped_(source.types.size()) {
+  result_.depends_on_sizes = source.depends_on_sizes;
+  for (const ValueId input : source.inputs)
+    mapped_[input] = result_.add_input(source.types[input], source.is_resizable[input]);
+}
+
+Values Rewrite::operands(const Step& step) {
+  Values values;
+  for (const ValueId input : step.inputs) values.push_back(mapped_[input]);
+  return values;
+}
+
+void Rewrite::enter(const Step& step) {
+  check_for_interrupt();
+  result_.current_place = step.place;
+  result_.is_in_backward = step.is_backward;
+}
+
+void Rewrite::copy(const Step& step) {
+  enter(step);
+  replace(step, result_.append(step.op, operands(step), source_.types_of(step.outputs)));
+}
+
+void Rewrite::replace(const Step& step, const Values& results) {
+  for (size_t index = 0; index < results.size(); ++index) mapped_[step.outputs[index]] = results[index];
+}
+
+Graph Rewrite::finish() {
+  for (const ValueId output : source_.outputs) result_.outputs.push_back(mapped_[output].id());
+  result_.remove_dead_steps();
+  return std::move(result_);
+}
+
+}  // namespace mx

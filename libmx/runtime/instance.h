@@ -1,0 +1,42 @@
+#pragma once
+
+#include "plan_cache.h"
+
+namespace mx {
+
+/// One forward pass of a Plan. It has an arena, which holds what its backward pass needs.
+class Instance {
+ public:
+  /// Brings the plan's constants up to date.
+  Instance(std::shared_ptr<PlanCache> segment, std::shared_ptr<const Plan> plan,
+           std::span<const NDArray> variables, std::span<const NDArray> outputs);
+  ~Instance() { give_up_arena(); }
+  Instance(const Instance&) = delete;
+  Instance& operator=(const Instance&) = delete;
+
+  const Plan& plan() const { return *plan_; }
+
+  /// Queues the forward pass, or one of its tasks.
+  void forward();
+  void forward_task(size_t index);
+  /// Queues the backward pass; it may be repeated. Head gradients that are not needed may be none.
+  void backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients);
+
+  /// Leaves the arena to the segment's next pass. This one must start again if it is to go on.
+  void give_up_arena() { segment_->arenas.put(std::exchange(arena_, {})); }
+  bool has_arena() const { return !arena_.is_none(); }
+
+ private:
+  using Slots = std::shared_ptr<const std::vector<NDArray>>;
+
+  void push(const Plan::Task& task, const Slots& slots, engine::Access access);
+
+  std::shared_ptr<PlanCache> segment_;
+  std::shared_ptr<const Plan> plan_;
+  Slots slots_;
+  NDArray arena_;
+  std::shared_ptr<void> device_arena_;  // the variable of `arena_` stands for it too
+  uint64_t profiled_pass_ = 0;
+};
+
+}  // namespace mx

@@ -1,0 +1,217 @@
+#include "mx/runtime/program.h"
+
+#include <unordered_set>
+
+#include "mx/autograd/tape.h"
+#include "mx/common/error.h"
+#include "mx/compiler/lower.h"
+#include "mx/compiler/storage_types.h"
+#include "mx/ndarray/sparse.h"
+#include "mx/operator/registry.h"
+#include "plan_cache.h"
+#include "segment.h"
+
+namespace mx {
+namespace {
+
+std::vector<bool> find_parameters(const Topology& topology) {
+  std::vector<bool> is_data(topology.nodes().size());
+  for (const NodeRef& node : topology.nodes()) {
+    for (size_t input = 0; input < node->inputs.size(); ++input) {
+      if (!node->op->inputs()[input].is_parameter) is_data[topology.index(*node->inputs[input].node)] = true;
+    }
+  }
+  std::vector<bool> is_parameter;
+  for (const NodeRef& variable : topology.variables(InputKind::all))
+    is_parameter.push_back(!is_data[topology.index(*variable)]);
+  return is_parameter;
+}
+
+bool any_operator(const Topology& topology, bool (*holds)(const Operator&)) {
+  return std::ranges::any_of(topology.nodes(),
+                             [&](const NodeRef& node) { return !node->is_variable() && holds(*node->op); });
+}
+
+Arrays run_segment(const Segment& segment, Arrays operands, Program::Types output_types) {
+  if (segment.kernels) {
+    // What a host call gives may be sparse without notice.
+    for (NDArray& operand : operands) operand = dense(operand);
+    return call_compiled(segment.kernels, operands, output_types);
+  }
+  const Node& node = *segment.host_call;
+  Arrays results(node.output_count());
+  if (segment.bodies.empty()) {
+    at_place([&] { return node.name; },
+             [&] { autograd::apply({node.op, operands, autograd::is_training()}, results); });
+    return results;
+  }
+  const auto run = [&] { results = run_bodies(*node.op, segment.bodies, operands); };
+  at_place([&] { return node.place(); }, [&] { autograd::record_call(node.op, operands, results, run); });
+  return results;
+}
+
+}  // namespace
+
+std::vector<TensorType> types_of(std::span<const NDArray> arrays) {
+  std::vector<TensorType> types;
+  types.reserve(arrays.size());
+  for (const NDArray& array : arrays) types.push_back(array.type());
+  return types;
+}
+
+NDArray dense(const NDArray& array) {
+  return array.is_sparse() ? autograd::apply("cast_storage", {&array, 1}, {{"stype", "default"}}) : array;
+}
+
+Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backend& backend)
+    : blank_(symbol),
+      is_weight_(is_weight.empty() ? find_parameters(topology()) : std::move(is_weight)),
+      backend_(backend),
+      has_sparse_gradient_(any_operator(topology(), makes_sparse_gradient)) {
+  if (!any_operator(topology(), is_host_call) && !any_operator(topology(), asks_for_sparse))
+    whole_ = std::make_shared<PlanCache>(blank_.starting_from({}), is_weight_, backend);
+  op_ = whole_ ? whole_->op() : call_operator(symbol);
+}
+
+std::shared_ptr<PlanCache> Program::sole_segment(Types inputs, bool has_gradients) const {
+  const bool is_dense =
+      std::ranges::count(inputs, StorageType::dense, &TensorType::storage) == std::ssize(inputs);
+  return is_dense && !(has_gradients && has_sparse_gradient_) ? whole_ : nullptr;
+}
+
+TypeInference Program::infer(Types inputs) const {
+  TypeInference types = blank_.starting_from(inputs);
+  if (!types.infer_forward()) types.complete();
+  return types;
+}
+
+bool Program::accepts(Types inputs) const {
+  try {
+    // The inference of a host call may run the host's code, whose errors must not get lost here.
+    return whole_ && blank_.starting_from(inputs).infer_forward();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+std::shared_ptr<const Program::Route> Program::route_for(Types inputs, bool has_gradients) const {
+  return routes_.get(key_of(inputs, {}, has_gradients ? "gradients" : ""), [&] {
+    const TypeInference types = infer(inputs);
+    std::vector<StorageType> storages;
+    for (const TensorType& input : inputs) storages.push_back(input.storage);
+    std::vector<bool> is_host = infer_storage(types, storages, false).meets_sparse;
+    std::vector<TensorType> by_entry;
+    for (const NodeRef& node : topology().nodes()) {
+      if (!node->is_variable() &&
+          (is_host_call(*node->op) || (has_gradients && makes_sparse_gradient(*node->op))))
+        is_host[topology().index(*node)] = true;
+      for (int output = 0; output < node->output_count(); ++output)
+        by_entry.push_back(types.type(*node, output));
+    }
+
+    const auto route = std::make_shared<Route>();
+    route->segments = splits_.get(is_host, [&] {
+      return std::make_shared<const std::vector<Segment>>(
+          split_into_segments(blank_, is_host, is_weight_, backend_));
+    });
+    for (const Segment& segment : *route->segments) {
+      std::vector<TensorType>& known = route->output_types.emplace_back();
+      for (const int entry : segment.outputs) known.push_back(by_entry[entry]);
+    }
+    return route;
+  });
+}
+
+Arrays Program::call(std::span<const NDArray> inputs) const {
+  const std::vector<TensorType> types = types_of(inputs);
+  if (const auto kernels = sole_segment(types, autograd::is_recording()))
+    return call_compiled(kernels, inputs, {});
+  const std::shared_ptr<const Route> route = route_for(types, autograd::is_recording());
+  Arrays outputs;
+  autograd::record_call(op_, inputs, outputs, [&] { outputs = run(*route, inputs); });
+  return outputs;
+}
+
+Arrays Program::run(const Route& route, std::span<const NDArray> inputs) const {
+  std::vector<NDArray> values(topology().entry_count());
+  std::unordered_set<int> taken;  // an output may be an input, or be listed twice
+  auto next_input = inputs.begin();
+  for (const NodeRef& variable : topology().variables(InputKind::all))
+    values[*taken.insert(topology().entry(*variable)).first] = *next_input++;
+
+  auto output_types = route.output_types.begin();
+  for (const Segment& segment : *route.segments) {
+    Arrays operands;
+    for (const int entry : segment.inputs) operands.push_back(values[entry]);
+    for (const int entry : segment.last_reads) values[entry] = {};
+    const Arrays results = run_segment(segment, std::move(operands), *output_types++);
+    for (size_t index = 0; index < results.size(); ++index) values[segment.outputs[index]] = results[index];
+  }
+
+  Arrays outputs;
+  for (const Entry& output : symbol().outputs) {
+    const NDArray& value = values[topology().entry(output)];
+    outputs.push_back(
+        taken.insert(topology().entry(output)).second ? value : autograd::apply("_copyto", {&value, 1}));
+  }
+  return outputs;
+}
+
+std::shared_ptr<const Program> Program::with_internals() const {
+  const OperatorRef block = Registry::get().at("BlockGrad").create({});
+  Symbol all = symbol();
+  for (const Entry& entry : symbol().internals().outputs) {
+    if (entry.node->is_variable()) continue;
+    const NodeRef node = all.outputs.emplace_back(Entry{std::make_shared<Node>()}).node;
+    node->op = block;
+    node->name = entry.name();
+    node->inputs = {entry};
+  }
+  return std::make_shared<Program>(all, is_weight_, backend_);
+}
+
+std::string Program::describe(Types inputs, const PassOptions& pass) const {
+  std::string out;
+  size_t arena_bytes = 0;
+  const auto add_plan = [&](const Plan& plan) {
+    out += plan.describe();
+    arena_bytes += plan.arena_bytes;
+  };
+  if (const auto kernels = sole_segment(inputs, pass.has_gradients())) {
+    add_plan(*kernels->plan_for(inputs, {}, pass));
+  } else {
+    std::vector<TensorType> types(topology().entry_count());
+    std::vector<bool> varies(types.size());
+    size_t next = 0;
+    for (const NodeRef& variable : topology().variables(InputKind::all)) {
+      varies[topology().entry(*variable)] = pass.requests[next] != GradRequest::null;
+      types[topology().entry(*variable)] = with_storage(inputs[next++], StorageType::dense);
+    }
+    const std::shared_ptr<const Route> route = route_for(inputs, pass.has_gradients());
+    auto output_types = route->output_types.begin();
+    for (const Segment& segment : *route->segments) {
+      std::vector<TensorType> operands;
+      PassOptions own{pass.is_training, {}, pass.steps_per_task, true};
+      for (const int entry : segment.inputs) {
+        operands.push_back(types[entry]);
+        own.requests.push_back(varies[entry] ? GradRequest::write : GradRequest::null);
+      }
+      if (segment.host_call) {
+        out += text("Host call: ", segment.host_call->place(), "\n");
+      } else if (std::ranges::all_of(operands, &TensorType::is_known)) {
+        add_plan(*segment.kernels->plan_for(operands, *output_types, own));
+      } else {
+        out += "A plan for sizes that depend on the data\n";
+      }
+      for (size_t index = 0; index < segment.outputs.size(); ++index) {
+        types[segment.outputs[index]] = (*output_types)[index];
+        varies[segment.outputs[index]] = own.has_gradients();
+      }
+      ++output_types;
+    }
+  }
+  // Programs look for these two lines, and the second is a constant in MXNet.
+  return text(out, "Total ", arena_bytes >> 20, " MB allocated\nTotal 11 TempSpace resource requested\n");
+}
+
+}  // namespace mx

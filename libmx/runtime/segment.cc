@@ -1,0 +1,111 @@
+#include "segment.h"
+
+#include <limits>
+
+#include "plan_cache.h"
+
+namespace mx {
+namespace {
+
+class Splitter {
+ public:
+  Splitter(const TypeInference& symbol, const std::vector<bool>& is_weight, const Backend& backend)
+      : topology_(symbol.topology()),
+        backend_(backend),
+        is_weight_(topology_.entry_count()),
+        last_reader_(topology_.entry_count(), -1) {
+    auto next_flag = is_weight.begin();
+    for (const NodeRef& node : topology_.nodes()) {
+      const int index = topology_.index(*node);
+      if (node->is_variable()) is_weight_[topology_.entry(*node)] = *next_flag++;
+      for (const Entry& input : node->inputs) last_reader_[topology_.entry(input)] = index;
+      for (const NodeRef& earlier : node->control_dependencies)
+        last_reader_[topology_.entry(*earlier)] = index;
+    }
+    for (const Entry& output : symbol.symbol().outputs)
+      last_reader_[topology_.entry(output)] = std::numeric_limits<int>::max();
+  }
+
+  std::vector<Segment> run(const std::vector<bool>& is_host) {
+    std::vector<NodeRef> kernels;
+    for (const NodeRef& node : topology_.nodes()) {
+      if (node->is_variable()) continue;
+      if (is_host[topology_.index(*node)]) {
+        add_kernels(std::exchange(kernels, {}));
+        add_host_call(node);
+      } else {
+        kernels.push_back(node);
+      }
+    }
+    add_kernels(kernels);
+    return std::move(segments_);
+  }
+
+ private:
+  void add_host_call(const NodeRef& node) {
+    Segment segment{.host_call = node};
+    for (const Entry& input : node->inputs) segment.inputs.push_back(topology_.entry(input));
+    for (int output = 0; output < node->output_count(); ++output)
+      segment.outputs.push_back(topology_.entry(*node, output));
+    for (const auto& body : node->op->subgraphs())
+      segment.bodies.push_back(std::make_unique<Program>(*body, std::vector<bool>(), backend_));
+    add(std::move(segment), *node);
+  }
+
+  // The nodes are copied into a symbol of their own, with a variable for each value from outside.
+  void add_kernels(const std::vector<NodeRef>& nodes) {
+    if (nodes.empty()) return;
+    Segment segment;
+    Symbol part;
+    std::unordered_map<int, Entry> copies;
+    std::unordered_map<const Node*, int> entry_of_variable;
+    NodeRef previous;
+    for (const NodeRef& node : nodes) {
+      const auto copy = std::make_shared<Node>(*node);
+      for (Entry& input : copy->inputs) {
+        const int entry = topology_.entry(input);
+        if (!copies.contains(entry)) {
+          copies[entry] = Symbol::variable(input.name()).outputs[0];
+          entry_of_variable[copies[entry].node.get()] = entry;
+        }
+        input = copies[entry];
+      }
+      // The order stays, since it matters to operators that mutate.
+      copy->control_dependencies.assign(previous ? 1 : 0, previous);
+      previous = copy;
+      for (int output = 0; output < node->output_count(); ++output) {
+        const int entry = topology_.entry(*node, output);
+        copies[entry] = {copy, output};
+        if (last_reader_[entry] <= topology_.index(*nodes.back())) continue;
+        segment.outputs.push_back(entry);
+        part.outputs.push_back(copies[entry]);
+      }
+    }
+    std::vector<bool> is_weight;
+    for (const NodeRef& variable : part.variables(InputKind::all))
+      is_weight.push_back(is_weight_[segment.inputs.emplace_back(entry_of_variable.at(variable.get()))]);
+    segment.kernels = std::make_shared<PlanCache>(TypeInference(part), std::move(is_weight), backend_);
+    add(std::move(segment), *nodes.back());
+  }
+
+  void add(Segment segment, const Node& last) {
+    const auto ends_here = [&](int entry) { return last_reader_[entry] <= topology_.index(last); };
+    std::ranges::copy_if(segment.inputs, std::back_inserter(segment.last_reads), ends_here);
+    segments_.push_back(std::move(segment));
+  }
+
+  const Topology& topology_;
+  const Backend& backend_;
+  std::vector<bool> is_weight_;   // by entry
+  std::vector<int> last_reader_;  // by entry
+  std::vector<Segment> segments_;
+};
+
+}  // namespace
+
+std::vector<Segment> split_into_segments(const TypeInference& symbol, const std::vector<bool>& is_host,
+                                         const std::vector<bool>& is_weight, const Backend& backend) {
+  return Splitter(symbol, is_weight, backend).run(is_host);
+}
+
+}  // namespace mx
