@@ -12,6 +12,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/shape.h"
+#include "mx/common/solo_scope.h"
 #include "team.h"
 
 namespace mx {
@@ -22,6 +23,7 @@ constexpr double elements_per_thread = 16384;
 constexpr int most_threads = 4096;
 
 thread_local bool has_team = false;
+thread_local bool is_solo = false;
 
 // Never destroyed: finalizers use arrays while the process exits.
 Team& team() {
@@ -74,6 +76,10 @@ TeamScope::TeamScope() : had_team_(std::exchange(has_team, true)) {}
 
 TeamScope::~TeamScope() { has_team = had_team_; }
 
+SoloScope::SoloScope() : was_solo_(std::exchange(is_solo, true)) {}
+
+SoloScope::~SoloScope() { is_solo = was_solo_; }
+
 void release_team() { team().release(); }
 
 int threads_for(double work) { return work < 2 * elements_per_thread ? 1 : available_threads(); }
@@ -86,7 +92,8 @@ void parallel_tasks(int64_t count, int threads, FunctionRef<void(int64_t, int)> 
   // Kernels inside a task work alone.
   const TeamScope restores;
   has_team = false;
-  team().run(threads, count, body);
+  if (!is_solo) return team().run(threads, count, body);
+  for (int64_t task = 0; task < count; ++task) body(task, 0);
 }
 
 void parallel_for(int64_t count, int64_t item_cost, FunctionRef<void(int64_t, int64_t)> body) {

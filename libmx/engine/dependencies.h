@@ -2,6 +2,7 @@
 
 #include <exception>
 #include <span>
+#include <thread>
 
 #include "backlog.h"
 #include "mx/engine/engine.h"
@@ -33,7 +34,8 @@ struct Task {
   SmallVector<Claim> claims;  // one for each distinct variable
   size_t missing_claims = 0;
   std::function<void()> work;  // empty if the caller waits to run it
-  Lane lane = Lane::serial;
+  Demand demand;
+  std::thread::id caller;  // the thread that queued it
   size_t bytes = 0;
   AsyncStart start;                    // set instead of `work` if another thread ends the task
   std::shared_ptr<Failure> inherited;  // what it then passes on

@@ -71,9 +71,9 @@ Scheduler& scheduler() {
 
 }  // namespace
 
-void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
+void push(std::function<void()> work, const Access& access, Demand demand, size_t bytes) {
   watch_for_exit();
-  scheduler().push(std::move(work), access, lane, bytes);
+  scheduler().push(std::move(work), access, demand, bytes);
 }
 
 void push_async(AsyncStart start, const Access& access, size_t bytes) {
@@ -81,8 +81,8 @@ void push_async(AsyncStart start, const Access& access, size_t bytes) {
   scheduler().push_async(std::move(start), access, bytes);
 }
 
-bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane) {
-  return scheduler().try_run_here(work, access, lane);
+bool try_run_here(FunctionRef<void()> work, const Access& access, Demand demand) {
+  return scheduler().try_run_here(work, access, demand);
 }
 
 void run_here(FunctionRef<void()> work, const Access& access) { scheduler().run_here(work, access); }

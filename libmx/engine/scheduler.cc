@@ -3,6 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
+#include "mx/common/solo_scope.h"
 #include "mx/common/threads.h"
 #include "mx/engine/in_task.h"
 #include "mx/storage/pool.h"
@@ -14,11 +15,14 @@ constexpr size_t most_queued_tasks = 1024;
 constexpr size_t most_queued_bytes = size_t{128} << 20;
 constexpr size_t most_kept_failures = 64;
 
+// A task that does without the team may have to share even its one core, and should still end far sooner.
+constexpr size_t passing_margin = 4;
+
 // Tasks that this thread is inside of. Such a thread must not wait for the queue to drain.
 constinit thread_local int running_tasks = 0;
 
 // With a team of one there is nothing to take turns for.
-Lane needed_lane(Lane lane) { return lane == Lane::team && team_size() > 1 ? Lane::team : Lane::serial; }
+Demand needed(Demand demand) { return demand.lane == Lane::team && team_size() > 1 ? demand : Demand(); }
 
 bool writes_any_of(const Task& task, const Access& access) {
   return std::ranges::any_of(task.access.writes, [&](const Write& write) {
@@ -49,7 +53,7 @@ Scheduler::Scheduler() : spare_failure_(std::make_shared<Failure>()) {
   failures_.reserve(most_kept_failures);
 }
 
-void Scheduler::push(std::function<void()> work, const Access& access, Lane lane, size_t bytes) {
+void Scheduler::push(std::function<void()> work, const Access& access, Demand demand, size_t bytes) {
   auto task = std::make_unique<Task>(access);
   Lock lock = admit(*task);
   if (runs_in_order_) {
@@ -60,7 +64,12 @@ void Scheduler::push(std::function<void()> work, const Access& access, Lane lane
     return end_work(task->epoch);
   }
   task->work = std::move(work);
-  task->lane = needed_lane(lane);
+  task->demand = needed(demand);
+  task->caller = std::this_thread::get_id();
+  if (task->demand.lane == Lane::team) {
+    if (first_caller_ == std::thread::id()) first_caller_ = task->caller;
+    has_several_callers_ = has_several_callers_ || task->caller != first_caller_;
+  }
   enqueue(lock, task, bytes);
 }
 
@@ -74,13 +83,14 @@ void Scheduler::push_async(AsyncStart start, const Access& access, size_t bytes)
   starts_here ? start_async(lock, task.release()) : enqueue(lock, task, bytes);
 }
 
-bool Scheduler::try_run_here(FunctionRef<void()> work, const Access& access, Lane wanted_lane) {
-  const Lane lane = needed_lane(wanted_lane);
+bool Scheduler::try_run_here(FunctionRef<void()> work, const Access& access, Demand demand) {
+  demand = needed(demand);
   Lock lock = admit();
+  const Lane lane = goes_beside_team(demand, std::this_thread::get_id()) ? Lane::serial : demand.lane;
   if (lane == Lane::team && (is_team_taken_ || queue_of(lane).first_ready != nullptr)) return false;
   if (!Dependencies::try_acquire(access)) return false;
   const Backlog::Epoch epoch = begin_work();
-  on_lane(lane, [&] { execute(lock, work, access, raised_failures_); });
+  on_lane(lane, demand, [&] { execute(lock, work, access, raised_failures_); });
   Dependencies::release(access, [this](Task& task) { make_ready(task); });
   if (lane == Lane::team) wake_worker(lane);
   end_work(epoch);
@@ -229,7 +239,8 @@ void Scheduler::enqueue(Lock& lock, std::unique_ptr<Task>& task, size_t bytes) {
     wait_until_next_check(progress_, lock);
     check_for_interrupt(lock);
   }
-  start_workers(task->lane);
+  start_workers(task->demand.lane);
+  if (has_several_callers_) start_workers(Lane::serial);  // for the tasks that will go beside the team
   task->bytes = bytes;
   task->epoch = begin_work();
   queued_bytes_ += bytes;
@@ -290,9 +301,29 @@ void Scheduler::wake_worker(Lane lane) {
   if (can_start(lane)) queue_of(lane).has_work.notify_one();
 }
 
+// One caller's tasks take turns, since it gains nothing if they compete for the cores.
+bool Scheduler::goes_beside_team(Demand demand, std::thread::id caller) const {
+  return demand.lane == Lane::team && demand.cost < passing_cost_ && caller != team_caller_;
+}
+
+void Scheduler::let_cheap_tasks_pass(const Task& costly) {
+  team_caller_ = costly.caller;
+  passing_cost_ = costly.demand.cost / (passing_margin * team_size());
+  if (!has_several_callers_) return;
+  for (Task* next = std::exchange(queue_of(Lane::team).first_ready, nullptr); next != nullptr;) {
+    Task& waiting = *next;
+    next = std::exchange(waiting.next_ready, nullptr);
+    add_to_lane(waiting);
+  }
+}
+
 // Whoever has had the team must then start the lane's next task, or wake its worker.
-void Scheduler::on_lane(Lane lane, FunctionRef<void()> body) {
-  if (lane == Lane::serial) return body();
+void Scheduler::on_lane(Lane lane, Demand demand, FunctionRef<void()> body) {
+  if (demand.lane == Lane::serial) return body();
+  if (lane == Lane::serial) {
+    const SoloScope beside_team;
+    return body();
+  }
   const TeamScope team;
   is_team_taken_ = true;
   body();
@@ -302,11 +333,16 @@ void Scheduler::on_lane(Lane lane, FunctionRef<void()> body) {
 // A task without work belongs to a thread in `acquire`, which `progress_` wakes.
 void Scheduler::make_ready(Task& task) {
   if (!task.work && !task.start) return;
-  Queue& queue = queue_of(task.lane);
+  if (task.work) ++active_tasks_;
+  add_to_lane(task);
+}
+
+void Scheduler::add_to_lane(Task& task) {
+  const Lane lane = goes_beside_team(task.demand, task.caller) ? Lane::serial : task.demand.lane;
+  Queue& queue = queue_of(lane);
   (queue.first_ready == nullptr ? queue.first_ready : queue.last_ready->next_ready) = &task;
   queue.last_ready = &task;
-  if (task.work) ++active_tasks_;
-  wake_worker(task.lane);
+  wake_worker(lane);
 }
 
 void Scheduler::release(Task& task) {
@@ -380,8 +416,10 @@ void Scheduler::run_next(Lock& lock, Lane lane) {
   if (task->start) return start_async(lock, task.release());
   // The task counts as unfinished until the arrays that it owns are freed, which needs no lock.
   const Backlog::Epoch epoch = task->epoch;
-  on_lane(lane, [&] {
+  on_lane(lane, task->demand, [&] {
+    if (lane == Lane::team) let_cheap_tasks_pass(*task);
     execute(lock, task->work, task->access, task->raised_before);
+    if (lane == Lane::team) passing_cost_ = 0;
     release(*task);
     progress_.notify_all();
     call_unlocked(lock, [&] { task.reset(); });

@@ -17,9 +17,9 @@ class Scheduler {
   Scheduler();
 
   // As in engine.h.
-  void push(std::function<void()> work, const Access& access, Lane lane, size_t bytes);
+  void push(std::function<void()> work, const Access& access, Demand demand, size_t bytes);
   void push_async(AsyncStart start, const Access& access, size_t bytes);
-  bool try_run_here(FunctionRef<void()> work, const Access& access, Lane wanted_lane);
+  bool try_run_here(FunctionRef<void()> work, const Access& access, Demand demand);
   void run_here(FunctionRef<void()> work, const Access& access);
   void mark_failed(const std::exception_ptr& error, const Access& access);
   void raise_if_failed(const Variable& variable);
@@ -71,8 +71,11 @@ class Scheduler {
   // Running.
   bool can_start(Lane lane);
   void wake_worker(Lane lane);
-  void on_lane(Lane lane, FunctionRef<void()> body);
+  bool goes_beside_team(Demand demand, std::thread::id caller) const;
+  void let_cheap_tasks_pass(const Task& costly);
+  void on_lane(Lane lane, Demand demand, FunctionRef<void()> body);
   void make_ready(Task& task);
+  void add_to_lane(Task& task);
   void release(Task& task);
   void execute(Lock& lock, FunctionRef<void()> work, const Access& access, uint64_t raised_before);
   std::shared_ptr<Failure> failure_to_pass_on(const Access& access, uint64_t raised_before);
@@ -98,6 +101,10 @@ class Scheduler {
   size_t queued_bytes_ = 0;
   size_t least_used_bytes_ = 0;  // of the pool, since no task was active
   std::thread::id only_thread_;
+  std::thread::id first_caller_;  // of queued tasks for the team
+  bool has_several_callers_ = false;
+  std::thread::id team_caller_;  // of the queued task that has the team
+  size_t passing_cost_ = 0;      // tasks that cost less do not wait for that one
   std::atomic<bool> runs_in_order_ = false;
   bool is_team_taken_ = false;
   bool is_paused_ = false;

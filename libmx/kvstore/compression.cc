@@ -90,7 +90,7 @@ NDArray Compressor::encode(const Slot& slot, size_t sender, const NDArray& value
     });
   };
   engine::push(work, {{value.variable()}, {remainder.variable(), codes.variable()}},
-               WorkSize{slot.type.bytes()}.lane(), codes.type().bytes());
+               WorkSize{slot.type.bytes()}.demand(), codes.type().bytes());
   return codes;
 }
 
@@ -104,7 +104,7 @@ NDArray decode(const NDArray& codes, const TensorType& type, float threshold) {
         add_run(codes.view().as<uint8_t>() + first, sums, count, shift, threshold);
     });
   };
-  engine::push(work, {{codes.variable()}, {sum.variable()}}, WorkSize{type.bytes()}.lane(), type.bytes());
+  engine::push(work, {{codes.variable()}, {sum.variable()}}, WorkSize{type.bytes()}.demand(), type.bytes());
   return sum;
 }
 

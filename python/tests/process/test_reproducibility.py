@@ -29,3 +29,36 @@ def test_trainings_repeat_bit_for_bit(tmp_path, threads):
     print(*first, sep="\n")
     assert len(first) == 5
     assert others == [first] * len(others)
+
+
+BESIDE_A_LARGE_TASK = """
+import threading, mx, networks
+
+def make_pass(symbol, shape):
+    executor = symbol.simple_bind(data=shape)
+    for array in executor.arg_arrays:
+        mx.nd.random.normal(0, 0.1, out=array)
+
+    def run():
+        (scores,) = executor.forward(is_train=True)
+        executor.backward(scores.copy())
+        return [array.asnumpy().tobytes() for array in (scores, *executor.grad_arrays)]
+
+    return run
+
+def keep_team_busy():
+    while not is_done.is_set():
+        mx.nd.add_n(*[vector] * 200).wait_to_read()
+
+small = make_pass(networks.lenet(mx), (4, 1, 28, 28))
+alone, vector, is_done = small(), mx.nd.ones(2**21), threading.Event()
+other = threading.Thread(target=keep_team_busy)
+other.start()
+print(all([small() == alone for _ in range(20)]))
+is_done.set()
+other.join()
+"""
+
+
+def test_a_small_model_gives_the_same_bits_beside_a_large_task(tmp_path):
+    assert finish(start(BESIDE_A_LARGE_TASK, tmp_path, OMP_NUM_THREADS="3")).split() == ["True"]

@@ -73,8 +73,19 @@ enum class Lane : uint8_t {
   team,    ///< May use `parallel_for`. One runs at a time, so cores are not oversubscribed.
 };
 
+/// What a task needs in order to run.
+struct Demand {
+  Demand(Lane wanted_lane = Lane::serial, size_t touched_bytes = 0)
+      : lane(wanted_lane), cost(touched_bytes) {}
+
+  Lane lane;
+  /// The bytes that it touches. A task does not wait for the team while another thread's far costlier task
+  /// has it, but runs beside that on one thread, with the same results.
+  size_t cost;
+};
+
 /// Queues `work`. Blocks first while the queue holds too many tasks or too many `bytes`.
-void push(std::function<void()> work, const Access& access, Lane lane = Lane::serial, size_t bytes = 0);
+void push(std::function<void()> work, const Access& access, Demand demand = {}, size_t bytes = 0);
 
 /// Ends a task of `push_async`, with its failure or with null. Call it once, from any thread.
 using Completion = std::function<void(std::exception_ptr)>;
@@ -86,9 +97,9 @@ using AsyncStart = std::function<void(Completion complete, bool has_failed_input
 /// Completing must not depend on pushing or waiting, since a fork or a full queue holds those back.
 void push_async(AsyncStart start, const Access& access, size_t bytes = 0);
 
-/// Runs `work` on this thread if neither its variables nor its lane are taken. A failure is stored, as by
+/// Runs `work` on this thread if it need not wait for its variables or its lane. A failure is stored, as by
 /// `push`.
-bool try_run_here(FunctionRef<void()> work, const Access& access, Lane lane = Lane::serial);
+bool try_run_here(FunctionRef<void()> work, const Access& access, Demand demand = {});
 
 /// Waits for the variables, then runs `work` on this thread. Raises a failure of one that it reads.
 void run_here(FunctionRef<void()> work, const Access& access);

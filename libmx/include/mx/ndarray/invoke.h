@@ -56,16 +56,16 @@ struct WorkSize {
 
   /// Handing it to a worker and back would take a good part of its time.
   bool is_small() const { return bytes <= (size_t{4} << 20); }
-  engine::Lane lane() const {
-    return is_heavy || bytes > (size_t{256} << 10) ? engine::Lane::team : engine::Lane::serial;
+  engine::Demand demand() const {
+    return {is_heavy || bytes > (size_t{256} << 10) ? engine::Lane::team : engine::Lane::serial, bytes};
   }
 };
 
 /// Runs `task` at once if it is small and nothing is in its way; otherwise queues it.
 template <class Task>
 void submit(Task task, const engine::Access& access, WorkSize size, size_t new_bytes = 0) {
-  if (size.is_small() && engine::try_run_here(task, access, size.lane())) return;
-  engine::push(std::move(task), access, size.lane(), new_bytes);
+  if (size.is_small() && engine::try_run_here(task, access, size.demand())) return;
+  engine::push(std::move(task), access, size.demand(), new_bytes);
 }
 
 /// The start of the key for a cache of what `op` comes to, and a type with a flag to append to it.
