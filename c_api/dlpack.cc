@@ -87,6 +87,9 @@ struct Export {
     managed.manager = this;
     managed.deleter = destroy;
   }
+  ~Export() { array.end_exposure(); }
+  Export(const Export&) = delete;
+  Export& operator=(const Export&) = delete;
 
   static void destroy(Managed* tensor) { delete static_cast<Export*>(tensor->manager); }
 

@@ -17,9 +17,9 @@ class Chunk {
   Chunk(size_t size, Context context) : bytes(size), context_(context) {}
   explicit Chunk(const TensorType& type) : sparse(std::make_unique<SparseContent>(type)) {}
   Chunk(void* borrowed, size_t size, std::shared_ptr<void> owner)
-      : bytes(size), is_exposed(true), data_(borrowed), owner_(std::move(owner)) {}
+      : bytes(size), exposures(1), data_(borrowed), owner_(std::move(owner)) {}
   Chunk(std::unique_ptr<SharedMemory> memory, size_t size)
-      : bytes(size), shared(std::move(memory)), is_exposed(true), data_(shared->data()) {}
+      : bytes(size), shared(std::move(memory)), exposures(1), data_(shared->data()) {}
 
   char* data() {
     if (data_.load(std::memory_order_acquire) == nullptr) {
@@ -36,7 +36,8 @@ class Chunk {
   engine::Variable variable;
   const std::unique_ptr<SparseContent> sparse;
   const std::unique_ptr<SharedMemory> shared;
-  std::atomic<bool> is_exposed = false;
+  std::atomic<uint64_t> exposures = 0;
+  std::atomic<uint64_t> ended_exposures = 0;
   std::atomic<Meaning> meaning = Meaning::unknown;
   std::atomic<int> tape_readers = 0;
   const uint64_t id = next_id++;
@@ -210,12 +211,21 @@ SparseContent& NDArray::sparse() const { return *state().chunk->sparse; }
 void* NDArray::expose() const {
   engine::raise_if_failed(*variable());
   const ForkDelay may_allocate;  // elsewhere a task does, and forks wait for those
-  state().chunk->is_exposed = true;
+  void* const address = view().data;
+  ++state().chunk->exposures;
   variable()->set_starts_blank(false);
-  return view().data;
+  return address;
 }
 
-bool NDArray::is_exposed() const { return state().chunk->is_exposed; }
+// In this order, so that whoever finds the storage private again also finds the new version.
+void NDArray::end_exposure() const noexcept {
+  ++state_->chunk->ended_exposures;
+  --state_->chunk->exposures;
+}
+
+bool NDArray::is_exposed() const { return state().chunk->exposures > 0; }
+
+uint64_t NDArray::version() const { return variable()->version() + state().chunk->ended_exposures; }
 
 engine::Variable* NDArray::variable() const { return &state().chunk->variable; }
 

@@ -15,16 +15,17 @@ size_t hash_of(const NDArray& array) {
 
 }  // namespace
 
-Stamp::Stamp(const NDArray& array, bool ignores_other_parts)
-    : location_(array.location()), version_(array.version()) {
-  if (array.is_exposed() || (ignores_other_parts && !array.is_whole_storage())) hash_ = hash_of(array);
+Stamp::Stamp(const NDArray& array, bool ignores_other_parts) : location_(array.location()) {
+  const bool is_hashed = array.is_exposed() || (ignores_other_parts && !array.is_whole_storage());
+  // Without a hash only our own writes count, or an export that was merely read would spoil a backward pass.
+  version_ = is_hashed ? array.version() : array.variable()->version();
+  if (is_hashed) hash_ = hash_of(array);
 }
 
 bool Stamp::matches(const NDArray& array) const {
   if (array.location() != location_) return false;
-  const bool has_version = array.version() == version_;
-  if (!hash_) return has_version;
-  return (has_version && !array.is_exposed()) || hash_of(array) == hash_;
+  if (!hash_) return array.variable()->version() == version_;
+  return (!array.is_exposed() && array.version() == version_) || hash_of(array) == hash_;
 }
 
 bool are_identical(const NDArray& a, const NDArray& b) {

@@ -441,6 +441,32 @@ def test_a_write_through_numpy_before_backward_is_noticed(function):
         y.backward()
 
 
+def test_a_write_through_an_export_that_has_ended_is_noticed():
+    x = mx.nd.ones(2)
+    x.attach_grad()
+    values = np.from_dlpack(x)
+    with mx.autograd.record():
+        y = mx.nd.square(x)
+    values[1] = 5
+    del values
+    with pytest.raises(mx.MXNetError, match="overwritten after it was recorded"):
+        y.backward()
+
+
+@pytest.mark.parametrize("is_exported_first", [False, True])
+@pytest.mark.parametrize("function", [mx.nd.square, mx.nd.CachedOp(mx.sym.square(mx.sym.var("x")))])
+def test_an_export_that_is_only_read_leaves_the_tape_valid(function, is_exported_first):
+    x = mx.nd.ones(2)
+    x.attach_grad()
+    capsules = [x.to_dlpack_for_read()] if is_exported_first else []
+    with mx.autograd.record():
+        y = function(x)
+    capsules.append(x.to_dlpack_for_read())
+    capsules.clear()
+    y.backward()
+    assert x.grad.asnumpy().tolist() == [2, 2]
+
+
 def test_a_pull_that_changes_nothing_leaves_the_tape_valid():
     store, weight = mx.kv.create(), mx.nd.array([3])
     store.init(0, weight)

@@ -244,6 +244,19 @@ def write_through_pointer(array, value):
     ctypes.c_float.from_address(address.value).value = value
 
 
+def export_of(array):
+    """Its capsule, and its first element. Unlike NumPy's, this export does not count as a write."""
+    capsule = array.to_dlpack_for_read()
+    prototype = ctypes.PYFUNCTYPE(ctypes.POINTER(ctypes.c_void_p), ctypes.py_object, ctypes.c_char_p)
+    tensor = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    return capsule, ctypes.c_float.from_address(tensor[0])
+
+
+def write_through_brief_export(array, value):
+    _capsule, element = export_of(array)
+    element.value = value
+
+
 @pytest.mark.parametrize(
     "write",
     [
@@ -251,8 +264,9 @@ def write_through_pointer(array, value):
         lambda weight, value: weight.reshape(-1).__setitem__(0, value),
         lambda weight, value: mx.nd.full(weight.shape, value, out=weight),
         write_through_pointer,
+        write_through_brief_export,
     ],
-    ids=["copy", "view", "operator", "pointer"],
+    ids=["copy", "view", "operator", "pointer", "export"],
 )
 def test_cached_weights_never_go_stale(write):
     convolution, arrays = doubling_convolution()
@@ -261,6 +275,18 @@ def test_cached_weights_never_go_stale(write):
     for value in (3, 5):
         write(arrays["w"], value)
         assert executor.forward()[0].asscalar() == -value
+
+
+def test_weights_are_read_anew_until_their_last_export_ends():
+    convolution, arrays = doubling_convolution()
+    executor = mx.bind(convolution, args=arrays)
+    capsule, element = export_of(arrays["w"])
+    export_of(arrays["w"].reshape(-1))  # which ends at once
+    for element.value in (3, 5):
+        assert executor.forward()[0].asscalar() == -element.value
+    element.value = 7
+    del capsule
+    assert executor.forward()[0].asscalar() == -7
 
 
 @pytest.mark.parametrize("is_same_executor", [True, False])
@@ -275,7 +301,8 @@ def test_weights_whose_packing_was_skipped_are_packed_again(is_same_executor):
     assert again.forward()[0].asscalar() == -12345
 
 
-def test_executors_on_the_same_weights_pack_them_once():
+@pytest.mark.parametrize("was_exported", [False, True])
+def test_executors_on_the_same_weights_pack_them_once(was_exported):
     def used_after_forward(executor):
         executor.forward()
         mx.nd.waitall()
@@ -283,6 +310,8 @@ def test_executors_on_the_same_weights_pack_them_once():
 
     layer = mx.sym.Convolution(mx.sym.var("x"), mx.sym.var("w"), kernel=(1, 1), num_filter=512, no_bias=True)
     arrays = {"x": mx.nd.ones((1, 512, 1, 1)), "w": mx.nd.ones((512, 512, 1, 1))}
+    if was_exported:
+        assert np.from_dlpack(arrays["w"]).all()
     first = mx.bind(layer, args=arrays)
     second = mx.bind(layer, args=arrays | {"x": mx.nd.ones((2, 512, 3, 3))})
     before = used_after_forward(first)

@@ -68,6 +68,8 @@ class NDArray {
   SparseContent& sparse() const;
   /// The address for outsiders, who may write through it. Nothing is cached from such storage.
   void* expose() const;
+  /// Ends one `expose`, whose address is no longer in use.
+  void end_exposure() const noexcept;
   /// Also true of shared memory, which a forked child may write to.
   bool is_exposed() const;
   /// Waits, and exposes the array through a file descriptor, if it starts a block of shared memory.
@@ -76,8 +78,9 @@ class NDArray {
   engine::Variable* variable() const;
   /// What a task that writes all of this array tells the engine.
   engine::Write as_written() const;
-  /// Changes with every write that is pushed to the storage, through any view.
-  uint64_t version() const { return variable()->version(); }
+  /// Changes with every write that is pushed to the storage, through any view, and with every end of an
+  /// exposure. It means nothing while `is_exposed`, so ask that first.
+  uint64_t version() const;
   /// Equal for arrays that start at the same byte of the same storage, and never reused.
   std::pair<uint64_t, size_t> location() const;
   bool overlaps(const NDArray& other) const;
