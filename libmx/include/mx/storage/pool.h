@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "mx/common/fork.h"
@@ -17,7 +18,9 @@ struct MemoryStatistics {
   uint64_t cache_hits = 0;
 };
 
-/// Keeps freed blocks for reuse, up to a limit. Fresh memory costs a page fault every 4 KiB.
+/// Keeps freed blocks for reuse, up to a limit, since fresh memory costs a page fault every 4 KiB. A large
+/// request may get a cached block of up to twice its size. The cache follows the size of the job: the pool
+/// drops blocks before it grows beyond three times the peak of the used bytes, plus 16 MiB.
 class MemoryPool {
  public:
   MemoryPool(Device& device, size_t cache_limit) : device_(device), cache_limit_(cache_limit) {}
@@ -38,12 +41,16 @@ class MemoryPool {
   };
 
   SizeClass& size_class(size_t bytes);
+  void* take_cached(SizeClass& wanted);
+  void* take_fresh(SizeClass& wanted);
+  void drop_block(SizeClass& sized);
   void shrink_cache_to(size_t bytes);
 
   Device& device_;
   size_t cache_limit_;
   Mutex mutex_;
   std::array<SizeClass, 512> classes_;
+  std::map<void*, SizeClass*> oversized_;  // blocks in use for a request of a smaller class
   MemoryStatistics statistics_;
 };
 
