@@ -2,7 +2,7 @@
 
 Each library runs in a process of its own, with the same graph, weights and threads. They take turns, so that
 all meet the same noise. A network's run goes from NumPy to NumPy. The exit status tells whether the results
-agree; a missed target does not change it.
+agree; a missed target does not change it. The group `serving` compares libmx with itself.
 """
 
 import argparse
@@ -19,6 +19,7 @@ from pathlib import Path
 from contest import HERE, PYTHON_VARIABLES, Rules, python_for, run_job
 from jobs import ALL_PEERS, EXTRA_GROUPS, Job, all_jobs, resnet_job
 from report import describe, describe_groups, summarize
+from serving import ROWS, Row, describe_row, measure_row
 
 
 def positive(text: str) -> int:
@@ -27,7 +28,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def make_parser(jobs: list[Job]) -> argparse.ArgumentParser:
+def make_parser(jobs: list[Job | Row]) -> argparse.ArgumentParser:
     groups = {"published": ["(published-NAME for each model in the folder MX_TEST_MODELS)"]}
     for job in jobs:
         if job.group != "published":
@@ -54,7 +55,7 @@ def make_parser(jobs: list[Job]) -> argparse.ArgumentParser:
     return parser
 
 
-def chosen_jobs(jobs: list[Job], options: argparse.Namespace) -> list[Job]:
+def chosen_jobs(jobs: list[Job | Row], options: argparse.Namespace) -> list[Job | Row]:
     for name in options.names:
         if not any(name in (job.name, job.group) for job in jobs):
             hint = "set MX_TEST_MODELS to a folder of models" if name == "published" else "--help lists them"
@@ -94,9 +95,9 @@ def seconds_of_others() -> float:
     return ticks / os.sysconf("SC_CLK_TCK") - sum(os.times()[:4])
 
 
-def measure(job: Job, rules: Rules) -> dict:
+def measure(job: Job | Row, rules: Rules) -> dict:
     start, taken = time.perf_counter(), seconds_of_others()
-    record = summarize(job, run_job(job, rules))
+    record = measure_row(job, rules) if isinstance(job, Row) else summarize(job, run_job(job, rules))
     return record | {"cores_taken_by_others": (seconds_of_others() - taken) / (time.perf_counter() - start)}
 
 
@@ -108,18 +109,19 @@ def draw_chart(results: str, path: Path) -> None:
 
 
 def main() -> None:
-    jobs = all_jobs()
+    jobs = [*all_jobs(), *ROWS]
     options = make_parser(jobs).parse_args()
     jobs = chosen_jobs(jobs, options)
     for path in filter(None, (options.json, options.chart)):
         if not path.parent.is_dir():
             sys.exit(f"There is no folder {path.parent} to write {path.name} in")
-    rules = Rules(chosen_peers(options), options.threads, options.turns, options.seconds, options.isa)
+    peers = chosen_peers(options) if any(isinstance(job, Job) for job in jobs) else ()
+    rules = Rules(peers, options.threads, options.turns, options.seconds, options.isa)
     machine, records = describe_machine(rules), []
     print(machine)
     for job in jobs:
         records.append(measure(job, rules))
-        print(describe(records[-1]), flush=True)
+        print((describe_row if isinstance(job, Row) else describe)(records[-1]), flush=True)
     print(describe_groups(records))
     results = json.dumps({"version": 1, "machine": machine, "jobs": records}, indent=1)
     if options.json:

@@ -38,6 +38,12 @@ def verdict(target: float, is_met: bool) -> str:
     return f"(target {target:g}: {'met' if is_met else 'MISSED'})"
 
 
+def noise_warning(record: dict) -> list[str]:
+    """Threads that spin for each other slow down many times over when one of them loses its core."""
+    cores = record.get("cores_taken_by_others", 0)
+    return [f"  NOISY: other programs took {cores:.1f} cores meanwhile"] if cores > 0.1 else []
+
+
 def describe(record: dict) -> str:
     lines = [record["job"]]
     for name, entry in record["contenders"].items():
@@ -56,10 +62,7 @@ def describe(record: dict) -> str:
         lines[-1] += (
             f"; memory {ratio:.2f} {verdict(record['memory_target'], ratio <= record['memory_target'])}"
         )
-    # Threads that spin for each other slow down many times over when one of them loses its core.
-    if (cores := record.get("cores_taken_by_others", 0)) > 0.1:
-        lines.append(f"  NOISY: other programs took {cores:.1f} cores meanwhile")
-    return "\n".join([*lines, *(f"  WRONG: {fault}" for fault in record["faults"])])
+    return "\n".join([*lines, *noise_warning(record), *(f"  WRONG: {fault}" for fault in record["faults"])])
 
 
 def describe_groups(records: list[dict]) -> str:

@@ -40,6 +40,26 @@ def test_a_training_step_is_checked_against_mxnet(tmp_path):
     assert record["contenders"]["libmx"]["error"] < 1e-2
 
 
+def test_each_kind_of_row_about_serving_runs_alone(tmp_path):
+    names = [
+        "new-shape-squeezenet",
+        "predictor-squeezenet",
+        "custom-inference",
+        "long-loop",
+        "beside-resnet50",
+        "after-export",
+    ]
+    done = bench(*names, "--turns=1", "--json", tmp_path / "results.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    records = {
+        record["job"]: record for record in json.loads((tmp_path / "results.json").read_text())["jobs"]
+    }
+    assert list(records) == names
+    assert len(records["predictor-squeezenet"]["pairs"]) == 8
+    ((long, short),) = records["long-loop"]["pairs"]
+    assert records["long-loop"]["median"] == long / short
+
+
 def test_unknown_jobs_and_absent_peers_are_named():
     assert "no job or group 'resnet19'" in bench("resnet19").stderr
     assert "MX_PEERS_PYTHON" in bench("add", "--peers", "pytorch").stderr
