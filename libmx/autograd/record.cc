@@ -2,6 +2,7 @@
 #include "mx/autograd/tape.h"
 #include "mx/common/error.h"
 #include "mx/operator/registry.h"
+#include "mx/operator/window.h"
 #include "mx/profiler/spans.h"
 
 namespace mx::autograd {
@@ -174,12 +175,8 @@ void evaluate_and_record(const Graph& graph, Arrays inputs, Arrays& outputs, boo
 NDArray slice(const NDArray& array, int64_t begin, int64_t end) {
   NDArray view = array.slice(begin, end);
   if (!is_recording()) return view;
-  const size_t rank = array.shape().size();
   return record_view(view, array, "_internal_slice",
-                     {{"whole", array.shape()},
-                      {"begin", Shape(Dims(rank, 0)).with(0, begin)},
-                      {"count", view.shape()},
-                      {"step", Dims(rank, 1)}});
+                     Window(array.shape()).narrow(0, {begin, end - begin}).attributes());
 }
 
 NDArray at(const NDArray& array, int64_t index) {

@@ -4,6 +4,7 @@
 
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
+#include "mx/kernels/tiling.h"
 
 namespace mx::autograd {
 namespace {
@@ -20,17 +21,7 @@ bool is_mask(const NDArray& index) {
 // Calls `visit(position, value)` for each element, converting a few at a time.
 template <class Visit>
 void for_each_number(const NDArray& array, const Visit& visit) {
-  array.read([&](const View& values) {
-    constexpr int64_t tile = 512;
-    std::array<double, tile> numbers{};
-    const int64_t total = values.elements();
-    for (int64_t first = 0; first < total; first += tile) {
-      const int64_t count = std::min(tile, total - first);
-      convert_elements(values.as<char>() + (first * size_of(values.dtype)), values.dtype, numbers.data(),
-                       DType::float64, count);
-      for (int64_t index = 0; index < count; ++index) visit(first + index, numbers[index]);
-    }
-  });
+  array.read([&](const View& values) { for_each_as<double>(values, visit); });
 }
 
 int axes_used_by(const IndexItem& item) {

@@ -7,25 +7,10 @@
 namespace mx::io {
 namespace {
 
-/// A matrix in compressed sparse rows. The columns of a row ascend, and none repeats.
-struct CsrTriple {
-  TensorType type;
-  std::vector<int64_t> row_starts;
-  std::vector<int64_t> columns;
-  std::string values;  ///< Elements of the type's dtype.
-};
-
 NDArray array_from(const void* data, size_t count, DType dtype) {
   NDArray array({{static_cast<int64_t>(count)}, dtype});
   std::copy_n(static_cast<const char*>(data), array.type().bytes(), array.view().as<char>());
   return array;
-}
-
-NDArray array_from_csr(const CsrTriple& csr) {
-  return sparse_array(with_storage(csr.type, StorageType::csr),
-                      {array_from(csr.values.data(), csr.columns.size(), csr.type.dtype),
-                       array_from(csr.columns.data(), csr.columns.size(), DType::int64),
-                       array_from(csr.row_starts.data(), csr.row_starts.size(), DType::int64)});
 }
 
 // As in MXNet, indices start at 1 for a positive mode, and for a negative one if none of them is 0.
@@ -86,8 +71,8 @@ class LibSvmDataset final : public TextDataset {
   }
 
   void finish(std::span<const Example> examples, Batch& batch) const override {
-    batch.data = array_from_csr(join_rows(examples, &Example::data, data_shape[0]));
-    if (has_labels()) batch.label = array_from_csr(join_rows(examples, &Example::label, label_shape[0]));
+    batch.data = join_rows(examples, &Example::data, data_shape[0]);
+    if (has_labels()) batch.label = join_rows(examples, &Example::label, label_shape[0]);
   }
 
  private:
@@ -152,19 +137,25 @@ class LibSvmDataset final : public TextDataset {
     return row;
   }
 
-  CsrTriple join_rows(std::span<const Example> examples, std::string Example::* part, int64_t width) const {
-    CsrTriple csr{{{batching.size, width}, dtype()}, {0}};
+  /// The columns of a row ascend, and none repeats, so the result needs no check.
+  NDArray join_rows(std::span<const Example> examples, std::string Example::* part, int64_t width) const {
+    std::vector<int64_t> row_starts = {0};
+    std::vector<int64_t> columns;
+    std::string values;
     for (const Example& example : examples) {
       const std::string& row = example.*part;
       const size_t entries = row.size() / (sizeof(int64_t) + size_of(dtype()));
-      csr.columns.resize(csr.columns.size() + entries);
+      columns.resize(columns.size() + entries);
       std::copy_n(row.data(), entries * sizeof(int64_t),
-                  reinterpret_cast<char*>(csr.columns.data() + csr.row_starts.back()));
-      csr.values.append(row, entries * sizeof(int64_t));
-      csr.row_starts.push_back(std::ssize(csr.columns));
+                  reinterpret_cast<char*>(columns.data() + row_starts.back()));
+      values.append(row, entries * sizeof(int64_t));
+      row_starts.push_back(std::ssize(columns));
     }
-    csr.row_starts.resize(batching.size + 1, std::ssize(csr.columns));
-    return csr;
+    row_starts.resize(batching.size + 1, std::ssize(columns));
+    return sparse_array({{batching.size, width}, dtype(), StorageType::csr},
+                        {array_from(values.data(), columns.size(), dtype()),
+                         array_from(columns.data(), columns.size(), DType::int64),
+                         array_from(row_starts.data(), row_starts.size(), DType::int64)});
   }
 
   bool has_weights_ = false;
