@@ -38,6 +38,13 @@ Declaration unary(const char* name, const char* doc, Function function,
   return declare_elementwise(name, doc, {element_loops<1>(function), rule, false, {fused}});
 }
 
+/// A `unary` with the alias "_sparse_NAME", by which MXNet offers an operator for sparse arrays too.
+template <class Function>
+void sparse_unary(const char* name, const char* doc, Function function,
+                  Value (*gradient)(const Grad&) = nullptr, Activation::Kind fused = Activation::Kind::none) {
+  unary(name, doc, function, gradient, fused).aliases({text("_sparse_", name).c_str()});
+}
+
 /// `arity` inputs that broadcast. Gradients have the output's shape and are summed back.
 template <size_t arity, class Function>
 Declaration broadcasting(const char* name, const char* doc, Function function,

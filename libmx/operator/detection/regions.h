@@ -8,6 +8,9 @@
 
 namespace mx {
 
+inline constexpr const char* corner_rois_doc =
+    "(region, 5): image, left, top, right, bottom. Image -1 gives zeros.";
+
 /// The bins of one region, in row-major order.
 struct Bins {
   struct Tap {
@@ -38,6 +41,21 @@ int64_t image_of_region(double number, int64_t batch);
 
 /// Checks input 0 as features and input 1 as regions of `columns` numbers, and returns their count.
 int64_t count_regions(Inference& io, int64_t columns);
+
+/// How many bins a region has, and in what units it is given.
+struct BinSettings {
+  Dims pooled_size;
+  float spatial_scale = 1;
+
+  void fields(Fields& f) {
+    f("pooled_size", pooled_size, "(height, width) of the result.").required().at_least(1);
+    f("spatial_scale", spatial_scale, "Pixels of `data` for each unit of `rois`.").required().at_least(0);
+  }
+
+  void validate() const {
+    require(pooled_size.size() == 2, "pooled_size is ", pooled_size, ", but must be (height, width)");
+  }
+};
 
 /// A `Rule` has `fields`, the number of `columns` of a region, the names of its operator and of that one's
 /// `adjoint`, `Shape pooled_shape(features)` for one region, and `void list_bins(features, region, bins)`.

@@ -61,27 +61,20 @@ struct Side {
   int64_t samples = 0;
 };
 
-struct AlignSettings {
-  Dims pooled_size;
-  float spatial_scale = 1;
+struct AlignSettings : BinSettings {
   int samples = -1;
 
   void common_fields(Fields& f, const char* samples_name) {
-    f("pooled_size", pooled_size, "(height, width) of the result.").required().at_least(1);
-    f("spatial_scale", spatial_scale, "Pixels of `data` for each unit of `rois`.").required().at_least(0);
+    fields(f);
     f(samples_name, samples, "Points along each side of a bin; about one for each pixel unless positive.")
         .at_most(Side::most_samples);
-  }
-  void validate() const {
-    require(pooled_size.size() == 2, "pooled_size is ", pooled_size, ", but must be (height, width)");
   }
 };
 
 struct RoiAlign : AlignSettings {
   static constexpr const char* name = "_contrib_ROIAlign";
   static constexpr const char* adjoint = "_backward_ROIAlign";
-  static constexpr const char* rois_doc =
-      "(region, 5): image, left, top, right, bottom. Image -1 gives zeros.";
+  static constexpr const char* rois_doc = corner_rois_doc;
   static constexpr int64_t columns = 5;
 
   bool position_sensitive = false;

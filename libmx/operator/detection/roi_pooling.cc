@@ -7,8 +7,6 @@
 namespace mx {
 namespace {
 
-constexpr const char* corner_rois_doc = "(region, 5): image, left, top, right, bottom. Image -1 gives zeros.";
-
 /// The whole pixels that the stretch from `low` to `high` touches on an axis of `size`. Edges are
 /// worked out in float, since trained models depend on which way they round.
 struct PixelRange {
@@ -22,19 +20,8 @@ struct PixelRange {
   int64_t end;
 };
 
-struct MaxPoolingSettings {
-  Dims pooled_size;
-  float spatial_scale = 1;
-
-  void fields(Fields& f) {
-    f("pooled_size", pooled_size, "(height, width) of the result.").required().at_least(1);
-    f("spatial_scale", spatial_scale, "Pixels of `data` for each unit of `rois`.").required().at_least(0);
-  }
-  void validate() const {
-    require(pooled_size.size() == 2, "pooled_size is ", pooled_size, ", but must be (height, width)");
-  }
-
-  static void input_ports(Ports& p) {
+struct MaxPoolingSettings : BinSettings {
+  void ports(Ports& p) const {
     p.input("data", "(batch, channel, height, width) features.");
     p.input("rois", corner_rois_doc).usually_same_dtype();
   }
@@ -48,7 +35,7 @@ struct MaxPoolingSettings {
 /// Where the maximum of each bin is in the flattened features, or -1 if the bin is empty.
 struct RoiMaxima : MaxPoolingSettings {
   void ports(Ports& p) const {
-    input_ports(p);
+    MaxPoolingSettings::ports(p);
     p.output("output").of_dtype(DType::int64);
   }
 
@@ -108,8 +95,6 @@ struct RoiMaxima : MaxPoolingSettings {
 };
 
 struct RoiPooling : MaxPoolingSettings {
-  void ports(Ports& p) const { input_ports(p); }
-
   Value expand(const Call& c) const {
     const Value maxima = call("_internal_roi_maxima", c.in, c.attributes);
     return reshape(rows_or(reshape(c.in[0], {c.in[0].shape().elements(), 1}), maxima, 0), maxima.shape());

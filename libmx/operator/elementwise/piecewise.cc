@@ -63,10 +63,9 @@ void declare_limits() {
         return Values{masked(g.dy, g.in[0] <= g.in[1]), masked(g.dy, g.in[0] > g.in[1])};
       });
 
-  unary(
+  sparse_unary(
       "abs", "Absolute value of each element.", [](auto x) { return std::abs(x); },
-      [](const Grad& g) { return g.dy * call("sign", {g.x}); })
-      .aliases({"_sparse_abs"});
+      [](const Grad& g) { return g.dy * call("sign", {g.x}); });
 }
 
 // Integers pass unchanged: a double could not hold them all.
@@ -91,22 +90,17 @@ void declare_steps() {
     const auto even = std::nearbyint(x);
     return even - x == 0.5F ? even - 1 : even;
   });
-  unary("sign", "-1, 0 or 1 by the sign of each element.", sign).aliases({"_sparse_sign"});
-  unary("floor", "Each element rounded down.", on_floats([](auto x) { return std::floor(x); }))
-      .aliases({"_sparse_floor"});
-  unary("ceil", "Each element rounded up.", on_floats([](auto x) { return std::ceil(x); }))
-      .aliases({"_sparse_ceil"});
-  unary("trunc", "Each element rounded towards zero.", trunc).aliases({"_sparse_trunc"});
-  unary("fix", "Each element rounded towards zero.", trunc).aliases({"_sparse_fix"});
-  unary("round", "The integer nearest to each element. Halves round away from zero.", round)
-      .aliases({"_sparse_round"});
-  unary("rint", "The integer nearest to each element. Halves round down.", round_half_down)
-      .aliases({"_sparse_rint"});
-  unary("_contrib_round_ste", "Like `round`, but the gradient passes straight through.", round,
-        straight_through)
-      .aliases({"_sparse__contrib_round_ste"});
-  unary("_contrib_sign_ste", "Like `sign`, but the gradient passes straight through.", sign, straight_through)
-      .aliases({"_sparse__contrib_sign_ste"});
+  sparse_unary("sign", "-1, 0 or 1 by the sign of each element.", sign);
+  sparse_unary("floor", "Each element rounded down.", on_floats([](auto x) { return std::floor(x); }));
+  sparse_unary("ceil", "Each element rounded up.", on_floats([](auto x) { return std::ceil(x); }));
+  sparse_unary("trunc", "Each element rounded towards zero.", trunc);
+  sparse_unary("fix", "Each element rounded towards zero.", trunc);
+  sparse_unary("round", "The integer nearest to each element. Halves round away from zero.", round);
+  sparse_unary("rint", "The integer nearest to each element. Halves round down.", round_half_down);
+  sparse_unary("_contrib_round_ste", "Like `round`, but the gradient passes straight through.", round,
+               straight_through);
+  sparse_unary("_contrib_sign_ste", "Like `sign`, but the gradient passes straight through.", sign,
+               straight_through);
 }
 
 const Family limits(declare_limits);

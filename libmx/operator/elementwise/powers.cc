@@ -20,50 +20,39 @@ Values power_gradient(const Grad& g) {
 }
 
 void declare_powers() {
-  unary(
+  sparse_unary(
       "negative", "Each element with its sign changed.", [](auto x) { return -x; },
-      [](const Grad& g) { return -g.dy; })
-      .aliases({"_sparse_negative"});
-  unary(
+      [](const Grad& g) { return -g.dy; });
+  sparse_unary(
       "square", "Square of each element.", [](auto x) { return x * x; },
-      [](const Grad& g) { return g.dy * (2 * g.x); })
-      .aliases({"_sparse_square"});
-  unary(
+      [](const Grad& g) { return g.dy * (2 * g.x); });
+  sparse_unary(
       "sqrt", "Square root of each element.", [](auto x) { return std::sqrt(x); },
-      [](const Grad& g) { return g.dy / (2 * g.y); })
-      .aliases({"_sparse_sqrt"});
-  unary(
+      [](const Grad& g) { return g.dy / (2 * g.y); });
+  sparse_unary(
       "rsqrt", "One over the square root of each element.", [](auto x) { return 1 / std::sqrt(x); },
-      [](const Grad& g) { return g.dy * (-0.5 * g.y * square(g.y)); })
-      .aliases({"_sparse_rsqrt"});
-  unary(
+      [](const Grad& g) { return g.dy * (-0.5 * g.y * square(g.y)); });
+  sparse_unary(
       "exp", "e to the power of each element.", [](auto x) { return math::exp(x); },
-      [](const Grad& g) { return g.dy * g.y; })
-      .aliases({"_sparse_exp"});
-  unary(
+      [](const Grad& g) { return g.dy * g.y; });
+  sparse_unary(
       "log", "Natural logarithm of each element.", [](auto x) { return math::log(x); },
-      [](const Grad& g) { return g.dy / g.x; })
-      .aliases({"_sparse_log"});
-  unary(
+      [](const Grad& g) { return g.dy / g.x; });
+  sparse_unary(
       "expm1", "exp(x) - 1 for each element, accurate near 0.", [](auto x) { return math::expm1(x); },
-      [](const Grad& g) { return g.dy * exp(g.x); })
-      .aliases({"_sparse_expm1"});
-  unary(
+      [](const Grad& g) { return g.dy * exp(g.x); });
+  sparse_unary(
       "log1p", "log(1 + x) for each element, accurate near 0.", [](auto x) { return math::log1p(x); },
-      [](const Grad& g) { return g.dy / (1 + g.x); })
-      .aliases({"_sparse_log1p"});
-  unary(
+      [](const Grad& g) { return g.dy / (1 + g.x); });
+  sparse_unary(
       "log2", "Logarithm to base 2 of each element.", [](auto x) { return std::log2(x); },
-      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln2); })
-      .aliases({"_sparse_log2"});
-  unary(
+      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln2); });
+  sparse_unary(
       "log10", "Logarithm to base 10 of each element.", [](auto x) { return std::log10(x); },
-      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln10); })
-      .aliases({"_sparse_log10"});
-  unary(
+      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln10); });
+  sparse_unary(
       "cbrt", "Cube root of each element.", [](auto x) { return std::cbrt(x); },
-      [](const Grad& g) { return g.dy / (3 * square(g.y)); })
-      .aliases({"_sparse_cbrt"});
+      [](const Grad& g) { return g.dy / (3 * square(g.y)); });
   unary(
       "rcbrt", "One over the cube root of each element.", [](auto x) { return 1 / std::cbrt(x); },
       [](const Grad& g) { return g.dy * (square(square(g.y)) / -3); });

@@ -4,9 +4,10 @@
 namespace mx::image {
 namespace {
 
-/// What the operators that change colours share. `Self` has `change(Colors&, RandomStream&)`.
-template <class Self>
-struct ColorOperator {
+/// What the operators that change colours share. `Change` has the settings, and `change(Colors&,
+/// RandomStream&)`.
+template <class Change>
+struct ColorOperator : Change {
   void infer(Inference& io) const {
     io.same_shape();
     const Shape& shape = io.shape(0, 3, "(height, width, channel)");
@@ -17,103 +18,85 @@ struct ColorOperator {
   void run(const KernelCall& call) const {
     Colors colors(call.in[0]);
     RandomStream random(call.random, 0);
-    static_cast<const Self&>(*this).change(colors, random);
+    this->change(colors, random);
     colors.store(call.out[0]);
   }
-
- private:
-  ColorOperator() = default;
-  friend Self;
 };
 
-class RandomChange : public ColorOperator<RandomChange> {
- public:
-  using Apply = void (*)(Colors&, float factor);
-
-  explicit RandomChange(Apply apply) : apply_(apply) {}
+struct RandomChange {
+  void (*apply)(Colors&, float factor);
+  float lowest = 0;
+  float highest = 0;
 
   void fields(Fields& f) {
-    f("min_factor", lowest_, "The lowest factor.").required();
-    f("max_factor", highest_, "The highest factor.").required();
+    f("min_factor", lowest, "The lowest factor.").required();
+    f("max_factor", highest, "The highest factor.").required();
   }
   void validate() const {
-    require(lowest_ <= highest_, "min_factor is ", lowest_, ", but max_factor only ", highest_);
+    require(lowest <= highest, "min_factor is ", lowest, ", but max_factor only ", highest);
   }
-  void change(Colors& colors, RandomStream& random) const {
-    apply_(colors, uniform(random, lowest_, highest_));
-  }
-
- private:
-  Apply apply_;
-  float lowest_ = 0;
-  float highest_ = 0;
+  void change(Colors& colors, RandomStream& random) const { apply(colors, uniform(random, lowest, highest)); }
 };
 
-class RandomJitter : public ColorOperator<RandomJitter> {
- public:
+struct RandomJitter {
+  Colors::Jitter limits;
+
   void fields(Fields& f) {
-    f("brightness", limits_.brightness, "How far the factor of brightness may be from 1.")
+    f("brightness", limits.brightness, "How far the factor of brightness may be from 1.")
         .required()
         .at_least(0);
-    f("contrast", limits_.contrast, "How far the factor of contrast may be from 1.").required().at_least(0);
-    f("saturation", limits_.saturation, "How far the factor of saturation may be from 1.")
+    f("contrast", limits.contrast, "How far the factor of contrast may be from 1.").required().at_least(0);
+    f("saturation", limits.saturation, "How far the factor of saturation may be from 1.")
         .required()
         .at_least(0);
-    f("hue", limits_.hue, "The largest change of hue, in turns.").required().at_least(0);
+    f("hue", limits.hue, "The largest change of hue, in turns.").required().at_least(0);
   }
-  void change(Colors& colors, RandomStream& random) const { colors.jitter(limits_, random); }
-
- private:
-  Colors::Jitter limits_;
+  void change(Colors& colors, RandomStream& random) const { colors.jitter(limits, random); }
 };
 
-class AdjustLighting : public ColorOperator<AdjustLighting> {
- public:
-  void fields(Fields& f) { f("alpha", alpha_, "The amount of each of the three components.").required(); }
-  void validate() const { require(alpha_.size() == 3, "alpha must have 3 values, but is ", alpha_); }
+struct AdjustLighting {
+  std::vector<float> alpha;
+
+  void fields(Fields& f) { f("alpha", alpha, "The amount of each of the three components.").required(); }
+  void validate() const { require(alpha.size() == 3, "alpha must have 3 values, but is ", alpha); }
   void change(Colors& colors, RandomStream& /*random*/) const {
-    colors.add_lighting({alpha_[0], alpha_[1], alpha_[2]});
+    colors.add_lighting({alpha[0], alpha[1], alpha[2]});
   }
-
- private:
-  std::vector<float> alpha_;
 };
 
-class RandomLighting : public ColorOperator<RandomLighting> {
- public:
-  void fields(Fields& f) { f("alpha_std", deviation_, "The standard deviation of the amounts.").at_least(0); }
-  void change(Colors& colors, RandomStream& random) const { colors.add_random_lighting(deviation_, random); }
+struct RandomLighting {
+  float deviation = 0.05F;
 
- private:
-  float deviation_ = 0.05F;
+  void fields(Fields& f) { f("alpha_std", deviation, "The standard deviation of the amounts.").at_least(0); }
+  void change(Colors& colors, RandomStream& random) const { colors.add_random_lighting(deviation, random); }
 };
+
+template <class Change>
+Declaration declare_change(const char* name, const char* doc, const Change& change) {
+  return declare(name, doc, ColorOperator<Change>{change}).aliases({text("_npx_", name).c_str()});
+}
 
 void declare_color_operators() {
-  declare("_image_random_brightness", "Scales an image's values by a random factor.",
-          RandomChange([](Colors& colors, float factor) { colors.scale_brightness(factor); }))
-      .aliases({"_npx__image_random_brightness"})
+  declare_change("_image_random_brightness", "Scales an image's values by a random factor.",
+                 RandomChange{[](Colors& colors, float factor) { colors.scale_brightness(factor); }})
       .random();
-  declare("_image_random_contrast", "Scales the distance from the mean grey by a random factor.",
-          RandomChange([](Colors& colors, float factor) { colors.scale_contrast(factor); }))
-      .aliases({"_npx__image_random_contrast"})
+  declare_change("_image_random_contrast", "Scales the distance from the mean grey by a random factor.",
+                 RandomChange{[](Colors& colors, float factor) { colors.scale_contrast(factor); }})
       .random();
-  declare("_image_random_saturation", "Scales each pixel's distance from its grey by a random factor.",
-          RandomChange([](Colors& colors, float factor) { colors.scale_saturation(factor); }))
-      .aliases({"_npx__image_random_saturation"})
+  declare_change("_image_random_saturation", "Scales each pixel's distance from its grey by a random factor.",
+                 RandomChange{[](Colors& colors, float factor) { colors.scale_saturation(factor); }})
       .random();
-  declare("_image_random_hue", "Adds a random number of turns to the hue of an image with values up to 255.",
-          RandomChange([](Colors& colors, float turns) { colors.shift_hls(turns, 0, 0); }))
-      .aliases({"_npx__image_random_hue"})
+  declare_change("_image_random_hue",
+                 "Adds a random number of turns to the hue of an image with values up to 255.",
+                 RandomChange{[](Colors& colors, float turns) { colors.shift_hls(turns, 0, 0); }})
       .random();
-  declare("_image_random_color_jitter",
-          "Changes brightness, contrast, saturation and hue, in a random order.", RandomJitter())
-      .aliases({"_npx__image_random_color_jitter"})
+  declare_change("_image_random_color_jitter",
+                 "Changes brightness, contrast, saturation and hue, in a random order.", RandomJitter())
       .random();
-  declare("_image_adjust_lighting", "Adds multiples of the principal components of ImageNet's colours.",
-          AdjustLighting())
-      .aliases({"_npx__image_adjust_lighting"});
-  declare("_image_random_lighting", "`adjust_lighting` by normally distributed amounts.", RandomLighting())
-      .aliases({"_npx__image_random_lighting"})
+  declare_change("_image_adjust_lighting",
+                 "Adds multiples of the principal components of ImageNet's colours.", AdjustLighting());
+  declare_change("_image_random_lighting", "`adjust_lighting` by normally distributed amounts.",
+                 RandomLighting())
       .random();
 }
 

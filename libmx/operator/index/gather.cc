@@ -219,7 +219,7 @@ Value iota(Graph& graph, int64_t count) {
 namespace {
 
 struct GatherOperator : Gather {
-  void gather_fields(Fields& f) {
+  void fields(Fields& f) {
     f("whole", whole_sizes, "The larger array as (outer, size, inner).").required().at_least(0);
     f("layout", layout_sizes, "The indices as (1, count, 1) or (outer, count, inner).")
         .required()
@@ -246,7 +246,6 @@ struct GatherOperator : Gather {
 };
 
 struct TakeEntries : GatherOperator {
-  void fields(Fields& f) { gather_fields(f); }
   void ports(Ports& p) const {
     p.input("data");
     p.input("indices").any_dtype();
@@ -264,7 +263,7 @@ struct AddEntries : GatherOperator {
   Dims shape;
 
   void fields(Fields& f) {
-    gather_fields(f);
+    GatherOperator::fields(f);
     f("shape", shape, "Shape of the result.").at_least(0);
   }
   void ports(Ports& p) const {
@@ -288,7 +287,6 @@ struct AddEntries : GatherOperator {
 };
 
 struct PutEntries : GatherOperator {
-  void fields(Fields& f) { gather_fields(f); }
   void ports(Ports& p) const {
     p.input("data");
     p.input("values");

@@ -20,6 +20,11 @@ struct Sequences {
   void axis_field(Fields& f) {
     f("axis", axis, "The axis of the steps, 0 or 1. The other is the batch.").at_least(0).at_most(1);
   }
+  void fields(Fields& f) {
+    length_field(f);
+    axis_field(f);
+  }
+
   void ports(Ports& p) const {
     p.input("data");
     p.input("sequence_length", "The length of each sequence.")
@@ -33,6 +38,11 @@ struct Sequences {
     require(data.rank() >= 2, "data has shape ", data,
             ", but must have an axis of steps and one of sequences");
     if (use_sequence_length) io.expect_input(1, {data[1 - axis]});
+  }
+
+  void infer(Inference& io) const {
+    io.same_shape(1);
+    infer_lengths(io);
   }
 
   /// The lengths, checked to lie between `shortest` and the number of steps.
@@ -78,10 +88,7 @@ struct SequenceMask : Sequences {
     f("value", value, "What the padding becomes.").described_as("float");
     axis_field(f);
   }
-  void infer(Inference& io) const {
-    io.same_shape(1);
-    infer_lengths(io);
-  }
+
   Value expand(const Call& c) const {
     const Value& data = c.in[0];
     if (!use_sequence_length) return data;
@@ -91,10 +98,6 @@ struct SequenceMask : Sequences {
 };
 
 struct SequenceLast : Sequences {
-  void fields(Fields& f) {
-    length_field(f);
-    axis_field(f);
-  }
   void infer(Inference& io) const {
     infer_lengths(io);
     if (io.partial_input(0).has_rank()) io.set_output(0, io.partial_input(0).without(axis));
@@ -117,15 +120,6 @@ struct SequenceLast : Sequences {
 };
 
 struct SequenceReverse : Sequences {
-  void fields(Fields& f) {
-    length_field(f);
-    axis_field(f);
-  }
-  void infer(Inference& io) const {
-    io.same_shape(1);
-    infer_lengths(io);
-  }
-
   void run(const KernelCall& call) const {
     const Shape& data = call.in[0].shape;
     const std::vector<int64_t> ends = lengths(call, 0);

@@ -2,12 +2,6 @@
 
 namespace mx {
 
-void OnRealMatrices::infer_dtypes(Inference& io) const {
-  io.dtypes_by_ports();
-  require(io.dtype(0) == DType::unknown || is_floating(io.dtype(0)), io.input_name(0), " has dtype ",
-          io.dtype(0), ", but must have a floating-point dtype");
-}
-
 void OnePerMatrix::infer(Inference& io) const {
   const Shape batch = batch_of(square_matrices_of(io, 0));
   for (int output = 0; output < io.output_count(); ++output)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "floating.h"
 #include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
 
@@ -10,7 +11,7 @@ namespace mx {
 
 /// The base of operators that make no sense for integers.
 struct OnRealMatrices {
-  void infer_dtypes(Inference& io) const;
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 };
 
 /// The base of operators that give one number for each matrix.

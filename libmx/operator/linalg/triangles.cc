@@ -161,41 +161,32 @@ struct InverseFromCholesky : OnRealMatrices {
   }
 };
 
+/// Each takes the matrices "A", and is also called by its name without the first underscore.
+template <class Op>
+Declaration declare_linalg(const char* name, const char* doc, const Op& prototype = {}) {
+  return declare(name, doc, prototype).aliases({name + 1}).inputs({"A"});
+}
+
 void declare_triangles() {
-  declare("_linalg_extractdiag", "One diagonal of each square matrix.", ExtractPart{})
-      .aliases({"linalg_extractdiag"})
-      .inputs({"A"});
-  declare("_linalg_makediag", "Square matrices with the input on one diagonal.", MakeFromPart{})
-      .aliases({"linalg_makediag"})
-      .inputs({"A"});
-  declare("_linalg_extracttrian",
-          "One triangle of each square matrix: a lower one by rows, an upper one by columns.",
-          ExtractPart{{.is_triangle = true}})
-      .aliases({"linalg_extracttrian"})
-      .inputs({"A"});
-  declare("_linalg_maketrian",
-          "Square matrices with the input in a lower triangle by rows, or an upper one by columns.",
-          MakeFromPart{{.is_triangle = true}})
-      .aliases({"linalg_maketrian"})
-      .inputs({"A"});
-  declare<SumLogDiagonal>("_linalg_sumlogdiag", "The sum of the logarithms of each matrix's diagonal.")
-      .aliases({"linalg_sumlogdiag"})
-      .inputs({"A"});
-  declare<TimesOwnTranspose>("_linalg_syrk", "`alpha` times each matrix times its own transpose.")
-      .aliases({"linalg_syrk"})
-      .inputs({"A"});
-  declare<TriangularProduct>("_linalg_trmm", "`alpha * A * B` for triangular matrices `A`.")
-      .aliases({"linalg_trmm"})
+  declare_linalg("_linalg_extractdiag", "One diagonal of each square matrix.", ExtractPart{});
+  declare_linalg("_linalg_makediag", "Square matrices with the input on one diagonal.", MakeFromPart{});
+  declare_linalg("_linalg_extracttrian",
+                 "One triangle of each square matrix: a lower one by rows, an upper one by columns.",
+                 ExtractPart{{.is_triangle = true}});
+  declare_linalg("_linalg_maketrian",
+                 "Square matrices with the input in a lower triangle by rows, or an upper one by columns.",
+                 MakeFromPart{{.is_triangle = true}});
+  declare_linalg<SumLogDiagonal>("_linalg_sumlogdiag",
+                                 "The sum of the logarithms of each matrix's diagonal.");
+  declare_linalg<TimesOwnTranspose>("_linalg_syrk", "`alpha` times each matrix times its own transpose.");
+  declare_linalg<TriangularProduct>("_linalg_trmm", "`alpha * A * B` for triangular matrices `A`.")
       .inputs({"A", "B"});
-  declare<TriangularSolve>("_linalg_trsm", "Solves `A * X = alpha * B` for triangular matrices `A`.")
-      .aliases({"linalg_trsm"})
+  declare_linalg<TriangularSolve>("_linalg_trsm", "Solves `A * X = alpha * B` for triangular matrices `A`.")
       .inputs({"A", "B"})
       .heavy();
-  declare<InverseFromCholesky>(
+  declare_linalg<InverseFromCholesky>(
       "_linalg_potri",
-      "The inverse of each matrix, given its lower Cholesky factor; with `lower=False`, its upper one.")
-      .aliases({"linalg_potri"})
-      .inputs({"A"});
+      "The inverse of each matrix, given its lower Cholesky factor; with `lower=False`, its upper one.");
 }
 
 const Family family(declare_triangles);

@@ -21,8 +21,7 @@ bool is_far_from_zero(T mean, T inverse_deviation) {
 inline void infer_mixed_dtypes(Inference& io, int maps) {
   const DType dtype = io.dtype(0);
   if (dtype == DType::unknown) return;
-  require(is_floating(dtype), io.input_name(0), " has dtype ", dtype,
-          ", but must have a floating-point dtype");
+  require_floating(io, 0);
   for (int output = 0; output < io.output_count(); ++output)
     io.set_output_dtype(output, output < maps ? dtype : compute_dtype(dtype));
 }

@@ -167,9 +167,4 @@ UpdateArrays WeightList::arrays(const KernelCall& call, int weight) const {
   return result;
 }
 
-void require_floating(const Inference& io, int input) {
-  require(io.dtype(input) == DType::unknown || is_floating(io.dtype(input)), io.input_name(input),
-          " has dtype ", io.dtype(input), ", but must have a floating-point dtype");
-}
-
 }  // namespace mx

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "floating.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/operator/declare.h"
 
@@ -138,9 +139,6 @@ struct WeightList {
   void infer_dtypes(Inference& io) const;
   UpdateArrays arrays(const KernelCall& call, int weight) const;
 };
-
-/// Fails unless an input is floating-point or still of unknown dtype.
-void require_floating(const Inference& io, int input);
 
 /// The operator that applies `Rule` to one weight.
 template <class Rule>

@@ -1,4 +1,5 @@
 #include "mx/operator/declare.h"
+#include "mx/operator/window.h"
 
 namespace mx {
 namespace {
@@ -50,23 +51,18 @@ struct Correlation {
     if (pad_size == 0) return images;
     const Shape& shape = images.shape();
     const int64_t added = int64_t{2} * pad_size;
-    return call("_internal_unslice", {images},
-                {{"whole", Dims{shape[0], shape[1], shape[2] + added, shape[3] + added}},
-                 {"begin", Dims{0, 0, pad_size, pad_size}},
-                 {"count", shape},
-                 {"step", Dims(4, 1)}});
+    Window inside({shape[0], shape[1], shape[2] + added, shape[3] + added});
+    return inside.narrow(2, {pad_size, shape[2]}).narrow(3, {pad_size, shape[3]}).embed(images);
   }
 
   /// The pixels that the patches cover, shifted by `down` and `across`. Patches of one pixel skip the rest.
   Value window(const Value& images, const Shape& result, int64_t down, int64_t across) const {
-    const Shape& whole = images.shape();
     const int64_t step = kernel_size == 1 ? stride1 : 1;
     const auto count = [&](int axis) { return ((result[axis] - 1) * stride1 / step) + kernel_size; };
-    return call("_internal_slice", {images},
-                {{"whole", whole},
-                 {"begin", Dims{0, 0, max_displacement + down, max_displacement + across}},
-                 {"count", Dims{whole[0], whole[1], count(2), count(3)}},
-                 {"step", Dims{1, 1, step, step}}});
+    return Window(images.shape())
+        .narrow(2, {max_displacement + down, count(2), step})
+        .narrow(3, {max_displacement + across, count(3), step})
+        .take(images);
   }
 
   Value expand(const Call& c) const {

@@ -22,7 +22,7 @@ struct PointSettings {
   bool slope_in_y = false;
   bool slope_in_x = false;
 
-  void slope_fields(Fields& f) {
+  void fields(Fields& f) {
     f("slope_in_y", slope_in_y, "Use the derivative of the interpolation in y.");
     f("slope_in_x", slope_in_x, "Use the derivative of the interpolation in x.");
   }
@@ -101,8 +101,6 @@ void run_as_floating(const Op& op, const KernelCall& call) {
 }
 
 struct SamplePoints : PointSettings {
-  void fields(Fields& f) { slope_fields(f); }
-
   void ports(Ports& p) const {
     p.input("data", "(batch, channel, height, width) images, which are zero outside.");
     point_ports(p);
@@ -137,7 +135,7 @@ struct SpreadPoints : PointSettings {
   Dims plane;
 
   void fields(Fields& f) {
-    slope_fields(f);
+    PointSettings::fields(f);
     f("plane", plane, "(height, width) of the result.").at_least(0);
   }
   void validate() const { require(plane.size() == 2, "plane is ", plane, ", but must be (height, width)"); }

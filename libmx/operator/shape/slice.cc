@@ -13,7 +13,7 @@ struct Slicing {
   Bounds end;
   Bounds step;
 
-  void slice_fields(Fields& f) {
+  void fields(Fields& f) {
     f("begin", begin, "First entry on each leading axis, as in a Python slice.").required();
     f("end", end, "The entry to stop before on each leading axis, as in a Python slice.").required();
     f("step", step, "Distance between entries on each leading axis; negative values run backwards.");
@@ -39,7 +39,6 @@ struct Slicing {
 };
 
 struct Slice : Slicing {
-  void fields(Fields& f) { slice_fields(f); }
   void infer(Inference& io) const {
     if (io.partial_input(0).has_rank()) io.set_output(0, window(io.partial_input(0)).count);
   }
@@ -47,7 +46,6 @@ struct Slice : Slicing {
 };
 
 struct SliceAssign : Slicing {
-  void fields(Fields& f) { slice_fields(f); }
   void infer(Inference& io) const {
     io.same_shape(1);
     io.expect_input(1, window(io.shape(0)).count);
@@ -60,7 +58,7 @@ struct SliceAssignScalar : Slicing {
 
   void fields(Fields& f) {
     f("scalar", scalar, "The value to assign.");
-    slice_fields(f);
+    Slicing::fields(f);
   }
   void infer(Inference& io) const { io.same_shape(); }
   Value expand(const Call& c) const {

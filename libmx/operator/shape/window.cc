@@ -57,29 +57,29 @@ struct WindowOperator : Window {
               "the slice leaves shape ", whole, " on axis ", axis);
     }
   }
+};
 
-  Attributes with_channels_last() const {
+/// Its one input and its output are the window and the whole.
+struct WindowCopy : WindowOperator {
+  std::optional<ChannelsLast> channels_last(std::span<const TensorType> /*inputs*/) const {
     Window moved = *this;
     for (Dims* dims : {&moved.whole, &moved.begin, &moved.count, &moved.step}) {
       if (dims->size() > 2) std::rotate(dims->begin() + 1, dims->begin() + 2, dims->end());
     }
-    return moved.attributes();
+    return ChannelsLast{moved.attributes()};
   }
 };
 
-struct TakeWindow : WindowOperator {
+struct TakeWindow : WindowCopy {
   void infer(Inference& io) const {
     io.expect_input(0, whole);
     io.set_output(0, count);
   }
   void run(const KernelCall& call) const { copy_strided(of(call.in[0]), call.out[0]); }
   Value gradient(const Grad& g) const { return embed(g.dy); }
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> /*inputs*/) const {
-    return ChannelsLast{with_channels_last()};
-  }
 };
 
-struct EmbedWindow : WindowOperator {
+struct EmbedWindow : WindowCopy {
   void infer(Inference& io) const {
     io.expect_input(0, count);
     io.set_output(0, whole);
@@ -89,9 +89,6 @@ struct EmbedWindow : WindowOperator {
     copy_strided(call.in[0], of(call.out[0]));
   }
   Value gradient(const Grad& g) const { return take(g.dy); }
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> /*inputs*/) const {
-    return ChannelsLast{with_channels_last()};
-  }
 };
 
 struct AssignWindow : WindowOperator {
