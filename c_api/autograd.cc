@@ -1,7 +1,6 @@
 #include "mx/autograd/autograd.h"
 
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/runtime/allocate.h"
 
 using namespace mx;

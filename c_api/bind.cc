@@ -1,5 +1,4 @@
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/ndarray/sparse.h"
 #include "mx/runtime/allocate.h"
 #include "shapes.h"
@@ -156,8 +155,7 @@ int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_
                                      ? grad_request_from_code((&deref(grad_req_type, "grad_req_type"))[index])
                                      : GradRequest::null);
     }
-    ExecutorHandle& result = deref(out, "out");
-    result = make_handle<Executor>(symbol, Context::from_codes(dev_type, dev_id), std::move(binding));
+    give_new<Executor>(out, symbol, Context::from_codes(dev_type, dev_id), std::move(binding));
   });
 }
 

@@ -1,7 +1,5 @@
 #include "boundary.h"
 
-#include "mx/common/per_thread.h"
-
 namespace mx {
 namespace {
 

@@ -8,6 +8,7 @@
 
 #include "mx/c_api.h"
 #include "mx/common/error.h"
+#include "mx/common/per_thread.h"
 #include "mx/profiler/spans.h"
 
 /// \file
@@ -55,6 +56,15 @@ Narrow narrow(int64_t value) {
   require(static_cast<int64_t>(static_cast<Narrow>(value)) == value, "the size ", value,
           " does not fit this function's integers; use its 64-bit form");
   return static_cast<Narrow>(value);
+}
+
+/// Hands over the text that the lambda `make` returns. It stays valid until this thread calls again from the
+/// same place.
+template <class Make>
+void give_text(const char** out, const char* name, const Make& make) {
+  std::string& kept = per_thread([] { return std::string(); });
+  kept = make();
+  deref(out, name) = kept.c_str();
 }
 
 /// Strings handed to the caller. Each entry point keeps its own in a thread_local, so that they

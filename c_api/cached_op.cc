@@ -11,8 +11,7 @@ int MXCreateCachedOp(SymbolHandle handle, CachedOpHandle* out) {
 int MXCreateCachedOpEx(SymbolHandle handle, int num_flags, const char** keys, const char** vals,
                        CachedOpHandle* out) {
   return guard([&] {
-    CachedOpHandle& result = deref(out, "out");
-    result = make_handle<CachedOp>(unwrap<Symbol>(handle, "handle"), read_attributes(keys, vals, num_flags));
+    give_new<CachedOp>(out, unwrap<Symbol>(handle, "handle"), read_attributes(keys, vals, num_flags));
   });
 }
 

@@ -1,5 +1,4 @@
 #include "monitor.h"
-#include "mx/common/per_thread.h"
 
 using namespace mx;
 
@@ -35,11 +34,8 @@ int MXExecutorOutputs(ExecutorHandle handle, uint32_t* out_size, NDArrayHandle**
 }
 
 int MXExecutorPrint(ExecutorHandle handle, const char** out_str) {
-  return guard([&] {
-    auto& description = per_thread([] { return std::string(); });
-    description = unwrap<Executor>(handle, "handle").describe();
-    deref(out_str, "out_str") = description.c_str();
-  });
+  return guard(
+      [&] { give_text(out_str, "out_str", [&] { return unwrap<Executor>(handle, "handle").describe(); }); });
 }
 
 int MXExecutorGetOptimizedSymbol(ExecutorHandle handle, SymbolHandle* out) {

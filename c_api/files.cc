@@ -1,16 +1,11 @@
 #include "handles.h"
 #include "mx/common/atomic_file.h"
 #include "mx/common/file.h"
-#include "mx/common/per_thread.h"
 
 using namespace mx;
 
 int MXFileGetLocalPath(const char* uri, const char** path) {
-  return guard([&] {
-    auto& result = per_thread([] { return std::string(); });
-    result = local_path(read_text(uri, "uri"));
-    deref(path, "path") = result.c_str();
-  });
+  return guard([&] { give_text(path, "path", [&] { return local_path(read_text(uri, "uri")); }); });
 }
 
 int MXStagedFileCreate(const char* uri, const char** staging_path, StagedFileHandle* out) {

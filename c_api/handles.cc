@@ -1,37 +1,25 @@
 #include "handles.h"
 
 #include "absent_operators.h"
-#include "mx/common/per_thread.h"
 
 namespace mx {
 namespace {
 
-const char* describe(HandleKind kind) {
-  switch (kind) {
-    case HandleKind::ndarray: return "an NDArray";
-    case HandleKind::symbol: return "a Symbol";
-    case HandleKind::executor: return "an Executor";
-    case HandleKind::predictor: return "a Predictor";
-    case HandleKind::array_list: return "an NDList";
-    case HandleKind::cached_op: return "a CachedOp";
-    case HandleKind::prepared_op: return "a PreparedOp";
-    case HandleKind::probe: return "an object of the profiler";
-    case HandleKind::data_iterator: return "a DataIter";
-    case HandleKind::record_reader: return "a RecordIO reader";
-    case HandleKind::record_writer: return "a RecordIO writer";
-    case HandleKind::staged_file: return "a staged file";
-    case HandleKind::kvstore: return "a KVStore";
-    case HandleKind::model: return "a Model";
-    default: return "a freed handle, or none at all";
-  }
+const char* describe(const void* kind) {
+  const char* description = "a freed handle, or none at all";
+  const auto compare = [&](const auto& known) {
+    if (&known == kind) description = known.description;
+  };
+  std::apply([&](const auto&... known) { (compare(known), ...); }, handle_kinds);
+  return description;
 }
 
 }  // namespace
 
-void fail_on_handle(const void* handle, HandleKind expected, const char* name) {
+void fail_on_handle(const void* handle, const void* expected, const char* name) {
   require(handle != nullptr, "argument ", name, " must be ", describe(expected), ", but is NULL");
-  HandleKind actual = HandleKind::freed;
-  std::memcpy(&actual, handle, sizeof(actual));
+  const void* actual = nullptr;
+  std::memcpy(static_cast<void*>(&actual), handle, sizeof(actual));
   fail("argument ", name, " must be ", describe(expected), ", but is ", describe(actual));
 }
 

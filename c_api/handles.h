@@ -31,74 +31,47 @@ class RecordReader;
 class RecordWriter;
 }  // namespace io
 
-/// Every handle starts with one of these, so that one of the wrong kind is an error, not a crash.
-enum class HandleKind : uint64_t {
-  freed = 0x6D78'4861'6E64'6C00,
-  ndarray,
-  symbol,
-  executor,
-  predictor,
-  array_list,
-  cached_op,
-  prepared_op,
-  probe,
-  data_iterator,
-  record_reader,
-  record_writer,
-  staged_file,
-  kvstore,
-  model,
+template <class T>
+struct HandleKind {
+  const char* description;
 };
 
-template <class T>
-inline constexpr HandleKind kind_of = HandleKind::freed;
-template <>
-inline constexpr HandleKind kind_of<NDArray> = HandleKind::ndarray;
-template <>
-inline constexpr HandleKind kind_of<Symbol> = HandleKind::symbol;
-template <>
-inline constexpr HandleKind kind_of<Executor> = HandleKind::executor;
-template <>
-inline constexpr HandleKind kind_of<PredictorState> = HandleKind::predictor;
-template <>
-inline constexpr HandleKind kind_of<FloatArrayList> = HandleKind::array_list;
+inline constexpr std::tuple handle_kinds = {
+    HandleKind<NDArray>{"an NDArray"},
+    HandleKind<Symbol>{"a Symbol"},
+    HandleKind<Executor>{"an Executor"},
+    HandleKind<PredictorState>{"a Predictor"},
+    HandleKind<FloatArrayList>{"an NDList"},
+    HandleKind<CachedOp>{"a CachedOp"},
+    HandleKind<PreparedOp>{"a PreparedOp"},
+    HandleKind<profiler::Probe>{"an object of the profiler"},
+    HandleKind<io::DataIterator>{"a DataIter"},
+    HandleKind<io::RecordReader>{"a RecordIO reader"},
+    HandleKind<io::RecordWriter>{"a RecordIO writer"},
+    HandleKind<AtomicFile>{"a staged file"},
+    HandleKind<kvstore::KVStore>{"a KVStore"},
+    HandleKind<Model>{"a Model"},
+};
 
-template <>
-inline constexpr HandleKind kind_of<CachedOp> = HandleKind::cached_op;
-template <>
-inline constexpr HandleKind kind_of<PreparedOp> = HandleKind::prepared_op;
-template <>
-inline constexpr HandleKind kind_of<profiler::Probe> = HandleKind::probe;
-template <>
-inline constexpr HandleKind kind_of<io::DataIterator> = HandleKind::data_iterator;
-template <>
-inline constexpr HandleKind kind_of<io::RecordReader> = HandleKind::record_reader;
-template <>
-inline constexpr HandleKind kind_of<io::RecordWriter> = HandleKind::record_writer;
-template <>
-inline constexpr HandleKind kind_of<AtomicFile> = HandleKind::staged_file;
-template <>
-inline constexpr HandleKind kind_of<kvstore::KVStore> = HandleKind::kvstore;
-template <>
-inline constexpr HandleKind kind_of<Model> = HandleKind::model;
+/// Every handle starts with the address of its kind, so that one of the wrong kind is an error, not a crash.
+template <class T>
+inline constexpr const void* kind_of = &std::get<HandleKind<T>>(handle_kinds);
 
 template <class T>
 struct Box {
-  static_assert(kind_of<T> != HandleKind::freed);
-
   template <class... Args>
   explicit Box(std::in_place_t /*tag*/, Args&&... args) : value(std::forward<Args>(args)...) {}
 
-  volatile HandleKind kind = kind_of<T>;  // volatile: the store before deletion must happen
+  const void* volatile kind = kind_of<T>;  // volatile: the store before deletion must happen
   T value;
 };
 
-[[noreturn]] void fail_on_handle(const void* handle, HandleKind expected, const char* name);
+[[noreturn]] void fail_on_handle(const void* handle, const void* expected, const char* name);
 
 template <class T>
 T& unwrap(void* handle, const char* name) {
-  HandleKind kind = HandleKind::freed;
-  if (handle != nullptr) std::memcpy(&kind, handle, sizeof(kind));
+  const void* kind = nullptr;
+  if (handle != nullptr) std::memcpy(static_cast<void*>(&kind), handle, sizeof(kind));
   if (kind != kind_of<T>) [[unlikely]]
     fail_on_handle(handle, kind_of<T>, name);
   return static_cast<Box<T>*>(handle)->value;
@@ -117,10 +90,17 @@ void give(T value, void** out, const char* name = "out") {
   target = make_handle<T>(std::move(value));
 }
 
+/// The same for an object that is made in its place, once `out` has been checked.
+template <class T, class... Args>
+void give_new(void** out, Args&&... args) {
+  void*& target = deref(out, "out");
+  target = make_handle<T>(std::forward<Args>(args)...);
+}
+
 template <class T>
 void destroy_handle(void* handle) noexcept {
   auto* box = static_cast<Box<T>*>(handle);
-  box->kind = HandleKind::freed;
+  box->kind = nullptr;
   delete box;
 }
 

@@ -1,5 +1,4 @@
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/symbol/type_inference.h"
 #include "shapes.h"
 

@@ -1,5 +1,4 @@
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/io/images.h"
 #include "mx/io/iterator.h"
 #include "mx/io/record_writer.h"
@@ -81,9 +80,8 @@ int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char
 int MXDataIterCreateIter(DataIterCreator handle, uint32_t num_param, const char** keys, const char** vals,
                          DataIterHandle* out) {
   return guard([&] {
-    DataIterHandle& target = deref(out, "out");
-    target = make_handle<DataIterator>(iterator_kinds()[index_of(handle, "handle")],
-                                       read_attributes(keys, vals, num_param));
+    give_new<DataIterator>(out, iterator_kinds()[index_of(handle, "handle")],
+                           read_attributes(keys, vals, num_param));
   });
 }
 
@@ -121,17 +119,12 @@ int MXDataIterGetPadNum(DataIterHandle handle, int* pad) {
 }
 
 int MXRecordIOWriterCreate(const char* uri, RecordIOHandle* out) {
-  return guard([&] {
-    RecordIOHandle& target = deref(out, "out");
-    target = make_handle<RecordWriter>(read_text(uri, "uri"));
-  });
+  return guard([&] { give_new<RecordWriter>(out, read_text(uri, "uri")); });
 }
 
 int MXRecordIOWriterCreateIndexed(const char* uri, const char* index_uri, RecordIOHandle* out) {
-  return guard([&] {
-    RecordIOHandle& target = deref(out, "out");
-    target = make_handle<RecordWriter>(read_text(uri, "uri"), read_text(index_uri, "index_uri"));
-  });
+  return guard(
+      [&] { give_new<RecordWriter>(out, read_text(uri, "uri"), read_text(index_uri, "index_uri")); });
 }
 
 int MXRecordIOWriterClose(RecordIOHandle handle, int is_complete) {
@@ -174,10 +167,7 @@ int MXRecordIOWriterTell(RecordIOHandle handle, size_t* pos) {
 }
 
 int MXRecordIOReaderCreate(const char* uri, RecordIOHandle* out) {
-  return guard([&] {
-    RecordIOHandle& target = deref(out, "out");
-    target = make_handle<RecordReader>(read_text(uri, "uri"));
-  });
+  return guard([&] { give_new<RecordReader>(out, read_text(uri, "uri")); });
 }
 
 int MXRecordIOReaderFree(RecordIOHandle handle) { return free_handle<RecordReader>(handle); }

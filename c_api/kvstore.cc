@@ -40,10 +40,7 @@ int set_flag(int* target, bool value) {
 }  // namespace
 
 int MXKVStoreCreate(const char* type, KVStoreHandle* out) {
-  return guard([&] {
-    KVStoreHandle& target = deref(out, "out");
-    target = make_handle<KVStore>(read_text(type, "type"));
-  });
+  return guard([&] { give_new<KVStore>(out, read_text(type, "type")); });
 }
 
 int MXKVStoreFree(KVStoreHandle handle) { return free_handle<KVStore>(handle); }

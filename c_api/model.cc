@@ -1,7 +1,6 @@
 #include "mx/model/model.h"
 
 #include "handles.h"
-#include "mx/common/per_thread.h"
 
 using namespace mx;
 

@@ -1,7 +1,6 @@
 #include "dlpack.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
-#include "mx/common/per_thread.h"
 #include "mx/formats/array_file.h"
 #include "shapes.h"
 

@@ -1,7 +1,6 @@
 #include "mx/profiler/profiler.h"
 
 #include "handles.h"
-#include "mx/common/per_thread.h"
 
 using namespace mx;
 using profiler::Probe;
@@ -16,8 +15,7 @@ int on_worker(int profile_process, FunctionRef<int()> call) {
 }
 
 void give_probe(Probe::Kind kind, const Probe* domain, const char* name, ProfileHandle* out) {
-  ProfileHandle& target = deref(out, "out");
-  target = make_handle<Probe>(kind, domain, read_text(name, "name"));
+  give_new<Probe>(out, kind, domain, read_text(name, "name"));
 }
 
 }  // namespace

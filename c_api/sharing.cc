@@ -1,7 +1,6 @@
 #include <unistd.h>
 
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/ndarray/invoke.h"
 #include "shapes.h"
 

@@ -16,8 +16,6 @@ int MXSymbolSummarize(const char* json, uint32_t num_args, const char** keys, co
       const NDArray& array = unwrap<NDArray>(arrays[index], "saved_arrays");
       if (!array.is_none()) facts.saved[names[index]] = {array.shape(), array.dtype()};
     }
-    thread_local std::string summary;
-    summary = summarize_symbol(read_text(json, "json"), facts);
-    deref(out_json, "out_json") = summary.c_str();
+    give_text(out_json, "out_json", [&] { return summarize_symbol(read_text(json, "json"), facts); });
   });
 }

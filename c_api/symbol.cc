@@ -1,5 +1,4 @@
 #include "handles.h"
-#include "mx/common/per_thread.h"
 #include "mx/formats/symbol_json.h"
 
 using namespace mx;
@@ -93,11 +92,7 @@ int MXSymbolSaveToFile(SymbolHandle symbol, const char* fname) {
 }
 
 int MXSymbolSaveToJSON(SymbolHandle symbol, const char** out_json) {
-  return guard([&] {
-    auto& json = per_thread([] { return std::string(); });
-    json = symbol_to_json(symbol_of(symbol));
-    deref(out_json, "out_json") = json.c_str();
-  });
+  return guard([&] { give_text(out_json, "out_json", [&] { return symbol_to_json(symbol_of(symbol)); }); });
 }
 
 int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle) {
@@ -110,11 +105,7 @@ int MXSymbolRemoveAmpCast(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle)
 }
 
 int MXSymbolPrint(SymbolHandle symbol, const char** out_str) {
-  return guard([&] {
-    auto& description = per_thread([] { return std::string(); });
-    description = symbol_of(symbol).describe();
-    deref(out_str, "out_str") = description.c_str();
-  });
+  return guard([&] { give_text(out_str, "out_str", [&] { return symbol_of(symbol).describe(); }); });
 }
 
 int MXSymbolGetName(SymbolHandle symbol, const char** out, int* success) {
@@ -226,50 +217,22 @@ int MXSymbolGetChildren(SymbolHandle symbol, SymbolHandle* out) {
 }
 
 // The same functions under NNVM's names.
-
-int NNSymbolCreateVariable(const char* name, SymbolHandle* out) { return MXSymbolCreateVariable(name, out); }
-
-int NNSymbolCreateAtomicSymbol(OpHandle op, nn_uint num_param, const char** keys, const char** vals,
-                               SymbolHandle* out) {
-  return MXSymbolCreateAtomicSymbol(op, num_param, keys, vals, out);
-}
-
-int NNSymbolCreateGroup(nn_uint num_symbols, SymbolHandle* symbols, SymbolHandle* out) {
-  return MXSymbolCreateGroup(num_symbols, symbols, out);
-}
-
-int NNSymbolCompose(SymbolHandle sym, const char* name, nn_uint num_args, const char** keys,
-                    SymbolHandle* args) {
-  return MXSymbolCompose(sym, name, num_args, keys, args);
-}
-
-int NNSymbolCopy(SymbolHandle symbol, SymbolHandle* out) { return MXSymbolCopy(symbol, out); }
-
-int NNSymbolFree(SymbolHandle symbol) { return MXSymbolFree(symbol); }
-
-int NNSymbolPrint(SymbolHandle symbol, const char** out_str) { return MXSymbolPrint(symbol, out_str); }
-
-int NNSymbolGetAttr(SymbolHandle symbol, const char* key, const char** out, int* success) {
-  return MXSymbolGetAttr(symbol, key, out, success);
-}
+#define MX_ALIAS(alias_name, name) [[gnu::alias(#name)]] decltype(name) alias_name
+MX_ALIAS(NNSymbolCreateVariable, MXSymbolCreateVariable);
+MX_ALIAS(NNSymbolCreateAtomicSymbol, MXSymbolCreateAtomicSymbol);
+MX_ALIAS(NNSymbolCreateGroup, MXSymbolCreateGroup);
+MX_ALIAS(NNSymbolCompose, MXSymbolCompose);
+MX_ALIAS(NNSymbolCopy, MXSymbolCopy);
+MX_ALIAS(NNSymbolFree, MXSymbolFree);
+MX_ALIAS(NNSymbolPrint, MXSymbolPrint);
+MX_ALIAS(NNSymbolGetAttr, MXSymbolGetAttr);
+MX_ALIAS(NNSymbolListOutputNames, MXSymbolListOutputs);
+MX_ALIAS(NNSymbolGetNumOutputs, MXSymbolGetNumOutputs);
+MX_ALIAS(NNSymbolGetOutput, MXSymbolGetOutput);
+MX_ALIAS(NNSymbolGetInternals, MXSymbolGetInternals);
+MX_ALIAS(NNSymbolGetChildren, MXSymbolGetChildren);
 
 int NNSymbolListAttrs(SymbolHandle symbol, int recursive_option, nn_uint* out_size, const char*** out) {
   return recursive_option == 0 ? MXSymbolListAttr(symbol, out_size, out)
                                : MXSymbolListAttrShallow(symbol, out_size, out);
 }
-
-int NNSymbolListOutputNames(SymbolHandle symbol, nn_uint* out_size, const char*** out_str_array) {
-  return MXSymbolListOutputs(symbol, out_size, out_str_array);
-}
-
-int NNSymbolGetNumOutputs(SymbolHandle symbol, nn_uint* output_count) {
-  return MXSymbolGetNumOutputs(symbol, output_count);
-}
-
-int NNSymbolGetOutput(SymbolHandle symbol, nn_uint index, SymbolHandle* out) {
-  return MXSymbolGetOutput(symbol, index, out);
-}
-
-int NNSymbolGetInternals(SymbolHandle symbol, SymbolHandle* out) { return MXSymbolGetInternals(symbol, out); }
-
-int NNSymbolGetChildren(SymbolHandle symbol, SymbolHandle* out) { return MXSymbolGetChildren(symbol, out); }

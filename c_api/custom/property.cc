@@ -8,29 +8,19 @@
 namespace mx {
 namespace {
 
-class Creators {
- public:
-  void set(const std::string& op_type, CustomOpPropCreator creator) {
-    const std::lock_guard lock(mutex_);
-    by_type_[op_type] = creator;
-  }
+Mutex creators_mutex;
 
-  CustomOpPropCreator at(const std::string& op_type) {
-    const std::lock_guard lock(mutex_);
-    const auto found = by_type_.find(op_type);
-    require(found != by_type_.end(), "op_type '", op_type,
-            "' is not registered; run the code that registers it first");
-    return found->second;
-  }
+std::map<std::string, CustomOpPropCreator>& creators() {
+  static auto* const by_type = new std::map<std::string, CustomOpPropCreator>;
+  return *by_type;
+}
 
- private:
-  Mutex mutex_;
-  std::map<std::string, CustomOpPropCreator> by_type_;
-};
-
-Creators& creators() {
-  static auto* const all = new Creators;
-  return *all;
+CustomOpPropCreator creator_of(const std::string& op_type) {
+  const std::lock_guard lock(creators_mutex);
+  const auto found = creators().find(op_type);
+  require(found != creators().end(), "op_type '", op_type,
+          "' is not registered; run the code that registers it first");
+  return found->second;
 }
 
 MXCallbackList create_property(const std::string& op_type, const Attributes& attributes) {
@@ -41,7 +31,7 @@ MXCallbackList create_property(const std::string& op_type, const Attributes& att
     keys.push_back(attribute.key.c_str());
     values.push_back(attribute.value.c_str());
   }
-  const CustomOpPropCreator creator = creators().at(op_type);
+  const CustomOpPropCreator creator = creator_of(op_type);
   MXCallbackList list{};
   // When MXNet's frontend raises here, its result is arbitrary and the list stays empty.
   call_host(text("creating ", op_type), [&] {
@@ -244,6 +234,7 @@ MXCallbackList Property::create_operator(const ArrayCall& arrays, Context contex
 int MXCustomOpRegister(const char* op_type, CustomOpPropCreator creator) {
   return mx::guard([&] {
     mx::require(creator != nullptr, "argument creator is NULL");
-    mx::creators().set(mx::read_text(op_type, "op_type"), creator);
+    const std::lock_guard lock(mx::creators_mutex);
+    mx::creators()[mx::read_text(op_type, "op_type")] = creator;
   });
 }
