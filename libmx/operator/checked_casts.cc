@@ -36,14 +36,12 @@ struct CastIndices {
   }
 };
 
-void declare_checked_casts() {
+const Family family([] {
   declare<CastResult>("_internal_cast_result", "Converts to a dtype that must hold each value.")
       .elementwise();
   declare<CastIndices>("_internal_cast_indices", "Converts indices or labels to int64, and checks them.")
       .zero_gradient();
-}
-
-const Family family(declare_checked_casts);
+});
 
 }  // namespace
 

@@ -103,7 +103,7 @@ struct EdgeId {
   }
 };
 
-void declare_sparse() {
+const Family family([] {
   declare<CastStorage>("cast_storage", "The same values in another storage type, leaving out zeros.")
       .aliases({"_sparse_cast_storage"});
   declare<ZerosLike>("_internal_zeros_like", "Zeros that are stored as the input is.").zero_gradient();
@@ -131,9 +131,7 @@ void declare_sparse() {
       {.broadcast = {"_internal_scale"}}, "Multiplies the stored elements of the first argument alone.",
       [](auto a, auto b) { return a * b; },
       [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.in[0]}; });
-}
-
-const Family family(declare_sparse);
+});
 
 }  // namespace
 }  // namespace mx

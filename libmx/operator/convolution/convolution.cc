@@ -160,7 +160,7 @@ struct Deconvolution : Filtering {
   }
 };
 
-void declare_convolutions() {
+const Family family([] {
   declare<Convolution>("Convolution",
                        "Slides filters over images with 1 to 3 spatial axes. The weight has shape "
                        "(num_filter, channels / num_group, kernel...).")
@@ -171,9 +171,7 @@ void declare_convolutions() {
       "Transposed convolution: the gradient of Convolution for its data. The weight has shape "
       "(channels, num_filter / num_group, kernel...).")
       .aliases({"_npx_deconvolution"});
-}
-
-const Family family(declare_convolutions);
+});
 
 }  // namespace
 }  // namespace mx

@@ -108,15 +108,13 @@ struct ConvolveToData : WithWeight {
   }
 };
 
-void declare_convolution_primitives() {
+const Family family([] {
   declare<Convolve>("_internal_convolve", "Convolution of channels-last images.").heavy();
   declare<ConvolveToData>("_internal_convolve_to_data", "The adjoint of convolution in its data.").heavy();
   declare<ConvolveToWeight>("_internal_convolve_to_weight", "The adjoint of convolution in its weight.")
       .inputs({"data", "output"})
       .heavy();
-}
-
-const Family family(declare_convolution_primitives);
+});
 
 }  // namespace
 

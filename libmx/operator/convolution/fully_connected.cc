@@ -109,15 +109,13 @@ struct FullyConnected {
   }
 };
 
-void declare_fully_connected() {
+const Family family([] {
   declare<FullyConnected>("FullyConnected",
                           "A dense layer: each row of data times the transposed weight, plus the bias.")
       .aliases({"_npx_fully_connected", "_sparse_FullyConnected"})
       .heavy();
   declare<Dense>("_internal_dense", "A dense layer with a residual and an activation.").heavy();
-}
-
-const Family family(declare_fully_connected);
+});
 
 }  // namespace
 }  // namespace mx

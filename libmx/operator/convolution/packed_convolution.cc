@@ -94,15 +94,13 @@ struct RunPacked : FilterWindow, EpilogueSettings, ChannelRanges {
   }
 };
 
-void declare_packed_convolutions() {
+const Family family([] {
   declare<PackWeight>("_internal_pack_weight", "Rearranges a weight for one packed convolution.").heavy();
   declare<RunPacked>("_internal_packed_convolve",
                      "Convolution with a packed weight, a residual and an activation.")
       .takes_channel_ranges()
       .heavy();
-}
-
-const Family family(declare_packed_convolutions);
+});
 
 }  // namespace
 

@@ -104,15 +104,13 @@ struct ColumnsToImage : WindowSettings {
   }
 };
 
-void declare_patches() {
+const Family family([] {
   declare<GatherPatches>("_internal_gather_patches", "The windows of channels-last images.");
   declare<ScatterPatches>("_internal_scatter_patches", "Adds windows into channels-last images.");
   declare<ImageToColumns>("im2col",
                           "Each window of the images as a column: (batch, channels x taps, positions).");
   declare<ColumnsToImage>("col2im", "Adds such columns back into images: the gradient of im2col.");
-}
-
-const Family family(declare_patches);
+});
 
 }  // namespace
 }  // namespace mx

@@ -288,7 +288,7 @@ Value MaxOfWindows::gradient(const Grad& g) const {
               {for_adjoint(window, g.dy), for_adjoint(window, g.x), for_adjoint(window, g.y)});
 }
 
-void declare_pooling_kernels() {
+const Family family([] {
   declare<SumWindows>("_internal_sum_pool", "Sums or averages of windows.");
   declare<SpreadOverWindows>("_backward_sum_pool", "The adjoint of those sums or averages.");
   declare<MaxOfWindows>("_internal_max_pool", "Maxima of windows.");
@@ -297,9 +297,7 @@ void declare_pooling_kernels() {
   declare<RouteByMaximum<false>>("_internal_take_at_maxima",
                                  "Takes a value from where each window has its maximum.")
       .inputs({"values", "data", "maxima"});
-}
-
-const Family family(declare_pooling_kernels);
+});
 
 }  // namespace
 

@@ -117,14 +117,12 @@ struct Pooling : WindowSettings {
   }
 };
 
-void declare_pooling() {
+const Family family([] {
   declare<Pooling>("Pooling",
                    "The maximum, mean, sum or p-norm of each window of images with 1 to 3 spatial axes.")
       .aliases({"_npx_pooling"});
   declare("Pooling_v1", "An older name for Pooling.", Pooling{{}, true});
-}
-
-const Family family(declare_pooling);
+});
 
 }  // namespace
 }  // namespace mx

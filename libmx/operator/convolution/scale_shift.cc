@@ -17,7 +17,7 @@ struct ScaleShift : Elementwise {
   }
 };
 
-void declare_scale_shift() {
+const Family family([] {
   const auto function = [](auto x, auto scale, auto shift) { return (x * scale) + shift; };
   const auto gradient = [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.x, g.dy}; };
   declare("_internal_scale_shift", "`data * scale + shift`.",
@@ -25,9 +25,7 @@ void declare_scale_shift() {
       .inputs({"data", "scale", "shift"})
       .elementwise()
       .epilogue(EpilogueRole::scale_shift);
-}
-
-const Family family(declare_scale_shift);
+});
 
 }  // namespace
 }  // namespace mx

@@ -142,16 +142,14 @@ struct BoxDecode {
   }
 };
 
-void declare_boxes() {
+const Family family([] {
   declare<BoxIou>("_contrib_box_iou", "Intersection over union of each box of `lhs` with each box of `rhs`.")
       .inputs({"lhs", "rhs"});
   declare<BoxEncode>("_contrib_box_encode",
                      "The offsets that take each anchor to its reference box, and a mask of those in use.");
   declare<BoxDecode>("_contrib_box_decode", "The corners of anchors moved by predicted offsets.")
       .inputs({"data", "anchors"});
-}
-
-const Family family(declare_boxes);
+});
 
 }  // namespace
 

@@ -323,7 +323,7 @@ struct MultiBoxTarget {
   }
 };
 
-void declare_multibox() {
+const Family family([] {
   declare<AnchorsOfPlane>("_internal_anchors_of_plane", "Anchor boxes for each element of a matrix.")
       .zero_gradient();
   declare<MultiBoxPrior>("_contrib_MultiBoxPrior",
@@ -345,9 +345,7 @@ void declare_multibox() {
       .aliases({"_npx_multibox_target"})
       .heavy()
       .zero_gradient();
-}
-
-const Family family(declare_multibox);
+});
 
 }  // namespace
 }  // namespace mx

@@ -134,7 +134,7 @@ struct Proposal {
   }
 };
 
-void declare_proposals() {
+const Family family([] {
   for (const char* name : {"_contrib_Proposal", "_contrib_MultiProposal"}) {
     declare<Proposal>(name,
                       "The best regions of a region proposal network, as rows of image, left, top, right and "
@@ -142,9 +142,7 @@ void declare_proposals() {
         .heavy()
         .zero_gradient();
   }
-}
-
-const Family family(declare_proposals);
+});
 
 }  // namespace
 }  // namespace mx

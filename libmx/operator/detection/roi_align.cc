@@ -154,16 +154,14 @@ struct RotatedRoiAlign : AlignSettings {
   }
 };
 
-void declare_roi_align() {
+const Family family([] {
   declare_region_pooling<RoiAlign>(
       "Splits each region into bins, and averages bilinearly sampled points in each. Gradients treat the "
       "regions as constants.");
   declare_region_pooling<RotatedRoiAlign>(
       "Splits each rotated region into bins, and averages bilinearly sampled points in each. Gradients treat "
       "the regions as constants.");
-}
-
-const Family family(declare_roi_align);
+});
 
 }  // namespace
 }  // namespace mx

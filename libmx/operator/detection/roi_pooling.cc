@@ -271,7 +271,7 @@ struct DeformableSensitivePooling : SensitiveSettings {
   }
 };
 
-void declare_roi_pooling() {
+const Family family([] {
   declare<RoiMaxima>("_internal_roi_maxima", "Where the maximum of each bin of each region is.")
       .heavy()
       .zero_gradient();
@@ -284,9 +284,7 @@ void declare_roi_pooling() {
                                       "Splits each region into bins, shifts them, and averages bilinearly "
                                       "sampled points in each over channels "
                                       "of its own.");
-}
-
-const Family family(declare_roi_pooling);
+});
 
 }  // namespace
 }  // namespace mx

@@ -164,7 +164,7 @@ struct BipartiteMatching {
   }
 };
 
-void declare_suppression() {
+const Family family([] {
   declare<NmsSurvivors>("_internal_nms_survivors", "The rows that non-maximum suppression keeps.")
       .heavy()
       .zero_gradient();
@@ -176,9 +176,7 @@ void declare_suppression() {
                              "Pairs rows with columns greedily, best score first. Returns each row's column "
                              "and each column's row, or -1.")
       .zero_gradient();
-}
-
-const Family family(declare_suppression);
+});
 
 }  // namespace
 }  // namespace mx

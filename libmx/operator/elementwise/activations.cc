@@ -47,7 +47,7 @@ auto normal_below(T x) {
 
 constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 
-void declare_rectifiers() {
+const Family rectifiers([] {
   declare<LeakyRelu>("_internal_leaky_relu", "Each element, times `slope` where it is negative.")
       .elementwise()
       .epilogue(EpilogueRole::activation);
@@ -96,10 +96,10 @@ void declare_rectifiers() {
                       g.dy * g.x * (normal_peak * exp(-0.5 * squared) * (2 - squared))};
       })
       .inputs({"gradient", "data"});
-}
+});
 
 // Each backward function is one pass over memory, and reads the output so that the input can be reused.
-void declare_activations() {
+const Family family([] {
   sparse_unary(
       "relu", "Each element, or 0 where it is negative.", [](auto x) { return x < 0 ? 0 : x; },
       [](const Grad& g) { return call("_backward_relu", {g.dy, g.y}); }, Kind::relu);
@@ -139,10 +139,7 @@ void declare_activations() {
   unary("_internal_hard_swish", "x * clip(x + 3, 0, 6) / 6 for each element.",
         [](auto x) { return x * (std::clamp<decltype(x)>(x + 3, 0, 6) / 6); });
   declare<HardSigmoid>("hard_sigmoid", "alpha * x + beta for each element, clipped to [0, 1].").elementwise();
-}
-
-const Family family(declare_activations);
-const Family rectifiers(declare_rectifiers);
+});
 
 }  // namespace
 }  // namespace mx

@@ -49,7 +49,7 @@ struct DivideByRootOfWidth {
   }
 };
 
-void declare_arithmetic() {
+const Family family([] {
   binary(
       {.same_shape = {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
        .broadcast = {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
@@ -116,9 +116,7 @@ void declare_arithmetic() {
       [](auto condition, auto a, auto b) { return condition != 0 ? a : b; },
       [](const Grad& g) { return Values{{}, masked(g.dy, g.x), select(g.x, scalar_like(g.dy, 0), g.dy)}; })
       .inputs({"condition", "a", "b"});
-}
-
-const Family family(declare_arithmetic);
+});
 
 }  // namespace
 }  // namespace mx

@@ -9,7 +9,7 @@ void comparison(BinaryForms forms, const char* doc, Function function) {
   binary(forms, doc, function);
 }
 
-void declare_comparisons() {
+const Family family([] {
   comparison({{"_equal", "_Equal"}, {"broadcast_equal"}, {"_equal_scalar", "_EqualScalar"}},
              "1 where the arguments are equal, else 0.", [](auto a, auto b) { return a == b; });
   comparison(
@@ -44,9 +44,7 @@ void declare_comparisons() {
   unary("logical_not", "1 for each element that is 0, else 0.", [](auto x) {
     return x == 0;
   }).yields(Yield::truth_values);
-}
-
-const Family family(declare_comparisons);
+});
 
 }  // namespace
 }  // namespace mx

@@ -94,7 +94,7 @@ struct FirstOfTwo {
   Value expand(const Call& c) const { return c.in[0]; }
 };
 
-void declare_identities() {
+const Family family([] {
   declare<Identity>("_copy", "The input, unchanged.").aliases({"identity"}).view().elementwise();
   declare<Identity>("BlockGrad", "The input, unchanged. No gradient flows back through it.")
       .aliases({"stop_gradient", "_sparse_stop_gradient"})
@@ -118,9 +118,7 @@ void declare_identities() {
       .elementwise();
   declare<FirstOfTwo>("_identity_with_attr_like_rhs", "`lhs`, which must have the shape and dtype of `rhs`.")
       .inputs({"lhs", "rhs"});
-}
-
-const Family family(declare_identities);
+});
 
 }  // namespace
 }  // namespace mx

@@ -33,7 +33,7 @@ struct Clip {
   }
 };
 
-void declare_limits() {
+const Family limits([] {
   declare<Clip>("clip", "Limits each element to a range.")
       .aliases({"_npi_clip", "_sparse_clip"})
       .elementwise()
@@ -66,7 +66,7 @@ void declare_limits() {
   sparse_unary(
       "abs", "Absolute value of each element.", [](auto x) { return std::abs(x); },
       [](const Grad& g) { return g.dy * call("sign", {g.x}); });
-}
+});
 
 // Integers pass unchanged: a double could not hold them all.
 template <class Rounding>
@@ -82,7 +82,7 @@ constexpr auto on_floats(Rounding /*rounding*/) {
 
 Value straight_through(const Grad& g) { return g.dy; }
 
-void declare_steps() {
+const Family steps([] {
   const auto sign = [](auto x) { return math::sign(x); };
   const auto round = on_floats([](auto x) { return std::round(x); });
   const auto trunc = on_floats([](auto x) { return std::trunc(x); });
@@ -101,10 +101,7 @@ void declare_steps() {
                straight_through);
   sparse_unary("_contrib_sign_ste", "Like `sign`, but the gradient passes straight through.", sign,
                straight_through);
-}
-
-const Family limits(declare_limits);
-const Family steps(declare_steps);
+});
 
 }  // namespace
 }  // namespace mx

@@ -19,7 +19,7 @@ Values power_gradient(const Grad& g) {
           g.dy * g.y * log(base + equal(base, 0))};
 }
 
-void declare_powers() {
+const Family family([] {
   sparse_unary(
       "negative", "Each element with its sign changed.", [](auto x) { return -x; },
       [](const Grad& g) { return -g.dy; });
@@ -81,9 +81,7 @@ void declare_powers() {
         const Value length = g.y + equal(g.y, 0);
         return Values{g.dy * (g.in[0] / length), g.dy * (g.in[1] / length)};
       });
-}
-
-const Family family(declare_powers);
+});
 
 }  // namespace
 }  // namespace mx

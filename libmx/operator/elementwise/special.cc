@@ -74,7 +74,7 @@ struct Polygamma {
   }
 };
 
-void declare_special_functions() {
+const Family family([] {
   unary(
       "erf", "The error function of each element.", [](auto x) { return math::erf(x); },
       [](const Grad& g) { return g.dy * (erf_slope_at_zero * exp(-square(g.x))); })
@@ -93,9 +93,7 @@ void declare_special_functions() {
       [](const Grad& g) { return g.dy * call("_internal_polygamma", {g.x}); })
       .aliases({"_npx_gammaln", "_sparse_gammaln"});
   declare<Polygamma>("_internal_polygamma", "The digamma function, or one of its derivatives.").elementwise();
-}
-
-const Family family(declare_special_functions);
+});
 
 }  // namespace
 }  // namespace mx

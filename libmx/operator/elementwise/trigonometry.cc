@@ -8,7 +8,7 @@ constexpr double degrees_per_radian = 180 / std::numbers::pi;
 // In factors, which lose no digits near 1 and -1.
 Value one_minus_square(const Value& x) { return (1 - x) * (1 + x); }
 
-void declare_trigonometry() {
+const Family family([] {
   sparse_unary(
       "sin", "Sine of each element, given in radians.", [](auto x) { return std::sin(x); },
       [](const Grad& g) { return g.dy * call("cos", {g.x}); });
@@ -48,9 +48,7 @@ void declare_trigonometry() {
   sparse_unary(
       "radians", "Converts each element from degrees to radians.",
       [](auto x) { return x / degrees_per_radian; }, [](const Grad& g) { return g.dy / degrees_per_radian; });
-}
-
-const Family family(declare_trigonometry);
+});
 
 }  // namespace
 }  // namespace mx

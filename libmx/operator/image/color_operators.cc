@@ -76,7 +76,7 @@ Declaration declare_change(const char* name, const char* doc, const Change& chan
   return declare(name, doc, ColorOperator<Change>{change}).aliases({text("_npx_", name).c_str()});
 }
 
-void declare_color_operators() {
+const Family family([] {
   declare_change("_image_random_brightness", "Scales an image's values by a random factor.",
                  RandomChange{[](Colors& colors, float factor) { colors.scale_brightness(factor); }})
       .random();
@@ -98,9 +98,7 @@ void declare_color_operators() {
   declare_change("_image_random_lighting", "`adjust_lighting` by normally distributed amounts.",
                  RandomLighting())
       .random();
-}
-
-const Family family(declare_color_operators);
+});
 
 }  // namespace
 }  // namespace mx::image

@@ -117,7 +117,7 @@ struct Snapshot : Reading {
   }
 };
 
-void declare_decode_operators() {
+const Family family([] {
   declare<Decode>("_cvimdecode", "Decodes the bytes of a JPEG or PNG file to (height, width, channel).")
       .aliases({"_npi_cvimdecode"})
       .inputs({"buf"})
@@ -128,9 +128,7 @@ void declare_decode_operators() {
       .inputs({})
       .reads_values();
   declare<Snapshot>("_internal_image_snapshot", "`_cvimread` of the file as it is now.").inputs({});
-}
-
-const Family family(declare_decode_operators);
+});
 
 }  // namespace
 }  // namespace mx::image

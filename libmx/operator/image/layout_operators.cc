@@ -120,7 +120,7 @@ struct RandomFlip {
   }
 };
 
-void declare_layout_operators() {
+const Family family([] {
   declare<ToTensor>("_image_to_tensor", "Moves the channels of images before the rows, and divides by 255.")
       .aliases({"_npx__image_to_tensor"});
   declare<Normalize>("_image_normalize", "Subtracts a mean from each channel, and divides by a deviation.")
@@ -138,9 +138,7 @@ void declare_layout_operators() {
   declare("_image_random_flip_top_bottom", "Reverses the rows of an image half of the time.", RandomFlip{-3})
       .aliases({"_npx__image_random_flip_top_bottom"})
       .random();
-}
-
-const Family family(declare_layout_operators);
+});
 
 }  // namespace
 }  // namespace mx::image

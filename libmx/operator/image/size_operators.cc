@@ -164,16 +164,14 @@ struct MakeBorder {
   }
 };
 
-void declare_size_operators() {
+const Family family([] {
   declare<Resize>("_image_resize", "Scales images whose last axis is the channels.")
       .aliases({"_npx__image_resize"});
   declare<ResizeToSides>("_cvimresize", "Scales an image whose last axis is the channels.")
       .aliases({"_npi_cvimresize"})
       .inputs({"src"});
   declare<MakeBorder>("_cvcopyMakeBorder", "Adds a border around an image.").inputs({"src"});
-}
-
-const Family family(declare_size_operators);
+});
 
 }  // namespace
 }  // namespace mx::image

@@ -30,14 +30,12 @@ struct BooleanMask {
   }
 };
 
-void declare_boolean_mask() {
+const Family family([] {
   declare<BooleanMask>("_contrib_boolean_mask",
                        "The entries whose flag is not zero. Their number is known only once it has run.")
       .aliases({"_npi_boolean_mask"})
       .reads_values();
-}
-
-const Family family(declare_boolean_mask);
+});
 
 }  // namespace
 }  // namespace mx

@@ -197,7 +197,7 @@ struct IndexArray {
   }
 };
 
-void declare_coordinates() {
+const Family family([] {
   declare<GatherPoints>("gather_nd", "The elements or slices at the given coordinates.")
       .aliases({"_npi_gather_nd", "_npx_gather_nd"});
   declare<ScatterPoints>(
@@ -220,9 +220,7 @@ void declare_coordinates() {
   declare<IndexArray>("_contrib_index_array",
                       "The coordinates of each element, as int64 along a new last axis.")
       .zero_gradient();
-}
-
-const Family family(declare_coordinates);
+});
 
 }  // namespace
 }  // namespace mx

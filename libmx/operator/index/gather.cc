@@ -305,15 +305,13 @@ struct PutEntries : GatherOperator {
   }
 };
 
-void declare_gathers() {
+const Family family([] {
   declare<TakeEntries>("_internal_gather", "Entries along one axis, chosen by indices.")
       .yields(Yield::moved_values);
   declare<AddEntries>("_internal_scatter_add", "Zeros, with values added at indices along one axis.");
   declare<AddEntries>("_internal_add_rows", "The same for the rows of a table; the result is row_sparse.");
   declare<PutEntries>("_internal_put", "The input, with values put at indices along one axis.").in_place();
-}
-
-const Family family(declare_gathers);
+});
 
 }  // namespace
 }  // namespace mx

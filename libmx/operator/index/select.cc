@@ -140,7 +140,7 @@ struct Diag {
   }
 };
 
-void declare_selections() {
+const Family family([] {
   declare<Where>("where", "Takes from `x` where `condition` is not zero, and from `y` elsewhere.")
       .aliases({"_sparse_where"});
   declare<OneHot>("one_hot", "Marks each index on a new last axis. One that is out of range marks nothing.")
@@ -151,9 +151,7 @@ void declare_selections() {
       .zero_gradient();
   declare<Diag>("diag",
                 "A matrix with a vector on a diagonal; or, of any other array, a diagonal as the last axis.");
-}
-
-const Family family(declare_selections);
+});
 
 }  // namespace
 }  // namespace mx

@@ -139,14 +139,12 @@ struct SequenceReverse : Sequences {
   }
 };
 
-void declare_sequences() {
+const Family family([] {
   declare<SequenceMask>("SequenceMask", "Sets the steps after the end of each sequence to one value.")
       .aliases({"_npx_sequence_mask"});
   declare<SequenceLast>("SequenceLast", "The last step of each sequence.");
   declare<SequenceReverse>("SequenceReverse", "Reverses each sequence, and leaves its padding in place.");
-}
-
-const Family family(declare_sequences);
+});
 
 }  // namespace
 }  // namespace mx

@@ -185,7 +185,7 @@ struct Replacing {
   }
 };
 
-void declare_takes() {
+const Family family([] {
   declare<Take>("take", "The slices along an axis that indices choose.")
       .aliases({"_npi_take"})
       .yields(Yield::moved_values);
@@ -207,9 +207,7 @@ void declare_takes() {
   declare("fill_element_0index", "The matrix `lhs`, with element `rhs[i]` of each row `i` set to `mhs[i]`.",
           Replacing{.input_names = {"lhs", "mhs", "rhs"}})
       .in_place();
-}
-
-const Family family(declare_takes);
+});
 
 }  // namespace
 }  // namespace mx

@@ -78,7 +78,7 @@ struct FillLike {
   }
 };
 
-void declare_fills() {
+const Family family([] {
   declare("_zeros", "An array of zeros.", Fill{.value = 0}).inputs({});
   declare("_ones", "An array of ones.", Fill{.value = 1}).inputs({});
   declare("_full", "An array with one value throughout.", Fill{.value_is_setting = true})
@@ -91,9 +91,7 @@ void declare_fills() {
   declare("zeros_like", "Zeros with the shape and dtype of the input.", FillLike{0})
       .aliases({"_sparse_zeros_like"});
   declare("ones_like", "Ones with the shape and dtype of the input.", FillLike{1});
-}
-
-const Family family(declare_fills);
+});
 
 }  // namespace
 }  // namespace mx

@@ -196,7 +196,7 @@ struct Eye : Creating {
   }
 };
 
-void declare_ranges() {
+const Family family([] {
   declare<Arange>("_arange", "Evenly spaced values in [start, stop).").inputs({}).yields(Yield::positions);
   declare<ArangeLike>("_contrib_arange_like",
                       "Evenly spaced values, as many as the input or one of its axes has.")
@@ -209,9 +209,7 @@ void declare_ranges() {
       .aliases({"_npi_linspace"})
       .inputs({});
   declare<Eye>("_eye", "A matrix with ones on one diagonal and zeros elsewhere.").inputs({});
-}
-
-const Family family(declare_ranges);
+});
 
 }  // namespace
 }  // namespace mx

@@ -66,15 +66,13 @@ struct BatchDot {
   }
 };
 
-void declare_batch_dot() {
+const Family family([] {
   declare<BatchDot>("batch_dot",
                     "Matrix products over the last two axes; the axes before them are the batch.")
       .inputs({"lhs", "rhs"})
       .aliases({"_npx_batch_dot"})
       .heavy();
-}
-
-const Family family(declare_batch_dot);
+});
 
 }  // namespace
 }  // namespace mx

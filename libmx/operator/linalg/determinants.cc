@@ -170,7 +170,7 @@ struct LogDeterminant : OnePerMatrix {
   }
 };
 
-void declare_determinants() {
+const Family family([] {
   declare<Inverse>("_linalg_inverse", "The inverse of each square matrix.")
       .aliases({"_npi_inv", "linalg_inverse"})
       .inputs({"A"})
@@ -183,9 +183,7 @@ void declare_determinants() {
                           "The sign of each square matrix's determinant, and the logarithm of its magnitude.")
       .aliases({"_npi_slogdet", "linalg_slogdet"})
       .heavy();
-}
-
-const Family family(declare_determinants);
+});
 
 }  // namespace
 }  // namespace mx

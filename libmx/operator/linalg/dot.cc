@@ -133,7 +133,7 @@ struct KhatriRao {
   }
 };
 
-void declare_products() {
+const Family family([] {
   declare<Dot>("dot", "Sums products over the last axis of `lhs` and the first axis of `rhs`.")
       .inputs({"lhs", "rhs"})
       .aliases({"_sparse_dot"});
@@ -142,9 +142,7 @@ void declare_products() {
   declare<Gemm>("_linalg_gemm2", "`alpha * A * B` for each matrix of a batch.").aliases({"linalg_gemm2"});
   declare<KhatriRao>("khatri_rao", "Each column is the Kronecker product of that column of all inputs.")
       .counted_by("num_args");
-}
-
-const Family family(declare_products);
+});
 
 }  // namespace
 }  // namespace mx

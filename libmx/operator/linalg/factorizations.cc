@@ -147,7 +147,7 @@ struct SymmetricEigen : TwoFactors {
   }
 };
 
-void declare_factorizations() {
+const Family family([] {
   declare<Cholesky>("_linalg_potrf",
                     "The lower Cholesky factor of each symmetric, positive definite matrix; with "
                     "`lower=False`, the upper one.")
@@ -164,9 +164,7 @@ void declare_factorizations() {
       "The eigenvectors, as rows, and the ascending eigenvalues of each symmetric matrix. "
       "Each vector's largest entry is positive.")
       .heavy();
-}
-
-const Family family(declare_factorizations);
+});
 
 }  // namespace
 }  // namespace mx

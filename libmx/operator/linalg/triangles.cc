@@ -167,7 +167,7 @@ Declaration declare_linalg(const char* name, const char* doc, const Op& prototyp
   return declare(name, doc, prototype).aliases({name + 1}).inputs({"A"});
 }
 
-void declare_triangles() {
+const Family family([] {
   declare_linalg("_linalg_extractdiag", "One diagonal of each square matrix.", ExtractPart{});
   declare_linalg("_linalg_makediag", "Square matrices with the input on one diagonal.", MakeFromPart{});
   declare_linalg("_linalg_extracttrian",
@@ -187,9 +187,7 @@ void declare_triangles() {
   declare_linalg<InverseFromCholesky>(
       "_linalg_potri",
       "The inverse of each matrix, given its lower Cholesky factor; with `lower=False`, its upper one.");
-}
-
-const Family family(declare_triangles);
+});
 
 }  // namespace
 }  // namespace mx

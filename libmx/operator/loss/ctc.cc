@@ -167,16 +167,14 @@ struct CtcLoss {
   }
 };
 
-void declare_ctc() {
+const Family family([] {
   declare<CtcLoss>(
       "CTCLoss",
       "The connectionist temporal classification loss of each sequence: minus the log probability of "
       "its labels. Labels that do not fit into the steps give infinity, and a gradient of 0.")
       .aliases({"ctc_loss", "_contrib_CTCLoss", "_contrib_ctc_loss"})
       .heavy();
-}
-
-const Family family(declare_ctc);
+});
 
 }  // namespace
 }  // namespace mx

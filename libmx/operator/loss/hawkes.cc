@@ -106,16 +106,14 @@ struct HawkesLikelihood {
   }
 };
 
-void declare_hawkes() {
+const Family family([] {
   declare<HawkesLikelihood>(
       "_contrib_hawkesll",
       "The log likelihood of events under independent Hawkes processes, each with the intensity "
       "lda + alpha * beta * state, and their states at `max_time`.");
   declare<DecayingSum>("_internal_decaying_sum", "A running sum that is scaled between its terms.")
       .inputs({"terms", "factors"});
-}
-
-const Family family(declare_hawkes);
+});
 
 }  // namespace
 }  // namespace mx

@@ -118,7 +118,7 @@ struct PlainLoss {
   Value gradient(const Grad& g) const { return full(g.x.graph(), g.x.shape(), g.x.dtype(), 1); }
 };
 
-void declare_heads() {
+const Family family([] {
   using Kind = Regression::Kind;
   declare("LinearRegressionOutput", "The data, unchanged. Its gradient is that of half the squared error.",
           Regression{Kind::linear})
@@ -147,9 +147,7 @@ void declare_heads() {
       .aliases({"_sparse_make_loss"})
       .view()
       .loss_head();
-}
-
-const Family family(declare_heads);
+});
 
 }  // namespace
 }  // namespace mx

@@ -99,7 +99,7 @@ struct Stored {
   void infer(Inference& io) const { io.same_shape(); }
 };
 
-void declare_penalties() {
+const Family family([] {
   declare<SmoothL1>("smooth_l1",
                     "The absolute value of each element, with a parabola in place of the corner.")
       .aliases({"_npx_smooth_l1"})
@@ -110,9 +110,7 @@ void declare_penalties() {
                              "The data, unchanged. Its gradient gains that of the Kullback-Leibler "
                              "divergence between a target and the moving average of each unit.");
   declare<Stored>("_backward_stored", "What a forward pass has stored for its gradient.").view();
-}
-
-const Family family(declare_penalties);
+});
 
 }  // namespace
 }  // namespace mx

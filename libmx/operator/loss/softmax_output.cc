@@ -149,7 +149,7 @@ struct SoftmaxOutputBackward : SoftmaxSettings {
   }
 };
 
-void declare_softmax_output() {
+const Family family([] {
   declare<SoftmaxOutput>("SoftmaxOutput",
                          "The softmax of the data. Its gradient is that of the cross-entropy with the label.")
       .aliases({"Softmax"})
@@ -157,9 +157,7 @@ void declare_softmax_output() {
       .in_place();
   declare<SoftmaxOutputBackward>("_backward_SoftmaxOutput",
                                  "The gradient of the cross-entropy, from the probabilities.");
-}
-
-const Family family(declare_softmax_output);
+});
 
 }  // namespace
 }  // namespace mx

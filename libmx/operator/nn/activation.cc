@@ -96,14 +96,12 @@ struct LeakyActivation {
   }
 };
 
-void declare_activations() {
+const Family family([] {
   declare<NamedActivation>("Activation", "Applies a function to each element.").aliases({"_npx_activation"});
   declare<LeakyActivation>("LeakyReLU",
                            "Applies a rectifier that lets some of each negative element through.")
       .aliases({"_npx_leaky_relu"});
-}
-
-const Family family(declare_activations);
+});
 
 }  // namespace
 }  // namespace mx

@@ -117,7 +117,7 @@ struct WeightedValues : Attention {
   }
 };
 
-void declare_attention() {
+const Family family([] {
   declare("_contrib_interleaved_matmul_selfatt_qk",
           "Scaled products of queries and keys, as (batch * heads, step, step). The input is (step, batch, "
           "heads * 3 * size): a query, a key and a value for each head in turn.",
@@ -145,9 +145,7 @@ void declare_attention() {
           WeightedValues{{false}})
       .inputs({"keys_values", "attention"})
       .heavy();
-}
-
-const Family family(declare_attention);
+});
 
 }  // namespace
 }  // namespace mx

@@ -128,7 +128,7 @@ struct BatchNorm {
   }
 };
 
-void declare_batch_norms() {
+const Family family([] {
   using Form = BatchNorm::Form;
   declare<BatchNorm>(
       "BatchNorm",
@@ -143,9 +143,7 @@ void declare_batch_norms() {
           MixedElementwise{"_internal_scale_shift"})
       .inputs({"data", "scale", "shift"})
       .elementwise();
-}
-
-const Family family(declare_batch_norms);
+});
 
 }  // namespace
 }  // namespace mx

@@ -246,15 +246,13 @@ struct NormalizeBackward {
   }
 };
 
-void declare_batch_norm_kernels() {
+const Family family([] {
   declare<Normalize>("_internal_normalize_channels",
                      "Normalises the channels by the statistics that were found for them.")
       .in_place({0, 5})
       .cheap_to_repeat();
   declare<NormalizeBackward>("_backward_batch_norm", "The gradients of that normalisation.").in_place();
-}
-
-const Family family(declare_batch_norm_kernels);
+});
 
 }  // namespace
 }  // namespace mx

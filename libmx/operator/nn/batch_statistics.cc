@@ -161,13 +161,11 @@ struct MeasureAndNormalize : MovingStatistics {
   }
 };
 
-void declare_batch_statistics() {
+const Family family([] {
   declare<MeasureAndNormalize>("_internal_batch_norm",
                                "Normalises the channels on the last axis by the statistics of the batch.");
   declare<Measure>("_internal_measure_channels", "Finds those statistics, and updates the moving ones.");
-}
-
-const Family family(declare_batch_statistics);
+});
 
 }  // namespace
 }  // namespace mx

@@ -84,13 +84,11 @@ struct Dropout {
   }
 };
 
-void declare_dropout() {
+const Family family([] {
   declare<Dropout>("Dropout", "Sets random elements to 0, and scales the others by 1 / (1 - p).")
       .aliases({"_npx_dropout"});
   declare<RandomMask>("_internal_random_mask", "A scalar, or by chance 0, for each element.").random();
-}
-
-const Family family(declare_dropout);
+});
 
 }  // namespace
 }  // namespace mx

@@ -219,7 +219,7 @@ struct LayerNormBackward {
   }
 };
 
-void declare_layer_norm() {
+const Family family([] {
   declare<LayerNorm>("LayerNorm",
                      "Brings each line along an axis to mean 0 and variance 1, then scales and shifts it.")
       .aliases({"_npx_layer_norm"})
@@ -242,9 +242,7 @@ void declare_layer_norm() {
           MixedElementwise{"_internal_times_standardized"})
       .inputs({"factor", "data", "mean", "std"})
       .elementwise();
-}
-
-const Family family(declare_layer_norm);
+});
 
 }  // namespace
 }  // namespace mx

@@ -123,15 +123,13 @@ struct NarrowLocalResponseNorm : LocalResponseNorm {
   }
 };
 
-void declare_lrn() {
+const Family family([] {
   declare<LocalResponseNorm>("LRN",
                              "Divides each element by (knorm + alpha * m) ** beta, where m is the mean "
                              "square over a window of channels.");
   declare<NarrowLocalResponseNorm>("_internal_narrow_lrn", "LRN in one kernel.");
   declare<WindowSum>("_internal_window_sum", "Adds to each element its neighbours along an axis.");
-}
-
-const Family family(declare_lrn);
+});
 
 }  // namespace
 }  // namespace mx

@@ -148,7 +148,7 @@ struct NarrowL2Normalization : L2Normalization {
   }
 };
 
-void declare_normalizations() {
+const Family family([] {
   declare<GroupNorm>(
       "GroupNorm",
       "Brings each group of channels of each sample to mean 0 and variance 1, then scales and shifts it.");
@@ -157,9 +157,7 @@ void declare_normalizations() {
       "Brings each channel of each sample to mean 0 and variance 1, then scales and shifts it.");
   declare<L2Normalization>("L2Normalization", "Divides by the root of a sum of squares.");
   declare<NarrowL2Normalization>("_internal_narrow_l2_normalization", "L2Normalization in one kernel.");
-}
-
-const Family family(declare_normalizations);
+});
 
 }  // namespace
 }  // namespace mx

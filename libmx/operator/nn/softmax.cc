@@ -160,7 +160,7 @@ struct SoftmaxActivation {
   }
 };
 
-void declare_softmax() {
+const Family family([] {
   using Form = Softmax::Form;
   declare("softmax", "exp(x) over its sum along an axis.", Softmax{Form::plain})
       .aliases({"_npx_softmax"})
@@ -173,9 +173,7 @@ void declare_softmax() {
   declare<SoftmaxBackward>("_backward_softmax", "The gradient of softmax or log_softmax, from its output.")
       .inputs({"gradient", "output"})
       .in_place({0, 1});
-}
-
-const Family family(declare_softmax);
+});
 
 }  // namespace
 

@@ -261,7 +261,7 @@ struct MultiLamb : WeightList {
   Dims steps;
 };
 
-void declare_adam() {
+const Family family([] {
   declare("adam_update",
           "One step of Adam: `weight - lr * mean / (sqrt(var) + epsilon)`. The caller folds bias correction "
           "into `lr`.",
@@ -294,9 +294,7 @@ void declare_adam() {
           "Both phases of LAMB for many weights, each with its gradient, mean and variance.",
           MultiLamb(false));
   declare("_multi_mp_lamb_update", "`_multi_lamb_update` on float32 copies of the weights.", MultiLamb(true));
-}
-
-const Family family(declare_adam);
+});
 
 }  // namespace
 }  // namespace mx

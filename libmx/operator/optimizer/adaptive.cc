@@ -172,7 +172,7 @@ struct Ftml : CommonSettings {
   }
 };
 
-void declare_adaptive() {
+const Family family([] {
   declare("rmsprop_update",
           "One step of RMSProp: `weight - lr * grad / sqrt(n + epsilon)`, where `n` averages the squared "
           "gradient.",
@@ -188,9 +188,7 @@ void declare_adaptive() {
   declare("ftrl_update", "One step of Follow the Regularised Leader.", Update<Ftrl>())
       .aliases({"_sparse_ftrl_update"});
   declare("ftml_update", "One step of Follow the Moving Leader.", Update<Ftml>());
-}
-
-const Family family(declare_adaptive);
+});
 
 }  // namespace
 }  // namespace mx

@@ -121,7 +121,7 @@ struct MultiUpdate : WeightList {
   std::vector<float> decays;
 };
 
-void declare_sgd() {
+const Family family([] {
   declare("sgd_update", "One step of gradient descent: `weight - lr * (grad + wd * weight)`.", Update<Sgd>())
       .aliases({"_sparse_sgd_update"});
   declare(
@@ -158,9 +158,7 @@ void declare_sgd() {
   declare("preloaded_multi_mp_sgd_mom_update",
           "`multi_mp_sgd_mom_update` with `lrs` and `wds` as the last two inputs.",
           MultiUpdate<SgdMomentum>(true, true));
-}
-
-const Family family(declare_sgd);
+});
 
 }  // namespace
 }  // namespace mx

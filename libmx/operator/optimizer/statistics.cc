@@ -110,7 +110,7 @@ struct Lars {
   }
 };
 
-void declare_statistics() {
+const Family family([] {
   declare<AllFinite>("all_finite", "1 if no element is infinite or NaN, else 0.").zero_gradient();
   declare("multi_all_finite", "1 if no element of any input is infinite or NaN, else 0.", AllFinite{{}, true})
       .zero_gradient();
@@ -121,9 +121,7 @@ void declare_statistics() {
                 "norm is zero.")
       .inputs({"lrs", "weights_sum_sq", "grads_sum_sq", "wds"})
       .in_place();
-}
-
-const Family family(declare_statistics);
+});
 
 }  // namespace
 }  // namespace mx

@@ -107,7 +107,7 @@ struct AllClose {
   }
 };
 
-void declare_comparisons() {
+const Family family([] {
   declare<Histogram>(
       "_histogram",
       "The number of elements in each bin, and the edges. Only the last bin includes its upper edge.")
@@ -115,9 +115,7 @@ void declare_comparisons() {
       .zero_gradient();
   declare<AllClose>("_contrib_allclose", "1 if `|a - b| <= atol + rtol * |b|` everywhere, else 0.")
       .zero_gradient();
-}
-
-const Family family(declare_comparisons);
+});
 
 }  // namespace
 }  // namespace mx

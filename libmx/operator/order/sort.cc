@@ -150,7 +150,7 @@ struct TopK : Ranking {
   }
 };
 
-void declare_sorts() {
+const Family family([] {
   declare<Order>("_internal_order", "The positions of the first elements in sorted order.")
       .zero_gradient()
       .yields(Yield::positions);
@@ -161,9 +161,7 @@ void declare_sorts() {
   declare("topk", "The k largest or smallest elements along an axis, in order.",
           TopK{{.is_ascend = false, .k = 1}})
       .aliases({"_npx_topk"});
-}
-
-const Family family(declare_sorts);
+});
 
 }  // namespace
 }  // namespace mx

@@ -145,7 +145,7 @@ struct UniqueZipfian {
   }
 };
 
-void declare_choices() {
+const Family family([] {
   declare<Permutation>("_internal_permutation", "The numbers of the input's rows in a random order.")
       .random()
       .zero_gradient();
@@ -159,9 +159,7 @@ void declare_choices() {
                          "Draws classes without repeats, class k with probability log((k + 2) / (k + 1)) / "
                          "log(range_max + 1). Also returns the number of trials that each row took.")
       .random();
-}
-
-const Family family(declare_choices);
+});
 
 }  // namespace
 }  // namespace mx

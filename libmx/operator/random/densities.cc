@@ -81,7 +81,7 @@ void declare_density(const char* name, const char* doc, const Density& density) 
   declare(text("_random_pdf_", name).c_str(), doc, density).aliases({text("random_pdf_", name).c_str()});
 }
 
-void declare_densities() {
+const Family family([] {
   declare_density("uniform", "The density of uniform distributions on [low, high].",
                   {"low", "high",
                    [](const Value& x, const Value& low, const Value& high) {
@@ -131,9 +131,7 @@ void declare_densities() {
                                 log_gamma(sum_over(alpha, last));
                        },
                    .is_over_vectors = true});
-}
-
-const Family family(declare_densities);
+});
 
 }  // namespace
 }  // namespace mx

@@ -172,15 +172,13 @@ void declare_forms_of(const Distribution& distribution) {
       .zero_gradient();
 }
 
-void declare_draws() {
+const Family family([] {
   for (const Distribution& distribution : distributions) declare_forms_of(distribution);
   declare<DrawIntegers>("_random_randint", "Draws integers from [low, high), each as likely as any other.")
       .aliases({"_npi_random_randint", "random_randint"})
       .inputs({})
       .random();
-}
-
-const Family family(declare_draws);
+});
 
 }  // namespace
 }  // namespace mx

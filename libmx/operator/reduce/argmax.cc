@@ -67,7 +67,7 @@ struct LargestChannel {
   void run(const KernelCall& call) const { search.run(call); }
 };
 
-void declare_positions() {
+const Family family([] {
   declare("argmax", "The position of the first largest element or NaN, in the dtype of the data.",
           PositionOfExtreme{true})
       .zero_gradient()
@@ -79,9 +79,7 @@ void declare_positions() {
   declare<LargestChannel>("argmax_channel", "Like `argmax` along axis 1.")
       .zero_gradient()
       .yields(Yield::positions);
-}
-
-const Family family(declare_positions);
+});
 
 }  // namespace
 }  // namespace mx

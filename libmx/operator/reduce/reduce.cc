@@ -152,7 +152,7 @@ struct Moments : ReducedAxes {
   }
 };
 
-void declare_reductions() {
+const Family family([] {
   declare("sum", "The sum over some axes.", Sum(Reduction::sum)).aliases({"sum_axis", "_sparse_sum"});
   declare("mean", "The mean over some axes.", Sum(Reduction::mean)).aliases({"_sparse_mean"});
   declare<SquareSum>("_square_sum", "The sum of squares over some axes.");
@@ -168,9 +168,7 @@ void declare_reductions() {
           SkippingNan(Reduction::product_without_nan));
   declare<Norm>("norm", "The L1 or L2 norm of the elements along some axes.").aliases({"_sparse_norm"});
   declare<Moments>("moments", "The mean and the variance over some axes.");
-}
-
-const Family family(declare_reductions);
+});
 
 }  // namespace
 }  // namespace mx

@@ -308,15 +308,13 @@ struct RecurrenceBackward : Settings {
   }
 };
 
-void declare_recurrence() {
+const Family family([] {
   declare<Recurrence>("_internal_recurrence",
                       "One direction of one layer of RNN, after the product with its input.")
       .heavy();
   declare<RecurrenceBackward>("_backward_recurrence", "The gradients of one direction of one layer of RNN.")
       .heavy();
-}
-
-const Family family(declare_recurrence);
+});
 
 }  // namespace
 }  // namespace mx

@@ -158,16 +158,14 @@ struct Rnn {
   }
 };
 
-void declare_rnn() {
+const Family family([] {
   declare<Rnn>("RNN",
                "Stacked recurrent layers of plain cells, LSTM cells (gates: input, forget, candidate, "
                "output) or GRU cells "
                "(gates: reset, update, candidate; the reset gate scales the state's product and its bias).")
       .aliases({"_npx_rnn"})
       .heavy();
-}
-
-const Family family(declare_rnn);
+});
 
 }  // namespace
 }  // namespace mx

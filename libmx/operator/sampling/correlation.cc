@@ -82,14 +82,12 @@ struct Correlation {
   }
 };
 
-void declare_correlation() {
+const Family family([] {
   declare<Correlation>("Correlation",
                        "Compares each patch of `data1` with the patches of `data2` around it. The result has "
                        "one channel for each shift.")
       .inputs({"data1", "data2"});
-}
-
-const Family family(declare_correlation);
+});
 
 }  // namespace
 }  // namespace mx

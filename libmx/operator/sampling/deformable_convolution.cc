@@ -123,15 +123,13 @@ struct DeformableConvolution {
   }
 };
 
-void declare_deformable_convolutions() {
+const Family family([] {
   declare<DeformableConvolution>("_contrib_DeformableConvolution",
                                  "A convolution whose taps are shifted by learned offsets.");
   declare("_contrib_ModulatedDeformableConvolution",
           "A convolution whose taps are shifted by learned offsets and scaled by a learned mask.",
           DeformableConvolution{.is_modulated = true});
-}
-
-const Family family(declare_deformable_convolutions);
+});
 
 }  // namespace
 }  // namespace mx

@@ -172,13 +172,11 @@ struct SpreadPoints : PointSettings {
   }
 };
 
-void declare_points() {
+const Family family([] {
   declare<SamplePoints>("_internal_sample_points", "Interpolates images bilinearly at points.").heavy();
   declare<SpreadPoints>("_internal_spread_points", "Adds values at points to the pixels around them.")
       .heavy();
-}
-
-const Family family(declare_points);
+});
 
 }  // namespace
 }  // namespace mx

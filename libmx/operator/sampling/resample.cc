@@ -141,11 +141,9 @@ Value resample_axis(const Value& x, int axis, int64_t size, Resampling method) {
               {{"axis", axis}, {"size", size}, {"method", method_names[static_cast<int>(method)]}});
 }
 
-void declare_resample() {
+const Family family([] {
   declare<ResampleAxis>("_internal_resample_axis", "Brings one axis to another size, by weighted sums.");
-}
-
-const Family family(declare_resample);
+});
 
 }  // namespace
 

@@ -173,14 +173,12 @@ struct UpSampling {
   }
 };
 
-void declare_resizing() {
+const Family family([] {
   declare<AdaptiveAvgPooling>("_contrib_AdaptiveAvgPooling2D",
                               "Averages images down to a given size, whatever size they have.");
   declare<BilinearResize>("_contrib_BilinearResize2D", "Resizes images by bilinear interpolation.");
   declare<UpSampling>("UpSampling", "Enlarges images by a whole factor.").counted_by("num_args");
-}
-
-const Family family(declare_resizing);
+});
 
 }  // namespace
 }  // namespace mx

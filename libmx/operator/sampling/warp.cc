@@ -115,7 +115,7 @@ struct SpatialTransformer {
   }
 };
 
-void declare_warps() {
+const Family family([] {
   declare<BilinearSampler>(
       "BilinearSampler",
       "Interpolates images at a (batch, 2, height, width) grid of x and y, which run from -1 "
@@ -127,9 +127,7 @@ void declare_warps() {
       "Warps each image by a matrix of 2 by 3 from `loc`, which takes points of the result "
       "to points of the image. Both span -1 to 1.")
       .inputs({"data", "loc"});
-}
-
-const Family family(declare_warps);
+});
 
 }  // namespace
 }  // namespace mx

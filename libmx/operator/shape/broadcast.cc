@@ -175,7 +175,7 @@ struct Repeat {
   }
 };
 
-void declare_broadcasts() {
+const Family family([] {
   declare<BroadcastAxis>("broadcast_axis", "Repeats axes of size one.").aliases({"broadcast_axes"});
   declare<BroadcastTo>("broadcast_to", "Repeats axes of size one to reach a shape.");
   declare<BroadcastLike>("broadcast_like", "Repeats axes of size one to reach the sizes of another array.");
@@ -183,9 +183,7 @@ void declare_broadcasts() {
   declare<Repeat>("repeat", "Repeats each element along an axis.").aliases({"_np_repeat"});
   declare<ExactBroadcast>("_internal_broadcast", "Broadcasts to a shape by NumPy's rules.")
       .yields(Yield::moved_values);
-}
-
-const Family family(declare_broadcasts);
+});
 
 }  // namespace
 }  // namespace mx

@@ -41,12 +41,10 @@ struct WriteChannels : ChannelRanges {
   }
 };
 
-void declare_channel_ranges() {
+const Family family([] {
   declare<Room>("_internal_room", "An array whose values are yet to be written.");
   declare<WriteChannels>("_internal_write_channels", "`target`, with `data` in a range of its last axis.");
-}
-
-const Family family(declare_channel_ranges);
+});
 
 }  // namespace
 

@@ -108,7 +108,7 @@ struct Stack {
   }
 };
 
-void declare_concat() {
+const Family family([] {
   declare<Stack>("stack", "Joins arrays along a new axis.").counted_by("num_args");
   declare("_rnn_param_concat",
           "Joins the parameters of an RNN. Inputs of unknown size share equally what the others leave.",
@@ -119,9 +119,7 @@ void declare_concat() {
       .aliases({"concat", "_sparse_concat"})
       .concatenation()
       .counted_by("num_args");
-}
-
-const Family family(declare_concat);
+});
 
 }  // namespace
 }  // namespace mx

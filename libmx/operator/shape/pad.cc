@@ -74,9 +74,7 @@ struct Pad {
   }
 };
 
-void declare_pad() { declare<Pad>("Pad", "Adds entries at both ends of each axis.").aliases({"pad"}); }
-
-const Family family(declare_pad);
+const Family family([] { declare<Pad>("Pad", "Adds entries at both ends of each axis.").aliases({"pad"}); });
 
 }  // namespace
 }  // namespace mx

@@ -218,7 +218,7 @@ struct ReshapeLike {
   Value expand(const Call& c) const { return reshape(c.in[0], c.out_types[0].shape); }
 };
 
-void declare_reshapes() {
+const Family family([] {
   declare<ExpandDims>("expand_dims", "Inserts an axis of size one.").aliases({"_npi_expand_dims"}).view();
   declare<Squeeze>("squeeze", "Drops axes of size one.").view();
   declare<ReshapeLike>("reshape_like",
@@ -229,9 +229,7 @@ void declare_reshapes() {
   declare<Flatten>("Flatten", "Merges all axes but the first into one.")
       .aliases({"flatten", "_npx_batch_flatten"})
       .view();
-}
-
-const Family family(declare_reshapes);
+});
 
 }  // namespace
 

@@ -19,15 +19,13 @@ struct Sizes {
   void run(const KernelCall& call) const { std::ranges::copy(of(call.in[0].shape), call.output<int64_t>(0)); }
 };
 
-void declare_sizes() {
+const Family family([] {
   declare<Sizes>("shape_array", "The shape of the input, as int64.")
       .aliases({"_npx_shape_array"})
       .zero_gradient();
   declare("size_array", "The number of elements of the input, as int64.", Sizes{.is_total = true})
       .zero_gradient();
-}
-
-const Family family(declare_sizes);
+});
 
 }  // namespace
 }  // namespace mx

@@ -198,7 +198,7 @@ struct Reverse {
   }
 };
 
-void declare_slices() {
+const Family family([] {
   declare<Slice>("slice", "The part of an array that Python's slices select.")
       .aliases({"crop", "_npi_slice", "_npx_slice", "_sparse_slice"});
   declare<SliceAssign>("_slice_assign", "`lhs`, with a slice of it replaced by `rhs`.")
@@ -210,9 +210,7 @@ void declare_slices() {
   declare<SliceLike>("slice_like", "The leading entries of each axis, as many as another array has.");
   declare<Crop>("Crop", "Cuts a rectangle out of each image.").counted_by("num_args");
   declare<Reverse>("reverse", "Reverses the order of entries along some axes.").aliases({"flip"});
-}
-
-const Family family(declare_slices);
+});
 
 }  // namespace
 }  // namespace mx

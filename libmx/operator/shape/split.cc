@@ -126,16 +126,14 @@ struct SplitAt : Splitting {
   }
 };
 
-void declare_splits() {
+const Family family([] {
   declare<SliceChannel>("SliceChannel", "Cuts an array into equal parts along an axis.")
       .aliases({"split"})
       .yields(Yield::moved_values);
   declare<SplitAt>("_split_v2", "Cuts an array at given places along an axis.")
       .aliases({"_npi_split"})
       .yields(Yield::moved_values);
-}
-
-const Family family(declare_splits);
+});
 
 }  // namespace
 }  // namespace mx

@@ -109,7 +109,7 @@ struct SpaceToDepth : BlockShuffle {
   }
 };
 
-void declare_transposes() {
+const Family family([] {
   declare<Transpose>("transpose", "Permutes the axes.").yields(Yield::moved_values);
   declare<SwapAxis>("SwapAxis", "Exchanges two axes.").aliases({"swapaxes", "_npi_swapaxes"});
   declare<DepthToSpace>("depth_to_space",
@@ -117,9 +117,7 @@ void declare_transposes() {
                         "slowest along the channels.");
   declare<SpaceToDepth>("space_to_depth",
                         "Gathers square blocks of pixels into channels: the inverse of `depth_to_space`.");
-}
-
-const Family family(declare_transposes);
+});
 
 }  // namespace
 

@@ -107,15 +107,13 @@ struct AssignWindow : WindowOperator {
   }
 };
 
-void declare_windows() {
+const Family family([] {
   declare<TakeWindow>("_internal_slice", "A strided window of the input.").yields(Yield::moved_values);
   declare<EmbedWindow>("_internal_unslice", "Zeros, with the input in a strided window.");
   declare<AssignWindow>("_internal_assign", "The input, with `values` broadcast over a strided window.")
       .inputs({"data", "values"})
       .in_place();
-}
-
-const Family family(declare_windows);
+});
 
 }  // namespace
 }  // namespace mx
