@@ -71,6 +71,14 @@ void call(const char* name, Arguments... arguments) {
   require(code == 0, name, " failed with code ", code);
 }
 
+/// For a function whose last parameter is a request.
+template <class... Arguments>
+void call_and_wait(const char* name, Arguments... arguments) {
+  Request request = nullptr;
+  call(name, arguments..., &request);
+  wait(request);
+}
+
 int ask(const char* name) {
   int answer = 0;
   call(name, &answer);
@@ -185,31 +193,21 @@ std::thread start_thread(const std::function<void()>& body) {
 }
 
 Communicator::Communicator() {
-  Request request = nullptr;
-  call("MPI_Comm_idup", world, &handle_, &request);
-  wait(request);
+  call_and_wait("MPI_Comm_idup", world, &handle_);
   call("MPI_Comm_rank", handle_, &rank_);
   call("MPI_Comm_size", handle_, &size_);
 }
 
 void Communicator::broadcast(void* data, int64_t bytes) const {
-  Request request = nullptr;
-  call("MPI_Ibcast_c", data, bytes, byte_type, 0, handle_, &request);
-  wait(request);
+  call_and_wait("MPI_Ibcast_c", data, bytes, byte_type, 0, handle_);
 }
 
 void Communicator::all_to_all(const void* pieces, void* received, int64_t piece_bytes) const {
-  Request request = nullptr;
-  call("MPI_Ialltoall_c", pieces, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_,
-       &request);
-  wait(request);
+  call_and_wait("MPI_Ialltoall_c", pieces, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_);
 }
 
 void Communicator::all_gather(const void* piece, void* received, int64_t piece_bytes) const {
-  Request request = nullptr;
-  call("MPI_Iallgather_c", piece, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_,
-       &request);
-  wait(request);
+  call_and_wait("MPI_Iallgather_c", piece, piece_bytes, byte_type, received, piece_bytes, byte_type, handle_);
 }
 
 std::vector<std::string> Communicator::all_gather(const std::string& own, Clock::duration limit) const {
@@ -224,9 +222,8 @@ std::vector<std::string> Communicator::all_gather(const std::string& own, Clock:
   std::vector<int64_t> offsets(size_ + 1);
   std::partial_sum(lengths.begin(), lengths.end(), offsets.begin() + 1);
   std::string joined(offsets.back(), '\0');
-  call("MPI_Iallgatherv_c", own.data(), length, byte_type, joined.data(), lengths.data(), offsets.data(),
-       byte_type, handle_, &request);
-  wait(request);
+  call_and_wait("MPI_Iallgatherv_c", own.data(), length, byte_type, joined.data(), lengths.data(),
+                offsets.data(), byte_type, handle_);
   std::vector<std::string> texts(size_);
   for (int rank = 0; rank < size_; ++rank) texts[rank] = joined.substr(offsets[rank], lengths[rank]);
   return texts;
@@ -246,9 +243,7 @@ std::optional<std::pair<Bytes, int>> Communicator::try_receive() const {
   int64_t bytes = 0;
   call("MPI_Get_count_c", &status, byte_type, &bytes);
   Bytes message(bytes);
-  Request request = nullptr;
-  call("MPI_Irecv_c", message.data(), bytes, byte_type, status.source, tag, handle_, &request);
-  wait(request);
+  call_and_wait("MPI_Irecv_c", message.data(), bytes, byte_type, status.source, tag, handle_);
   return std::pair(std::move(message), status.source);
 }
 
