@@ -2,7 +2,6 @@
 
 import inspect
 import json
-import re
 
 import pytest
 
@@ -86,6 +85,7 @@ def test_signature_matches_mxnet(name, theirs):
 def attributes_read_by(mx, names):
     """Those that each operator's parser knows, which it lists on meeting another. Signatures lack some."""
     import ctypes
+    import re
 
     library, found = mx.base._LIB, {}
     for name in names:
