@@ -186,8 +186,11 @@ std::vector<bool> needs_head_gradients(std::span<const NDArray> heads) {
     const Backward* backward = tape_node(node).backward.get();
     if (node->is_variable()) is_needed[topology.entry(*node)] = tape_node(node).requires_gradient;
     if (backward == nullptr || std::ranges::none_of(node->inputs, needs)) continue;
-    for (int output = 0; output < node->output_count(); ++output)
-      is_needed[topology.entry(*node, output)] = backward->reads_out_grad(output);
+    std::vector<bool> is_wanted;
+    for (const Entry& input : node->inputs) is_wanted.push_back(needs(input));
+    int entry = topology.entry(*node);
+    for (const bool is_carried : backward->needed_out_grads(*node, is_wanted))
+      is_needed[entry++] = is_carried;
   }
   std::vector<bool> results;
   for (const Entry& head : tape.outputs) results.push_back(needs(head));

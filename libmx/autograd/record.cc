@@ -32,7 +32,9 @@ class KernelBackward final : public Backward {
   }
 
   Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) override {
-    const std::shared_ptr<const GradientTrace> trace = trace_for(out_grads, is_wanted);
+    std::vector<bool> has_out_grad;
+    for (const NDArray& out_grad : out_grads) has_out_grad.push_back(!out_grad.is_none());
+    const std::shared_ptr<const GradientTrace> trace = trace_for(has_out_grad, is_wanted);
     if (!trace->error.empty()) fail(trace->error);
     const Operator& op = *key_.op;
     const profiler::CallScope profiled(origin_.name, forward_call_, ++runs_);
@@ -58,20 +60,22 @@ class KernelBackward final : public Backward {
     return gradients;
   }
 
-  bool reads_out_grad(size_t output) const override {
-    return !trace_->error.empty() || trace_->reads[saved_.size() + output];
+  std::vector<bool> needed_out_grads(const Node& node, const std::vector<bool>& is_wanted) const override {
+    const std::shared_ptr<const GradientTrace> trace =
+        trace_for(std::vector(node.output_count(), true), is_wanted);
+    if (!trace->error.empty()) return Backward::needed_out_grads(node, is_wanted);
+    return {trace->reads.begin() + std::ssize(saved_), trace->reads.end()};
   }
   bool starts_gradient() const override { return key_.op->traits().is_loss_head; }
 
  private:
   // Less may be asked for than was prepared for.
-  std::shared_ptr<const GradientTrace> trace_for(const Arrays& out_grads,
+  std::shared_ptr<const GradientTrace> trace_for(const std::vector<bool>& has_out_grad,
                                                  const std::vector<bool>& is_wanted) const {
-    if (is_wanted == key_.is_wanted && std::ranges::none_of(out_grads, &NDArray::is_none)) return trace_;
+    if (is_wanted == key_.is_wanted && has_out_grad == key_.has_out_grad) return trace_;
     GradientKey key = key_;
     key.is_wanted = is_wanted;
-    for (size_t index = 0; index < out_grads.size(); ++index)
-      key.has_out_grad[index] = !out_grads[index].is_none();
+    key.has_out_grad = has_out_grad;
     return trace_gradient(key);
   }
 
@@ -81,6 +85,18 @@ class KernelBackward final : public Backward {
   GradientKey key_;
   std::shared_ptr<const GradientTrace> trace_;
   std::vector<SavedArray> saved_;  // the inputs, then the outputs
+};
+
+class PassThrough final : public Backward {
+ public:
+  Arrays run(const NodeRef& /*node*/, const Arrays& out_grads,
+             const std::vector<bool>& /*is_wanted*/) override {
+    return out_grads;
+  }
+  std::vector<bool> needed_out_grads(const Node& /*node*/,
+                                     const std::vector<bool>& is_wanted) const override {
+    return is_wanted;
+  }
 };
 
 // Whether `output` is on the tape already, and a gradient flows into its old value or its new one.
@@ -147,11 +163,19 @@ void record_call(const OperatorRef& op, std::span<const NDArray> inputs, const A
     const Entry result = entry_of(outputs[output]);
     TapeNode& node = tape_node(result.node);
     node.result_of.push_back({result.output, {sources, output}});
+    if (output > 0 && result.node == entry_of(outputs[output - 1]).node) continue;
     for (const Entry& source : sources->inputs) {
       if (tape_node(source.node).requires_gradient) node.control_dependencies.push_back(source.node);
     }
     node.requires_gradient = node.requires_gradient || sources->requires_gradient;
   }
+}
+
+void join_outputs(const OperatorRef& op, Arrays& outputs) {
+  const std::shared_ptr<TapeNode> node = make_tape_node(op, outputs);
+  node->backward = std::make_unique<PassThrough>();
+  for (NDArray& output : outputs) output = output.alias();
+  attach_outputs(node, outputs);
 }
 
 void apply(const Invocation& call, Arrays& outputs) {

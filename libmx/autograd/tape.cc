@@ -10,7 +10,7 @@ namespace {
 
 thread_local bool recording = false;
 thread_local bool training = false;
-thread_local ArraySet* privately_saved = nullptr;
+thread_local const SavedCheck* private_check = nullptr;
 
 TapeNode* marked_node(const NDArray& array) {
   if (array.is_none() || array.tape_entry() == nullptr) return nullptr;
@@ -25,32 +25,31 @@ bool is_training() { return training; }
 bool set_recording(bool on) { return std::exchange(recording, on); }
 bool set_training(bool on) { return std::exchange(training, on); }
 
-ModeScope::ModeScope(bool recording, bool training, ArraySet* saved)
+ModeScope::ModeScope(bool recording, bool training, const SavedCheck* check)
     : was_recording_(set_recording(recording)),
       was_training_(set_training(training)),
-      outer_saved_(std::exchange(privately_saved, saved)) {}
+      outer_check_(std::exchange(private_check, check)) {}
 
 ModeScope::~ModeScope() {
   set_recording(was_recording_);
   set_training(was_training_);
-  privately_saved = outer_saved_;
+  private_check = outer_check_;
 }
 
-SavedArray::SavedArray(const NDArray& array) : array_(array.alias()) {
-  if (privately_saved != nullptr) {
-    privately_saved->add(array_);
-  } else {
-    stamp_.emplace(array);
-    ++array_.tape_readers();
-  }
+SavedArray::SavedArray(const NDArray& array) : array_(array.alias()), private_check_(private_check) {
+  if (private_check_ != nullptr) return;
+  stamp_ = Stamp(array);
+  ++array_.tape_readers();
 }
 
 SavedArray::~SavedArray() {
-  if (!is_empty() && stamp_) --array_.tape_readers();
+  if (!is_empty() && private_check_ == nullptr) --array_.tape_readers();
 }
 
 NDArray SavedArray::restore(const std::string& name) const {
-  require(!stamp_ || stamp_->matches(array_), "it needs the old value of ", name, " ", array_.shape(),
+  if (private_check_ != nullptr) (*private_check_)(array_);
+  require(private_check_ != nullptr || stamp_.matches(array_), "it needs the old value of ", name, " ",
+          array_.shape(),
           ", which was overwritten after it was recorded; run backward first, or write to a copy");
   return array_.alias();
 }

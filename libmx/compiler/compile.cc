@@ -14,11 +14,12 @@ void tidy(Graph& graph) {
   graph.remove_dead_steps();
 }
 
-void add_backward_pass(Graph& graph, const std::vector<GradRequest>& requests) {
+void add_backward_pass(CompiledGraph& compiled, const PassOptions& pass) {
+  Graph& graph = compiled.graph;
   graph.is_in_backward = true;
   Values variables;
-  for (size_t index = 0; index < requests.size(); ++index) {
-    if (requests[index] != GradRequest::null) variables.emplace_back(graph, graph.inputs[index]);
+  for (size_t index = 0; index < pass.requests.size(); ++index) {
+    if (pass.requests[index] != GradRequest::null) variables.emplace_back(graph, graph.inputs[index]);
   }
   const Values heads = graph.values(graph.outputs);
   Values head_gradients;
@@ -26,13 +27,17 @@ void add_backward_pass(Graph& graph, const std::vector<GradRequest>& requests) {
   const Values gradients = differentiate(graph, heads, head_gradients, variables);
 
   graph.current_place = "gradient";
-  size_t next = 0;
-  for (const GradRequest request : requests) {
+  auto next = gradients.begin();
+  for (size_t index = 0; index < pass.requests.size(); ++index) {
+    const GradRequest request = pass.requests[index];
     if (request == GradRequest::null) continue;
-    Value gradient = gradients[next] ? gradients[next] : zeros_like(variables[next]);
+    Value gradient = *next++;
+    if (!gradient && pass.allows_absent_heads) continue;
+    if (!gradient) gradient = zeros_like({graph, graph.inputs[index]});
     if (request == GradRequest::add) gradient = graph.add_input(gradient.type()) + gradient;
     graph.outputs.push_back(gradient.id());
-    ++next;
+    compiled.differentiated.push_back(index);
+    compiled.requests.push_back(request);
   }
 }
 
@@ -55,7 +60,7 @@ void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   graph.remove_dead_steps();
   options.backend.optimize(graph, Backend::Stage::lowered, has_gradients);
   if (has_gradients) {
-    add_backward_pass(graph, options.requests);
+    add_backward_pass(compiled, options);
     if (options.allows_absent_heads && compiled.forward_output_count > 1) gate_absent_heads(compiled);
   }
   tidy(graph);
@@ -80,7 +85,6 @@ CompiledGraph compile(const TypeInference& types, const CompileOptions& options,
   compiled.forward_output_count = graph.outputs.size();
   compiled.has_loss_head =
       std::ranges::any_of(graph.steps, [](const Step& step) { return step.op->traits().is_loss_head; });
-  std::ranges::remove_copy(options.requests, std::back_inserter(compiled.requests), GradRequest::null);
   optimize(compiled, options);
   return compiled;
 }

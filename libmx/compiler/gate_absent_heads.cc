@@ -59,20 +59,21 @@ class Gating {
       graph_.steps.push_back(std::move(step));
     }
     GradientSources& sources = compiled_.sources;
-    graph_.types[is_present_.id()].shape = {head_count_ + std::ssize(sources.joins)};
+    graph_.types[is_present_.id()].shape = {always() + 1 + std::ssize(sources.joins)};
     for (const ValueId gradient : std::span(graph_.outputs).subspan(head_count_))
-      sources.of_gradient.push_back(source_of_[gradient].value_or(GradientSources::always));
+      sources.of_gradient.push_back(source_of_[gradient].value_or(always()));
   }
 
  private:
+  int always() const { return head_count_; }
+
   void gate_inputs(Step& step) {
     const std::set<int> sources = sources_of(step);
     if (sources.empty()) return;
     for (ValueId& input : step.inputs) {
-      const int source = source_of_[input].value_or(GradientSources::always);
+      const int source = source_of_[input].value_or(always());
       // The gradient of an absent head itself is zeros already.
-      if (sources.size() == 1 || source == GradientSources::always || head_gradients_.contains(input))
-        continue;
+      if (sources.size() == 1 || source == always() || head_gradients_.contains(input)) continue;
       graph_.current_place = step.place;
       input = call(Gate{source}, {Value(graph_, input), is_present_}).id();
     }
@@ -82,7 +83,7 @@ class Gating {
 
   std::set<int> sources_of(const Step& step) const {
     std::set<int> sources;
-    if (losses_.contains(step.place)) sources.insert(GradientSources::always);
+    if (losses_.contains(step.place)) sources.insert(always());
     for (const ValueId input : step.inputs) {
       if (source_of_[input]) sources.insert(*source_of_[input]);
     }
@@ -90,15 +91,14 @@ class Gating {
     const auto has_source = [&](ValueId input) { return source_of_[input].has_value(); };
     if (!sources.empty() && step.op->name() == "elemwise_add" &&
         !std::ranges::all_of(step.inputs, has_source))
-      sources.insert(GradientSources::always);
+      sources.insert(always());
     return sources;
   }
 
   int join(const std::set<int>& sources) {
-    if (sources.contains(GradientSources::always)) return GradientSources::always;
     if (sources.size() == 1) return *sources.begin();
     std::vector<std::vector<int>>& joins = compiled_.sources.joins;
-    const auto [known, is_new] = joined_.emplace(sources, head_count_ + joins.size());
+    const auto [known, is_new] = joined_.emplace(sources, always() + 1 + joins.size());
     if (is_new) joins.emplace_back(sources.begin(), sources.end());
     return known->second;
   }
@@ -117,7 +117,23 @@ class Gating {
 
 void gate_absent_heads(CompiledGraph& compiled) { Gating(compiled).run(); }
 
+std::vector<bool> GradientSources::heads_behind(const std::vector<bool>& is_wanted, size_t head_count) const {
+  std::vector<bool> is_behind(head_count + 1 + joins.size());
+  for (size_t gradient = 0; gradient < is_wanted.size(); ++gradient) {
+    if (!is_wanted[gradient]) continue;
+    if (of_gradient.empty()) return std::vector(head_count, true);
+    is_behind[of_gradient[gradient]] = true;
+  }
+  for (size_t join = joins.size(); join-- > 0;) {
+    for (const int source : joins[join])
+      is_behind[source] = is_behind[source] || is_behind[head_count + 1 + join];
+  }
+  is_behind.resize(head_count);
+  return is_behind;
+}
+
 void GradientSources::add_joins(std::vector<uint8_t>& is_present) const {
+  is_present.push_back(1);
   for (const std::vector<int>& join : joins)
     is_present.push_back(std::ranges::any_of(join, [&](int source) { return is_present[source] != 0; }) ? 1
                                                                                                         : 0);

@@ -22,12 +22,11 @@ std::vector<NDArray> aliases_of(std::span<const NDArray> arrays) {
 /// Owns the instance of one recorded call, whose arena holds what the backward pass needs.
 class CompiledBackward final : public autograd::Backward {
  public:
-  CompiledBackward(std::unique_ptr<Instance> instance, std::span<const NDArray> inputs, const Arrays& outputs,
-                   std::vector<GradRequest> requests)
-      : instance_(std::move(instance)), requests_(std::move(requests)), inputs_(aliases_of(inputs)) {
+  CompiledBackward(std::unique_ptr<Instance> instance, std::span<const NDArray> inputs, const Arrays& outputs)
+      : instance_(std::move(instance)), inputs_(aliases_of(inputs)) {
     const Plan& plan = instance_->plan();
     for (size_t index = 0; index < inputs.size(); ++index) {
-      versions_.push_back(inputs[index].version());
+      versions_.push_back(inputs[index].variable()->version());
       if (plan.is_read_by_backward[index]) saved_.emplace_back(inputs[index]);
     }
     for (size_t index = 0; index < outputs.size(); ++index) {
@@ -44,7 +43,16 @@ class CompiledBackward final : public autograd::Backward {
                     });
   }
 
-  bool reads_out_grad(size_t output) const override { return instance_->plan().needs_head_gradient(output); }
+  std::vector<bool> needed_out_grads(const Node& /*node*/,
+                                     const std::vector<bool>& is_wanted) const override {
+    const Plan& plan = instance_->plan();
+    std::vector<bool> is_gradient_wanted;
+    for (const size_t input : plan.differentiated) is_gradient_wanted.push_back(is_wanted[input]);
+    std::vector<bool> is_needed = plan.sources.heads_behind(is_gradient_wanted, plan.forward_output_count);
+    for (size_t head = 0; head < is_needed.size(); ++head)
+      is_needed[head] = is_needed[head] && plan.needs_head_gradient(head);
+    return is_needed;
+  }
   bool starts_gradient() const override { return instance_->plan().has_loss_head; }
 
  private:
@@ -69,13 +77,11 @@ class CompiledBackward final : public autograd::Backward {
     }
     Arrays gradients(inputs_.size());
     std::vector<NDArray> targets;
-    for (size_t index = 0; index < inputs_.size(); ++index) {
-      if (requests_[index] == GradRequest::null) continue;
-      const int source =
-          sources.of_gradient.empty() ? GradientSources::always : sources.of_gradient[targets.size()];
+    for (const size_t index : plan.differentiated) {
+      const bool has_flow =
+          sources.of_gradient.empty() || is_present[sources.of_gradient[targets.size()]] != 0;
       targets.emplace_back(inputs_[index].type(), context_for_results(inputs_[index].context()));
-      if (source == GradientSources::always || is_present[source] != 0)
-        gradients[index] = targets.back().alias();
+      if (has_flow) gradients[index] = targets.back().alias();
     }
     instance_->backward(heads, targets);
     return gradients;
@@ -92,7 +98,7 @@ class CompiledBackward final : public autograd::Backward {
       const NDArray& input = inputs_[index];
       // Running statistics must not be updated twice, and later calls may have moved them on.
       const bool is_mutated = node->op->mutates(index, graph.is_training);
-      require(is_mutated || input.version() == versions_[index], "input ", index,
+      require(is_mutated || input.variable()->version() == versions_[index], "input ", index,
               " was overwritten after it was recorded");
       operands.push_back(is_mutated
                              ? invoke("_copyto", {&input, 1})
@@ -111,25 +117,26 @@ class CompiledBackward final : public autograd::Backward {
       if (!gradient.is_none()) operands.push_back(gradient);
     }
     const Values found = differentiate(graph, outputs, flowing, variables);
-    for (size_t index = 0; index < found.size(); ++index)
-      graph.outputs.push_back((found[index] ? found[index] : zeros_like(variables[index])).id());
+    for (const Value& gradient : found) {
+      if (gradient) graph.outputs.push_back(gradient.id());
+    }
     graph.remove_dead_steps();
     for (const Step& step : graph.steps) {
       require(!step.op->traits().is_random, step.place,
               " is random, so the gradient cannot be recorded; call the operators eagerly instead");
     }
-    Arrays results(found.size());
+    Arrays results(graph.outputs.size());
     autograd::evaluate_and_record(graph, std::move(operands), results, true);
     Arrays gradients(inputs_.size());
     auto* next = results.begin();
+    auto next_found = found.begin();
     for (size_t index = 0; index < gradients.size(); ++index) {
-      if (is_wanted[index]) gradients[index] = std::move(*next++);
+      if (is_wanted[index] && *next_found++) gradients[index] = std::move(*next++);
     }
     return gradients;
   }
 
   std::unique_ptr<Instance> instance_;
-  std::vector<GradRequest> requests_;
   std::vector<NDArray> inputs_;
   std::vector<uint64_t> versions_;
   std::vector<SavedArray> saved_;
@@ -138,7 +145,7 @@ class CompiledBackward final : public autograd::Backward {
 }  // namespace
 
 Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const NDArray> inputs,
-                     PlanCache::Types output_types) {
+                     PlanCache::Types input_types, PlanCache::Types output_types, Context context) {
   PassOptions pass{.is_training = autograd::is_training(),
                    .steps_per_task = steps_per_task(),
                    .allows_absent_heads = true};
@@ -149,8 +156,7 @@ Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const 
     const bool is_wanted = autograd::tape_node(node->inputs[index].node).requires_gradient;
     pass.requests.push_back(is_wanted ? GradRequest::write : GradRequest::null);
   }
-  const std::shared_ptr<const Plan> plan = segment->plan_for(types_of(inputs), output_types, pass);
-  const Context context = inputs.empty() ? Context() : context_for_results(inputs[0].context());
+  const std::shared_ptr<const Plan> plan = segment->plan_for(input_types, output_types, pass);
   Arrays outputs;
   for (size_t index = 0; index < plan->forward_output_count; ++index)
     outputs.push_back(NDArray(plan->output_type(index), context));
@@ -158,7 +164,7 @@ Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const 
   if (has_backward) {
     auto instance = std::make_unique<Instance>(segment, plan, aliases_of(inputs), aliases_of(outputs));
     instance->forward();
-    node->backward = std::make_unique<CompiledBackward>(std::move(instance), inputs, outputs, pass.requests);
+    node->backward = std::make_unique<CompiledBackward>(std::move(instance), inputs, outputs);
   } else {
     Instance(segment, plan, inputs, outputs).forward();
   }

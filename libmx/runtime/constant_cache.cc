@@ -83,29 +83,31 @@ Results ConstantCache::results_of(const std::shared_ptr<const Constant>& constan
     sources.push_back({variable.location().first, variable.location().second, variable.version()});
   }
 
-  Results results;
-  std::unique_lock lock(mutex_);
-  if (const auto found = find(*constant); found != kept_.end()) {
-    found->second.last_use = ++uses_;
-    results = found->second.results;
-  }
-  lock.unlock();
-  if (is_trusted && is_usable(results) && std::ranges::equal(results->sources, sources)) return results;
   if (!is_trusted) return compute(*constant, variables, sources);
-
+  Results results = kept_for(*constant);
+  if (is_usable(results) && std::ranges::equal(results->sources, sources)) return results;
   results = compute_once(*constant, variables, sources);
-  Table outside{{constant->variables[0], {constant, results}}};  // what it replaces is freed there
-  lock.lock();
-  outside.begin()->second.last_use = ++uses_;
-  auto fresh = outside.extract(outside.begin());
-  if (const auto stale = find(*constant); stale != kept_.end()) {
-    kept_bytes_ -= stale->second.results->bytes;
-    outside.insert(kept_.extract(stale));
-  }
-  kept_.insert(std::move(fresh));
-  kept_bytes_ += results->bytes;
-  lock.unlock();
+  keep(constant, results);
   return results;
+}
+
+Results ConstantCache::kept_for(const Constant& constant) {
+  const std::lock_guard lock(mutex_);
+  const auto found = find(constant);
+  if (found == kept_.end()) return nullptr;
+  found->second.last_use = ++uses_;
+  return found->second.results;
+}
+
+// `results` ends up with the stale ones, which are thus freed outside the lock.
+void ConstantCache::keep(const std::shared_ptr<const Constant>& constant, Results results) {
+  const std::lock_guard lock(mutex_);
+  auto found = find(*constant);
+  if (found == kept_.end()) found = kept_.insert({constant->variables[0], {constant}});
+  kept_bytes_ += results->bytes;
+  found->second.results.swap(results);
+  found->second.last_use = ++uses_;
+  if (results) kept_bytes_ -= results->bytes;
 }
 
 ConstantCache::Table::iterator ConstantCache::find(const Constant& constant) {

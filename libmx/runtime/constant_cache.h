@@ -26,6 +26,8 @@ class ConstantCache {
 
   std::shared_ptr<const ConstantResults> results_of(const std::shared_ptr<const Constant>& constant,
                                                     std::span<const NDArray> variables);
+  std::shared_ptr<const ConstantResults> kept_for(const Constant& constant);
+  void keep(const std::shared_ptr<const Constant>& constant, std::shared_ptr<const ConstantResults> results);
   Table::iterator find(const Constant& constant);
   void trim(size_t bytes_in_use);
 

@@ -15,8 +15,17 @@
 namespace mx {
 namespace {
 
-using Bodies = std::span<const std::unique_ptr<const Program>>;
 using Types = std::span<const TensorType>;
+
+struct Bodies {
+  std::span<const std::unique_ptr<const Program>> programs;
+  Context context;  ///< Of their results.
+};
+
+// Gradients pass through the copy.
+NDArray dense(const NDArray& array) {
+  return array.is_sparse() ? autograd::apply("cast_storage", {&array, 1}, {{"stype", "default"}}) : array;
+}
 
 template <class T>
 std::vector<T> picked(std::span<const T> items, const Dims& indices) {
@@ -128,11 +137,11 @@ struct WithBodies {
   void run(const KernelCall& /*call*/) const { fail("only a program can run its bodies"); }
   double multiply_adds(Types /*inputs*/, Types /*outputs*/) const { fail("its work depends on the data"); }
 
-  Arrays call_body(Bodies bodies, size_t body, std::span<const NDArray> inputs) const {
-    return bodies[body]->call(picked(inputs, input_of[body]));
+  Arrays call_body(const Bodies& bodies, size_t body, std::span<const NDArray> inputs) const {
+    return bodies.programs[body]->call(picked(inputs, input_of[body]), bodies.context);
   }
 
-  bool holds(Bodies bodies, std::span<const NDArray> inputs) const {
+  bool holds(const Bodies& bodies, std::span<const NDArray> inputs) const {
     const autograd::ModeScope without_gradient(false, autograd::is_training());
     const NDArray condition = dense(call_body(bodies, 0, inputs)[0]);
     require(condition.shape().elements() == 1, "the condition has shape ", condition.shape(),
@@ -175,7 +184,7 @@ struct Cond : WithBodies {
     }
   }
 
-  Arrays call(Bodies bodies, std::span<const NDArray> inputs) const {
+  Arrays call(const Bodies& bodies, std::span<const NDArray> inputs) const {
     return call_body(bodies, holds(bodies, inputs) ? 1 : 2, inputs);
   }
 };
@@ -198,6 +207,13 @@ struct Loop : WithBodies {
             " states and ", num_out_data, " stacked outputs, but num_outputs is ", num_outputs);
   }
 
+  std::vector<bool> invariants(size_t body, int64_t sliced) const {
+    std::vector<bool> is_invariant;
+    for (const int64_t input : input_of[body])
+      is_invariant.push_back(input >= sliced && std::ranges::count(state_inputs, input) == 0);
+    return is_invariant;
+  }
+
   // `inputs` are as the body sees them; the first `sliced` are rows of the operator's.
   void infer_loop(Inference& io, std::vector<TensorType> inputs, int sliced, int64_t steps) const {
     const std::vector<TensorType> outputs = infer_body(subgraphs.size() - 1, inputs);
@@ -210,10 +226,10 @@ struct Loop : WithBodies {
   }
 
   // `prepare(step, inputs)` may change the body's inputs, and says whether there is another step.
-  Arrays run_loop(Bodies bodies, std::span<const NDArray> given, Types outputs, int64_t most_steps,
+  Arrays run_loop(const Bodies& bodies, std::span<const NDArray> given, Types outputs, int64_t most_steps,
                   FunctionRef<bool(int64_t, Arrays&)> prepare) const {
     Arrays inputs(given.begin(), given.end());
-    std::vector<StackedRows> stacks(num_out_data, StackedRows(most_steps));
+    std::vector<StackedRows> stacks(num_out_data, StackedRows(most_steps, bodies.context));
     int64_t step = 0;
     for (; step < most_steps && prepare(step, inputs); ++step) {
       check_for_interrupt();
@@ -293,7 +309,7 @@ struct ForEach : Loop {
     return static_cast<double>(inputs[0].shape[0]) * mx::multiply_adds(body);
   }
 
-  Arrays call(Bodies bodies, std::span<const NDArray> given, Types outputs) const {
+  Arrays call(const Bodies& bodies, std::span<const NDArray> given, Types outputs) const {
     const int64_t steps = given[0].shape()[0];
     std::vector<RowReader> readers;
     for (const NDArray& data : given.first(data_variables.size()))
@@ -340,7 +356,7 @@ struct WhileLoop : Loop {
     infer_loop(io, inputs, 0, max_iterations);
   }
 
-  Arrays call(Bodies bodies, std::span<const NDArray> given, Types outputs) const {
+  Arrays call(const Bodies& bodies, std::span<const NDArray> given, Types outputs) const {
     return run_loop(bodies, given, outputs, max_iterations,
                     [&](int64_t /*step*/, const Arrays& inputs) { return holds(bodies, inputs); });
   }
@@ -365,6 +381,7 @@ struct CallSymbol : WithBodies {
   }
 };
 
+/// Only files name it: it kept an unused variable in the body of a loop.
 struct First {
   void ports(Ports& p) const {
     p.input("data");
@@ -394,7 +411,16 @@ const Family family(declare_control_flow);
 
 }  // namespace
 
-Arrays run_bodies(const Operator& op, Bodies bodies, std::span<const NDArray> inputs) {
+std::vector<bool> loop_invariants(const Operator& op, size_t body) {
+  if (const auto* loop = settings_of<ForEach>(op))
+    return loop->invariants(body, std::ssize(loop->data_variables));
+  if (const auto* loop = settings_of<WhileLoop>(op)) return loop->invariants(body, 0);
+  return {};
+}
+
+Arrays run_bodies(const Operator& op, std::span<const std::unique_ptr<const Program>> programs,
+                  std::span<const NDArray> inputs, Context context) {
+  const Bodies bodies{programs, context};
   std::vector<TensorType> input_types;
   for (const NDArray& input : inputs) input_types.push_back({input.shape(), input.dtype()});
   std::vector<TensorType> outputs(op.outputs().size());
@@ -402,7 +428,7 @@ Arrays run_bodies(const Operator& op, Bodies bodies, std::span<const NDArray> in
   if (const auto* branch = settings_of<Cond>(op)) return branch->call(bodies, inputs);
   if (const auto* loop = settings_of<ForEach>(op)) return loop->call(bodies, inputs, outputs);
   if (const auto* loop = settings_of<WhileLoop>(op)) return loop->call(bodies, inputs, outputs);
-  return bodies[0]->call(inputs);
+  return programs[0]->call(inputs, context);
 }
 
 }  // namespace mx

@@ -2,11 +2,12 @@
 
 #include "instance.h"
 #include "monitor.h"
-#include "mx/autograd/autograd.h"
 #include "mx/common/error.h"
 #include "mx/compiler/storage_types.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/ndarray/sparse.h"
+#include "mx/storage/shared_memory.h"
 
 namespace mx {
 namespace {
@@ -15,6 +16,11 @@ void check_count(const Program& program, InputKind kind, const char* what, size_
   if (program.topology().variables(kind).size() == given) return;
   const std::vector<std::string> names = program.symbol().variable_names(kind);
   fail("the symbol has ", names.size(), " ", what, " (", name_list(names), "), but got ", given);
+}
+
+[[noreturn]] void refuse_overwritten(const std::string& name) {
+  fail("backward needs the old value of ", name,
+       ", which was overwritten after the forward pass; run forward again, or backward before the write");
 }
 
 }  // namespace
@@ -100,9 +106,13 @@ void Executor::stamp_arrays() {
 
 void Executor::check_unchanged(FunctionRef<bool(size_t)> is_needed) const {
   for (size_t index = 0; index < stamps_.size(); ++index) {
-    if (!is_needed(index) || stamps_[index].matches(array_at(index))) continue;
-    fail("backward needs the old value of ", name_at(index),
-         ", which was overwritten after the forward pass; run forward again, or backward before the write");
+    if (is_needed(index) && !stamps_[index].matches(array_at(index))) refuse_overwritten(name_at(index));
+  }
+}
+
+void Executor::check_saved(const NDArray& saved) const {
+  for (const size_t index : changed_) {
+    if (saved.overlaps(array_at(index))) refuse_overwritten(name_at(index));
   }
 }
 
@@ -131,9 +141,9 @@ Arrays Executor::start_instance(Variant variant) {
 }
 
 void Executor::take_scratch_from(Executor& other) {
-  if (!sole_segment_ || !other.sole_segment_ || &other == this) return;
+  if (&other == this) return;
   if (other.instance_) other.instance_->give_up_arena();
-  sole_segment_->arenas.take_all_from(other.sole_segment_->arenas);
+  program_->idle_arenas().take_all_from(other.program_->idle_arenas());
 }
 
 void Executor::repeat_lost_pass() {
@@ -149,7 +159,7 @@ void Executor::repeat_lost_pass() {
 }
 
 Arrays Executor::run_segments(Variant variant) {
-  recorded_.reset();
+  recorded_.clear();
   Arrays inputs;
   auto gradient = gradients_.begin();
   for (size_t index = 0; index < variables_.size(); ++index) {
@@ -157,26 +167,25 @@ Arrays Executor::run_segments(Variant variant) {
     if (requests_[index] != GradRequest::null)
       autograd::mark_variable(inputs.back(), requests_[index], *gradient++);
   }
-  RecordedPass pass;
   Arrays results;
   try {
     const LastingStates::Scope states(&operator_states_);
-    const autograd::ModeScope mode(!gradients_.empty(), variant.is_training, &pass.saved);
-    results = (variant.is_monitored ? with_internals_ : program_)->call(inputs);
+    const autograd::ModeScope mode(!gradients_.empty(), variant.is_training, &saved_check_);
+    results =
+        (variant.is_monitored ? with_internals_ : program_)->call(inputs, context_for_results(context_));
   } catch (const Error&) {
     engine::Access stale;
     for (const NDArray& output : outputs_) stale.writes.push_back(output.as_written());
     engine::mark_failed(std::current_exception(), stale);
     throw;
   }
-  pass.heads.append(results.begin(), results.begin() + std::ssize(outputs_));
+  if (!gradients_.empty()) recorded_.append(results.begin(), results.begin() + std::ssize(outputs_));
   // All that leaves the executor is off its tape.
   for (NDArray& result : results) result = result.alias();
   for (size_t index = 0; index < outputs_.size(); ++index) {
     has_fixed_shape_[index] ? (void)invoke("_copyto", {&results[index], 1}, {}, outputs_[index])
                             : outputs_[index].become(results[index]);
   }
-  if (!gradients_.empty()) recorded_ = std::move(pass);
   return results;
 }
 
@@ -237,14 +246,17 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
   if (gradients_.empty()) return;
   check_bound_types();
   if (instance_ && !instance_->has_arena()) repeat_lost_pass();
-  if (!instance_ && !recorded_) forward(true);
-  if (recorded_) {
-    check_unchanged([&](size_t index) { return recorded_->saved.overlaps(array_at(index)); });
-    const std::vector<bool> is_needed = autograd::needs_head_gradients(recorded_->heads);
+  if (!instance_ && recorded_.empty()) forward(true);
+  if (!recorded_.empty()) {
+    changed_.clear();
+    for (size_t index = 0; index < stamps_.size(); ++index) {
+      if (!stamps_[index].matches(array_at(index))) changed_.push_back(index);
+    }
+    const std::vector<bool> is_needed = autograd::needs_head_gradients(recorded_);
     const std::vector<NDArray> heads =
         checked_heads(head_gradients, [&](size_t output) { return is_needed[output]; });
     // A copy, since a host call may run this executor again.
-    autograd::backward(Arrays(recorded_->heads), heads, {}, {.retains_graph = true});
+    autograd::backward(Arrays(recorded_), heads, {}, {.retains_graph = true});
     return;
   }
   const Plan& plan = instance_->plan();

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <list>
 #include <thread>
 
 #include "mx/common/fork.h"
@@ -8,23 +8,29 @@
 
 namespace mx {
 
-/// The arenas of the last passes, for the next of any shapes: fresh memory costs page faults.
+/// The large arenas of a program's last passes, for the next ones of any shapes: fresh memory costs page
+/// faults. Together with those that are lent, they never take more than was once lent at one time.
 class IdleArenas {
  public:
-  /// One of at least that size, which is new if none is at hand.
-  NDArray take(size_t bytes);
+  struct Arena {
+    NDArray memory;
+    std::thread::id last_user;
+  };
+  /// Holds one arena, or none. As a node of the list, it can be given back without allocating.
+  using Loan = std::list<Arena>;
+
+  /// A pass that `keeps` its arena for a backward pass gets none that is far too large.
+  Loan lend(size_t bytes, bool keeps);
   /// Its work may still be queued.
-  void put(NDArray arena) noexcept;
+  void take_back(Loan loan) noexcept;
   void take_all_from(IdleArenas& other);
 
  private:
-  struct Idle {
-    NDArray arena;
-    std::thread::id thread;
-  };
-
   Mutex mutex_;
-  std::array<Idle, 2> idle_;  // the most recently used first
+  std::list<Arena> idle_;  // the most recently used first
+  size_t owned_bytes_ = 0;
+  size_t lent_bytes_ = 0;
+  size_t peak_bytes_ = 0;
 };
 
 }  // namespace mx

@@ -75,11 +75,11 @@ void Instance::forward() {
 }
 
 void Instance::forward_task(size_t index) {
-  if (!has_arena()) arena_ = segment_->arenas.take(plan_->arena_bytes);
+  if (!has_arena()) loan_ = segment_->arenas->lend(plan_->arena_bytes, !plan_->backward.empty());
   if (index == 0) profiled_pass_ = profiler::start_pass();
   // A task that continues the pass reads the arena, and so is skipped if an earlier one failed.
-  engine::Access access{{}, {arena_.variable()}};
-  if (index > 0) access.reads.push_back(arena_.variable());
+  engine::Access access{{}, {arena().variable()}};
+  if (index > 0) access.reads.push_back(arena().variable());
   push(plan_->forward[index], slots_, std::move(access));
 }
 
@@ -95,7 +95,7 @@ void Instance::backward(std::span<const NDArray> head_gradients, std::span<const
   profiled_pass_ = profiler::start_pass();
   // The pass changes nothing that the forward pass saved, so it may be tried again after a failure.
   for (const Plan::Task& task : plan_->backward)
-    push(task, slots, {{arena_.variable()}, {{arena_.variable(), engine::no_bytes}}});
+    push(task, slots, {{arena().variable()}, {{arena().variable(), engine::no_bytes}}});
 }
 
 void Instance::push(const Plan::Task& task, const Slots& slots, engine::Access access) {
@@ -104,7 +104,7 @@ void Instance::push(const Plan::Task& task, const Slots& slots, engine::Access a
     access.writes.push_back((*slots)[slot].as_written());
     (*slots)[slot].set_meaning(Meaning::unknown);
   }
-  QueuedSteps steps{plan_, &task, arena_, device_arena_, slots, {}, profiled_pass_};
+  QueuedSteps steps{plan_, &task, arena(), device_arena_, slots, {}, profiled_pass_};
   for (size_t index = task.begin; task.is_random && index < task.end; ++index) {
     if (plan_->graph.steps[index].op->traits().is_random) steps.random_keys.push_back(next_random_key());
   }

@@ -22,20 +22,21 @@ class Instance {
   /// Queues the backward pass; it may be repeated. Head gradients that are not needed may be none.
   void backward(std::span<const NDArray> head_gradients, std::span<const NDArray> gradients);
 
-  /// Leaves the arena to the segment's next pass. This one must start again if it is to go on.
-  void give_up_arena() { segment_->arenas.put(std::exchange(arena_, {})); }
-  bool has_arena() const { return !arena_.is_none(); }
+  /// Leaves the arena to the program's next pass. This one must start again if it is to go on.
+  void give_up_arena() { segment_->arenas->take_back(std::exchange(loan_, {})); }
+  bool has_arena() const { return !loan_.empty(); }
 
  private:
   using Slots = std::shared_ptr<const std::vector<NDArray>>;
 
+  const NDArray& arena() const { return loan_.front().memory; }
   void push(const Plan::Task& task, const Slots& slots, engine::Access access);
 
   std::shared_ptr<PlanCache> segment_;
   std::shared_ptr<const Plan> plan_;
   Slots slots_;
-  NDArray arena_;
-  std::shared_ptr<void> device_arena_;  // the variable of `arena_` stands for it too
+  IdleArenas::Loan loan_;
+  std::shared_ptr<void> device_arena_;  // the variable of the host's arena stands for it too
   uint64_t profiled_pass_ = 0;
 };
 

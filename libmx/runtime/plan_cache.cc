@@ -25,16 +25,19 @@ std::string key_of(PlanCache::Types inputs, PlanCache::Types outputs, std::strin
   return more;
 }
 
-PlanCache::PlanCache(TypeInference blank, std::vector<bool> is_weight, const Backend& backend)
-    : blank_(std::move(blank)),
+PlanCache::PlanCache(TypeInference blank, std::vector<bool> is_weight, const Backend& backend,
+                     std::shared_ptr<IdleArenas> idle_arenas)
+    : arenas(std::move(idle_arenas)),
+      blank_(std::move(blank)),
       op_(call_operator(blank_.symbol())),
       is_weight_(std::move(is_weight)),
       backend_(backend) {}
 
 std::shared_ptr<const Plan> PlanCache::plan_for(Types inputs, Types outputs, const PassOptions& pass) {
-  std::string kind = text(pass.is_training, " ", pass.steps_per_task, " ", team_size(), " ");
+  std::string kind = {static_cast<char>(pass.is_training),
+                      static_cast<char>(pass.allows_absent_heads && pass.has_gradients())};
+  kind += std::to_string(pass.steps_per_task) + ' ' + std::to_string(team_size()) + ' ';
   if (pass.has_gradients()) {
-    kind += static_cast<char>(pass.allows_absent_heads);
     for (const GradRequest request : pass.requests) kind += static_cast<char>(request);
   }
   const std::string key = key_of(inputs, outputs, std::move(kind));

@@ -13,7 +13,8 @@ class PlanCache {
   using Types = std::span<const TensorType>;
 
   /// `blank` knows nothing yet of a symbol without host calls.
-  PlanCache(TypeInference blank, std::vector<bool> is_weight, const Backend& backend);
+  PlanCache(TypeInference blank, std::vector<bool> is_weight, const Backend& backend,
+            std::shared_ptr<IdleArenas> idle_arenas);
 
   /// What a call is on the autograd tape.
   const OperatorRef& op() const { return op_; }
@@ -22,7 +23,7 @@ class PlanCache {
   std::shared_ptr<const Plan> plan_for(Types inputs, Types outputs, const PassOptions& pass);
 
   ConstantCache constants;
-  IdleArenas arenas;
+  const std::shared_ptr<IdleArenas> arenas;
 
  private:
   struct Resizable {
@@ -49,7 +50,7 @@ class PlanCache {
 
 /// Runs a segment on dense inputs, and follows this thread's autograd flags.
 Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const NDArray> inputs,
-                     PlanCache::Types output_types);
+                     PlanCache::Types input_types, PlanCache::Types output_types, Context context);
 
 /// The operator that stands for all of `symbol`.
 OperatorRef call_operator(const Symbol& symbol);

@@ -8,6 +8,7 @@
 #include "mx/compiler/storage_types.h"
 #include "mx/ndarray/sparse.h"
 #include "mx/operator/registry.h"
+#include "mx/storage/shared_memory.h"
 #include "plan_cache.h"
 #include "segment.h"
 
@@ -32,20 +33,18 @@ bool any_operator(const Topology& topology, bool (*holds)(const Operator&)) {
                              [&](const NodeRef& node) { return !node->is_variable() && holds(*node->op); });
 }
 
-Arrays run_segment(const Segment& segment, Arrays operands, Program::Types output_types) {
-  if (segment.kernels) {
-    // What a host call gives may be sparse without notice.
-    for (NDArray& operand : operands) operand = dense(operand);
-    return call_compiled(segment.kernels, operands, output_types);
-  }
+Arrays run_segment(const Segment& segment, const Arrays& operands, Context context,
+                   Program::Types output_types) {
+  if (segment.kernels) return segment.kernels->call(operands, context, output_types);
   const Node& node = *segment.host_call;
   Arrays results(node.output_count());
   if (segment.bodies.empty()) {
+    if (operands.empty() && output_types[0].is_known()) results[0] = NDArray(output_types[0], context);
     at_place([&] { return node.name; },
              [&] { autograd::apply({node.op, operands, autograd::is_training()}, results); });
     return results;
   }
-  const auto run = [&] { results = run_bodies(*node.op, segment.bodies, operands); };
+  const auto run = [&] { results = run_bodies(*node.op, segment.bodies, operands, context); };
   at_place([&] { return node.place(); }, [&] { autograd::record_call(node.op, operands, results, run); });
   return results;
 }
@@ -59,17 +58,22 @@ std::vector<TensorType> types_of(std::span<const NDArray> arrays) {
   return types;
 }
 
-NDArray dense(const NDArray& array) {
-  return array.is_sparse() ? autograd::apply("cast_storage", {&array, 1}, {{"stype", "default"}}) : array;
-}
-
 Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backend& backend)
+    : Program(symbol, std::move(is_weight), backend, std::make_shared<IdleArenas>()) {}
+
+Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Program& outer)
+    : Program(symbol, std::move(is_weight), outer.backend_, outer.arenas_) {}
+
+Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backend& backend,
+                 std::shared_ptr<IdleArenas> arenas)
     : blank_(symbol),
       is_weight_(is_weight.empty() ? find_parameters(topology()) : std::move(is_weight)),
       backend_(backend),
-      has_sparse_gradient_(any_operator(topology(), makes_sparse_gradient)) {
+      arenas_(std::move(arenas)),
+      has_sparse_gradient_(any_operator(topology(), makes_sparse_gradient)),
+      has_loss_head_(any_operator(topology(), [](const Operator& op) { return op.traits().is_loss_head; })) {
   if (!any_operator(topology(), is_host_call) && !any_operator(topology(), asks_for_sparse))
-    whole_ = std::make_shared<PlanCache>(blank_.starting_from({}), is_weight_, backend);
+    whole_ = std::make_shared<PlanCache>(blank_.starting_from({}), is_weight_, backend, arenas_);
   op_ = whole_ ? whole_->op() : call_operator(symbol);
 }
 
@@ -79,8 +83,8 @@ std::shared_ptr<PlanCache> Program::sole_segment(Types inputs, bool has_gradient
   return is_dense && !(has_gradients && has_sparse_gradient_) ? whole_ : nullptr;
 }
 
-TypeInference Program::infer(Types inputs) const {
-  TypeInference types = blank_.starting_from(inputs);
+TypeInference Program::infer(Types inputs, Types outputs) const {
+  TypeInference types = blank_.starting_from(inputs, outputs);
   if (!types.infer_forward()) types.complete();
   return types;
 }
@@ -94,9 +98,10 @@ bool Program::accepts(Types inputs) const {
   }
 }
 
-std::shared_ptr<const Program::Route> Program::route_for(Types inputs, bool has_gradients) const {
-  return routes_.get(key_of(inputs, {}, has_gradients ? "gradients" : ""), [&] {
-    const TypeInference types = infer(inputs);
+std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types outputs,
+                                                         bool has_gradients) const {
+  return routes_.get(key_of(inputs, outputs, has_gradients ? "gradients" : ""), [&] {
+    const TypeInference types = infer(inputs, outputs);
     std::vector<StorageType> storages;
     for (const TensorType& input : inputs) storages.push_back(input.storage);
     std::vector<bool> is_host = infer_storage(types, storages, false).meets_sparse;
@@ -111,8 +116,7 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, bool has_
 
     const auto route = std::make_shared<Route>();
     route->segments = splits_.get(is_host, [&] {
-      return std::make_shared<const std::vector<Segment>>(
-          split_into_segments(blank_, is_host, is_weight_, backend_));
+      return std::make_shared<const std::vector<Segment>>(split_into_segments(*this, is_host));
     });
     for (const Segment& segment : *route->segments) {
       std::vector<TensorType>& known = route->output_types.emplace_back();
@@ -123,16 +127,25 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, bool has_
 }
 
 Arrays Program::call(std::span<const NDArray> inputs) const {
-  const std::vector<TensorType> types = types_of(inputs);
-  if (const auto kernels = sole_segment(types, autograd::is_recording()))
-    return call_compiled(kernels, inputs, {});
-  const std::shared_ptr<const Route> route = route_for(types, autograd::is_recording());
-  Arrays outputs;
-  autograd::record_call(op_, inputs, outputs, [&] { outputs = run(*route, inputs); });
-  return outputs;
+  return call(inputs, inputs.empty() ? Context() : context_for_results(inputs[0].context()));
 }
 
-Arrays Program::run(const Route& route, std::span<const NDArray> inputs) const {
+Arrays Program::call(std::span<const NDArray> inputs, Context context, Types outputs) const {
+  const std::vector<TensorType> types = types_of(inputs);
+  const bool is_recording = autograd::is_recording();
+  if (const auto kernels = sole_segment(types, is_recording))
+    return call_compiled(kernels, inputs, types, outputs, context);
+  const std::shared_ptr<const Route> route = route_for(types, outputs, is_recording);
+  Arrays results;
+  autograd::record_call(op_, inputs, results, [&] {
+    results = run(*route, inputs, context);
+    // A loss layer counts whichever output the backward pass starts from.
+    if (is_recording && has_loss_head_ && results.size() > 1) autograd::join_outputs(op_, results);
+  });
+  return results;
+}
+
+Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context context) const {
   std::vector<NDArray> values(topology().entry_count());
   std::unordered_set<int> taken;  // an output may be an input, or be listed twice
   auto next_input = inputs.begin();
@@ -144,7 +157,7 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs) const {
     Arrays operands;
     for (const int entry : segment.inputs) operands.push_back(values[entry]);
     for (const int entry : segment.last_reads) values[entry] = {};
-    const Arrays results = run_segment(segment, std::move(operands), *output_types++);
+    const Arrays results = run_segment(segment, operands, context, *output_types++);
     for (size_t index = 0; index < results.size(); ++index) values[segment.outputs[index]] = results[index];
   }
 
@@ -167,7 +180,7 @@ std::shared_ptr<const Program> Program::with_internals() const {
     node->name = entry.name();
     node->inputs = {entry};
   }
-  return std::make_shared<Program>(all, is_weight_, backend_);
+  return std::make_shared<Program>(all, is_weight_, *this);
 }
 
 std::string Program::describe(Types inputs, const PassOptions& pass) const {
@@ -187,7 +200,7 @@ std::string Program::describe(Types inputs, const PassOptions& pass) const {
       varies[topology().entry(*variable)] = pass.requests[next] != GradRequest::null;
       types[topology().entry(*variable)] = with_storage(inputs[next++], StorageType::dense);
     }
-    const std::shared_ptr<const Route> route = route_for(inputs, pass.has_gradients());
+    const std::shared_ptr<const Route> route = route_for(inputs, {}, pass.has_gradients());
     auto output_types = route->output_types.begin();
     for (const Segment& segment : *route->segments) {
       std::vector<TensorType> operands;
@@ -199,7 +212,7 @@ std::string Program::describe(Types inputs, const PassOptions& pass) const {
       if (segment.host_call) {
         out += text("Host call: ", segment.host_call->place(), "\n");
       } else if (std::ranges::all_of(operands, &TensorType::is_known)) {
-        add_plan(*segment.kernels->plan_for(operands, *output_types, own));
+        add_plan(*segment.kernels->whole_->plan_for(operands, *output_types, own));
       } else {
         out += "A plan for sizes that depend on the data\n";
       }

@@ -2,19 +2,17 @@
 
 #include <limits>
 
-#include "plan_cache.h"
-
 namespace mx {
 namespace {
 
 class Splitter {
  public:
-  Splitter(const TypeInference& symbol, const std::vector<bool>& is_weight, const Backend& backend)
-      : topology_(symbol.topology()),
-        backend_(backend),
+  explicit Splitter(const Program& program)
+      : program_(program),
+        topology_(program.topology()),
         is_weight_(topology_.entry_count()),
         last_reader_(topology_.entry_count(), -1) {
-    auto next_flag = is_weight.begin();
+    auto next_flag = program.is_weight().begin();
     for (const NodeRef& node : topology_.nodes()) {
       const int index = topology_.index(*node);
       if (node->is_variable()) is_weight_[topology_.entry(*node)] = *next_flag++;
@@ -22,7 +20,7 @@ class Splitter {
       for (const NodeRef& earlier : node->control_dependencies)
         last_reader_[topology_.entry(*earlier)] = index;
     }
-    for (const Entry& output : symbol.symbol().outputs)
+    for (const Entry& output : program.symbol().outputs)
       last_reader_[topology_.entry(output)] = std::numeric_limits<int>::max();
   }
 
@@ -47,8 +45,11 @@ class Splitter {
     for (const Entry& input : node->inputs) segment.inputs.push_back(topology_.entry(input));
     for (int output = 0; output < node->output_count(); ++output)
       segment.outputs.push_back(topology_.entry(*node, output));
-    for (const auto& body : node->op->subgraphs())
-      segment.bodies.push_back(std::make_unique<Program>(*body, std::vector<bool>(), backend_));
+    // What depends on invariants alone is thus computed once, and not at every step.
+    for (const auto& body : node->op->subgraphs()) {
+      segment.bodies.push_back(
+          std::make_unique<Program>(*body, loop_invariants(*node->op, segment.bodies.size()), program_));
+    }
     add(std::move(segment), *node);
   }
 
@@ -84,7 +85,7 @@ class Splitter {
     std::vector<bool> is_weight;
     for (const NodeRef& variable : part.variables(InputKind::all))
       is_weight.push_back(is_weight_[segment.inputs.emplace_back(entry_of_variable.at(variable.get()))]);
-    segment.kernels = std::make_shared<PlanCache>(TypeInference(part), std::move(is_weight), backend_);
+    segment.kernels = std::make_unique<Program>(part, std::move(is_weight), program_);
     add(std::move(segment), *nodes.back());
   }
 
@@ -94,8 +95,8 @@ class Splitter {
     segments_.push_back(std::move(segment));
   }
 
+  const Program& program_;
   const Topology& topology_;
-  const Backend& backend_;
   std::vector<bool> is_weight_;   // by entry
   std::vector<int> last_reader_;  // by entry
   std::vector<Segment> segments_;
@@ -103,9 +104,8 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Segment> split_into_segments(const TypeInference& symbol, const std::vector<bool>& is_host,
-                                         const std::vector<bool>& is_weight, const Backend& backend) {
-  return Splitter(symbol, is_weight, backend).run(is_host);
+std::vector<Segment> split_into_segments(const Program& program, const std::vector<bool>& is_host) {
+  return Splitter(program).run(is_host);
 }
 
 }  // namespace mx

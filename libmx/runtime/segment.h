@@ -10,21 +10,20 @@ struct Segment {
   std::vector<int> outputs;
   std::vector<int> last_reads;  ///< The values that nothing needs afterwards.
 
-  // It is either compiled, or one host call with a program for each of its bodies.
-  std::shared_ptr<PlanCache> kernels;
+  // It is either kernels, or one host call with a program for each of its bodies.
+  std::unique_ptr<const Program> kernels;
   NodeRef host_call;
   std::vector<std::unique_ptr<const Program>> bodies;
 };
 
-/// `is_host` has a flag for each node, and `is_weight` for each variable.
-std::vector<Segment> split_into_segments(const TypeInference& symbol, const std::vector<bool>& is_host,
-                                         const std::vector<bool>& is_weight, const Backend& backend);
+/// `is_host` has a flag for each node.
+std::vector<Segment> split_into_segments(const Program& program, const std::vector<bool>& is_host);
+
+/// For a loop, which variables of a body are the same at every step. Empty for other operators.
+std::vector<bool> loop_invariants(const Operator& op, size_t body);
 
 /// Runs a branch or a loop. It follows this thread's autograd flags.
 Arrays run_bodies(const Operator& op, std::span<const std::unique_ptr<const Program>> bodies,
-                  std::span<const NDArray> inputs);
-
-/// `array`, or if that is sparse, a dense copy that passes gradients back.
-NDArray dense(const NDArray& array);
+                  std::span<const NDArray> inputs, Context context);
 
 }  // namespace mx

@@ -3,7 +3,6 @@
 #include "mx/autograd/autograd.h"
 #include "mx/common/error.h"
 #include "mx/operator/registry.h"
-#include "mx/storage/shared_memory.h"
 
 namespace mx {
 
@@ -29,8 +28,10 @@ void StackedRows::add(const NDArray& row) {
   if (autograd::is_recording()) {
     recorded_.push_back(part);
   } else {
-    if (count_ == 0) whole_ = zeros(type_, context_for_results(row.context()));
-    invoke("_copyto", {&part, 1}, {}, whole_.slice(count_, count_ + 1));
+    if (count_ == 0) whole_ = zeros(type_, context_);
+    static const auto* const copy = new OperatorRef(Registry::get().at("_copyto").create({}));
+    Arrays target = {whole_.slice(count_, count_ + 1)};
+    invoke({*copy, {&part, 1}}, target);
   }
   ++count_;
 }
@@ -41,7 +42,7 @@ NDArray StackedRows::finish(const TensorType& promised) const {
   const TensorType& type = count_ > 0 ? type_ : promised;
   std::vector<NDArray> parts = recorded_;
   if (count_ < capacity_ || count_ == 0) {
-    const NDArray rest({type.shape.with(0, capacity_ - count_), type.dtype});
+    const NDArray rest({type.shape.with(0, capacity_ - count_), type.dtype}, context_);
     parts.push_back(autograd::apply("_set_value", {}, {{"src", 0}}, rest));
   }
   return autograd::apply("Concat", parts, {{"dim", 0}});

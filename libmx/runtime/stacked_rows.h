@@ -22,7 +22,7 @@ class RowReader {
 
 class StackedRows {
  public:
-  explicit StackedRows(int64_t capacity) : capacity_(capacity) {}
+  StackedRows(int64_t capacity, Context context) : capacity_(capacity), context_(context) {}
 
   void add(const NDArray& row);
   /// The rows, then zeros. `promised` is what inference has found of the result.
@@ -30,6 +30,7 @@ class StackedRows {
 
  private:
   int64_t capacity_;
+  Context context_;
   int64_t count_ = 0;
   TensorType type_;  // of the result
   NDArray whole_;

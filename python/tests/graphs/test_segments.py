@@ -93,6 +93,84 @@ def test_only_heads_that_need_a_gradient_are_asked_for_one():
     assert executor.grad_arrays[0].item() == 22
 
 
+@pytest.mark.parametrize("cut", [sym.BlockGrad, lambda x: x > 100])
+def test_nothing_runs_backward_behind_a_blocked_gradient(cut):
+    x, y = sym.var("x"), sym.var("y")
+    symbol = sym.MakeLoss(x + cut(sym.sqrt(x) * y + custom(x)))
+    executor = mx.bind(symbol, args=[nd.array([0, 2]), nd.ones(2)], args_grad=[nd.ones(2), nd.ones(2)])
+    executor.forward(is_train=True)
+    executor.arg_dict["y"][:] = 7
+    executor.backward()
+    assert [gradient.tolist() for gradient in executor.grad_arrays] == [[1, 1], [0, 0]]
+
+
+def test_a_head_that_leads_to_no_variable_needs_no_gradient():
+    x = sym.var("x")
+    heads = sym.Group([custom(sym.BlockGrad(x)) + 1, sym.MakeLoss(x * 3)])
+    executor = mx.bind(heads, args=[nd.zeros(1)], args_grad=[nd.zeros(1)])
+    executor.backward()
+    assert executor.grad_arrays[0].item() == 3
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_loss_layer_counts_beside_the_output_of_another_segment(order):
+    heads = [custom(sym.var("x")), sym.MakeLoss(sym.var("y") * 3)]
+    x, y = nd.ones(1), nd.ones(1)
+    x.attach_grad()
+    y.attach_grad()
+    with autograd.record():
+        doubled, _ = nd.CachedOp(sym.Group(heads[::order]))(*[x, y][::order])[::order]
+    doubled.backward()
+    assert (x.grad.item(), y.grad.item()) == (2, 3)
+
+
+@pytest.mark.parametrize("is_recording", [False, True])
+def test_results_stay_in_the_context_of_the_inputs(is_recording):
+    x = sym.var("x")
+    rows, _ = sym.contrib.while_loop(lambda n: n < 0, lambda n: (n, [n + x]), [sym.zeros(1)], 2)
+    chosen = sym.contrib.cond(x, lambda: sym.ones(1), lambda: x)
+    with autograd.record() if is_recording else autograd.pause():
+        results = nd.CachedOp(sym.Group([rows, chosen, sym.ones(1) + custom(x)]))(nd.ones(1, mx.cpu(1)))
+    assert [result.context for result in results] == [mx.cpu(1)] * 3
+
+
+def test_a_sparse_result_of_a_host_call_stays_sparse():
+    x = sym.var("x", stype="csr")
+    function = nd.CachedOp(sym.contrib.cond(sym.ones(1), lambda: x, lambda: x) * 2)
+    result = function(nd.array([[0, 3]]).tostype("csr"))
+    assert (result.stype, result.asnumpy().tolist()) == ("csr", [[0, 6]])
+
+
+def used_bytes():
+    nd.waitall()
+    return mx.runtime.memory_statistics().used_bytes
+
+
+def needs_an_arena(x):
+    return sym.reverse(sym.reverse(x, axis=0) + 1, axis=0)
+
+
+def test_segments_share_their_arena():
+    symbol, x = sym.var("x"), nd.zeros((512, 1024))
+    for _ in range(10):
+        symbol = custom(needs_an_arena(symbol))
+    function, before = nd.CachedOp(symbol), used_bytes()
+    assert function(x).asnumpy().max() == 2046
+    assert used_bytes() - before < 3 * 4 * x.size
+
+
+def test_a_small_recorded_call_does_not_hold_a_large_arena():
+    function = nd.CachedOp(needs_an_arena(sym.var("x")))
+    large, small = nd.zeros((4096, 1024)), nd.zeros((256, 1024))
+    small.attach_grad()
+    before, kept = used_bytes(), []
+    for _ in range(4):
+        function(large)
+        with autograd.record():
+            kept.append(function(small))
+    assert used_bytes() - before < 2 * 4 * large.size
+
+
 def test_an_executors_tape_is_its_own():
     executor = mx.bind(
         sym.square(custom(sym.square(sym.var("x")))), args=[nd.ones(1)], args_grad=[nd.ones(1)]

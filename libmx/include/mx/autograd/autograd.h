@@ -1,7 +1,6 @@
 #pragma once
 
 #include "mx/compiler/grad_request.h"
-#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/symbol/topology.h"
 
@@ -18,12 +17,14 @@ bool is_training();
 bool set_recording(bool on);
 bool set_training(bool on);
 
+/// Fails if an array that a backward pass is about to read has changed since it was saved.
+using SavedCheck = std::function<void(const NDArray&)>;
+
 /// Sets the flags for the lifetime of the object.
 class ModeScope {
  public:
-  /// With `saved`, the tape is private to the caller. The arrays that it needs are added to that set, and it
-  /// is for the caller to see that they stay unchanged.
-  ModeScope(bool recording, bool training, ArraySet* saved = nullptr);
+  /// With `check`, which must outlive it, the tape is private to the caller: it guards no array itself.
+  ModeScope(bool recording, bool training, const SavedCheck* check = nullptr);
   ~ModeScope();
   ModeScope(const ModeScope&) = delete;
   ModeScope& operator=(const ModeScope&) = delete;
@@ -31,7 +32,7 @@ class ModeScope {
  private:
   bool was_recording_;
   bool was_training_;
-  ArraySet* outer_saved_;
+  const SavedCheck* outer_check_;
 };
 
 /// Like mx::invoke, and recorded if this thread is recording.

@@ -29,7 +29,8 @@ class SavedArray {
 
  private:
   NDArray array_;
-  std::optional<Stamp> stamp_;  // none on a private tape
+  const SavedCheck* private_check_ = nullptr;
+  Stamp stamp_;  // without that
 };
 
 /// How the gradients of one recorded call are computed.
@@ -39,7 +40,10 @@ class Backward {
 
   /// One gradient for each input of `node`; none where it is zero or not wanted. `out_grads` may hold nones.
   virtual Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) = 0;
-  virtual bool reads_out_grad(size_t /*output*/) const { return true; }
+  /// For each output of `node`, whether its gradient may make a difference to those that are wanted.
+  virtual std::vector<bool> needed_out_grads(const Node& node, const std::vector<bool>& /*is_wanted*/) const {
+    return std::vector(node.output_count(), true);
+  }
   /// Whether it has a loss layer, and so must run even if no gradient flows into it.
   virtual bool starts_gradient() const { return false; }
 };
@@ -78,6 +82,9 @@ void attach_outputs(const std::shared_ptr<TapeNode>& node, std::span<const NDArr
 /// still get a gradient: zero.
 void record_call(const OperatorRef& op, std::span<const NDArray> inputs, const Arrays& outputs,
                  FunctionRef<void()> compute);
+
+/// Passes the `outputs` of `op` through one node, so that a backward pass from any reaches the makers of all.
+void join_outputs(const OperatorRef& op, Arrays& outputs);
 
 /// `saved`, restored as the output `entry`, so that a recorded backward pass is differentiable.
 NDArray restore_at(const SavedArray& saved, const Entry& entry, const std::string& name);

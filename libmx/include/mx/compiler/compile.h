@@ -13,7 +13,8 @@ struct PassOptions {
   std::vector<GradRequest> requests;
   /// The most steps in one engine task; 0 for no limit.
   size_t steps_per_task = 0;
-  /// Whether a backward pass may have gradients for only some of the heads.
+  /// Whether a backward pass may have gradients for only some of the heads. It then also leaves out the
+  /// gradients that nothing flows into, which would otherwise be zeros.
   bool allows_absent_heads = false;
 
   bool has_gradients() const;
@@ -33,17 +34,16 @@ struct Constant {
   std::string signature;       ///< Equal for graphs that compute the same.
 };
 
-/// Which heads each part of a backward pass draws on. A source is a head, or a join of earlier sources; it is
-/// present if any of its heads has a gradient.
+/// Which heads each part of a backward pass draws on. The sources are the heads, then one that is always
+/// present, as for a loss layer, and then joins of earlier ones. A join is present if any of its parts is.
 struct GradientSources {
-  /// For a gradient that needs no head, such as that of a loss layer.
-  static constexpr int always = -1;
+  std::vector<std::vector<int>> joins;
+  std::vector<int> of_gradient;  ///< Empty if the graph does not keep track.
 
-  std::vector<std::vector<int>> joins;  ///< Numbered on from the heads.
-  std::vector<int> of_gradient;         ///< Empty if the graph does not keep track.
-
-  /// Appends the joins to what is known of the heads.
+  /// Appends the other sources to what is known of the heads.
   void add_joins(std::vector<uint8_t>& is_present) const;
+  /// For each head, whether it may go into one of the gradients that are wanted.
+  std::vector<bool> heads_behind(const std::vector<bool>& is_wanted, size_t head_count) const;
 };
 
 /// A symbol of kernels alone, after all passes that depend on its structure.
@@ -56,7 +56,8 @@ struct CompiledGraph {
   std::vector<std::shared_ptr<const Constant>> constants;
   size_t variable_count = 0;
   size_t forward_output_count = 0;
-  std::vector<GradRequest> requests;  ///< For each gradient that is computed.
+  std::vector<size_t> differentiated;  ///< For each gradient that is computed, its variable,
+  std::vector<GradRequest> requests;   ///< and what to do with it.
   GradientSources sources;
   bool has_loss_head = false;
 };

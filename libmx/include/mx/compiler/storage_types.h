@@ -20,7 +20,8 @@ struct StorageTypes {
   std::vector<bool> meets_sparse;      ///< By node, in the forward pass.
 };
 
-/// `variables` are in the order of InputKind::all. The results of host calls count as dense.
+/// `variables` are in the order of InputKind::all. The results of host calls count as dense: a
+/// segment that gets a sparse one after all is split again.
 StorageTypes infer_storage(const TypeInference& types, std::span<const StorageType> variables,
                            bool with_gradients);
 

@@ -2,8 +2,8 @@
 
 #include <functional>
 
+#include "mx/autograd/autograd.h"
 #include "mx/ndarray/array_operator.h"
-#include "mx/ndarray/array_set.h"
 #include "mx/ndarray/stamp.h"
 #include "mx/runtime/program.h"
 
@@ -27,6 +27,8 @@ class Executor {
   Executor(const Symbol& symbol, Context context, Binding binding);
   /// Executors of one program share its compiled forms, its packed weights and its idle arenas.
   Executor(std::shared_ptr<const Program> program, Context context, Binding binding);
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
 
   const std::shared_ptr<const Program>& program() const { return program_; }
   const Symbol& symbol() const { return program_->symbol(); }
@@ -61,12 +63,6 @@ class Executor {
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
-  /// A pass of several segments, whose gradient the autograd tape finds.
-  struct RecordedPass {
-    Arrays heads;
-    ArraySet saved;
-  };
-
   void take_variables();
   void check_bound_types() const;
   /// Counts through `variables_`, and on through `outputs_`.
@@ -74,6 +70,7 @@ class Executor {
   std::string name_at(size_t index) const;
   void stamp_arrays();
   void check_unchanged(FunctionRef<bool(size_t)> is_needed) const;
+  void check_saved(const NDArray& saved) const;
   std::vector<NDArray> checked_heads(std::span<const NDArray> given,
                                      FunctionRef<bool(size_t)> is_needed) const;
   Variant likely_variant() const;
@@ -98,10 +95,12 @@ class Executor {
   std::map<Variant, std::shared_ptr<const Plan>> plans_;
   LastingStates operator_states_;
 
-  // The last forward pass, if it can have a backward pass: one of these two.
+  // The last forward pass, if it can have a backward pass: an instance, or else results on a private tape.
   std::shared_ptr<Instance> instance_;
-  std::optional<RecordedPass> recorded_;
-  std::vector<Stamp> stamps_;  // as that pass left each `array_at`
+  Arrays recorded_;
+  autograd::SavedCheck saved_check_ = [this](const NDArray& saved) { check_saved(saved); };
+  std::vector<Stamp> stamps_;    // as that pass left each `array_at`
+  std::vector<size_t> changed_;  // those of them that differed when the tape's backward pass began
 
   Monitor monitor_;
   bool monitor_sees_inputs_ = false;

@@ -6,6 +6,7 @@
 
 namespace mx {
 
+class IdleArenas;
 class PlanCache;
 struct Segment;
 
@@ -21,20 +22,26 @@ class Program {
   /// order of InputKind::all. If it is empty, the weights are what operators read only as parameters.
   explicit Program(const Symbol& symbol, std::vector<bool> is_weight = {},
                    const Backend& backend = cpu_backend());
+  /// A segment or a body within `outer`, whose back end and idle arenas it shares.
+  Program(const Symbol& symbol, std::vector<bool> is_weight, const Program& outer);
 
   const Symbol& symbol() const { return blank_.symbol(); }
   const Topology& topology() const { return blank_.topology(); }
   size_t input_count() const { return is_weight_.size(); }
+  const std::vector<bool>& is_weight() const { return is_weight_; }
+  IdleArenas& idle_arenas() const { return *arenas_; }
 
   /// Follows this thread's autograd flags. The results have storage of their own.
   Arrays call(std::span<const NDArray> inputs) const;
+  /// As a part of another program, which tells where the results go and what it knows of their types.
+  Arrays call(std::span<const NDArray> inputs, Context context, Types outputs = {}) const;
 
   /// If one compiled segment is all that it takes for such inputs, that segment; otherwise null.
   std::shared_ptr<PlanCache> sole_segment(Types inputs, bool has_gradients) const;
 
   /// The types of all values, as far as they do not depend on the data.
-  TypeInference infer(Types inputs) const;
-  /// Whether such inputs surely fit together. It is quick, and may say no where `infer` would succeed.
+  TypeInference infer(Types inputs, Types outputs = {}) const;
+  /// Whether one quick pass shows that such inputs fit together. It is never tried on host calls.
   bool accepts(Types inputs) const;
 
   /// The same program, with the outputs of every operator after its own. No gradient flows into those.
@@ -53,15 +60,19 @@ class Program {
     std::vector<std::vector<TensorType>> output_types;
   };
 
-  std::shared_ptr<const Route> route_for(Types inputs, bool has_gradients) const;
-  Arrays run(const Route& route, std::span<const NDArray> inputs) const;
+  Program(const Symbol& symbol, std::vector<bool> is_weight, const Backend& backend,
+          std::shared_ptr<IdleArenas> arenas);
+  std::shared_ptr<const Route> route_for(Types inputs, Types outputs, bool has_gradients) const;
+  Arrays run(const Route& route, std::span<const NDArray> inputs, Context context) const;
 
   TypeInference blank_;
   OperatorRef op_;  // what a call is on the autograd tape
   std::vector<bool> is_weight_;
   const Backend& backend_;
+  std::shared_ptr<IdleArenas> arenas_;
   std::shared_ptr<PlanCache> whole_;  // null if there are host calls
-  bool has_sparse_gradient_ = false;
+  bool has_sparse_gradient_;
+  bool has_loss_head_;
   mutable LruCache<std::vector<bool>, Segments> splits_{4};  // by which nodes are host calls
   mutable LruCache<std::string, std::shared_ptr<const Route>> routes_{32};
 };
