@@ -14,6 +14,12 @@ void tidy(Graph& graph) {
   graph.remove_dead_steps();
 }
 
+void drop_unused_values(Graph& graph) {
+  Rewrite rewrite(graph);
+  for (const Step& step : graph.steps) rewrite.copy(step);
+  graph = rewrite.finish();
+}
+
 void add_backward_pass(CompiledGraph& compiled, const PassOptions& pass) {
   Graph& graph = compiled.graph;
   graph.is_in_backward = true;
@@ -86,6 +92,7 @@ CompiledGraph compile(const TypeInference& types, const CompileOptions& options,
   compiled.has_loss_head =
       std::ranges::any_of(graph.steps, [](const Step& step) { return step.op->traits().is_loss_head; });
   optimize(compiled, options);
+  if (!may_resize.empty()) drop_unused_values(graph);  // it is copied for each shape
   return compiled;
 }
 

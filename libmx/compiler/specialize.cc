@@ -1,6 +1,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/operator/expression.h"
+#include "mx/operator/registry.h"
 #include "passes.h"
 
 namespace mx {
@@ -40,30 +41,32 @@ bool resize(Graph& graph, const TypeInference& types) {
          });
 }
 
-// Expands the steps that were waiting for their sizes, and makes views of transposes that move nothing.
-// Returns whether it expanded any.
-bool settle_steps(Graph& graph) {
-  const std::vector<bool> is_mutated = find_mutated(graph);
+// Returns whether any steps were waiting for their sizes.
+bool expand_late_steps(Graph& graph) {
+  graph.is_resizable.assign(graph.types.size(), false);
+  if (std::ranges::none_of(graph.steps, [](const Step& step) { return step.op->is_expansion(); }))
+    return false;
   Rewrite rewrite(graph);
-  rewrite.graph().is_resizable.assign(graph.inputs.size(), false);
-  bool has_expanded = false;
   for (const Step& step : graph.steps) {
-    const Shape& result = graph.types[step.outputs[0]].shape;
-    const std::optional<Dims> order = step.op->permutation(result.rank());
+    const auto expand = [&] { return rewrite.graph().apply(step.op, rewrite.operands(step)); };
     rewrite.enter(step);
-    if (step.op->is_expansion()) {
-      const auto expand = [&] { return rewrite.graph().apply(step.op, rewrite.operands(step)); };
-      rewrite.replace(step, at_place([&] { return step.place; }, expand));
-      has_expanded = true;
-    } else if (order && moves_only_unit_axes(graph.types[step.inputs[0]].shape, *order) &&
-               !is_mutated[step.inputs[0]] && !is_mutated[step.outputs[0]]) {
-      rewrite.replace(step, {reshape(rewrite[step.inputs[0]], result)});
-    } else {
-      rewrite.copy(step);
-    }
+    step.op->is_expansion() ? rewrite.replace(step, at_place([&] { return step.place; }, expand))
+                            : rewrite.copy(step);
   }
   graph = rewrite.finish();
-  return has_expanded;
+  return true;
+}
+
+// A transpose that moves only axes of size one can be a view.
+void spare_transposes(Graph& graph) {
+  const std::vector<bool> is_mutated = find_mutated(graph);
+  for (Step& step : graph.steps) {
+    const Shape& result = graph.types[step.outputs[0]].shape;
+    const std::optional<Dims> order = step.op->permutation(result.rank());
+    if (order && moves_only_unit_axes(graph.types[step.inputs[0]].shape, *order) &&
+        !is_mutated[step.inputs[0]] && !is_mutated[step.outputs[0]])
+      step.op = Registry::get().at("_internal_reshape").create({{"shape", result}});
+  }
 }
 
 void prepare_kernels(Plan& plan, const Backend& backend) {
@@ -82,7 +85,8 @@ std::shared_ptr<const Plan> specialize(const CompiledGraph& compiled, const Type
   const auto plan = std::make_shared<Plan>(Plan{compiled});
   if (options.is_inference()) {
     if (!resize(plan->graph, types)) return nullptr;
-    if (settle_steps(plan->graph)) optimize(*plan, options);
+    if (expand_late_steps(plan->graph)) optimize(*plan, options);
+    spare_transposes(plan->graph);
   }
   options.backend.optimize(plan->graph, Backend::Stage::specialized, options.has_gradients());
   if (&options.backend != &cpu_backend()) assign_devices(*plan, options.backend);

@@ -31,7 +31,7 @@ from .base import ArgumentError
 from .context import Context, device_codes
 from .ndarray._exactness import check_exact
 from .ndarray.creation import array
-from .ndarray.ndarray import NDArray, as_shape, checked_arrays, is_scipy_sparse, wrap_all
+from .ndarray.ndarray import NDArray, as_shape, checked_arrays, is_scipy_sparse, wrap_all, wrap_like
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -81,6 +81,7 @@ class Executor(Owner):
         arg_arrays: list[NDArray],
         grad_arrays: list[NDArray | None],
         aux_arrays: list[NDArray],
+        names: tuple[list[str], list[str]] | None = None,
     ) -> None:
         self.handle = handle
         self.symbol = symbol
@@ -90,7 +91,7 @@ class Executor(Owner):
         self.aux_arrays = aux_arrays
         #: Every forward pass writes to these same arrays.
         self.outputs: list[NDArray] = wrap_all(list_of(c_void_p, lib.MXExecutorOutputs, handle))
-        arguments, states = _unique_input_names(symbol)
+        arguments, states = self._names = names or _unique_input_names(symbol)
         self.arg_dict = dict(zip(arguments, arg_arrays, strict=True))
         self.grad_dict = dict(zip(arguments, grad_arrays, strict=True))
         self.aux_dict = dict(zip(states, aux_arrays, strict=True))
@@ -155,7 +156,7 @@ class Executor(Owner):
             self.handle,
         )
         ctx = Context(Context.devtype2str[self._device[0]], self._device[1])
-        return Executor(handle, self.symbol, ctx, *binding.arrays())
+        return Executor(handle, self.symbol, ctx, *binding.arrays(like=self), self._names)
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
@@ -295,10 +296,18 @@ class _BindingResult:
             )
         )
 
-    def arrays(self) -> tuple[list[NDArray], list[NDArray | None], list[NDArray]]:
+    def arrays(
+        self, like: Executor | None = None
+    ) -> tuple[list[NDArray], list[NDArray | None], list[NDArray]]:
+        """`like` is an executor whose arrays are stored as these are."""
         count = self._argument_count.value
-        states = wrap_all(self._states[: self._state_count.value])
-        return wrap_all(self._arguments[:count]), wrap_all(self._gradients[:count]), states
+        addresses = self._arguments[:count], self._gradients[:count], self._states[: self._state_count.value]
+        if like is None:
+            arguments, gradients, states = map(wrap_all, addresses)
+        else:
+            models = like.arg_arrays, like.grad_arrays, like.aux_arrays
+            arguments, gradients, states = map(wrap_like, addresses, models)
+        return arguments, gradients, states
 
 
 def _unique(names: list[str], kind: str) -> list[str]:

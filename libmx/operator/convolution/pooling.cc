@@ -1,6 +1,7 @@
+#include <numeric>
+
 #include "checked_casts.h"
 #include "floating.h"
-#include "mx/kernels/add_rows.h"
 #include "pool.h"
 
 namespace mx {
@@ -66,16 +67,16 @@ struct Pooling : WindowSettings {
     require(data.rank() >= 3 && data.rank() <= 5, "data has shape ", data,
             ", but must have a batch, channels, and 1 to 3 spatial axes");
     layout.check_rank(data, global_pool ? data.rank() - 2 : spatial_rank());
+    require(!global_pool || std::ranges::count(layout.spatial(data), 0) == 0, "data ", data,
+            " has no pixels to pool");
     io.set_output(0, layout.shape(data[0], layout.channels(data), pooled(layout.spatial(data))));
   }
 
   Value expand(const Call& c) const {
     const Value& x = c.in[0];
     if (!global_pool) return layout.leave(pool(layout.enter(x), padded()));
+    if (pool_type != Kind::max) return pool_whole(x);
     WindowSettings whole{layout.spatial(x.shape())};
-    if (Shape(whole.kernel).elements() > most_float_terms && pool_type != Kind::max)
-      return pool_whole(x, c.out_types[0].shape);
-    require(std::ranges::min(whole.kernel) > 0, "data ", x.shape(), " has no pixels to pool");
     whole.complete_window();
     return layout.leave(pool(layout.enter(x), PaddedWindow::evenly(whole)));
   }
@@ -96,12 +97,10 @@ struct Pooling : WindowSettings {
     return sum_or_norm(x, [&](const Value& terms) { return sum_pool(window, PoolDivisor::one, terms); });
   }
 
-  // For a long sum, a reduction is as quick as a window, and needs no other layout.
-  Value pool_whole(const Value& x, const Shape& result) const {
-    Dims axes;
-    for (int axis = 0; axis < x.rank(); ++axis) {
-      if (x.shape()[axis] != result[axis]) axes.push_back(axis);
-    }
+  // A reduction is as quick as a window, and needs neither the sizes nor another layout.
+  Value pool_whole(const Value& x) const {
+    Dims axes(x.rank() - 2);
+    std::iota(axes.begin(), axes.end(), layout.is_channels_last() ? 1 : 2);
     if (pool_type == Kind::avg) return mean_over(x, axes);
     return sum_or_norm(x, [&](const Value& terms) { return sum_over(terms, axes); });
   }

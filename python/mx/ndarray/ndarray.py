@@ -58,6 +58,12 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
 
 
+def _wrap_dense(handle: c_void_p) -> NDArray:
+    array = _new_object(NDArray)
+    array.handle, array._is_sparse_part = handle, False
+    return array
+
+
 def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
     """For a result that is known to be dense."""
     handle = c_void_p()
@@ -528,6 +534,13 @@ def _index_array(part: Any) -> NDArray:
 def wrap_all(addresses: list[int | None]) -> list[Any]:
     """An NDArray for each new handle, and None for each NULL."""
     return [None if address is None else NDArray(c_void_p(address)) for address in addresses]
+
+
+def wrap_like(addresses: list[int | None], models: list[Any]) -> list[Any]:
+    """The same for arrays that are stored as `models` are. If those are dense, the library is not asked."""
+    if not set(map(type, models)).isdisjoint(SPARSE_CLASSES.values()):
+        return wrap_all(addresses)
+    return [None if address is None else _wrap_dense(c_void_p(address)) for address in addresses]
 
 
 def checked_arrays(values: list[Any], what: str) -> list[Any]:
