@@ -180,7 +180,7 @@ void join_outputs(const OperatorRef& op, Arrays& outputs) {
 
 void apply(const Invocation& call, Arrays& outputs) {
   const auto compute = [&] { invoke(call, outputs, run_and_record); };
-  if (!call.op->is_expansion()) return compute();
+  if (!is_recording() || !call.op->is_expansion()) return compute();
   record_call(call.op, call.inputs, outputs, compute);
 }
 
