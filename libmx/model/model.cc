@@ -6,6 +6,7 @@
 #include "mx/autograd/autograd.h"
 #include "mx/common/atomic_file.h"
 #include "mx/common/error.h"
+#include "mx/compiler/lower.h"
 #include "mx/formats/symbol_json.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
@@ -28,11 +29,12 @@ bool has_name(std::span<const std::string> names, const std::string& name) {
 }
 
 // In inference a loss head only checks the shape of its label, and most accept that of their data.
+// What a Custom operator does with its second input is unknown.
 Symbol without_labels(const Symbol& symbol) {
   Symbol graph = symbol.deep_copy();
   const Topology topology(graph);
   for (const NodeRef& node : topology.nodes()) {
-    if (node->inputs.size() != 2 || !node->op->traits().is_loss_head) continue;
+    if (node->inputs.size() != 2 || !node->op->traits().is_loss_head || is_host_call(*node->op)) continue;
     node->inputs[1] = node->inputs[0];
     if (node->op->name() != "SVMOutput") continue;
     node->op = Registry::get().at("_copy").create({});

@@ -35,6 +35,32 @@ def reversed_twice(values):
     return values[::-1].copy()[::-1]
 
 
+class Difference(mx.operator.CustomOp):
+    def forward(self, is_train, req, in_data, out_data, aux):
+        self.assign(out_data[0], req[0], in_data[0] - in_data[1])
+
+
+@mx.operator.register("difference_in_a_model")
+class DifferenceProp(mx.operator.CustomOpProp):
+    def __init__(self, second):
+        super().__init__()
+        self.second = second
+
+    def list_arguments(self):
+        return ["data", self.second]
+
+    def create_operator(self, ctx, shapes, dtypes):
+        return Difference()
+
+
+@pytest.mark.parametrize(("second", "expected"), [("other", [4, 3]), ("label", [5, 5])])
+def test_a_custom_operator_gets_its_second_input(second, expected):
+    symbol = mx.sym.Custom(DATA, mx.sym.var(second), second=second, op_type="difference_in_a_model")
+    model = mx.Model.from_symbol(symbol)
+    assert model([5, 5], **{second: [1, 2]})[0].tolist() == [4, 3]
+    assert model(*[[5, 5], [1, 2]][: len(model.inputs)])[0].tolist() == expected
+
+
 def test_it_tells_what_it_is():
     executor = save_model("net")
     model = mx.Model("net")
