@@ -121,11 +121,6 @@ double Operator::multiply_adds(std::span<const TensorType> /*inputs*/,
   return 0;
 }
 
-bool operator==(const Operator& a, const Operator& b) {
-  return &a.definition() == &b.definition() && a.attributes() == b.attributes() &&
-         a.subgraphs() == b.subgraphs();
-}
-
 std::string operator_text(const Operator& op) {
   std::vector<std::string> settings;
   for (const Attribute& attribute : op.attributes())

@@ -31,7 +31,15 @@ from .base import ArgumentError
 from .context import Context, device_codes
 from .ndarray._exactness import check_exact
 from .ndarray.creation import array
-from .ndarray.ndarray import NDArray, as_shape, checked_arrays, is_scipy_sparse, wrap_all, wrap_like
+from .ndarray.ndarray import (
+    NDArray,
+    any_sparse,
+    as_shape,
+    checked_arrays,
+    is_scipy_sparse,
+    wrap_all,
+    wrap_all_dense,
+)
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -301,13 +309,12 @@ class _BindingResult:
     ) -> tuple[list[NDArray], list[NDArray | None], list[NDArray]]:
         """`like` is an executor whose arrays are stored as these are."""
         count = self._argument_count.value
-        addresses = self._arguments[:count], self._gradients[:count], self._states[: self._state_count.value]
-        if like is None:
-            arguments, gradients, states = map(wrap_all, addresses)
-        else:
-            models = like.arg_arrays, like.grad_arrays, like.aux_arrays
-            arguments, gradients, states = map(wrap_like, addresses, models)
-        return arguments, gradients, states
+        is_dense = like is not None and not any_sparse(
+            [*like.arg_arrays, *like.grad_arrays, *like.aux_arrays]
+        )
+        wrap = wrap_all_dense if is_dense else wrap_all
+        states = wrap(self._states[: self._state_count.value])
+        return wrap(self._arguments[:count]), wrap(self._gradients[:count]), states
 
 
 def _unique(names: list[str], kind: str) -> list[str]:

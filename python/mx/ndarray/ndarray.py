@@ -536,11 +536,13 @@ def wrap_all(addresses: list[int | None]) -> list[Any]:
     return [None if address is None else NDArray(c_void_p(address)) for address in addresses]
 
 
-def wrap_like(addresses: list[int | None], models: list[Any]) -> list[Any]:
-    """The same for arrays that are stored as `models` are. If those are dense, the library is not asked."""
-    if not set(map(type, models)).isdisjoint(SPARSE_CLASSES.values()):
-        return wrap_all(addresses)
+def wrap_all_dense(addresses: list[int | None]) -> list[Any]:
+    """The same without asking the library how each is stored."""
     return [None if address is None else _wrap_dense(c_void_p(address)) for address in addresses]
+
+
+def any_sparse(arrays: list[NDArray | None]) -> bool:
+    return not set(map(type, arrays)).isdisjoint(SPARSE_CLASSES.values())
 
 
 def checked_arrays(values: list[Any], what: str) -> list[Any]:

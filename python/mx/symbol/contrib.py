@@ -64,7 +64,8 @@ class _Body(AttrScope):
 def _also_naming(value: Symbol, unused: Symbol) -> Symbol:
     """`value`, in a graph that has `unused` too: a new axis of size one takes the size of another such."""
     padded, other = op.expand_dims(value, axis=0), op.expand_dims(unused, axis=0)
-    return op.squeeze(op.reshape_like(padded, other, lhs_end=1, rhs_end=1), axis=0)
+    result: Symbol = op.squeeze(op.reshape_like(padded, other, lhs_end=1, rhs_end=1), axis=0)
+    return result
 
 
 def _symbols_from(function: Callable[..., Any], symbol: Symbol) -> list[Symbol]:

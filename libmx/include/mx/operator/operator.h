@@ -194,9 +194,6 @@ class Operator {
 /// knows. Fails if they cannot all be found.
 void infer_outputs(const Operator& op, std::span<TensorType> inputs, std::span<TensorType> outputs);
 
-/// Whether two operators are of one definition, and have the same attributes.
-bool operator==(const Operator& a, const Operator& b);
-
 /// "Convolution(kernel=(3, 3), num_filter=8)".
 std::string operator_text(const Operator& op);
 
