@@ -161,13 +161,11 @@ Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const 
   for (size_t index = 0; index < plan->forward_output_count; ++index)
     outputs.push_back(NDArray(plan->output_type(index), context));
 
-  if (has_backward) {
-    auto instance = std::make_unique<Instance>(segment, plan, aliases_of(inputs), aliases_of(outputs));
-    instance->forward();
-    node->backward = std::make_unique<CompiledBackward>(std::move(instance), inputs, outputs);
-  } else {
-    Instance(segment, plan, inputs, outputs).forward();
-  }
+  auto instance = std::make_unique<Instance>(segment, plan);
+  has_backward ? instance->attach(aliases_of(inputs), aliases_of(outputs))
+               : instance->attach(inputs, outputs);
+  instance->forward();
+  if (has_backward) node->backward = std::make_unique<CompiledBackward>(std::move(instance), inputs, outputs);
   if (node) autograd::attach_outputs(node, outputs);
   return outputs;
 }

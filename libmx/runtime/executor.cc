@@ -135,8 +135,9 @@ Arrays Executor::start_instance(Variant variant) {
   Arrays results(outputs_.begin(), outputs_.end());
   while (results.size() < plan->forward_output_count)
     results.push_back(NDArray(plan->output_type(results.size()), context_));
-  instance_.reset();  // so that the new one gets its arena
-  instance_ = std::make_shared<Instance>(segment_for(variant), plan, variables_, results);
+  if (!instance_ || &instance_->plan() != plan.get())
+    instance_ = std::make_shared<Instance>(segment_for(variant), plan);
+  instance_->attach(variables_, results);
   return results;
 }
 
@@ -194,7 +195,9 @@ void Executor::forward(bool is_training) {
   check_bound_types();
   const Arrays results = sole_segment_ ? start_instance(variant) : run_segments(variant);
   if (instance_) instance_->forward();
-  if (gradients_.empty()) instance_.reset();
+  // The executors of other shapes may use it.
+  if (instance_ && gradients_.empty() && instance_->plan().arena_bytes >= IdleArenas::least_bytes)
+    instance_->give_up_arena();
   stamp_arrays();
   if (!variant.is_monitored) return;
   const Monitor monitor = monitor_;  // it may replace itself
@@ -209,13 +212,12 @@ size_t Executor::forward_step(size_t step) {
     return 0;
   }
   check_bound_types();
-  const Variant variant{false, false, 1};
-  const Plan& plan = *plan_for(variant);
-  if (step >= plan.forward.size()) return 0;
-  if (step == 0 || !instance_ || &instance_->plan() != &plan) start_instance(variant);
+  start_instance({false, false, 1});
+  const size_t steps = instance_->plan().forward.size();
+  if (step >= steps) return 0;
   instance_->forward_task(step);
   stamp_arrays();
-  return plan.forward.size() - step - 1;
+  return steps - step - 1;
 }
 
 // As in MXNet, gradients beyond the last output are not looked at.

@@ -5,8 +5,6 @@
 namespace mx {
 namespace {
 
-// The memory pool serves smaller ones as well.
-constexpr size_t least_bytes = size_t{1} << 20;
 constexpr size_t most_idle = 8;
 
 size_t bytes_of(const IdleArenas::Arena& arena) { return arena.memory.type().bytes(); }

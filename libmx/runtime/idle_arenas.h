@@ -12,6 +12,9 @@ namespace mx {
 /// faults. Together with those that are lent, they never take more than was once lent at one time.
 class IdleArenas {
  public:
+  /// The memory pool serves smaller ones as well.
+  static constexpr size_t least_bytes = size_t{1} << 20;
+
   struct Arena {
     NDArray memory;
     std::thread::id last_user;

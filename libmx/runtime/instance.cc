@@ -57,9 +57,10 @@ std::shared_ptr<void> device_arena_for(const Plan& plan) {
 
 }  // namespace
 
-Instance::Instance(std::shared_ptr<PlanCache> segment, std::shared_ptr<const Plan> plan,
-                   std::span<const NDArray> variables, std::span<const NDArray> outputs)
-    : segment_(std::move(segment)), plan_(std::move(plan)), device_arena_(device_arena_for(*plan_)) {
+Instance::Instance(std::shared_ptr<PlanCache> segment, std::shared_ptr<const Plan> plan)
+    : segment_(std::move(segment)), plan_(std::move(plan)), device_arena_(device_arena_for(*plan_)) {}
+
+void Instance::attach(std::span<const NDArray> variables, std::span<const NDArray> outputs) {
   const Graph& graph = plan_->graph;
   std::vector<NDArray> slots;
   slots.reserve(graph.inputs.size() + graph.outputs.size());

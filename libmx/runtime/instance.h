@@ -4,18 +4,18 @@
 
 namespace mx {
 
-/// One forward pass of a Plan. It has an arena, which holds what its backward pass needs.
+/// A Plan with arrays and an arena. It holds one forward pass, until the next replaces it.
 class Instance {
  public:
-  /// Brings the plan's constants up to date.
-  Instance(std::shared_ptr<PlanCache> segment, std::shared_ptr<const Plan> plan,
-           std::span<const NDArray> variables, std::span<const NDArray> outputs);
+  Instance(std::shared_ptr<PlanCache> segment, std::shared_ptr<const Plan> plan);
   ~Instance() { give_up_arena(); }
   Instance(const Instance&) = delete;
   Instance& operator=(const Instance&) = delete;
 
   const Plan& plan() const { return *plan_; }
 
+  /// Chooses the arrays of the next pass, and brings the plan's constants up to date.
+  void attach(std::span<const NDArray> variables, std::span<const NDArray> outputs);
   /// Queues the forward pass, or one of its tasks.
   void forward();
   void forward_task(size_t index);

@@ -15,7 +15,9 @@ using Rows = BandSchedule::Rows;
 
 class Bands {
  public:
-  explicit Bands(BandSchedule schedule) : schedule_(std::move(schedule)) {
+  explicit Bands(BandSchedule schedule)
+      : schedule_(std::move(schedule)), distinct_(schedule_.members.size()) {
+    kernels_.reserve(2 * schedule_.bands.size() * schedule_.members.size());
     for (size_t band = 0; band < schedule_.bands.size(); ++band) {
       for (const bool continues : {false, true}) {
         for (size_t member = 0; member < schedule_.members.size(); ++member) {
@@ -45,8 +47,11 @@ class Bands {
   // A band is a small image of its own, and most bands are alike.
   const PreparedKernel& kernel_for(size_t index, Rows rows) {
     const Member& member = schedule_.members[index];
-    if (!member.window)
-      return distinct_[{index, {}}] = [op = member.op.get()](const KernelCall& call) { op->run(call); };
+    if (!member.window) {
+      PreparedKernel& kernel = distinct_[index][{}];
+      if (!kernel) kernel = [op = member.op.get()](const KernelCall& call) { op->run(call); };
+      return kernel;
+    }
     SlidingWindow band = *member.window;
     const Rows source = BandSchedule::rows_needed(member, 0, rows);
     WindowAxis& height = band.axes[1];
@@ -54,7 +59,7 @@ class Bands {
     height.pad = source.begin - height.first_input(rows.begin);
     height.input = source.end - source.begin;
     height.output = rows.end - rows.begin;
-    PreparedKernel& kernel = distinct_[{index, {height.pad, height.input, height.output}}];
+    PreparedKernel& kernel = distinct_[index][{height.pad, height.input, height.output}];
     if (!kernel) kernel = member.sliding->prepare(band);
     return kernel;
   }
@@ -117,7 +122,7 @@ class Bands {
   }
 
   BandSchedule schedule_;
-  std::map<std::pair<size_t, std::array<int64_t, 3>>, PreparedKernel> distinct_;
+  std::vector<std::map<std::array<int64_t, 3>, PreparedKernel>> distinct_;  // by member
   std::vector<const PreparedKernel*> kernels_;  // by band, whether it continues, and member
 };
 

@@ -95,7 +95,7 @@ class Executor {
   std::map<Variant, std::shared_ptr<const Plan>> plans_;
   LastingStates operator_states_;
 
-  // The last forward pass, if it can have a backward pass: an instance, or else results on a private tape.
+  // The last forward pass: an instance, or else results on a private tape.
   std::shared_ptr<Instance> instance_;
   Arrays recorded_;
   autograd::SavedCheck saved_check_ = [this](const NDArray& saved) { check_saved(saved); };
