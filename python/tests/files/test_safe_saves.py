@@ -133,7 +133,9 @@ def save_with_signal(tmp_path_factory, tmp_path):
     mx.model.save_checkpoint(tmp_path / "a", 1, mx.sym.var("old"), {"old": mx.nd.ones(1)}, {})
 
     def save(number, renames, symbol="new"):
-        arm = f"os.environ.update(SIGNAL='{number:d}', RENAMES='{renames}')\n"
+        # A process that a shell starts in the background inherits an ignored SIGINT.
+        arm = "import signal\nsignal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        arm += f"os.environ.update(SIGNAL='{number:d}', RENAMES='{renames}')\n"
         assert run(arm + SAVE.format(symbol, "new"), tmp_path, **preload).returncode == -number
         try:
             loaded, arguments, _ = mx.model.load_checkpoint(tmp_path / "a", 1)
