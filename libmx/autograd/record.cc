@@ -32,9 +32,7 @@ class KernelBackward final : public Backward {
   }
 
   Arrays run(const NodeRef& node, const Arrays& out_grads, const std::vector<bool>& is_wanted) override {
-    std::vector<bool> has_out_grad;
-    for (const NDArray& out_grad : out_grads) has_out_grad.push_back(!out_grad.is_none());
-    const std::shared_ptr<const GradientTrace> trace = trace_for(has_out_grad, is_wanted);
+    const std::shared_ptr<const GradientTrace> trace = trace_for(out_grads, is_wanted);
     if (!trace->error.empty()) fail(trace->error);
     const Operator& op = *key_.op;
     const profiler::CallScope profiled(origin_.name, forward_call_, ++runs_);
@@ -61,21 +59,21 @@ class KernelBackward final : public Backward {
   }
 
   std::vector<bool> needed_out_grads(const Node& node, const std::vector<bool>& is_wanted) const override {
-    const std::shared_ptr<const GradientTrace> trace =
-        trace_for(std::vector(node.output_count(), true), is_wanted);
+    const std::shared_ptr<const GradientTrace> trace = trace_for({}, is_wanted);
     if (!trace->error.empty()) return Backward::needed_out_grads(node, is_wanted);
     return {trace->reads.begin() + std::ssize(saved_), trace->reads.end()};
   }
   bool starts_gradient() const override { return key_.op->traits().is_loss_head; }
 
  private:
-  // Less may be asked for than was prepared for.
-  std::shared_ptr<const GradientTrace> trace_for(const std::vector<bool>& has_out_grad,
+  // Less may be asked for than was prepared for. Without `out_grads`, every output has one.
+  std::shared_ptr<const GradientTrace> trace_for(const Arrays& out_grads,
                                                  const std::vector<bool>& is_wanted) const {
-    if (is_wanted == key_.is_wanted && has_out_grad == key_.has_out_grad) return trace_;
+    if (is_wanted == key_.is_wanted && std::ranges::none_of(out_grads, &NDArray::is_none)) return trace_;
     GradientKey key = key_;
     key.is_wanted = is_wanted;
-    key.has_out_grad = has_out_grad;
+    for (size_t index = 0; index < out_grads.size(); ++index)
+      key.has_out_grad[index] = !out_grads[index].is_none();
     return trace_gradient(key);
   }
 

@@ -33,9 +33,9 @@ Values lower(Graph& graph, const TypeInference& types, const Values& variables) 
   return outputs;
 }
 
-TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables,
+TypeInference infer_for(const TypeInference& blank, std::span<const TensorType> variables,
                         std::span<const TensorType> outputs) {
-  TypeInference types = TypeInference(symbol).starting_from(variables, outputs);
+  TypeInference types = blank.starting_from(variables, outputs);
   if (!types.infer_forward()) types.complete();
   return types;
 }

@@ -1,5 +1,7 @@
 #include "pattern.h"
 
+#include <map>
+
 #include "mx/operator/rewrite.h"
 
 namespace mx {
@@ -76,13 +78,22 @@ Rule::Rule(Expression pattern, Expression replacement) : replacement_(replacemen
 // The steps of a match are copied too. Once nothing reads them, they are dropped.
 void apply_rules(Graph& graph, std::span<const Rule> rules) {
   const Matcher matcher(graph);
+  std::map<const Step*, std::pair<const Rule*, ValueId>> matches;  // by their last step, with their input
+  for (const Step& step : graph.steps) {
+    for (const Rule& rule : rules) {
+      if (const std::optional<ValueId> input = matcher.match(rule.pattern_, step))
+        matches[&step] = {&rule, *input};
+    }
+  }
+  if (matches.empty()) return;
+
   Rewrite rewrite(graph);
   for (const Step& step : graph.steps) {
     rewrite.copy(step);
-    for (const Rule& rule : rules) {
-      const std::optional<ValueId> input = matcher.match(rule.pattern_, step);
-      if (input) rewrite.replace(step, {rule.replacement_(rewrite[*input])});
-    }
+    const auto found = matches.find(&step);
+    if (found == matches.end()) continue;
+    const auto [rule, input] = found->second;
+    rewrite.replace(step, {rule->replacement_(rewrite[input])});
   }
   graph = rewrite.finish();
 }

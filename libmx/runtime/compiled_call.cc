@@ -109,8 +109,8 @@ class CompiledBackward final : public autograd::Backward {
     std::vector<TensorType> output_types;
     for (size_t index = 0; index < out_grads.size(); ++index)
       output_types.push_back(instance_->plan().output_type(index));
-    const Values outputs =
-        lower(graph, infer_for(*node->op->subgraphs()[0], types_of(inputs_), output_types), inputs);
+    const TypeInference blank(*node->op->subgraphs()[0]);
+    const Values outputs = lower(graph, infer_for(blank, types_of(inputs_), output_types), inputs);
     Values flowing;
     for (const NDArray& gradient : out_grads) {
       flowing.push_back(gradient.is_none() ? Value() : graph.add_input(gradient.type()));

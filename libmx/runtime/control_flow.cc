@@ -305,7 +305,7 @@ struct ForEach : Loop {
     Graph body(false);
     Values variables;
     for (const TensorType& type : types) variables.push_back(body.add_input(type));
-    lower(body, infer_for(*subgraphs[0], types), variables);
+    lower(body, infer_for(TypeInference(*subgraphs[0]), types), variables);
     return static_cast<double>(inputs[0].shape[0]) * mx::multiply_adds(body);
   }
 

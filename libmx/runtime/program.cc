@@ -83,11 +83,7 @@ std::shared_ptr<PlanCache> Program::sole_segment(Types inputs, bool has_gradient
   return is_dense && !(has_gradients && has_sparse_gradient_) ? whole_ : nullptr;
 }
 
-TypeInference Program::infer(Types inputs, Types outputs) const {
-  TypeInference types = blank_.starting_from(inputs, outputs);
-  if (!types.infer_forward()) types.complete();
-  return types;
-}
+TypeInference Program::infer(Types inputs, Types outputs) const { return infer_for(blank_, inputs, outputs); }
 
 bool Program::accepts(Types inputs) const {
   try {

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mx
 from mx import autograd, nd, sym
+from pool import used_bytes
 
 NAMES = ("data", "kernel", "gamma", "beta", "mean", "var", "weight")
 
@@ -47,11 +48,6 @@ def assert_all_close(actual, expected):
     for got, want in zip(actual, expected, strict=True):
         assert (got.shape, got.dtype) == (want.shape, want.dtype)
         assert_allclose(got, want, rtol=1e-3, atol=2e-5)
-
-
-def used_bytes():
-    nd.waitall()
-    return mx.runtime.memory_statistics().used_bytes
 
 
 def test_equals_eager_and_the_executor_as_shapes_and_dtypes_change():

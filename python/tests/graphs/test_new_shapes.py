@@ -9,12 +9,8 @@ import mx
 from mx import nd, sym
 from mx._abi import as_list
 from operator_cases import collect
+from pool import used_bytes
 from random_graphs import fill, random_graph
-
-
-def used_bytes():
-    nd.waitall()
-    return mx.runtime.memory_statistics().used_bytes
 
 
 def outcome(function, values):

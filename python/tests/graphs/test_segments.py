@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mx
 from mx import autograd, nd, sym
+from pool import used_bytes
 from random_graphs import fill
 
 
@@ -139,11 +140,6 @@ def test_a_sparse_result_of_a_host_call_stays_sparse():
     function = nd.CachedOp(sym.contrib.cond(sym.ones(1), lambda: x, lambda: x) * 2)
     result = function(nd.array([[0, 3]]).tostype("csr"))
     assert (result.stype, result.asnumpy().tolist()) == ("csr", [[0, 6]])
-
-
-def used_bytes():
-    nd.waitall()
-    return mx.runtime.memory_statistics().used_bytes
 
 
 def needs_an_arena(x):

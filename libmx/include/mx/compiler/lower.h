@@ -15,8 +15,8 @@ Values lower(Graph& graph, const Node& node, const TypeInference& types, const V
 /// The same for the whole symbol, with one of `variables` for each of its own.
 Values lower(Graph& graph, const TypeInference& types, const Values& variables);
 
-/// The complete types of `symbol`, from those of its variables and what is known of its outputs.
-TypeInference infer_for(const Symbol& symbol, std::span<const TensorType> variables,
+/// The complete types of the symbol of `blank`, from those of its variables and what is known of its outputs.
+TypeInference infer_for(const TypeInference& blank, std::span<const TensorType> variables,
                         std::span<const TensorType> outputs = {});
 
 /// The multiply-adds of all steps.
