@@ -1,5 +1,7 @@
 #include "boundary.h"
 
+#include "mx/common/error_kind.h"
+
 namespace mx {
 namespace {
 
@@ -11,12 +13,23 @@ struct ErrorText {
   std::string text;
 };
 
+// Bindings choose the class of their exception by the start of the message.
+std::string with_kind_in_front(std::string message, std::string_view prefix) {
+  for (const std::string_view kind : error_kinds) {
+    for (size_t place = message.find(kind); place != std::string::npos; place = message.find(kind)) {
+      message.erase(place, kind.size());
+      prefix = kind.substr(1);
+    }
+  }
+  return text(prefix, valid_utf8(message));
+}
+
 }  // namespace
 
 void set_last_error(const char* message, const char* prefix) noexcept {
   try {
     std::string& kept = per_thread([] { return ErrorText(); }).text;
-    kept = prefix + valid_utf8(message);
+    kept = with_kind_in_front(message, prefix);
     last_error = kept.c_str();
   } catch (const std::exception&) {
     last_error = "out of memory";

@@ -23,31 +23,15 @@ SmallVector<autograd::IndexItem> read_key(const MXIndexItem* items, int count) {
   return key;
 }
 
-// Bindings choose the class of their exception by the start of the message.
-int guard_indexing(FunctionRef<void()> body) {
-  int status = -1;
-  guard([&] {
-    try {
-      body();
-      status = 0;
-    } catch (const autograd::IndexError& error) {
-      set_last_error(error.what(), "IndexError: ");
-    } catch (const autograd::ValueError& error) {
-      set_last_error(error.what(), "ValueError: ");
-    }
-  });
-  return status;
-}
-
 }  // namespace
 
 int MXNDArrayIndex(NDArrayHandle handle, int num_items, const MXIndexItem* items, NDArrayHandle* out) {
-  return guard_indexing(
+  return guard(
       [&] { give(autograd::get_item(unwrap<NDArray>(handle, "handle"), read_key(items, num_items)), out); });
 }
 
 int MXNDArraySetIndex(NDArrayHandle handle, int num_items, const MXIndexItem* items, NDArrayHandle value) {
-  return guard_indexing([&] {
+  return guard([&] {
     autograd::set_item(unwrap<NDArray>(handle, "handle"), read_key(items, num_items),
                        unwrap<NDArray>(value, "value"));
   });

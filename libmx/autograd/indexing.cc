@@ -2,6 +2,7 @@
 
 #include "mx/autograd/autograd.h"
 #include "mx/common/error.h"
+#include "mx/common/error_kind.h"
 #include "mx/common/shape_mode.h"
 #include "mx/operator/registry.h"
 #include "selection.h"
@@ -36,7 +37,7 @@ Shape assignable_shape(const Shape& value, const Shape& target) {
   const auto fits = [](int64_t size, int64_t wanted) { return size == 1 || size == wanted; };
   if (shape.rank() > target.rank() ||
       !std::equal(shape.begin(), shape.end(), target.end() - shape.rank(), fits))
-    throw ValueError(text("cannot assign a value of shape ", value, " to a selection of shape ", target));
+    fail(value_error, "cannot assign a value of shape ", value, " to a selection of shape ", target);
   return shape;
 }
 

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "mx/common/error.h"
+#include "mx/common/error_kind.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/tiling.h"
 
@@ -11,7 +12,7 @@ namespace {
 
 template <class... Parts>
 void require_fit(bool condition, const Parts&... parts) {
-  if (!condition) throw IndexError(text(parts...));
+  require(condition, index_error, parts...);
 }
 
 bool is_mask(const NDArray& index) {
@@ -157,7 +158,7 @@ void Selection::broadcast_arrays() {
   try {
     for (const Offsets& offsets : arrays_) points_ = broadcast_shapes(points_, offsets.shape);
   } catch (const Error& error) {
-    throw IndexError(text("among the arrays of the key, ", error.what()));
+    fail(index_error, "among the arrays of the key, ", error.what());
   }
   shape_ = join(join(shape_.part(0, points_place_), points_), shape_.part(points_place_, shape_.rank()));
 }

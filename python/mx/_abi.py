@@ -12,7 +12,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from .base import ArgumentError, IndexingError, MXNetError
+from .base import ArgumentError, ArgumentTypeError, IndexingError, MXNetError
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -34,7 +34,12 @@ _VALUE_TYPES: dict[str, Any] = {
     "void": None,
 }
 
-_ERRORS = {"MXNetError": MXNetError, "IndexError": IndexingError, "ValueError": ArgumentError}
+_ERRORS = {
+    "MXNetError": MXNetError,
+    "IndexError": IndexingError,
+    "TypeError": ArgumentTypeError,
+    "ValueError": ArgumentError,
+}
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]

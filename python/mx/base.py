@@ -9,5 +9,9 @@ class ArgumentError(MXNetError, ValueError):
     """An argument is missing or does not fit. Programs written for MXNet catch either base class."""
 
 
+class ArgumentTypeError(MXNetError, TypeError):
+    """An argument has a type or dtype that the call cannot take."""
+
+
 class IndexingError(MXNetError, IndexError):
-    """The key in square brackets does not fit the array."""
+    """An index, or the key in square brackets, does not fit the array."""

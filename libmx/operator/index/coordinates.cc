@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "mx/common/error_kind.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
@@ -26,8 +27,8 @@ class Offsets : public ScratchView {
       for (int axis = 0; axis < sizes.rank(); ++axis) {
         const int64_t index = given[(axis * points) + point];
         const int64_t size = sizes[axis];
-        require(size == unknown_size ? index >= 0 : index >= -size && index < size, "index ", index,
-                " is out of range for axis ", axis, " of shape ", sizes);
+        require(size == unknown_size ? index >= 0 : index >= -size && index < size, index_error, "index ",
+                index, " is out of range for axis ", axis, " of shape ", sizes);
         offset = narrowed((WideInteger{offset} * size) + (index < 0 ? index + size : index));
       }
       as<int64_t>()[point] = offset;

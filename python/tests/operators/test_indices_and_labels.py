@@ -101,3 +101,17 @@ def test_the_image_of_a_deformable_region_must_be_in_the_batch():
     for image, cause in ((2, "index 2 is out of range"), (np.nan, "is NaN")):
         with pytest.raises(mx.MXNetError, match=cause):
             pooled(image)
+
+
+def test_the_class_of_an_error_survives_its_place_and_the_engine():
+    points = mx.sym.gather_nd(mx.sym.var("data"), mx.sym.var("indices"), name="points")
+    executor = (points + 1).bind(mx.cpu(), {"data": nd.ones((2, 3)), "indices": nd.array([[0], [3]])})
+    with pytest.raises(IndexError, match=r"^points \(gather_nd\): index 3 is out of range") as caught:
+        (executor.forward()[0] * 2).asnumpy()
+    assert isinstance(caught.value, mx.MXNetError)
+
+
+def test_a_name_does_not_choose_the_class_of_an_error():
+    with pytest.raises(mx.MXNetError, match="IndexError: ") as caught:
+        mx.sym.dot(mx.sym.var("a"), mx.sym.var("b"), name="IndexError: ").infer_shape(a=(2, 3), b=(4, 5))
+    assert not isinstance(caught.value, IndexError)

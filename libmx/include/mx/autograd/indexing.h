@@ -3,25 +3,13 @@
 #include <span>
 #include <variant>
 
-#include "mx/common/error.h"
 #include "mx/ndarray/ndarray.h"
 
 /// \file
-/// NumPy's square brackets, recorded if this thread is recording.
+/// NumPy's square brackets, recorded if this thread is recording. A key that does not fit is an
+/// `index_error`, and such a value a `value_error`.
 
 namespace mx::autograd {
-
-/// The key does not fit the array.
-class IndexError : public Error {
- public:
-  using Error::Error;
-};
-
-/// The assigned value does not fit what the key selects.
-class ValueError : public Error {
- public:
-  using Error::Error;
-};
 
 /// Bounds beyond either end are moved to it, so the limits of int64_t stand for bounds left out.
 struct Slice {
