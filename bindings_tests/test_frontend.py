@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -15,17 +16,40 @@ from mx._abi import LIBRARY_PATH
 from mx.recordio import MXIndexedRecordIO
 
 HARNESS = Path(__file__).parent / "frontend" / "harness.py"
-EXEC = (sys.executable, "-m", "mx", "exec")
+MX = (sys.executable, "-m", "mx")
+EXEC = (*MX, "exec")
 
 
-@pytest.fixture
-def frontend(monkeypatch, tmp_path):
-    """Lets the processes that a test starts import the package."""
+@pytest.fixture(scope="module")
+def original():
+    """A folder with the package as MXNet ships it."""
     folder = os.environ.get("MX_TEST_FRONTEND")
     if not folder:
         pytest.skip("MX_TEST_FRONTEND does not name a folder with MXNet's Python package")
     assert not list(Path(folder).rglob("libmxnet.so"))
-    monkeypatch.setenv("PYTHONPATH", folder, prepend=os.pathsep)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def converted(original, tmp_path_factory):
+    """A folder with the package as `mx frontend` makes it."""
+    folder = tmp_path_factory.mktemp("converted")
+    with zipfile.ZipFile(output_of(*MX, "frontend", "wheel", folder, "--from", original)) as wheel:
+        wheel.extractall(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def frontend(original, monkeypatch, tmp_path):
+    """Lets the processes that a test starts import the original package."""
+    monkeypatch.setenv("PYTHONPATH", original, prepend=os.pathsep)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def installed(converted, monkeypatch, tmp_path):
+    """Lets them import the converted package."""
+    monkeypatch.setenv("PYTHONPATH", converted, prepend=os.pathsep)
     monkeypatch.chdir(tmp_path)
 
 
@@ -51,8 +75,8 @@ def results_of(module, *python, **settings):
 
 
 @pytest.mark.parametrize("module", [path.stem for path in sorted(HARNESS.parent.glob("*_scenarios.py"))])
-def test_scenarios(frontend, module, request):
-    ours = results_of(module, *EXEC)
+def test_scenarios(installed, module, request):
+    ours = results_of(module, sys.executable)
     python = request.getfixturevalue("reference_python")  # without it, the rest is skipped
     theirs = results_of(module, python, PYTHONPATH="", MXNET_SUBGRAPH_BACKEND="NONE")
     assert list(differences(ours, theirs, module)) == []
@@ -64,6 +88,15 @@ def test_exec_is_python_with_its_arguments_and_status(frontend):
         done = run(*EXEC, *start, "--help", "--", "a b")
         assert (done.returncode, done.stdout) == (3, "__main__ ['--help', '--', 'a b']\n")
     assert "needs a script" in run(*EXEC).stderr
+
+
+def test_exec_runs_commands_and_other_programs(frontend):
+    Path("pytest").mkdir()
+    Path("job.sh").write_text('#!/bin/sh\necho "$1" "$MXNET_LIBRARY_PATH"')
+    Path("job.sh").chmod(0o755)
+    assert output_of(*EXEC, "pytest", "--version", PATH="/missing") == f"pytest {pytest.__version__}"
+    assert output_of(*EXEC, "job.sh", "a b") == f"a b {LIBRARY_PATH}"
+    assert run(*EXEC, "no-such-command").stderr == "mx: there is no script or command no-such-command\n"
 
 
 def test_children_run_on_libmx_too_and_keep_their_sitecustomize(frontend, monkeypatch, tmp_path):
@@ -99,13 +132,13 @@ def test_removed_names_work_even_without_distutils(frontend):
     script = """if True:
         import sys
         from mx.compat import _mx_compat, enable
-        _mx_compat.find_spec = lambda name: None  # as from Python 3.12 on
+        _mx_compat.old_python.find_spec = lambda name: None  # as from Python 3.12 on
         enable()
         import numpy as np
         from distutils.util import strtobool
         from distutils.version import LooseVersion
 
-        assert LooseVersion.__module__ == _mx_compat.__name__
+        assert LooseVersion.__module__ == _mx_compat.old_python.__name__
         assert LooseVersion("1.9.1") < LooseVersion("1.17") <= "1.17.0"
         assert [strtobool("Yes"), strtobool("off")] == [1, 0]
         assert np.fromstring(b"ab", np.uint8).tolist() == np.fromstring("97 98", int, sep=" ").tolist()
@@ -115,11 +148,48 @@ def test_removed_names_work_even_without_distutils(frontend):
     output_of(sys.executable, "-c", script)
 
 
+PLAIN_PYTHON = """
+import concurrent.futures, multiprocessing, os, sys
+import numpy as np
+
+def total(count):
+    import mxnet
+    return mxnet.nd.ones(count).sum().asscalar()
+
+if __name__ == "__main__":
+    assert not hasattr(np, "NINF") and "_mx_compat" not in sys.modules
+    with concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert pool.submit(total, 3).result() == 3
+
+    environment = dict(os.environ)
+    import mxnet as mx
+    assert os.environ == environment and "mx" not in sys.modules
+    print(*mx.libinfo.find_lib_path())
+
+    loss = mx.nd.array([2.5]).asnumpy()
+    assert "%.1f %d" % (loss, loss) == "2.5 2" and complex(loss.reshape(1, 1)) == 2.5
+    losses = np.zeros((2, 2))
+    losses[0, 0] = loss
+    losses.itemset(3, -1)
+    losses.itemset((0, 1), 1)
+    assert losses.tolist() == [[2.5, 1], [0, -1]] and losses.ptp() == 3.5
+    assert np.array([1], "<u2").newbyteorder()[0] == 256 and np.math.factorial(3) == 6
+    assert isinstance("edge", np.compat.basestring) and issubclass(np.AxisError, IndexError)
+    for refused in (lambda: float(losses), lambda: int(losses[:0]), lambda: setattr(np.ndarray, "a", 1)):
+        np.testing.assert_raises(TypeError, refused)
+"""
+
+
+def test_the_converted_package_needs_no_wrapper_and_takes_old_uses_of_numpy(installed):
+    Path("mx.py").write_text(PLAIN_PYTHON)  # a name that hides libmx's package
+    assert output_of(sys.executable, "mx.py") == str(LIBRARY_PATH)
+
+
 def test_a_missing_package_gives_the_command_that_installs_it():
     for command in ((*EXEC, "job.py"), (sys.executable, "-c", "import mx; mx.compat.enable()")):
         done = run(*command)
         assert done.returncode == 1
-        assert "-m pip install --no-deps mxnet==1.9.1" in done.stderr
+        assert "Run: mx frontend install" in done.stderr
 
 
 def test_mxnets_own_library_is_noticed(reference_python):
@@ -205,8 +275,8 @@ print(len(set(values)), values == two_epochs())
 """
 
 
-def test_a_data_loaders_workers_draw_different_numbers_which_a_seed_fixes(frontend):
-    assert output_of(*EXEC, "-c", AUGMENTING_WORKERS) == "36 True"
+def test_a_data_loaders_workers_draw_different_numbers_which_a_seed_fixes(installed):
+    assert output_of(sys.executable, "-c", AUGMENTING_WORKERS) == "36 True"
 
 
 RECORD_WRITERS = """

@@ -28,7 +28,7 @@ from ._abi import (
 from ._locks import ProcessLock
 from ._registry import attribute_texts
 from .base import ArgumentError
-from .compat._startup import _mx_compat
+from .compat._startup._mx_compat.mpi import guard_mpi
 from .ndarray import NDArray
 from .optimizer import Optimizer, Updater
 
@@ -273,7 +273,7 @@ def create(name: str = "local") -> KVStore:
     if name.lower().startswith("dist") and installed.exists():
         os.environ.setdefault("MX_MPI_LIBRARY", str(installed))
     store = KVStore(new_handle(lib.MXKVStoreCreate, encode(name)))
-    _mx_compat.guard_mpi(store.type)
+    guard_mpi(store.type)
     if store._is_asynchronous:
         _serving.append(store)
     return store

@@ -16,7 +16,7 @@ from numpy.typing import NDArray as NumpyArray
 from ._abi import FilePath, Owner, decode, encode, encode_path, lib, local_path, new_handle, result_of
 from ._image_files import encode_image, exact_labels
 from .base import ArgumentError, MXNetError
-from .compat._startup._mx_records import end_with_worker, finalizer, is_failure
+from .compat._startup._mx_compat.records import end_with_worker, finalizer, is_failure
 from .ndarray import array
 from .ndarray.ndarray import op
 

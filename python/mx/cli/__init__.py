@@ -24,7 +24,8 @@ _COMMANDS = {
     "demo": "train a small network on Fashion-MNIST",
     "im2rec": "pack a folder or a list of images into RecordIO",
     "build-op": "compile C++ or C sources into a plugin of operators",
-    "exec": "run a program that is written for MXNet's Python package",
+    "frontend": "set up MXNet's own Python package, with Gluon, to run on libmx",
+    "exec": "run a script or a command that is written for MXNet's Python package",
     "config": "print how to use the library from other languages",
 }
 
@@ -82,7 +83,7 @@ def _run(arguments: list[str]) -> int:
     parser = _parser(words[0] if words else None)
     options = parser.parse_args(words, argparse.Namespace(foreign=foreign))
     if options.command == "exec" and not foreign:
-        parser.error("exec needs a script, or -m and a module")
+        parser.error("exec needs a script, a command, or -m and a module")
     return options.run(options) or 0
 
 

@@ -14,6 +14,7 @@ from .._abi import LIBRARY_PATH, lib, result_of
 from .._registry import operator_names
 from .._text import table
 
+_PACKAGES = ("numpy", "mxnet", "mpich", "matplotlib", "graphviz")
 _VECTOR_FEATURES = r"sse[24].*|avx.*|fma|f16c|amx.*|asimd.*|sve.*|bf16|i8mm"
 
 
@@ -49,7 +50,7 @@ def describe_install() -> dict[str, Any]:
         "bundled_libraries": sorted(
             path.name for path in LIBRARY_PATH.parent.glob("*.so*") if path.stem not in ("libmx", "libmxnet")
         ),
-        "packages": {name: _version_of(name) for name in ("numpy", "mpich", "matplotlib", "graphviz")},
+        "packages": {name: _version_of(name) for name in _PACKAGES},
         "dot": shutil.which("dot"),
         "environment": {
             name: value
