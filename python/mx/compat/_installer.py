@@ -23,9 +23,11 @@ class Installer:
         has_pip = find_spec("pip") is not None
         if uv and (_was_made_by_uv() or not has_pip):
             self._program, self._options = [uv, "pip"], ["--python", sys.executable]
+            self._quietly = ["--quiet"]
             self._elsewhere = ["--python-platform", "x86_64-manylinux2014"]
         elif has_pip:
             self._program, self._options = [sys.executable, "-m", "pip"], []
+            self._quietly = ["--quiet", "--no-warn-conflicts"]  # with the MXNet that is about to go
             self._elsewhere = ["--platform", "manylinux2014_x86_64", "--no-compile", "--no-user"]
         else:
             raise MXNetError(
@@ -38,7 +40,7 @@ class Installer:
 
     def install(self, *arguments: str | Path, failure: str) -> None:
         """The installer prints its own reason before `failure` is raised."""
-        if subprocess.call(self.command("install", "--quiet", *arguments), stdout=sys.__stderr__) != 0:
+        if subprocess.call(self.command("install", *self._quietly, *arguments), stdout=sys.__stderr__) != 0:
             raise MXNetError(failure)
 
     def unpack(self, requirement: str, folder: Path, failure: str) -> None:
