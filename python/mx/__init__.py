@@ -4,7 +4,19 @@ import importlib
 import sys
 from typing import TYPE_CHECKING, Any
 
-from . import _interrupts, autograd, engine, model, name, ndarray, random, runtime, symbol, util
+from . import (
+    _frontend_only,
+    _interrupts,
+    autograd,
+    engine,
+    model,
+    name,
+    ndarray,
+    random,
+    runtime,
+    symbol,
+    util,
+)
 from ._model import Model
 from .attribute import AttrScope
 from .base import MXNetError
@@ -18,6 +30,7 @@ nd = sys.modules[f"{__name__}.nd"] = ndarray
 sym = sys.modules[f"{__name__}.sym"] = symbol
 
 _interrupts.install()
+_frontend_only.install()
 
 __all__ = [
     "AttrScope",
@@ -95,6 +108,8 @@ if TYPE_CHECKING:  # editors cannot follow __getattr__
 
 
 def __getattr__(name: str) -> Any:
+    if name in _frontend_only.NAMES:
+        raise AttributeError(_frontend_only.advice(name))
     if name not in _LAZY_MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     globals()[name] = importlib.import_module(f".{_LAZY_MODULES[name]}", __name__)

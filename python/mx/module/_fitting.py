@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +18,11 @@ if TYPE_CHECKING:
     from .module import Module
 
 
+def _is_in_notebook() -> bool:
+    ipython = sys.modules.get("IPython")
+    return ipython is not None and hasattr(ipython.get_ipython(), "kernel")
+
+
 @dataclass
 class Epochs:
     """Trains a module that is ready, one epoch a call."""
@@ -28,7 +34,7 @@ class Epochs:
     monitor: Any
     sparse_row_id_fn: Any
     count: int
-    #: None for a bar only on a terminal.
+    #: None for a bar only on a terminal or in a notebook.
     shows_progress: bool | None
     _batches_last_time: int | None = None
 
@@ -88,4 +94,8 @@ class Epochs:
             rounded = math.ceil if getattr(self.data, "last_batch_handle", "pad") == "pad" else math.floor
             total = rounded(self.data.num_data / self.data.batch_size)
         is_hidden = None if self.shows_progress is None else not self.shows_progress
-        return tqdm(total=total, desc=f"Epoch {epoch + 1}/{self.count}", unit=" batches", disable=is_hidden)
+        stream = sys.stderr
+        if _is_in_notebook():  # its streams are no terminals, and it marks stderr as a warning
+            is_hidden, stream = bool(is_hidden), sys.stdout
+        title = f"Epoch {epoch + 1}/{self.count}"
+        return tqdm(total=total, desc=title, unit=" batches", disable=is_hidden, file=stream)

@@ -323,7 +323,8 @@ class Module(Network):
         """Train from epoch `begin_epoch` up to `num_epoch`, first doing whatever set-up the module lacks.
 
         With the prefix `checkpoint`, each epoch's parameters and optimizer states are saved, and `resume`
-        goes on from the last of those if there is one. `progress` shows a bar, by default on a terminal.
+        goes on from the last of those if there is one. `progress` shows a bar, by default on a terminal or
+        in a notebook.
         """
         if num_epoch is None:
             raise ArgumentError("fit needs num_epoch")

@@ -402,6 +402,13 @@ class NDArray(Operand):
             return "<NDArray placeholder>"
         return f"\n{self._readable()}\n<NDArray {'x'.join(map(str, self.shape))} @{self.context}>"
 
+    def __format__(self, specification: str) -> str:
+        if not specification:
+            return str(self)
+        if self.size != 1:
+            raise TypeError(f"the format {specification!r} needs one element, not the shape {self.shape}")
+        return format(self.item(), specification)
+
     def __reduce__(self) -> tuple[Any, ...]:
         size, data = c_size_t(), c_void_p()
         lib.MXNDArraySaveRawBytes(self.handle, byref(size), byref(data))

@@ -1,6 +1,6 @@
 """Rules that update weights from their gradients. The arithmetic is that of the library's operators."""
 
-from .adaptive import FTML, LAMB, AdaDelta, AdaGrad, Adam, Adamax, Ftrl, GroupAdaGrad, Nadam, RMSProp
+from .adaptive import FTML, LAMB, AdaDelta, AdaGrad, Adam, Adamax, AdamW, Ftrl, GroupAdaGrad, Nadam, RMSProp
 from .base import Optimizer, create, register
 from .sgd import DCASGD, LARS, LBSGD, NAG, SGD, SGLD, Signum
 from .updater import Updater, get_updater
@@ -17,6 +17,7 @@ __all__ = [
     "AdaDelta",
     "AdaGrad",
     "Adam",
+    "AdamW",
     "Adamax",
     "Ftrl",
     "GroupAdaGrad",

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..base import ArgumentError
 from ..lr_scheduler import DefaultRate
-from ..ndarray import NDArray, zeros
+from ..ndarray import NDArray, full, zeros
 from ..ndarray.ndarray import op
 from .base import Index, Optimizer, as_lists, register, zero_states
 
@@ -60,6 +60,31 @@ class Adam(_WithMoments):
             **self._scaling(),
         }
         op.adam_update(weight, grad, *state, lr=unbiased, wd=wd, **settings, out=weight)
+
+
+@register
+class AdamW(_WithMoments):
+    """Adam whose decay bypasses the running averages: each step also takes `lr * wd * weight` off."""
+
+    def __init__(
+        self,
+        learning_rate: float = DefaultRate(0.001),
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta1, beta2, learning_rate=learning_rate, **kwargs)
+        self.epsilon = epsilon
+
+    def update(self, index: Index, weight: NDArray, grad: NDArray, state: Any) -> None:
+        lr, wd, count = self._begin(index)
+        root = math.sqrt(1 - self.beta2**count)
+        # The operator's `eta` scales the whole step, which leaves its `lr` to correct the averages' bias.
+        settings = {"eta": lr, "lr": root / (1 - self.beta1**count), "epsilon": self.epsilon * root, "wd": wd}
+        settings |= self._betas() | self._scaling()
+        scale = full(1, settings.pop("rescale_grad"), ctx=weight.context)
+        op._adamw_update(weight, grad, *state, scale, **settings, out=weight)
 
 
 @register

@@ -44,8 +44,16 @@ class Optimizer:
     register = staticmethod(register)
     create_optimizer = staticmethod(create)
 
-    #: Above zero if `update` also takes lists, of at most so many weights of one dtype.
+    #: Above zero if `update` also takes lists, of at most so many weights of one dtype. A subclass with an
+    #: `update` of its own does not inherit this, and so gets single arrays unless it sets it too.
     aggregate_num = 0
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        deciding = {"aggregate_num", "update", "update_multi_precision"}
+        nearest = next(vars(each) for each in cls.__mro__ if deciding & vars(each).keys())
+        if "aggregate_num" not in nearest:
+            cls.aggregate_num = 0
 
     def __init__(
         self,

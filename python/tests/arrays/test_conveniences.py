@@ -1,6 +1,7 @@
 """The functions with NumPy's signatures give what MXNet's do."""
 
 import numpy as np
+import pytest
 
 import mx
 
@@ -49,3 +50,11 @@ def test_a_histogram_covers_all_values_by_default():
     values = np.array([3, -1, 0.5, 2, 3], "float32")
     for got, want in zip(mx.nd.histogram(mx.nd.array(values), 4), np.histogram(values, 4), strict=True):
         np.testing.assert_array_equal(got.asnumpy(), want, strict=True)
+
+
+def test_one_element_formats_as_its_number():
+    loss, count, row = mx.nd.array([[0.125]]), mx.nd.array([2**40 + 1], dtype="int64"), mx.nd.ones(2)
+    assert f"{loss:.2e} {count:,d}" == "1.25e-01 1,099,511,627,777"
+    assert f"{loss}{row}" == str(loss) + str(row)
+    with pytest.raises(TypeError, match=r"needs one element, not the shape \(2,\)"):
+        format(row, ".2f")

@@ -51,3 +51,11 @@ def test_there_is_no_circle_of_imports(depth):
 def test_only_the_command_imports_its_modules():
     users = {module for module in FILES if any(other.startswith("mx.cli") for other in imports_of(module))}
     assert {module for module in users if not module.startswith("mx.cli")} == {"mx.__main__"}
+
+
+@pytest.mark.parametrize("name", ["gluon", "np", "rnn"])
+def test_what_only_mxnets_package_has_points_there(name):
+    assert not hasattr(mx, name)
+    for statement in (f"mx.{name}", f"from mx import {name}", f"import mx.{name}.part"):
+        with pytest.raises((AttributeError, ImportError), match=f"mx has no {name}.*mx frontend install"):
+            exec(statement)

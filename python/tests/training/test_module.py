@@ -1,4 +1,6 @@
 import logging
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -238,6 +240,17 @@ def test_bucketing_is_mxnets(mxnet):
     assert ours.keys() == expected.keys()
     for name, values in ours.items():
         np.testing.assert_allclose(values, expected[name], rtol=1e-4, atol=1e-6)
+
+
+def test_a_notebook_shows_the_bar_unless_told_not_to(capsys, monkeypatch):
+    shell = SimpleNamespace(kernel=object())
+    monkeypatch.setitem(sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: shell))
+    fitted()
+    assert "Epoch 2/2" in capsys.readouterr().out
+    fitted(progress=False)
+    shell = None  # IPython is only imported
+    fitted()
+    assert capsys.readouterr() == ("", "")
 
 
 def test_reports(capsys, caplog):

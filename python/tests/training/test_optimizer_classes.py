@@ -91,6 +91,47 @@ def test_multi_precision_keeps_steps_too_small_for_the_weight(dtype):
     assert [weight.item() for weight in weights] == [1 - 2**-7] * 2
 
 
+@pytest.mark.parametrize("stype", ["default", "row_sparse"])
+def test_adamw_decays_the_weight_and_not_the_gradient(stype):
+    settings = {"learning_rate": 0.1, "wd": 0.3, "epsilon": 0.01, "rescale_grad": 0.5, "clip_gradient": 0.6}
+    updater = mx.optimizer.get_updater(mx.optimizer.create("adamw", **settings))
+    expected, *grads = np.random.RandomState(0).randn(5, 3, 4)
+    weight, mean, square = mx.nd.array(expected), 0, 0
+    for count, grad in enumerate(grads, 1):
+        updater(0, mx.nd.array(grad).tostype(stype), weight)
+        clipped = np.clip(grad * 0.5, -0.6, 0.6)
+        mean, square = 0.9 * mean + 0.1 * clipped, 0.999 * square + 0.001 * clipped**2
+        step = mean / (1 - 0.9**count) / (np.sqrt(square / (1 - 0.999**count)) + 0.01)
+        expected = expected - 0.1 * (step + 0.3 * expected)
+    np.testing.assert_allclose(weight.asnumpy(), expected, rtol=1e-5, atol=2e-6)
+
+
+@pytest.mark.parametrize("base", [mx.optimizer.SGD, mx.optimizer.LAMB])
+def test_an_update_of_ones_own_gets_single_arrays_unless_it_asks_for_lists(base):
+    seen = []
+
+    class Watching:
+        def update(self, index, weight, grad, state):
+            seen.append(index)
+            super().update(index, weight, grad, state)
+
+    class Single(Watching, base):
+        pass
+
+    class Listed(Single):
+        aggregate_num = 2
+
+    class Renamed(base):
+        pass
+
+    for rule in (Single, Listed):
+        weights = [mx.nd.ones(2), mx.nd.ones(2)]
+        mx.optimizer.get_updater(rule())([0, 1], [mx.nd.ones(2)] * 2, weights)
+        assert weights[0].tolist() == weights[1].tolist() != [1, 1]
+    assert seen == [0, 1, [0, 1]]
+    assert Renamed.aggregate_num == base.aggregate_num > 0
+
+
 def two_steps(name, grad, **settings):
     updater, weight = mx.optimizer.get_updater(mx.optimizer.create(name, **settings)), mx.nd.zeros(grad.shape)
     updater(0, grad, weight)
