@@ -131,18 +131,3 @@ int MXFuncInvokeEx(FunctionHandle fun, NDArrayHandle* use_vars, float* scalar_ar
     target = invoke(function.name, inputs, std::move(attributes), target);
   });
 }
-
-int MXNetFuncListGlobalNames(int* out_size, const char*** out_array) {
-  return guard([&] {
-    static const char* end = nullptr;
-    deref(out_size, "out_size") = 0;
-    deref(out_array, "out_array") = &end;
-  });
-}
-
-int MXNetFuncGetGlobal(const char* name, MXNetFunctionHandle* out) {
-  return guard([&] {
-    deref(name, "name");
-    deref(out, "out") = nullptr;
-  });
-}

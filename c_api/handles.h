@@ -18,6 +18,7 @@ class Model;
 struct PredictorState;
 struct FloatArrayList;
 class PreparedOp;
+struct PackedObject;
 namespace profiler {
 class Probe;
 }
@@ -51,6 +52,7 @@ inline constexpr std::tuple handle_kinds = {
     HandleKind<AtomicFile>{"a staged file"},
     HandleKind<kvstore::KVStore>{"a KVStore"},
     HandleKind<Model>{"a Model"},
+    HandleKind<PackedObject>{"an integer or a tuple for a packed function"},
 };
 
 /// Every handle starts with the address of its kind, so that one of the wrong kind is an error, not a crash.

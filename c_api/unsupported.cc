@@ -7,7 +7,6 @@ namespace {
 constexpr const char* needs_cuda = "it needs CUDA";
 constexpr const char* needs_tvm = "it needs TVM";
 constexpr const char* needs_quantisation = "it needs quantisation, which is not built yet";
-constexpr const char* needs_numpy = "it belongs to the NumPy interface, mx.np, which is not built yet";
 constexpr const char* refused_by_mxnet =
     "MXNet refuses it too; bind the symbol with gradients, or use autograd";
 constexpr const char* is_internal = "it reaches into MXNet's own compiler, and no binding uses it";
@@ -79,15 +78,6 @@ int MXSetCalibTableToQuantizedSymbol(SymbolHandle /*qsym_handle*/, uint32_t /*nu
                                      const float* /*high_quantiles*/, SymbolHandle* /*ret_sym_handle*/) {
   return refuse(needs_quantisation);
 }
-
-int MXNetFuncCall(MXNetFunctionHandle /*func*/, MXNetValue* /*arg_values*/, int* /*type_codes*/,
-                  int /*num_args*/, MXNetValue* /*ret_val*/, int* /*ret_type_code*/) {
-  return refuse(needs_numpy);
-}
-
-int MXNetFuncFree(MXNetFunctionHandle func) { return func == nullptr ? 0 : refuse(needs_numpy); }
-
-int MXNetObjectFree(MXNetObjectHandle obj) { return obj == nullptr ? 0 : refuse(needs_numpy); }
 
 int MXSymbolGrad(SymbolHandle /*sym*/, uint32_t /*num_wrt*/, const char** /*wrt*/, SymbolHandle* /*out*/) {
   return refuse(refused_by_mxnet);

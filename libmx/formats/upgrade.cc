@@ -24,11 +24,12 @@ constexpr std::string_view stored_private_operators =
     "_internal_narrow_l2_normalization _internal_narrow_lrn _internal_nms_survivors "
     "_internal_normalize_channels _internal_offsets _internal_order _internal_permutation "
     "_internal_polygamma _internal_positive_power _internal_prelu _internal_put _internal_random_mask "
-    "_internal_recurrence _internal_resample_axis _internal_reshape _internal_roi_maxima "
+    "_internal_recurrence _internal_reduce_into _internal_resample_axis _internal_reshape "
+    "_internal_roi_maxima "
     "_internal_sample_points _internal_scale _internal_scale_shift _internal_scatter_add "
     "_internal_scatter_patches _internal_select _internal_slice _internal_softrelu "
     "_internal_spread_points _internal_sum_pool _internal_take_at_maxima _internal_times_standardized "
-    "_internal_unslice _internal_window_sum _internal_zeros_like ";
+    "_internal_true_positions _internal_unslice _internal_window_sum _internal_zeros_like ";
 
 // "weight_lr_mult" on an operator is "__lr_mult__" on the variable that feeds its weight.
 struct InputTag {

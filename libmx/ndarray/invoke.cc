@@ -26,16 +26,29 @@ std::vector<double> numbers_in(const NDArray& array) {
   return numbers;
 }
 
-std::shared_ptr<const Graph> expand_call(const Invocation& call, const Arrays& outputs) {
+using Reader = std::function<std::vector<double>(Graph&, ValueId)>;
+
+std::shared_ptr<const Graph> expand_call(const Invocation& call, const Arrays& outputs,
+                                         const Reader& read = {}) {
   auto graph = std::make_shared<Graph>(call.is_training);
   Values inputs;
   for (const NDArray& input : call.inputs) inputs.push_back(graph->add_input(input.type()));
-  if (call.op->traits().reads_values)
-    graph->reader = [&](ValueId input) { return numbers_in(call.inputs[input]); };
+  if (read) graph->reader = [&](ValueId id) { return read(*graph, id); };
   const Values results = expand_in(*graph, *call.op, inputs, output_types(call, outputs));
   for (size_t index = 0; index < outputs.size(); ++index) graph->outputs.push_back(results[index].id());
   graph->remove_dead_steps();
   return graph;
+}
+
+// Runs the steps that there are so far. Their results become inputs, whose arrays join `operands`.
+void run_so_far(Graph& graph, Arrays& operands, KernelRunner runner) {
+  for (const Step& step : graph.steps)
+    graph.outputs.insert(graph.outputs.end(), step.outputs.begin(), step.outputs.end());
+  Arrays results(graph.outputs.size());
+  evaluate(graph, operands, results, runner, true);
+  operands.append(results.begin(), results.end());
+  std::ranges::copy(std::exchange(graph.outputs, {}), std::back_inserter(graph.inputs));
+  graph.steps.clear();
 }
 
 // Expanding parses and infers every step, which takes longer than running small ones.
@@ -53,10 +66,15 @@ void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner)
     part.origin = &call.op->definition();
     runner(part, results);
   };
+  Arrays operands(call.inputs.begin(), call.inputs.end());
+  const auto read = [&](Graph& so_far, ValueId id) {
+    run_so_far(so_far, operands, run_as_part);
+    return numbers_in(operands[std::ranges::find(so_far.inputs, id) - so_far.inputs.begin()]);
+  };
   const std::shared_ptr<const Graph> graph =
-      call.op->traits().reads_values ? expand_call(call, outputs) : cached_expansion(call, outputs);
+      call.op->traits().reads_values ? expand_call(call, outputs, read) : cached_expansion(call, outputs);
   place_outputs(call, *graph, outputs);
-  evaluate(*graph, Arrays(call.inputs.begin(), call.inputs.end()), outputs, run_as_part);
+  evaluate(*graph, std::move(operands), outputs, run_as_part);
 }
 
 }  // namespace

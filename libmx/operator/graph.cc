@@ -61,9 +61,9 @@ Values Graph::append(const OperatorRef& op, const Values& operands, std::span<co
   return values(steps.emplace_back(std::move(step)).outputs);
 }
 
-std::vector<double> Graph::read(const Value& input) const {
+std::vector<double> Graph::read(const Value& value) const {
   require(static_cast<bool>(reader), "it depends on the values of its inputs, which are not known here");
-  return reader(input.id());
+  return reader(value.id());
 }
 
 Values Graph::values(std::span<const ValueId> ids) {

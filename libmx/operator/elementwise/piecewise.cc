@@ -35,7 +35,7 @@ struct Clip {
 
 const Family limits([] {
   declare<Clip>("clip", "Limits each element to a range.")
-      .aliases({"_npi_clip", "_sparse_clip"})
+      .aliases({"_sparse_clip"})
       .elementwise()
       .epilogue(EpilogueRole::activation);
   broadcasting<3>(
@@ -46,8 +46,8 @@ const Family limits([] {
 
   binary(
       {.same_shape = {"_maximum", "_Maximum"},
-       .broadcast = {"broadcast_maximum", "_npi_maximum"},
-       .scalar = {"_maximum_scalar", "_MaximumScalar", "_npi_maximum_scalar"}},
+       .broadcast = {"broadcast_maximum"},
+       .scalar = {"_maximum_scalar", "_MaximumScalar"}},
       "The larger of two arguments. In a tie the first gets the gradient.",
       [](auto a, auto b) { return math::maximum(a, b); },
       [](const Grad& g) {
@@ -55,8 +55,8 @@ const Family limits([] {
       });
   binary(
       {.same_shape = {"_minimum", "_Minimum"},
-       .broadcast = {"broadcast_minimum", "_npi_minimum"},
-       .scalar = {"_minimum_scalar", "_MinimumScalar", "_npi_minimum_scalar"}},
+       .broadcast = {"broadcast_minimum"},
+       .scalar = {"_minimum_scalar", "_MinimumScalar"}},
       "The smaller of two arguments. In a tie the first gets the gradient.",
       [](auto a, auto b) { return math::minimum(a, b); },
       [](const Grad& g) {

@@ -75,7 +75,7 @@ const Family family([] {
   binary(
       {.same_shape = {"_hypot", "_Hypot"},
        .broadcast = {"broadcast_hypot"},
-       .scalar = {"_hypot_scalar", "_HypotScalar", "_npi_hypot_scalar"}},
+       .scalar = {"_hypot_scalar", "_HypotScalar"}},
       "The hypotenuse of a right triangle with these legs.", [](auto a, auto b) { return std::hypot(a, b); },
       [](const Grad& g) {
         const Value length = g.y + equal(g.y, 0);

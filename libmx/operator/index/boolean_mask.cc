@@ -1,5 +1,7 @@
-#include "mx/operator/declare.h"
+#include "mx/kernels/tiling.h"
 #include "mx/operator/graph.h"
+#include "reduce/reduced_axes.h"
+#include "true_positions.h"
 
 namespace mx {
 namespace {
@@ -21,12 +23,25 @@ struct BooleanMask {
   }
 
   Value expand(const Call& c) const {
-    const int64_t count = std::ranges::count_if(c.graph.read(c.in[1]), [](double flag) { return flag != 0; });
-    const Value flags = cast(cast(c.in[1], DType::boolean), DType::int64);
-    if (count == 0) return slice_axis(c.in[0], c.in[0].shape().axis(axis), 0, 0);
-    // The sort is stable, so the chosen positions come first and in order.
-    const Value positions = call("argsort", {1 - flags}, {{"dtype", DType::int64}});
-    return call("take", {c.in[0], slice_axis(positions, 0, 0, count)}, {{"axis", axis}});
+    return call("take", {c.in[0], true_positions(c.in[1])}, {{"axis", axis}});
+  }
+};
+
+struct TruePositions {
+  int64_t count = 0;
+
+  void fields(Fields& f) { f("count", count, "Number of elements that are not zero.").at_least(0); }
+  void infer(Inference& io) const { io.set_output(0, {count}); }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
+
+  void run(const KernelCall& call) const {
+    int64_t found = 0;
+    auto* positions = call.output<int64_t>(0);
+    for_each_as<int64_t>(call.in[0], [&](int64_t index, int64_t flag) {
+      if (found < count) positions[found] = index;
+      found += flag != 0 ? 1 : 0;
+    });
+    require(found == count, found, " flags are set, not ", count);
   }
 };
 
@@ -35,7 +50,17 @@ const Family family([] {
                        "The entries whose flag is not zero. Their number is known only once it has run.")
       .aliases({"_npi_boolean_mask"})
       .reads_values();
+  declare<TruePositions>("_internal_true_positions", "The offsets of the elements that are not zero.")
+      .zero_gradient()
+      .yields(Yield::positions);
 });
 
 }  // namespace
+
+Value true_positions(const Value& flags) {
+  const Value set = reshape(cast(stop_gradient(flags), DType::boolean), {flags.shape().elements()});
+  const double count = flags.graph().read(reduce_into(Reduction::sum, set, {0}, DType::int64))[0];
+  return call(TruePositions{static_cast<int64_t>(count)}, {set});
+}
+
 }  // namespace mx

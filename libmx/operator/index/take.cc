@@ -186,9 +186,7 @@ struct Replacing {
 };
 
 const Family family([] {
-  declare<Take>("take", "The slices along an axis that indices choose.")
-      .aliases({"_npi_take"})
-      .yields(Yield::moved_values);
+  declare<Take>("take", "The slices along an axis that indices choose.").yields(Yield::moved_values);
   declare<Embedding>("Embedding", "Looks up a row of a learned table for each element.")
       .aliases({"_npx_embedding", "_sparse_Embedding"});
   declare("_contrib_SparseEmbedding", "`Embedding`, always with a row_sparse gradient.",

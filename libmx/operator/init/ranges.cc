@@ -1,10 +1,10 @@
 #include <bit>
 #include <cmath>
 
+#include "creating.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
-#include "mx/operator/declare.h"
 #include "scalar.h"
 
 namespace mx {
@@ -22,18 +22,6 @@ void generate(const View& target, FunctionRef<T(int64_t)> value_at) {
     }
   });
 }
-
-/// The settings that all operators without inputs end with.
-struct Creating {
-  std::optional<Context> context;
-  DType dtype = DType::float32;
-
-  void result_fields(Fields& f) {
-    f("ctx", context, "Device of the result, such as cpu(0).");
-    f("dtype", dtype, "The dtype of the result.");
-  }
-  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
-};
 
 struct Progression {
   Scalar start = 0;
@@ -197,7 +185,8 @@ struct Eye : Creating {
 };
 
 const Family family([] {
-  declare<Arange>("_arange", "Evenly spaced values in [start, stop).").inputs({}).yields(Yield::positions);
+  for (const char* name : {"_arange", "_npi_arange"})
+    declare<Arange>(name, "Evenly spaced values in [start, stop).").inputs({}).yields(Yield::positions);
   declare<ArangeLike>("_contrib_arange_like",
                       "Evenly spaced values, as many as the input or one of its axes has.")
       .aliases({"_npx_arange_like"})

@@ -24,8 +24,8 @@ struct PositionOfExtreme {
 
   template <class T>
   void search(const View& input, const View& output) const {
-    const AxisSplit split =
-        axis ? AxisSplit(input.shape, input.shape.axis(*axis)) : AxisSplit({input.elements()}, 0);
+    const AxisSplit split = axis && !input.shape.empty() ? AxisSplit(input.shape, input.shape.axis(*axis))
+                                                         : AxisSplit({input.elements()}, 0);
     if (output.elements() == 0) return;
     const Tiling tiling(split);
     parallel_each(tiling.groups(), input.elements() / tiling.groups(), [&](int64_t group) {
@@ -60,6 +60,21 @@ struct PositionOfExtreme {
   }
 };
 
+/// NumPy's form gives int64, and may leave no axes.
+struct IndexOfExtreme : PositionOfExtreme {
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
+
+  void infer(Inference& io) const {
+    const Shape& input = io.shape(0);
+    const int along = normalize_axis(axis.value_or(0), std::max(input.rank(), 1));
+    const bool is_flat = !axis || input.empty();
+    require((is_flat ? input.elements() : input[along]) > 0, "data has shape ", input,
+            ", so there are no elements to choose from");
+    if (is_flat) return io.set_output(0, Dims(keepdims ? input.size() : 0, 1));
+    io.set_output(0, keepdims ? input.with(along, 1) : input.without(along));
+  }
+};
+
 struct LargestChannel {
   PositionOfExtreme search{.axis = 1};
 
@@ -74,6 +89,14 @@ const Family family([] {
       .yields(Yield::positions);
   declare("argmin", "The position of the first smallest element or NaN, in the dtype of the data.",
           PositionOfExtreme{false})
+      .zero_gradient()
+      .yields(Yield::positions);
+  declare("_npi_argmax", "The position of the first largest element or NaN, as int64.",
+          IndexOfExtreme{{true}})
+      .zero_gradient()
+      .yields(Yield::positions);
+  declare("_npi_argmin", "The position of the first smallest element or NaN, as int64.",
+          IndexOfExtreme{{false}})
       .zero_gradient()
       .yields(Yield::positions);
   declare<LargestChannel>("argmax_channel", "Like `argmax` along axis 1.")

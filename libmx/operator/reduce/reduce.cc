@@ -1,5 +1,3 @@
-#include "mx/kernels/reduce.h"
-
 #include "floating.h"
 #include "reduced_axes.h"
 
@@ -91,6 +89,27 @@ struct SkippingNan : Reduce {
   }
 };
 
+Value reduce_in_own_dtype(Reduction kind, const Value& x, const Dims& axes) {
+  const char* name = kind == Reduction::sum ? "sum" : kind == Reduction::mean ? "mean" : "prod";
+  return call(name, {x}, {{"axis", axes}, {"keepdims", true}});
+}
+
+struct ReduceInto : Reduce {
+  ReduceInto() : Reduce(Reduction::sum) { keepdims = true; }
+
+  DType dtype = DType::float32;
+
+  void fields(Fields& f) {
+    f.choice("kind", kind, {"sum", "mean", "product"}, "How to combine the elements.");
+    f("axis", axis, "Axes to reduce.");
+    f("dtype", dtype, "The dtype of the result.");
+  }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
+  Value expand(const Call& c) const {
+    return reduce_in_own_dtype(kind, cast(c.in[0], dtype), axes_of(c.in[0].shape()));
+  }
+};
+
 struct Norm : ReducedAxes {
   int ord = 2;
   std::optional<DType> out_dtype;
@@ -168,7 +187,18 @@ const Family family([] {
           SkippingNan(Reduction::product_without_nan));
   declare<Norm>("norm", "The L1 or L2 norm of the elements along some axes.").aliases({"_sparse_norm"});
   declare<Moments>("moments", "The mean and the variance over some axes.");
+  declare<ReduceInto>("_internal_reduce_into", "A sum, mean or product in another dtype.");
 });
 
 }  // namespace
+
+Value reduce_into(Reduction kind, const Value& x, const Dims& axes, DType dtype) {
+  if (x.dtype() == dtype) return reduce_in_own_dtype(kind, x, axes);
+  ReduceInto op;
+  op.kind = kind;
+  op.axis = axes;
+  op.dtype = dtype;
+  return call(op, {x});
+}
+
 }  // namespace mx

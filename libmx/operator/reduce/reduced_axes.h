@@ -1,5 +1,6 @@
 #pragma once
 
+#include "mx/kernels/reduce.h"
 #include "mx/operator/declare.h"
 
 namespace mx {
@@ -58,5 +59,8 @@ struct ReducedAxes {
       require(input[reduced] != 0, "data has shape ", input, ", but axis ", reduced, " must not be empty");
   }
 };
+
+/// The sum, mean or product over `axes`, which stay with size one. No copy of `x` is made in `dtype`.
+Value reduce_into(Reduction kind, const Value& x, const Dims& axes, DType dtype);
 
 }  // namespace mx

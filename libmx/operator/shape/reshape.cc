@@ -2,6 +2,7 @@
 
 #include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
+#include "reshaping.h"
 
 namespace mx {
 namespace {
@@ -19,34 +20,27 @@ Shape with_size_solved(Shape shape, int64_t elements) {
   return shape;
 }
 
-// Fills in a missing size on either side, and checks that both hold the same number of elements.
-void infer_reshape(Inference& io, const Shape& target) {
-  const Shape& input = io.partial_input(0);
-  const Shape output = input.has_rank() ? with_size_solved(target, input.elements()) : target;
-  require(!input.is_known() || !output.is_known() || input.elements() == output.elements(), "cannot reshape ",
-          input, ", which has ", input.elements(), " elements, to ", target);
-  io.set_output(0, output);
-  if (io.partial_output(0).is_known())
-    io.expect_input(0, with_size_solved(input, io.partial_output(0).elements()));
-}
-
-/// Reads the codes of Reshape's `shape` from left to right.
+/// Reads the codes of a new shape from left to right.
 class ShapeDecoder {
  public:
-  ShapeDecoder(const Shape& input, const Dims& codes) : input_(input), codes_(codes) {}
+  ShapeDecoder(const Shape& input, const Dims& codes, const ShapeCodes& meaning)
+      : input_(input), codes_(codes), meaning_(meaning) {}
 
   Shape decode() {
     bool has_inferred_size = false;
     while (next_code_ < codes_.size()) {
       const int64_t code = take_code();
-      if (code == keep) {
+      if (code == meaning_.keep) {
         result_.push_back(take_size());
-      } else if (code == keep_rest) {
+      } else if (code == meaning_.keep_rest) {
         while (next_axis_ < input_.rank()) result_.push_back(take_size());
-      } else if (code == merge) {
+      } else if (code == meaning_.merge) {
         result_.push_back(Shape{take_size(), take_size()}.elements());
-      } else if (code == split) {
+      } else if (code == meaning_.split) {
         split_axis();
+      } else if (code == meaning_.drop) {
+        require(std::abs(take_size()) == 1, "in shape ", codes_, ", ", code, " meets an axis of ", input_,
+                " whose size is not 1");
       } else {
         require(code != infer || !std::exchange(has_inferred_size, true), "shape ", codes_,
                 " has more than one -1");
@@ -58,10 +52,11 @@ class ShapeDecoder {
   }
 
  private:
-  enum Code : int8_t { keep = 0, infer = -1, keep_rest = -2, merge = -3, split = -4 };
+  static constexpr int64_t infer = -1;
 
   int64_t take_code() {
-    require(next_code_ < codes_.size(), "in shape ", codes_, ", -4 must be followed by two sizes");
+    require(next_code_ < codes_.size(), "in shape ", codes_, ", ", meaning_.split,
+            " must be followed by two sizes");
     return codes_[next_code_++];
   }
 
@@ -73,8 +68,8 @@ class ShapeDecoder {
   void split_axis() {
     const int64_t size = take_size();
     const Shape wanted{take_code(), take_code()};
-    require(std::ranges::min(wanted) >= infer && std::ranges::max(wanted) > 0, "in shape ", codes_,
-            ", -4 must be followed by two sizes, of which one may be -1");
+    require(std::ranges::min(wanted) >= infer && std::ranges::max(wanted) > 0, "in shape ", codes_, ", ",
+            meaning_.split, " must be followed by two sizes, of which one may be -1");
     const Shape parts = with_size_solved(wanted, size);
     require(size == unknown_size || parts.elements() == size, "cannot split an axis of size ", size, " into ",
             wanted);
@@ -83,6 +78,7 @@ class ShapeDecoder {
 
   const Shape& input_;
   const Dims& codes_;
+  const ShapeCodes& meaning_;
   size_t next_code_ = 0;
   int next_axis_ = 0;
   Shape result_;
@@ -109,20 +105,14 @@ struct Reshape : Reshaping {
     if (io.partial_input(0).has_rank()) infer_reshape(io, target(io.partial_input(0), io.partial_output(0)));
   }
 
-  Shape target(Shape input, const Shape& known_output) const {
+  Shape target(const Shape& input, const Shape& known_output) const {
     if (shape.empty() && target_shape.empty()) return known_output;
     if (shape.empty()) {
       Shape result = target_shape;
       std::ranges::replace(result, 0, unknown_size);
       return keep_highest && !input.empty() ? result.with(0, input[0]) : result;
     }
-    if (!reverse) return ShapeDecoder(input, shape).decode();
-    Dims codes = shape;
-    std::ranges::reverse(codes);
-    std::ranges::reverse(input);
-    Shape result = ShapeDecoder(input, codes).decode();
-    std::ranges::reverse(result);
-    return result;
+    return decode_shape(input, shape, classic_codes, reverse);
   }
 };
 
@@ -232,6 +222,25 @@ const Family family([] {
 });
 
 }  // namespace
+
+Shape decode_shape(Shape input, Dims codes, const ShapeCodes& meaning, bool reverse) {
+  if (!reverse) return ShapeDecoder(input, codes, meaning).decode();
+  std::ranges::reverse(codes);
+  std::ranges::reverse(input);
+  Shape result = ShapeDecoder(input, codes, meaning).decode();
+  std::ranges::reverse(result);
+  return result;
+}
+
+void infer_reshape(Inference& io, const Shape& target) {
+  const Shape& input = io.partial_input(0);
+  const Shape output = input.has_rank() ? with_size_solved(target, input.elements()) : target;
+  require(!input.is_known() || !output.is_known() || input.elements() == output.elements(), "cannot reshape ",
+          input, ", which has ", input.elements(), " elements, to ", target);
+  io.set_output(0, output);
+  if (io.partial_output(0).is_known())
+    io.expect_input(0, with_size_solved(input, io.partial_output(0).elements()));
+}
 
 Value reshape(const Value& x, const Shape& shape) {
   return x.shape() == shape ? x : call(ExactReshape{{}, shape}, {x});

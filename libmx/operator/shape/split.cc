@@ -130,9 +130,7 @@ const Family family([] {
   declare<SliceChannel>("SliceChannel", "Cuts an array into equal parts along an axis.")
       .aliases({"split"})
       .yields(Yield::moved_values);
-  declare<SplitAt>("_split_v2", "Cuts an array at given places along an axis.")
-      .aliases({"_npi_split"})
-      .yields(Yield::moved_values);
+  declare<SplitAt>("_split_v2", "Cuts an array at given places along an axis.").yields(Yield::moved_values);
 });
 
 }  // namespace

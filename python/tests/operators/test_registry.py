@@ -23,6 +23,18 @@ TESTED_ELSEWHERE = {
     "reset_arrays": "test_optimizers.py",
 }
 
+#: In MXNet these are names of classic operators, which do not give NumPy's values.
+NO_LONGER_ALIASES = {
+    "_npi_clip": "clip",
+    "_npi_hypot_scalar": "_hypot_scalar",
+    "_npi_maximum": "broadcast_maximum",
+    "_npi_maximum_scalar": "_maximum_scalar",
+    "_npi_minimum": "broadcast_minimum",
+    "_npi_minimum_scalar": "_minimum_scalar",
+    "_npi_split": "_split_v2",
+    "_npi_take": "take",
+}
+
 
 def list_registry(mx):
     """For each operator, its aliases, its counting attribute, and the names and types of its arguments."""
@@ -65,7 +77,11 @@ PUBLIC = sorted(OURS)
 
 @pytest.fixture(scope="module")
 def theirs(mxnet):
-    return mxnet(list_registry)
+    operators = mxnet(list_registry)
+    for alias, classic in NO_LONGER_ALIASES.items():
+        operators[classic]["aliases"].remove(alias)
+        operators[alias] = operators[classic] | {"aliases": {alias}}
+    return operators
 
 
 @pytest.mark.parametrize("name", PUBLIC)

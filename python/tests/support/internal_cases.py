@@ -26,6 +26,8 @@ WRITTEN = [
     Case("_internal_decode_image", [given(PNG, dtype="uint8")], {"shape": (4, 5, 3)}),
     Case("_internal_first", [(2, 3), (2,)]),
     Case("_internal_recurrence", CELL, {"mode": "rnn_tanh"}),
+    Case("_internal_reduce_into", [(2, 3)], {"kind": "mean", "axis": (1,), "dtype": "float64"}),
+    Case("_internal_true_positions", [given([1, 0, 1], dtype="bool")], {"count": 2}),
     Case("_internal_zeros_like", [(2, 3)]),
 ]
 

@@ -1,5 +1,5 @@
 /** \file
- * MXNet's two registries of functions. All that they return stays valid for ever. */
+ * MXNet's two registries of functions. Their names and handles stay valid for ever. */
 #ifndef MX_C_API_FUNCTIONS_H
 #define MX_C_API_FUNCTIONS_H
 
@@ -34,12 +34,28 @@ MX_API int MXFuncInvokeEx(FunctionHandle fun, NDArrayHandle* use_vars, float* sc
                           NDArrayHandle* mutate_vars, int num_params, char** param_keys, char** param_vals);
 
 typedef void* MXNetFunctionHandle;
+typedef void* MXNetObjectHandle;
 
-/** The packed functions, which serve the NumPy interface alone. The list is empty. */
+/** An argument or the result of a packed function. Its type code tells which member counts. */
+typedef union MXNetValue {
+  int64_t v_int64;   /**< Code 0. */
+  double v_float64;  /**< Code 2. */
+  void* v_handle;    /**< Code 4 for None, 8 for an MXNetObjectHandle, and 14 for an NDArrayHandle. */
+  const char* v_str; /**< Code 11. */
+} MXNetValue;
+
+/** The packed functions: `_npi.zeros(shape, dtype, ctx)`, `_npi.tensordot(a, b, axes)`, `_nop()`, and
+ * `_Integer(number)` and `_ADT(objects...)`, which make the objects that stand for tuples. */
 MX_API int MXNetFuncListGlobalNames(int* out_size, const char*** out_array);
 
 /** `*out` gets NULL if there is none of this name. */
 MX_API int MXNetFuncGetGlobal(const char* name, MXNetFunctionHandle* out);
+
+/** The caller frees an array or an object that is returned. */
+MX_API int MXNetFuncCall(MXNetFunctionHandle func, MXNetValue* arg_values, int* type_codes, int num_args,
+                         MXNetValue* ret_val, int* ret_type_code);
+MX_API int MXNetFuncFree(MXNetFunctionHandle func);
+MX_API int MXNetObjectFree(MXNetObjectHandle obj);
 
 #ifdef __cplusplus
 }

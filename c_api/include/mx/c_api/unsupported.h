@@ -14,8 +14,6 @@ typedef void* RtcHandle;
 typedef void* CudaModuleHandle;
 typedef void* CudaKernelHandle;
 typedef void* GraphHandle;
-typedef void* MXNetObjectHandle;
-typedef union MXNetValue MXNetValue;
 
 /** Not implemented: it needs CUDA. */
 MX_API int MXGetGPUMemoryInformation(int dev, int* free_mem, int* total_mem);
@@ -50,12 +48,6 @@ MX_API int MXQuantizeSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handl
 MX_API int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle, uint32_t num_layers,
                                             const char** layer_names, const float* low_quantiles,
                                             const float* high_quantiles, SymbolHandle* ret_sym_handle);
-
-/** Not implemented: it belongs to the NumPy interface, mx.np, which is not built yet. */
-MX_API int MXNetFuncCall(MXNetFunctionHandle func, MXNetValue* arg_values, int* type_codes, int num_args,
-                         MXNetValue* ret_val, int* ret_type_code);
-MX_API int MXNetFuncFree(MXNetFunctionHandle func);
-MX_API int MXNetObjectFree(MXNetObjectHandle obj);
 
 /** Not implemented: MXNet refuses it too; bind the symbol with gradients, or use autograd. */
 MX_API int MXSymbolGrad(SymbolHandle sym, uint32_t num_wrt, const char** wrt, SymbolHandle* out);

@@ -33,8 +33,9 @@ class Graph {
   /// Appends `op` as it is, and trusts `out_types`.
   Values append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types);
 
-  /// The elements of an input as numbers. Only the graph of an eager call knows them.
-  std::vector<double> read(const Value& input) const;
+  /// The elements of a value as numbers. Only the graph of an eager call knows them: it runs its steps so
+  /// far.
+  std::vector<double> read(const Value& value) const;
 
   Values values(std::span<const ValueId> ids);
   SmallVector<TensorType> types_of(std::span<const ValueId> ids) const;
