@@ -177,6 +177,15 @@ if __name__ == "__main__":
     assert isinstance("edge", np.compat.basestring) and issubclass(np.AxisError, IndexError)
     for refused in (lambda: float(losses), lambda: int(losses[:0]), lambda: setattr(np.ndarray, "a", 1)):
         np.testing.assert_raises(TypeError, refused)
+
+    x = mx.np.array([[1, 2], [4, 8]])
+    q, r = (factor.asnumpy() for factor in mx.np.linalg.qr(x))
+    assert np.allclose(q @ r, x.asnumpy()) and mx.np.pad(x, ((0, 0), (1, 0)), "edge").shape == (2, 3)
+    x.attach_grad()
+    with mx.autograd.record():
+        halves = np.divide(x, 2)
+    halves.backward()
+    assert x.grad.asnumpy().tolist() == [[0.5, 0.5]] * 2
 """
 
 
