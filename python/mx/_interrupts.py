@@ -37,7 +37,9 @@ def _verdicts() -> Iterator[bool]:
             failure = error
 
 
-_check = ctypes.CFUNCTYPE(ctypes.c_int)(itertools.chain(_verdicts(), itertools.repeat(True)).__next__)
+_started_verdicts = _verdicts()
+next(_started_verdicts)  # its first entry is outside the `try`, and a signal there would end it for good
+_check = ctypes.CFUNCTYPE(ctypes.c_int)(itertools.chain(_started_verdicts, itertools.repeat(True)).__next__)
 
 
 def _watch_this_thread() -> None:
