@@ -4,8 +4,7 @@
 #include "shapes.h"
 
 /// \file
-/// The ways to make an executor. All CPU contexts are one device, so maps from context groups to
-/// devices change nothing.
+/// The ways to make an executor.
 
 using namespace mx;
 
@@ -104,6 +103,16 @@ struct SharedBuffers {
   }
 };
 
+ContextGroups read_groups(uint32_t count, const char** names, const int* dev_types, const int* dev_ids) {
+  const std::vector<std::string> keys = read_texts(names, count, "the names of the context groups");
+  const std::span types = read_list(dev_types, count, "the device types of the context groups");
+  const std::span ids = read_list(dev_ids, count, "the device ids of the context groups");
+  ContextGroups groups;
+  for (uint32_t index = 0; index < count; ++index)
+    groups[keys[index]] = Context::from_codes(types[index], ids[index]);
+  return groups;
+}
+
 /// Codes of -1 are left out.
 std::map<std::string, StorageType> read_named_storages(uint32_t count, const char** names, const int* codes) {
   const std::vector<std::string> keys = read_texts(names, count, "provided_arg_stype_names");
@@ -142,12 +151,21 @@ int reshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id, 
 int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t len, NDArrayHandle* in_args,
                    NDArrayHandle* arg_grad_store, uint32_t* grad_req_type, uint32_t aux_states_len,
                    NDArrayHandle* aux_states, ExecutorHandle* out) {
+  return MXExecutorBindX(symbol_handle, dev_type, dev_id, 0, nullptr, nullptr, nullptr, len, in_args,
+                         arg_grad_store, grad_req_type, aux_states_len, aux_states, out);
+}
+
+int MXExecutorBindX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t num_map_keys,
+                    const char** map_keys, const int* map_dev_types, const int* map_dev_ids, uint32_t len,
+                    NDArrayHandle* in_args, NDArrayHandle* arg_grad_store, uint32_t* grad_req_type,
+                    uint32_t aux_states_len, NDArrayHandle* aux_states, ExecutorHandle* out) {
   return guard([&] {
     const Symbol& symbol = unwrap<Symbol>(symbol_handle, "symbol_handle");
     Binding binding{.arguments = unwrap_arrays(in_args, len, "in_args"),
                     .gradients = unwrap_arrays(arg_grad_store, arg_grad_store == nullptr ? 0 : len,
                                                "arg_grad_store", Nulls::allowed),
-                    .auxiliary = unwrap_arrays(aux_states, aux_states_len, "aux_states")};
+                    .auxiliary = unwrap_arrays(aux_states, aux_states_len, "aux_states"),
+                    .groups = read_groups(num_map_keys, map_keys, map_dev_types, map_dev_ids)};
     binding.gradients.resize(len);
     for (uint32_t index = 0; index < len; ++index) {
       const bool has_array = !binding.gradients[index].is_none();
@@ -159,38 +177,28 @@ int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_
   });
 }
 
-int MXExecutorBindX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_map_keys*/,
-                    const char** /*map_keys*/, const int* /*map_dev_types*/, const int* /*map_dev_ids*/,
-                    uint32_t len, NDArrayHandle* in_args, NDArrayHandle* arg_grad_store,
-                    uint32_t* grad_req_type, uint32_t aux_states_len, NDArrayHandle* aux_states,
-                    ExecutorHandle* out) {
-  return MXExecutorBind(symbol_handle, dev_type, dev_id, len, in_args, arg_grad_store, grad_req_type,
-                        aux_states_len, aux_states, out);
-}
-
-int MXExecutorBindEX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_map_keys*/,
-                     const char** /*map_keys*/, const int* /*map_dev_types*/, const int* /*map_dev_ids*/,
-                     uint32_t len, NDArrayHandle* in_args, NDArrayHandle* arg_grad_store,
-                     uint32_t* grad_req_type, uint32_t aux_states_len, NDArrayHandle* aux_states,
-                     ExecutorHandle /*shared_exec*/, ExecutorHandle* out) {
-  return MXExecutorBind(symbol_handle, dev_type, dev_id, len, in_args, arg_grad_store, grad_req_type,
-                        aux_states_len, aux_states, out);
+int MXExecutorBindEX(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t num_map_keys,
+                     const char** map_keys, const int* map_dev_types, const int* map_dev_ids, uint32_t len,
+                     NDArrayHandle* in_args, NDArrayHandle* arg_grad_store, uint32_t* grad_req_type,
+                     uint32_t aux_states_len, NDArrayHandle* aux_states, ExecutorHandle /*shared_exec*/,
+                     ExecutorHandle* out) {
+  return MXExecutorBindX(symbol_handle, dev_type, dev_id, num_map_keys, map_keys, map_dev_types, map_dev_ids,
+                         len, in_args, arg_grad_store, grad_req_type, aux_states_len, aux_states, out);
 }
 
 int MXExecutorSimpleBindEx64(
-    SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t /*num_g2c_keys*/,
-    const char** /*g2c_keys*/, const int* /*g2c_dev_types*/, const int* /*g2c_dev_ids*/,
-    uint32_t provided_grad_req_list_len, const char** provided_grad_req_names,
-    const char** provided_grad_req_types, uint32_t num_provided_arg_shapes,
-    const char** provided_arg_shape_names, const int64_t* provided_arg_shape_data,
-    const uint32_t* provided_arg_shape_idx, uint32_t num_provided_arg_dtypes,
-    const char** provided_arg_dtype_names, const int* provided_arg_dtypes, uint32_t num_provided_arg_stypes,
-    const char** provided_arg_stype_names, const int* provided_arg_stypes, uint32_t num_shared_arg_names,
-    const char** shared_arg_name_list, int* shared_buffer_len, const char** shared_buffer_name_list,
-    NDArrayHandle* shared_buffer_handle_list, const char*** updated_shared_buffer_name_list,
-    NDArrayHandle** updated_shared_buffer_handle_list, uint32_t* num_in_args, NDArrayHandle** in_args,
-    NDArrayHandle** arg_grads, uint32_t* num_aux_states, NDArrayHandle** aux_states,
-    ExecutorHandle shared_exec_handle, ExecutorHandle* out) {
+    SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t num_g2c_keys, const char** g2c_keys,
+    const int* g2c_dev_types, const int* g2c_dev_ids, uint32_t provided_grad_req_list_len,
+    const char** provided_grad_req_names, const char** provided_grad_req_types,
+    uint32_t num_provided_arg_shapes, const char** provided_arg_shape_names,
+    const int64_t* provided_arg_shape_data, const uint32_t* provided_arg_shape_idx,
+    uint32_t num_provided_arg_dtypes, const char** provided_arg_dtype_names, const int* provided_arg_dtypes,
+    uint32_t num_provided_arg_stypes, const char** provided_arg_stype_names, const int* provided_arg_stypes,
+    uint32_t num_shared_arg_names, const char** shared_arg_name_list, int* shared_buffer_len,
+    const char** shared_buffer_name_list, NDArrayHandle* shared_buffer_handle_list,
+    const char*** updated_shared_buffer_name_list, NDArrayHandle** updated_shared_buffer_handle_list,
+    uint32_t* num_in_args, NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
+    NDArrayHandle** aux_states, ExecutorHandle shared_exec_handle, ExecutorHandle* out) {
   return guard([&] {
     const Symbol& symbol = unwrap<Symbol>(symbol_handle, "symbol_handle");
     const Context context = Context::from_codes(dev_type, dev_id);
@@ -201,7 +209,8 @@ int MXExecutorSimpleBindEx64(
                           provided_arg_shape_data),
         read_named_dtypes(num_provided_arg_dtypes, provided_arg_dtype_names, provided_arg_dtypes),
         requests.resolve(symbol.variable_names(InputKind::arguments)),
-        read_named_storages(num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes)};
+        read_named_storages(num_provided_arg_stypes, provided_arg_stype_names, provided_arg_stypes),
+        read_groups(num_g2c_keys, g2c_keys, g2c_dev_types, g2c_dev_ids)};
     if (shared_exec_handle != nullptr)
       request.shared_executor = &unwrap<Executor>(shared_exec_handle, "shared_exec_handle");
     for (const std::string& name :

@@ -222,14 +222,22 @@ def export_and_fine_tune():
 def operator_hook():
     net, seen = chain(nn.Dense(3), nn.BatchNorm()), []
     net.initialize(FromNumpy())
-    net.hybridize()
+    net.hybridize(inline_limit=0)  # MXNet shows no backward pass of a graph that it inlines
 
     def hook(name, operator, handle):
         seen.append((name, operator, nd.NDArray(mx.base.NDArrayHandle(handle))))
 
     net.register_op_hook(hook, monitor_all=True)
     output = net(noise(2, 3))
-    return output, seen
+    yield output, seen[:]
+    data = noise(2, 3)
+    data.attach_grad()
+    with autograd.record():
+        output = net(data)
+    yield [row[:2] for row in seen]
+    seen.clear()
+    output.backward(noise(2, 3))
+    yield seen
 
 
 @scenario

@@ -110,7 +110,19 @@ def monitor():
     module.install_monitor(watcher)
     watcher.tic()
     module.forward(next(batches()), is_train=False)
-    return watcher.toc()
+    yield watcher.toc()
+    watcher.tic()
+    module.forward_backward(next(batches()))
+    # MXNet leaves the gradient of the data, which nobody asked for, uninitialised.
+    yield [row[:2] if row[1] == "first_backward_output0" else row for row in watcher.toc()]
+
+
+@scenario
+def coordinate_out_of_range():
+    try:
+        nd.gather_nd(nd.ones((2, 3)), nd.array([[0], [3]])).asnumpy()
+    except IndexError as error:
+        return type(error).__name__
 
 
 @for_each(

@@ -28,22 +28,24 @@ class Allocator {
     if (request.shared_executor != nullptr) lent_ = arrays_by_name(*request.shared_executor);
   }
 
-  NDArray array_for(const std::string& name, const TensorType& type, bool is_parameter) {
+  NDArray array_for(const Node& variable, const std::string& name, const TensorType& type,
+                    bool is_parameter) {
+    const Context context = context_of_group(variable, request_.groups).value_or(context_);
     if (is_parameter) {
       const NDArray& lent = lent_[name];
-      if (lent.is_none()) return zeros(type, context_);
+      if (lent.is_none()) return zeros(type, context);
       require(lent.type() == type, name, " must be ", type, ", but the shared executor has ", lent.type());
       return lent;
     }
-    if (request_.shared_buffers == nullptr) return zeros(type, context_);
+    if (request_.shared_buffers == nullptr) return zeros(type, context);
     NDArray& buffer = (*request_.shared_buffers)[name];
     if (type.storage != StorageType::dense) {
-      if (buffer.is_none() || buffer.type() != type) buffer = zeros(type, context_);
+      if (buffer.is_none() || buffer.type() != type) buffer = zeros(type, context);
       return buffer;
     }
     const bool fits = !buffer.is_none() && !buffer.is_sparse() && buffer.dtype() == type.dtype &&
                       buffer.type().bytes() >= type.bytes();
-    if (!fits) buffer = zeros(type, context_);
+    if (!fits) buffer = zeros(type, context);
     return buffer.reshaped(type.shape);
   }
 
@@ -137,7 +139,7 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
   const auto storages = choose_storage(types, request);
   Allocator allocator(context, request);
   const std::vector<NodeRef> arguments = types.topology().variables(InputKind::arguments);
-  Binding binding{.requests = request.requests};
+  Binding binding{.requests = request.requests, .groups = request.groups};
   binding.requests.resize(arguments.size(), GradRequest::null);
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string& name = arguments[index]->name;
@@ -145,14 +147,15 @@ Binding allocate_binding(const Symbol& symbol, Context context, const BindReques
     const auto [own, of_gradient] = storages.at(arguments[index].get());
     const bool is_shared = request.shared_arguments.contains(name);
     const bool has_gradient = binding.requests[index] != GradRequest::null;
-    binding.arguments.push_back(allocator.array_for(name, with_storage(type, own), is_shared));
-    binding.gradients.push_back(
-        has_gradient ? allocator.array_for("grad of " + name, with_storage(type, of_gradient), is_shared)
-                     : NDArray());
+    binding.arguments.push_back(
+        allocator.array_for(*arguments[index], name, with_storage(type, own), is_shared));
+    binding.gradients.push_back(has_gradient ? allocator.array_for(*arguments[index], "grad of " + name,
+                                                                   with_storage(type, of_gradient), is_shared)
+                                             : NDArray());
   }
   for (const NodeRef& state : types.topology().variables(InputKind::auxiliary)) {
     const TensorType type = with_storage(types.type(*state), storages.at(state.get()).first);
-    binding.auxiliary.push_back(allocator.array_for(state->name, type, true));
+    binding.auxiliary.push_back(allocator.array_for(*state, state->name, type, true));
   }
   return binding;
 }

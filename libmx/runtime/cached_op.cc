@@ -1,8 +1,8 @@
 #include "mx/runtime/cached_op.h"
 
-#include "monitor.h"
 #include "mx/autograd/autograd.h"
 #include "mx/common/error.h"
+#include "watcher.h"
 
 namespace mx {
 namespace {
@@ -38,7 +38,9 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) const {
   }
   require(outputs.empty() || outputs.size() == symbol.outputs.size(), "the CachedOp has ",
           symbol.outputs.size(), " outputs, but got ", outputs.size(), " arrays to write to");
-  const Arrays results = monitor_ ? call_monitored(inputs) : program_->call(inputs);
+  const Arrays results = watcher_ && watcher_->is_set()
+                             ? program_->call_watched(inputs, context_for_call(inputs), *watcher_)
+                             : program_->call(inputs);
   outputs.resize(symbol.outputs.size());
   for (size_t index = 0; index < outputs.size(); ++index) {
     const NDArray& result = results[index];
@@ -48,19 +50,8 @@ void CachedOp::call(std::span<const NDArray> inputs, Arrays& outputs) const {
 }
 
 void CachedOp::set_monitor(Monitor monitor, bool sees_inputs) {
-  with_internals_ = monitor ? program_->with_internals() : nullptr;
-  monitor_ = std::move(monitor);
-  monitor_sees_inputs_ = sees_inputs;
-}
-
-Arrays CachedOp::call_monitored(std::span<const NDArray> inputs) const {
-  const Monitor monitor = monitor_;  // it may replace itself
-  const Arrays results = std::shared_ptr(with_internals_)->call(inputs);
-  report_values(*program_, inputs, results, monitor_sees_inputs_,
-                [&](const std::string& name, const Node& owner, const NDArray& value) {
-                  if (!owner.is_variable()) monitor(name, owner.op->name(), value.alias());
-                });
-  return results;
+  if (!watcher_) watcher_ = std::make_shared<Watcher>(Watcher::Owner::cached_op);
+  watcher_->set(std::move(monitor), sees_inputs);
 }
 
 }  // namespace mx

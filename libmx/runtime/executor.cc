@@ -1,13 +1,13 @@
 #include "mx/runtime/executor.h"
 
 #include "instance.h"
-#include "monitor.h"
 #include "mx/common/error.h"
 #include "mx/compiler/storage_types.h"
 #include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/ndarray/sparse.h"
 #include "mx/storage/shared_memory.h"
+#include "watcher.h"
 
 namespace mx {
 namespace {
@@ -23,7 +23,28 @@ void check_count(const Program& program, InputKind kind, const char* what, size_
        ", which was overwritten after the forward pass; run forward again, or backward before the write");
 }
 
+// A node that is in no group follows the first of its inputs that is, or that follows one.
+std::vector<Context> output_contexts(const Program& program, const ContextGroups& groups, Context otherwise) {
+  std::vector contexts(program.symbol().outputs.size(), otherwise);
+  if (groups.empty()) return contexts;
+  std::unordered_map<const Node*, std::optional<Context>> placed;
+  for (const NodeRef& node : program.topology().nodes()) {
+    std::optional<Context> context = context_of_group(*node, groups);
+    for (const Entry& input : node->inputs) context = context ? context : placed[input.node.get()];
+    placed[node.get()] = context;
+  }
+  std::ranges::transform(program.symbol().outputs, contexts.begin(),
+                         [&](const Entry& output) { return placed[output.node.get()].value_or(otherwise); });
+  return contexts;
+}
+
 }  // namespace
+
+std::optional<Context> context_of_group(const Node& node, const ContextGroups& groups) {
+  const auto tag = node.attributes.find("__ctx_group__");
+  const auto group = tag == node.attributes.end() ? groups.end() : groups.find(tag->second);
+  return group == groups.end() ? std::nullopt : std::optional(group->second);
+}
 
 Executor::Executor(const Symbol& symbol, Context context, Binding binding)
     : Executor(std::make_shared<Program>(symbol.deep_copy()), context, std::move(binding)) {}
@@ -33,21 +54,41 @@ Executor::Executor(std::shared_ptr<const Program> program, Context context, Bind
   take_variables();
   if (std::ranges::none_of(gradients_, &NDArray::is_sparse))
     sole_segment_ = program_->sole_segment(types_, !gradients_.empty());
-  const auto add_output = [&](const TensorType& type) {
-    has_fixed_shape_.push_back(type.is_known());
-    outputs_.push_back(zeros(type.is_known() ? type : TensorType{{0}, DType::float32}, context_));
-    outputs_.back().variable()->set_holds_results(true);
-  };
+  const std::vector<Context> contexts = output_contexts(*program_, binding_.groups, context_);
+  binding_.output_storage.resize(contexts.size());
   if (sole_segment_) {
     const Plan& plan = *plan_for(likely_variant());
-    for (size_t index = 0; index < plan.forward_output_count; ++index) add_output(plan.output_type(index));
+    for (size_t index = 0; index < plan.forward_output_count; ++index)
+      add_output(plan.output_type(index), contexts[index]);
     return;
   }
   const TypeInference types = program_->infer(types_);
   std::vector<StorageType> storages;
   for (const TensorType& type : types_) storages.push_back(type.storage);
   for (const StorageType storage : infer_storage(types, storages, false).outputs)
-    add_output(with_storage(types.type(symbol().outputs[outputs_.size()]), storage));
+    add_output(with_storage(types.type(symbol().outputs[outputs_.size()]), storage),
+               contexts[outputs_.size()]);
+}
+
+void Executor::add_output(const TensorType& type, Context context) {
+  NDArray& storage = binding_.output_storage[outputs_.size()];
+  const bool can_share = type.is_known() && type.storage == StorageType::dense;
+  const bool fits = can_share && !storage.is_none() && storage.dtype() == type.dtype &&
+                    storage.context() == context && storage.type().bytes() >= type.bytes();
+  outputs_.push_back(fits ? storage.reshaped(type.shape)
+                          : zeros(type.is_known() ? type : TensorType{{0}, DType::float32}, context));
+  if (!fits) storage = can_share ? outputs_.back() : NDArray();
+  outputs_.back().variable()->set_holds_results(true);
+  has_fixed_shape_.push_back(type.is_known());
+}
+
+// The failure of a larger executor would otherwise last in the bytes beyond these outputs, and so in them.
+void Executor::claim_output_storage() const {
+  for (size_t index = 0; index < outputs_.size(); ++index) {
+    const NDArray& storage = binding_.output_storage[index];
+    if (!storage.is_none() && !outputs_[index].is_whole_storage())
+      submit([storage] {}, {{}, {storage.as_written()}}, {});
+  }
 }
 
 void Executor::take_variables() {
@@ -116,29 +157,21 @@ void Executor::check_saved(const NDArray& saved) const {
   }
 }
 
-Executor::Variant Executor::likely_variant() const { return {!gradients_.empty(), false, steps_per_task()}; }
-
-std::shared_ptr<PlanCache> Executor::segment_for(Variant variant) const {
-  return variant.is_monitored ? with_internals_->sole_segment(types_, !gradients_.empty()) : sole_segment_;
-}
+Executor::Variant Executor::likely_variant() const { return {!gradients_.empty(), steps_per_task()}; }
 
 const std::shared_ptr<const Plan>& Executor::plan_for(Variant variant) {
   std::shared_ptr<const Plan>& plan = plans_[variant];
   if (!plan)
-    plan =
-        segment_for(variant)->plan_for(types_, {}, {variant.is_training, requests_, variant.steps_per_task});
+    plan = sole_segment_->plan_for(types_, {}, {variant.is_training, requests_, variant.steps_per_task});
   return plan;
 }
 
-Arrays Executor::start_instance(Variant variant) {
+void Executor::start_instance(Variant variant) {
   const std::shared_ptr<const Plan>& plan = plan_for(variant);
-  Arrays results(outputs_.begin(), outputs_.end());
-  while (results.size() < plan->forward_output_count)
-    results.push_back(NDArray(plan->output_type(results.size()), context_));
+  recorded_.clear();
   if (!instance_ || &instance_->plan() != plan.get())
-    instance_ = std::make_shared<Instance>(segment_for(variant), plan);
-  instance_->attach(variables_, results);
-  return results;
+    instance_ = std::make_shared<Instance>(sole_segment_, plan);
+  instance_->attach(variables_, outputs_);
 }
 
 void Executor::take_scratch_from(Executor& other) {
@@ -159,7 +192,8 @@ void Executor::repeat_lost_pass() {
   stamp_arrays();
 }
 
-Arrays Executor::run_segments(Variant variant) {
+void Executor::run_segments(bool is_training) {
+  instance_.reset();
   recorded_.clear();
   Arrays inputs;
   auto gradient = gradients_.begin();
@@ -171,39 +205,35 @@ Arrays Executor::run_segments(Variant variant) {
   Arrays results;
   try {
     const LastingStates::Scope states(&operator_states_);
-    const autograd::ModeScope mode(!gradients_.empty(), variant.is_training, &saved_check_);
+    const autograd::ModeScope mode(!gradients_.empty(), is_training, &saved_check_);
+    const Context context = context_for_results(context_);
     results =
-        (variant.is_monitored ? with_internals_ : program_)->call(inputs, context_for_results(context_));
+        is_monitored() ? program_->call_watched(inputs, context, *watcher_) : program_->call(inputs, context);
   } catch (const Error&) {
     engine::Access stale;
     for (const NDArray& output : outputs_) stale.writes.push_back(output.as_written());
     engine::mark_failed(std::current_exception(), stale);
     throw;
   }
-  if (!gradients_.empty()) recorded_.append(results.begin(), results.begin() + std::ssize(outputs_));
+  if (!gradients_.empty()) recorded_ = results;
   // All that leaves the executor is off its tape.
   for (NDArray& result : results) result = result.alias();
   for (size_t index = 0; index < outputs_.size(); ++index) {
     has_fixed_shape_[index] ? (void)invoke("_copyto", {&results[index], 1}, {}, outputs_[index])
                             : outputs_[index].become(results[index]);
   }
-  return results;
 }
 
 void Executor::forward(bool is_training) {
-  const Variant variant{is_training, static_cast<bool>(monitor_), steps_per_task()};
   check_bound_types();
-  const Arrays results = sole_segment_ ? start_instance(variant) : run_segments(variant);
+  claim_output_storage();
+  sole_segment_ && !is_monitored() ? start_instance({is_training, steps_per_task()})
+                                   : run_segments(is_training);
   if (instance_) instance_->forward();
   // The executors of other shapes may use it.
   if (instance_ && gradients_.empty() && instance_->plan().arena_bytes >= IdleArenas::least_bytes)
     instance_->give_up_arena();
   stamp_arrays();
-  if (!variant.is_monitored) return;
-  const Monitor monitor = monitor_;  // it may replace itself
-  report_values(
-      *program_, variables_, results, monitor_sees_inputs_,
-      [&](const std::string& name, const Node& /*owner*/, const NDArray& value) { monitor(name, value); });
 }
 
 size_t Executor::forward_step(size_t step) {
@@ -212,7 +242,7 @@ size_t Executor::forward_step(size_t step) {
     return 0;
   }
   check_bound_types();
-  start_instance({false, false, 1});
+  start_instance({false, 1});
   const size_t steps = instance_->plan().forward.size();
   if (step >= steps) return 0;
   instance_->forward_task(step);
@@ -223,7 +253,7 @@ size_t Executor::forward_step(size_t step) {
 // As in MXNet, gradients beyond the last output are not looked at.
 std::vector<NDArray> Executor::checked_heads(std::span<const NDArray> given,
                                              FunctionRef<bool(size_t)> is_needed) const {
-  std::vector<NDArray> heads(instance_ ? instance_->plan().forward_output_count : outputs_.size());
+  std::vector<NDArray> heads(outputs_.size());
   ArraySet written;
   for (size_t index = 0; !given.empty() && index < gradients_.size(); ++index) written.add(gradients_[index]);
   for (size_t index = 0; index < outputs_.size(); ++index) {
@@ -271,10 +301,14 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
 }
 
 void Executor::set_monitor(Monitor monitor, bool sees_inputs) {
-  if (monitor && !with_internals_) with_internals_ = program_->with_internals();
-  monitor_ = std::move(monitor);
-  monitor_sees_inputs_ = sees_inputs;
+  if (!watcher_) watcher_ = std::make_shared<Watcher>(Watcher::Owner::executor);
+  if (!monitor) return watcher_->set(nullptr, false);
+  watcher_->set([monitor = std::move(monitor)](const std::string& name, const std::string& /*op*/,
+                                               const NDArray& value) { monitor(name, value); },
+                sees_inputs);
 }
+
+bool Executor::is_monitored() const { return watcher_ && watcher_->is_set(); }
 
 std::string Executor::describe() {
   const Variant variant = likely_variant();

@@ -7,10 +7,10 @@
 #include "mx/compiler/lower.h"
 #include "mx/compiler/storage_types.h"
 #include "mx/ndarray/sparse.h"
-#include "mx/operator/registry.h"
 #include "mx/storage/shared_memory.h"
 #include "plan_cache.h"
 #include "segment.h"
+#include "watcher.h"
 
 namespace mx {
 namespace {
@@ -50,6 +50,10 @@ Arrays run_segment(const Segment& segment, const Arrays& operands, Context conte
 }
 
 }  // namespace
+
+Context context_for_call(std::span<const NDArray> inputs) {
+  return inputs.empty() ? Context() : context_for_results(inputs[0].context());
+}
 
 std::vector<TensorType> types_of(std::span<const NDArray> arrays) {
   std::vector<TensorType> types;
@@ -94,9 +98,10 @@ bool Program::accepts(Types inputs) const {
   }
 }
 
-std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types outputs,
-                                                         bool has_gradients) const {
-  return routes_.get(key_of(inputs, outputs, has_gradients ? "gradients" : ""), [&] {
+std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types outputs, bool has_gradients,
+                                                         bool is_watched) const {
+  const char* purpose = is_watched ? "watched" : has_gradients ? "gradients" : "";
+  return routes_.get(key_of(inputs, outputs, purpose), [&] {
     const TypeInference types = infer(inputs, outputs);
     std::vector<StorageType> storages;
     for (const TensorType& input : inputs) storages.push_back(input.storage);
@@ -104,7 +109,7 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
     std::vector<TensorType> by_entry;
     for (const NodeRef& node : topology().nodes()) {
       if (!node->is_variable() &&
-          (is_host_call(*node->op) || (has_gradients && makes_sparse_gradient(*node->op))))
+          (is_watched || is_host_call(*node->op) || (has_gradients && makes_sparse_gradient(*node->op))))
         is_host[topology().index(*node)] = true;
       for (int output = 0; output < node->output_count(); ++output)
         by_entry.push_back(types.type(*node, output));
@@ -122,26 +127,34 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
   });
 }
 
-Arrays Program::call(std::span<const NDArray> inputs) const {
-  return call(inputs, inputs.empty() ? Context() : context_for_results(inputs[0].context()));
-}
+Arrays Program::call(std::span<const NDArray> inputs) const { return call(inputs, context_for_call(inputs)); }
 
 Arrays Program::call(std::span<const NDArray> inputs, Context context, Types outputs) const {
   const std::vector<TensorType> types = types_of(inputs);
   const bool is_recording = autograd::is_recording();
   if (const auto kernels = sole_segment(types, is_recording))
     return call_compiled(kernels, inputs, types, outputs, context);
-  const std::shared_ptr<const Route> route = route_for(types, outputs, is_recording);
+  return run_as_one_call(*route_for(types, outputs, is_recording), inputs, context, nullptr);
+}
+
+Arrays Program::call_watched(std::span<const NDArray> inputs, Context context, const Watcher& watcher) const {
+  return run_as_one_call(*route_for(types_of(inputs), {}, false, true), inputs, context, &watcher);
+}
+
+Arrays Program::run_as_one_call(const Route& route, std::span<const NDArray> inputs, Context context,
+                                const Watcher* watcher) const {
   Arrays results;
   autograd::record_call(op_, inputs, results, [&] {
-    results = run(*route, inputs, context);
+    results = run(route, inputs, context, watcher);
     // A loss layer counts whichever output the backward pass starts from.
-    if (is_recording && has_loss_head_ && results.size() > 1) autograd::join_outputs(op_, results);
+    if (autograd::is_recording() && has_loss_head_ && results.size() > 1)
+      autograd::join_outputs(op_, results);
   });
   return results;
 }
 
-Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context context) const {
+Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context context,
+                    const Watcher* watcher) const {
   std::vector<NDArray> values(topology().entry_count());
   std::unordered_set<int> taken;  // an output may be an input, or be listed twice
   auto next_input = inputs.begin();
@@ -153,7 +166,9 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context
     Arrays operands;
     for (const int entry : segment.inputs) operands.push_back(values[entry]);
     for (const int entry : segment.last_reads) values[entry] = {};
+    if (watcher != nullptr) watcher->before(segment.host_call, operands);
     const Arrays results = run_segment(segment, operands, context, *output_types++);
+    if (watcher != nullptr) watcher->after(segment.host_call, results);
     for (size_t index = 0; index < results.size(); ++index) values[segment.outputs[index]] = results[index];
   }
 
@@ -164,19 +179,6 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context
         taken.insert(topology().entry(output)).second ? value : autograd::apply("_copyto", {&value, 1}));
   }
   return outputs;
-}
-
-std::shared_ptr<const Program> Program::with_internals() const {
-  const OperatorRef block = Registry::get().at("BlockGrad").create({});
-  Symbol all = symbol();
-  for (const Entry& entry : symbol().internals().outputs) {
-    if (entry.node->is_variable()) continue;
-    const NodeRef node = all.outputs.emplace_back(Entry{std::make_shared<Node>()}).node;
-    node->op = block;
-    node->name = entry.name();
-    node->inputs = {entry};
-  }
-  return std::make_shared<Program>(all, is_weight_, *this);
 }
 
 std::string Program::describe(Types inputs, const PassOptions& pass) const {

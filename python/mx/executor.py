@@ -48,14 +48,20 @@ __all__ = ["Executor", "GradReq", "bind", "simple_bind"]
 
 ArraysByArgument = Sequence[NDArray | None] | Mapping[str, NDArray | None]
 Requests = GradReqLike | Sequence[GradReqLike] | Mapping[str, GradReqLike]
+Groups = Mapping[str, Context] | None
 
-_NO_DEVICE_MAP = (0, None, None, None)
+
+def _device_map(groups: Groups) -> tuple[Any, ...]:
+    if not groups:
+        return 0, None, None, None
+    types, ids = zip(*map(device_codes, groups.values()), strict=True)
+    return len(groups), texts(groups), c_array(c_int, types), c_array(c_int, ids)
 
 
 class _Monitor:
     def __init__(self) -> None:
         self.callback: Callable[[str, NDArray], object] | None = None
-        #: They cannot cross the library, so `forward` raises them.
+        #: They cannot cross the library, so the pass raises them.
         self.errors: list[BaseException] = []
 
     def see(self, name: bytes, address: int) -> None:
@@ -65,6 +71,10 @@ class _Monitor:
                 self.callback(decode(name), value)
         except BaseException as error:
             self.errors.append(error)
+
+    def raise_error(self) -> None:
+        if self.errors:
+            raise self.errors.pop()
 
 
 # One C function serves all executors and is never freed, since a callback may replace itself during a pass.
@@ -115,8 +125,7 @@ class Executor(Owner):
         """Copy `inputs` into the arguments of those names, queue a forward pass, and return `outputs`."""
         _copy_all(_matched(inputs, self.arg_dict, "argument", allows_extra=False))
         lib.MXExecutorForward(self.handle, bool(is_train))
-        if self._monitor.errors:
-            raise self._monitor.errors.pop()
+        self._monitor.raise_error()
         return self.outputs
 
     def backward(
@@ -128,6 +137,7 @@ class Executor(Owner):
         """
         grads = checked_arrays(as_list(out_grads), "out_grads")
         lib.MXExecutorBackwardEx(self.handle, len(grads), handles(grads), bool(is_train))
+        self._monitor.raise_error()
 
     def copy_params_from(
         self,
@@ -144,7 +154,7 @@ class Executor(Owner):
     def reshape(
         self, partial_shaping: bool = False, allow_up_sizing: bool = False, **shapes: Sequence[int]
     ) -> Executor:
-        """A new executor for other input shapes, whose arrays share memory with these where they fit.
+        """A new executor for other input shapes, whose arrays and outputs share memory where they fit.
 
         `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow.
         """
@@ -158,7 +168,7 @@ class Executor(Owner):
             lib.MXExecutorReshapeEx,
             *flags,
             *self._device,
-            *_NO_DEVICE_MAP,
+            *_device_map(None),
             *given,
             *binding.pointers(),
             self.handle,
@@ -169,9 +179,9 @@ class Executor(Owner):
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
     ) -> None:
-        """Call `callback(name, array)` in `forward` with every operator's outputs; None stops that.
+        """Call `callback(name, array)` with every operator's outputs; None stops that.
 
-        With `monitor_all` it sees their inputs too.
+        In `backward` it sees the gradients of their inputs, and with `monitor_all` the inputs in `forward`.
         """
         self._monitor.callback = callback
         relay = None if callback is None else _relay
@@ -198,13 +208,15 @@ def bind(
     args_grad: ArraysByArgument | None = None,
     aux_states: ArraysByArgument | None = None,
     grad_req: Requests = GradReq.WRITE,
+    group2ctx: Groups = None,
 ) -> Executor:
     """Bind `sym` to arrays, which are used in place. Each collection is a dict, or a list in order.
 
     Only arguments that have an array in `args_grad` get a gradient. `grad_req` is one request
-    for all, a list, or a dict in which absent names mean null.
+    for all, a list, or a dict in which absent names mean null. `group2ctx` gives the context of the outputs
+    of the layers with each `ctx_group`.
     """
-    device = device_codes(ctx)
+    device = (*device_codes(ctx), *_device_map(group2ctx))
     arguments, states = _unique_input_names(sym)
     arg_arrays = _required(args, arguments, "args")
     aux_arrays = _required(aux_states or {}, states, "aux_states")
@@ -213,7 +225,7 @@ def bind(
     gradients = (handles(grad_arrays), requests)
     auxiliary = (len(states), handles(aux_arrays))
     handle = new_handle(
-        lib.MXExecutorBind, sym.handle, *device, len(arguments), handles(arg_arrays), *gradients, *auxiliary
+        lib.MXExecutorBindX, sym.handle, *device, len(arguments), handles(arg_arrays), *gradients, *auxiliary
     )
     return Executor(handle, sym, ctx, arg_arrays, grad_arrays, aux_arrays)
 
@@ -252,6 +264,7 @@ def allocate_and_bind(
     dtypes: Mapping[str, DTypeLike],
     sharing: Sharing,
     stypes: Mapping[str, str] | None = None,
+    groups: Groups = None,
 ) -> Executor:
     stypes = stypes or {}
     arguments, _ = _unique_input_names(sym)
@@ -265,7 +278,7 @@ def allocate_and_bind(
         lib.MXExecutorSimpleBindEx64,
         sym.handle,
         *device_codes(ctx),
-        *_NO_DEVICE_MAP,
+        *_device_map(groups),
         *(len(arguments), None, requests if arguments else None),
         *(len(shapes), texts(shapes), sizes, offsets),
         *(len(dtypes), texts(dtypes), c_array(c_int, map(dtype_code, dtypes.values()))),

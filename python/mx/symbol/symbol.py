@@ -144,8 +144,16 @@ class Symbol(Operand):
         group2ctx: Mapping[str, Context] | None = None,
         shared_exec: Executor | None = None,
     ) -> Executor:
-        """See `mx.bind`. On a CPU, `group2ctx` and `shared_exec` change nothing."""
-        return bind(self, ctx, args, args_grad=args_grad, aux_states=aux_states, grad_req=grad_req)
+        """See `mx.bind`. `shared_exec` changes nothing."""
+        return bind(
+            self,
+            ctx,
+            args,
+            args_grad=args_grad,
+            aux_states=aux_states,
+            grad_req=grad_req,
+            group2ctx=group2ctx,
+        )
 
     def simple_bind(
         self,
@@ -163,9 +171,10 @@ class Symbol(Operand):
 
         The arguments in `shared_arg_names`, their gradients and the auxiliary states are those of
         `shared_exec`. Other arrays reuse the buffers in `shared_buffer`, which is updated.
+        `group2ctx` gives the context of the arrays with each `ctx_group`.
         """
         sharing = Sharing(shared_exec, shared_arg_names or (), shared_buffer)
-        return allocate_and_bind(self, ctx, grad_req, shapes, type_dict or {}, sharing, stype_dict)
+        return allocate_and_bind(self, ctx, grad_req, shapes, type_dict or {}, sharing, stype_dict, group2ctx)
 
     def eval(self, ctx: Context | None = None, **arguments: NDArray) -> list[NDArray]:
         """Bind the arguments and run once."""

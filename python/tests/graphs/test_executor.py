@@ -270,6 +270,8 @@ def test_the_monitor_sees_mxnets_names(mxnet, monitor_all):
     def names(mx, monitor_all):
         net = mx.sym.FullyConnected(mx.sym.var("x"), num_hidden=4, name="fc")
         net = mx.sym.split(mx.sym.LeakyReLU(net, name="act"), num_outputs=2, name="halves")
+        first = mx.sym.Dropout(mx.sym.Activation(net[0], act_type="relu", name="relu"), name="drop")
+        net = first, mx.sym.BatchNorm(mx.sym.sqrt(net[1], name="root"), name="bn")
         net = mx.sym.SoftmaxOutput(mx.sym.elemwise_add(*net, name="sum"), name="softmax")
         executor, seen = net.simple_bind(mx.cpu(), x=(2, 3)), []
         executor.set_monitor_callback(lambda name, _: seen.append(name), monitor_all)
@@ -298,6 +300,73 @@ def test_the_monitor_gets_values_that_last_and_may_fail_or_remove_itself():
     executor.forward()
     executor.forward()
     assert seen[4:] == ["product_output"]
+
+
+def test_the_monitor_sees_the_gradients_of_each_layer():
+    executor = mx.bind(
+        mx.sym.relu(product, name="r"), args=arrays([1, -2], [3, 4]), args_grad={"b": mx.nd.zeros(2)}
+    )
+    seen = []
+    executor.set_monitor_callback(lambda name, array: seen.append((name, array.asnumpy().tolist())))
+    executor.forward(is_train=True)
+    executor.backward(mx.nd.array([5, 7]))
+    assert seen[2:] == [
+        ("r_backward_output", [5, 0]),
+        ("product_backward_output0", [0, 0]),
+        ("product_backward_output1", [5, 0]),
+    ]
+    executor.set_monitor_callback(lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        executor.backward(mx.nd.array([5, 7]))
+
+
+def test_a_monitor_changes_no_result_when_it_comes_or_goes():
+    plain, watched = (randomized(classifier.simple_bind(data=(4, 2))) for _ in range(2))
+    for scale, monitor in enumerate([None, lambda _, array: array + 1, None], 1):
+        watched.set_monitor_callback(monitor, monitor_all=True)
+        for executor in (plain, watched):
+            executor.forward(
+                is_train=True, data=np.arange(8).reshape(4, 2) ** scale, softmax_label=[0, 1, 2, 0]
+            )
+            executor.backward()
+        for kind in ("outputs", "grad_arrays", "aux_arrays"):
+            for ours, expected in zip(getattr(watched, kind), getattr(plain, kind), strict=True):
+                assert_allclose(ours.asnumpy(), expected.asnumpy(), rtol=1e-5, atol=1e-5)
+
+
+def test_arrays_are_in_the_context_of_their_group(mxnet):
+    def contexts(mx):
+        with mx.AttrScope(ctx_group="first"):
+            first = mx.sym.FullyConnected(mx.sym.var("data"), num_hidden=2, name="fc")
+        with mx.AttrScope(ctx_group="second"):
+            second = mx.sym.BatchNorm(first, name="bn")
+        net = mx.sym.Group([first, mx.sym.relu(second)])
+        groups = {"first": mx.cpu(1), "second": mx.cpu(2)}
+        made = net.simple_bind(mx.cpu(), group2ctx=groups, data=(4, 3))
+        bound = net.bind(mx.cpu(), made.arg_arrays, made.grad_arrays, "write", made.aux_arrays, groups)
+        found = []
+        for executor in (made, bound, made.reshape(allow_up_sizing=True, data=(5, 3))):
+            executor.backward(executor.forward(is_train=True))
+            for kind in ("arg_arrays", "grad_arrays", "aux_arrays", "outputs"):
+                found.append([array.context.device_id for array in getattr(executor, kind)])
+        return found
+
+    assert contexts(mx)[:4] == [[1, 1, 1, 2, 2], [1, 1, 1, 2, 2], [2, 2], [1, 2]]
+    assert contexts(mx) == mxnet(contexts)
+
+
+def test_a_reshaped_executor_shares_outputs_that_fit_but_not_their_failures():
+    rows = mx.sym.take(mx.sym.arange(0, 5), data, mode="raise")
+    large = rows.simple_bind(grad_req="null", data=(3,))
+    large.forward(data=[1, 2, 3])
+    small, larger = large.reshape(data=(2,)), large.reshape(allow_up_sizing=True, data=(4,))
+    assert lists(large.outputs) == [[1, 2, 3]]
+    small.forward(data=[4, 0])
+    larger.forward(data=[1, 1, 1, 1])
+    assert lists(large.outputs) == [[4, 0, 3]]
+    with pytest.raises(mx.MXNetError, match="index 9"):
+        large.forward(data=[0, 0, 9])[0].asnumpy()
+    assert lists(small.forward(data=[2, 1])) == [[2, 1]]
 
 
 def in_a_branch(symbol):

@@ -69,7 +69,8 @@ MX_API int MXFreeCachedOp(CachedOpHandle handle);
 typedef void (*CachedOpMonitorCallback)(const char* name, const char* op_name, NDArrayHandle array);
 
 /** Makes later calls run operator by operator, and hand each output to `callback` on the calling thread; with
- * `monitor_all`, each input too. NULL ends that. No other thread may be using the CachedOp. */
+ * `monitor_all`, each input too; in a backward pass, their gradients. NULL ends that. No other thread may be
+ * using the CachedOp. */
 MX_API int MXCachedOpRegisterOpHook(CachedOpHandle handle, CachedOpMonitorCallback callback,
                                     bool monitor_all);
 

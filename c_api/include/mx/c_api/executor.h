@@ -13,7 +13,8 @@ extern "C" {
 typedef void (*ExecutorMonitorCallback)(const char* name, NDArrayHandle array, void* user);
 
 /** Binds the caller's arrays, in the order of the symbol's lists. `grad_req_type` holds an MXGradRequest for
- * each argument; a NULL gradient means none. Device maps and `shared_exec` have no effect. */
+ * each argument; a NULL gradient means none. A device map gives the context of the arrays that are allocated
+ * for the nodes of each `ctx_group`. `shared_exec` has no effect. */
 MX_API int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t len,
                           NDArrayHandle* in_args, NDArrayHandle* arg_grad_store, uint32_t* grad_req_type,
                           uint32_t aux_states_len, NDArrayHandle* aux_states, ExecutorHandle* out);
@@ -73,8 +74,9 @@ MX_API int MXExecutorSimpleBindEx64(
     uint32_t* num_in_args, NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
     NDArrayHandle** aux_states, ExecutorHandle shared_exec_handle, ExecutorHandle* out);
 
-/** A new executor for other shapes, whose arrays share memory with those of `shared_exec` where they fit.
- * `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow. */
+/** A new executor for other shapes, whose arrays and outputs share memory with those of `shared_exec` where
+ * they fit, and keep its device map. `partial_shaping` lets arrays that are not named change shape;
+ * `allow_up_sizing` lets arrays grow. */
 MX_API int MXExecutorReshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id,
                              uint32_t num_map_keys, const char** map_keys, const int* map_dev_types,
                              const int* map_dev_ids, uint32_t num_provided_arg_shapes,
@@ -116,7 +118,7 @@ MX_API int MXExecutorPrint(ExecutorHandle handle, const char** out_str);
 MX_API int MXExecutorGetOptimizedSymbol(ExecutorHandle handle, SymbolHandle* out);
 
 /** Calls `callback` in each forward call with every operator's outputs, and with `monitor_all` its inputs
- * too. NULL turns it off. */
+ * too; in each backward call, with the gradients of those inputs. NULL turns it off. */
 MX_API int MXExecutorSetMonitorCallback(ExecutorHandle handle, ExecutorMonitorCallback callback,
                                         void* callback_handle);
 MX_API int MXExecutorSetMonitorCallbackEX(ExecutorHandle handle, ExecutorMonitorCallback callback,

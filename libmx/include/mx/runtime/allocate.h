@@ -12,6 +12,7 @@ struct BindRequest {
   std::map<std::string, DType> dtypes;
   std::vector<GradRequest> requests;            ///< For each argument.
   std::map<std::string, StorageType> storages;  ///< These come before the variables' tags.
+  ContextGroups groups;
 
   /// Lends the arguments in `shared_arguments`, their gradients, and all auxiliary states.
   const Executor* shared_executor = nullptr;
@@ -29,7 +30,7 @@ struct ReshapeRequest {
   bool may_grow = false;           ///< Arrays that grow are allocated anew.
 };
 
-/// The arrays of `executor` for new input shapes. They share its memory wherever they fit.
+/// The arrays and outputs of `executor` for new input shapes. They share its memory wherever they fit.
 Binding reshape_binding(const Executor& executor, const ReshapeRequest& request);
 
 /// From "null", "write" or "add".

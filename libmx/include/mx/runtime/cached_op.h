@@ -16,17 +16,14 @@ class CachedOp {
   /// `inputs` are in the order of InputKind::all. `outputs` is empty, or holds arrays to write to.
   void call(std::span<const NDArray> inputs, Arrays& outputs) const;
 
-  /// Gets the name of each value, that of its operator, and the value. Not to be set during another's call.
+  /// Gets the name of each value or gradient, that of its operator, and the array. Not to be set during
+  /// another's call.
   using Monitor = std::function<void(const std::string&, const std::string&, const NDArray&)>;
   void set_monitor(Monitor monitor, bool sees_inputs);
 
  private:
-  Arrays call_monitored(std::span<const NDArray> inputs) const;
-
   std::shared_ptr<const Program> program_;
-  std::shared_ptr<const Program> with_internals_;  // while there is a monitor
-  Monitor monitor_;
-  bool monitor_sees_inputs_ = false;
+  std::shared_ptr<Watcher> watcher_;  // once there has been a monitor
 };
 
 }  // namespace mx

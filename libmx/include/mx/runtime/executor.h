@@ -11,12 +11,21 @@ namespace mx {
 
 class Instance;
 
+/// The context for the nodes of each tag `__ctx_group__`.
+using ContextGroups = std::map<std::string, Context>;
+
+/// That of the group of `node`, if it is in one of them.
+std::optional<Context> context_of_group(const Node& node, const ContextGroups& groups);
+
 /// The arrays that an executor works on, in the order of the symbol's lists.
 struct Binding {
   std::vector<NDArray> arguments;
   std::vector<NDArray> gradients;  ///< None where there is no gradient.
   std::vector<GradRequest> requests;
   std::vector<NDArray> auxiliary;
+  /// The storage that each output starts. The executor allocates what is missing or does not fit.
+  std::vector<NDArray> output_storage;
+  ContextGroups groups;
 };
 
 /// A program bound to arrays. It serves one thread at a time.
@@ -47,8 +56,8 @@ class Executor {
   /// The next forward pass reuses the memory in which `other` keeps its last, which it may have to repeat.
   void take_scratch_from(Executor& other);
 
-  /// `monitor` sees each operator's outputs after every forward pass, and with `sees_inputs`, its
-  /// inputs and the variables too. Nothing is fused while it is set.
+  /// `monitor` sees each operator's outputs and the gradients of its inputs, and with `sees_inputs`, its
+  /// inputs and the variables too. Operators run one by one while it is set.
   void set_monitor(Monitor monitor, bool sees_inputs);
 
   /// The symbol, the plan and its memory.
@@ -57,13 +66,14 @@ class Executor {
  private:
   struct Variant {
     bool is_training;
-    bool is_monitored;
     size_t steps_per_task;
 
     friend auto operator<=>(const Variant&, const Variant&) = default;
   };
 
   void take_variables();
+  void add_output(const TensorType& type, Context context);
+  void claim_output_storage() const;
   void check_bound_types() const;
   /// Counts through `variables_`, and on through `outputs_`.
   const NDArray& array_at(size_t index) const;
@@ -73,11 +83,11 @@ class Executor {
   void check_saved(const NDArray& saved) const;
   std::vector<NDArray> checked_heads(std::span<const NDArray> given,
                                      FunctionRef<bool(size_t)> is_needed) const;
+  bool is_monitored() const;
   Variant likely_variant() const;
-  std::shared_ptr<PlanCache> segment_for(Variant variant) const;
   const std::shared_ptr<const Plan>& plan_for(Variant variant);
-  Arrays start_instance(Variant variant);
-  Arrays run_segments(Variant variant);
+  void start_instance(Variant variant);
+  void run_segments(bool is_training);
   void repeat_lost_pass();
 
   std::shared_ptr<const Program> program_;
@@ -102,9 +112,7 @@ class Executor {
   std::vector<Stamp> stamps_;    // as that pass left each `array_at`
   std::vector<size_t> changed_;  // those of them that differed when the tape's backward pass began
 
-  Monitor monitor_;
-  bool monitor_sees_inputs_ = false;
-  std::shared_ptr<const Program> with_internals_;  // once there has been a monitor
+  std::shared_ptr<Watcher> watcher_;  // once there has been a monitor
 };
 
 }  // namespace mx

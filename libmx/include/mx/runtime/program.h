@@ -8,6 +8,7 @@ namespace mx {
 
 class IdleArenas;
 class PlanCache;
+class Watcher;
 struct Segment;
 
 /// A symbol that is ready to run on inputs of any shapes, from many threads at once.
@@ -35,6 +36,8 @@ class Program {
   Arrays call(std::span<const NDArray> inputs) const;
   /// As a part of another program, which tells where the results go and what it knows of their types.
   Arrays call(std::span<const NDArray> inputs, Context context, Types outputs = {}) const;
+  /// Runs the operators one by one, as host calls, and lets `watcher` see each.
+  Arrays call_watched(std::span<const NDArray> inputs, Context context, const Watcher& watcher) const;
 
   /// If one compiled segment is all that it takes for such inputs, that segment; otherwise null.
   std::shared_ptr<PlanCache> sole_segment(Types inputs, bool has_gradients) const;
@@ -43,9 +46,6 @@ class Program {
   TypeInference infer(Types inputs, Types outputs = {}) const;
   /// Whether one quick pass shows that such inputs fit together. It is never tried on host calls.
   bool accepts(Types inputs) const;
-
-  /// The same program, with the outputs of every operator after its own. No gradient flows into those.
-  std::shared_ptr<const Program> with_internals() const;
 
   /// The segments and their plans, for people.
   std::string describe(Types inputs, const PassOptions& pass) const;
@@ -62,8 +62,12 @@ class Program {
 
   Program(const Symbol& symbol, std::vector<bool> is_weight, const Backend& backend,
           std::shared_ptr<IdleArenas> arenas);
-  std::shared_ptr<const Route> route_for(Types inputs, Types outputs, bool has_gradients) const;
-  Arrays run(const Route& route, std::span<const NDArray> inputs, Context context) const;
+  std::shared_ptr<const Route> route_for(Types inputs, Types outputs, bool has_gradients,
+                                         bool is_watched = false) const;
+  Arrays run(const Route& route, std::span<const NDArray> inputs, Context context,
+             const Watcher* watcher) const;
+  Arrays run_as_one_call(const Route& route, std::span<const NDArray> inputs, Context context,
+                         const Watcher* watcher) const;
 
   TypeInference blank_;
   OperatorRef op_;  // what a call is on the autograd tape
@@ -76,6 +80,9 @@ class Program {
   mutable LruCache<std::vector<bool>, Segments> splits_{4};  // by which nodes are host calls
   mutable LruCache<std::string, std::shared_ptr<const Route>> routes_{32};
 };
+
+/// Where the results of a call go if nobody says.
+Context context_for_call(std::span<const NDArray> inputs);
 
 std::vector<TensorType> types_of(std::span<const NDArray> arrays);
 
