@@ -1,3 +1,4 @@
+#include "custom/older_operators.h"
 #include "handles.h"
 #include "mx/formats/symbol_json.h"
 
@@ -52,7 +53,10 @@ int MXSymbolCreateVariable(const char* name, SymbolHandle* out) {
 int MXSymbolCreateAtomicSymbol(AtomicSymbolCreator creator, uint32_t num_param, const char** keys,
                                const char** vals, SymbolHandle* out) {
   return guard([&] {
-    give(Symbol::atomic(unwrap_operator(creator, "creator"), read_attributes(keys, vals, num_param)), out);
+    const Definition& definition = unwrap_operator(creator, "creator");
+    const Attributes attributes = read_attributes(keys, vals, num_param);
+    trust_callback_table(definition, attributes);
+    give(Symbol::atomic(definition, attributes), out);
   });
 }
 

@@ -104,3 +104,28 @@ def loss_with_a_rule_for_storage_types():
         y = nd.Custom(x, op_type="squares")
     y.backward()
     return x.grad
+
+
+@for_each(["NumpyOp", "NDArrayOp", "NumpyOp as a loss"])
+def older_operator(kind):
+    is_loss = kind.endswith("loss")
+
+    class Product(getattr(mx.operator, kind.split()[0])):
+        def list_arguments(self):
+            return ["left", "right"]
+
+        def infer_shape(self, in_shape):
+            return [in_shape[0]] * 2, [in_shape[0]]
+
+        def forward(self, in_data, out_data):
+            out_data[0][:] = in_data[0] * in_data[1]
+
+        def backward(self, out_grad, in_data, out_data, in_grad):
+            for gradient, other in zip(in_grad, in_data[::-1], strict=True):
+                gradient[:] = other * (out_data[0] if is_loss else out_grad[0])
+
+    net = Product(need_top_grad=not is_loss)(left=mx.sym.var("x") * 2, name="product")
+    executor = net.simple_bind(mx.cpu(), x=(2, 1, 3), product_right=(2, 1, 3))
+    executor.forward(is_train=True, x=noise(2, 1, 3), product_right=noise(2, 1, 3))
+    executor.backward(None if is_loss else noise(2, 1, 3))
+    return net.list_outputs(), executor.outputs, executor.grad_dict

@@ -1,5 +1,7 @@
 #include "mx/autograd/autograd.h"
 #include "mx/operator/declare.h"
+#include "mx/profiler/custom_span.h"
+#include "older_operators.h"
 #include "property.h"
 
 namespace mx {
@@ -58,6 +60,7 @@ class CustomState final : public OperatorState {
     const std::vector<int> requests(all.tags.size(), MX_GRAD_WRITE);
     std::vector<NDArrayHandle> handles;
     const autograd::ModeScope mode(false, is_training);
+    const profiler::CustomSpan span(text(index == kCustomOpBackward ? "_backward_" : "", property_->op_type));
     callbacks_.call<CustomOpFBFunc>(index, text(property_->op_type, ".", method),
                                     static_cast<int>(all.tags.size()), give_arrays(all.arrays, handles),
                                     all.tags.data(), requests.data(), static_cast<int>(is_training));
@@ -68,7 +71,8 @@ class CustomState final : public OperatorState {
   CallbackList callbacks_;
 };
 
-class Custom final : public ArrayOperator {
+/// An operator that a Property describes.
+class DescribedOperator : public ArrayOperator {
  public:
   Abilities abilities() const override { return {.kernel = true, .gradient = true}; }
 
@@ -86,14 +90,10 @@ class Custom final : public ArrayOperator {
     return std::make_shared<CustomState>(property_, call);
   }
 
+ protected:
+  std::shared_ptr<const Property> property_;
+
  private:
-  void fields(Fields& f) override {
-    f("op_type", op_type_, "The name that the operator was registered under.").required();
-    f.ignored("*", "string").unlisted();
-  }
-
-  void validate() override { property_ = std::make_shared<const Property>(op_type_, attributes()); }
-
   bool ports(Ports& p) const override {
     p.variadic("data", 0, "The arguments, then the auxiliary states.");
     if (property_ == nullptr) return true;
@@ -103,9 +103,35 @@ class Custom final : public ArrayOperator {
     add_state_port(p);
     return true;
   }
+};
+
+class Custom final : public DescribedOperator {
+  void fields(Fields& f) override {
+    f("op_type", op_type_, "The name that the operator was registered under.").required();
+    f.ignored("*", "string").unlisted();
+  }
+
+  void validate() override { property_ = std::make_shared<const Property>(op_type_, attributes()); }
 
   std::string op_type_;
-  std::shared_ptr<const Property> property_;
+};
+
+template <bool is_native>
+class OlderCustom final : public DescribedOperator {
+  void fields(Fields& f) override {
+    f("info", info_, "The address of the table of callbacks, in hexadecimal.").described_as("ptr").required();
+    if (is_native)
+      f("need_top_grad", need_top_grad_, "Whether it needs head gradients; a loss layer does not.");
+  }
+
+  void validate() override {
+    const std::string own_name = is_native ? "_Native" : "_NDArray";
+    property_ =
+        std::make_shared<const Property>(own_name, adapt_callback_table(own_name, info_, need_top_grad_));
+  }
+
+  std::string info_;
+  bool need_top_grad_ = true;
 };
 
 // Whether it needs a head gradient is up to each op_type, so its rule is always asked.
@@ -113,6 +139,14 @@ const Family family([] {
   Declaration("Custom", "An operator of the host language. Other attributes are passed on to it as text.",
               std::make_unique<Custom>)
       .aliases({"_npi_Custom"})
+      .reads_values()
+      .loss_head();
+  Declaration("_Native", "An older form of Custom, whose callbacks get float32 memory.",
+              std::make_unique<OlderCustom<true>>)
+      .reads_values()
+      .loss_head();
+  Declaration("_NDArray", "An older form of Custom, whose callbacks get float32 arrays.",
+              std::make_unique<OlderCustom<false>>)
       .reads_values()
       .loss_head();
 });

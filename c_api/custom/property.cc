@@ -80,9 +80,11 @@ NDArray zeros_stored_as(int code, const TensorType& type, Context context) {
 
 }  // namespace
 
-Property::Property(std::string type, const Attributes& attributes)
-    : op_type(std::move(type)),
-      callbacks_(create_property(op_type, attributes), kCustomOpPropInferType, kCustomOpPropDelete) {
+Property::Property(const std::string& type, const Attributes& attributes)
+    : Property(type, create_property(type, attributes)) {}
+
+Property::Property(std::string type, const MXCallbackList& callbacks)
+    : op_type(std::move(type)), callbacks_(callbacks, kCustomOpPropInferType, kCustomOpPropDelete) {
   arguments = list(kCustomOpPropListArguments, "list_arguments");
   outputs = list(kCustomOpPropListOutputs, "list_outputs");
   auxiliary = list(kCustomOpPropListAuxiliaryStates, "list_auxiliary_states");

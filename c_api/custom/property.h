@@ -10,7 +10,8 @@ namespace mx {
 class Property {
  public:
   /// Asks the creator that is registered for `op_type`.
-  Property(std::string op_type, const Attributes& attributes);
+  Property(const std::string& op_type, const Attributes& attributes);
+  Property(std::string op_type, const MXCallbackList& callbacks);
 
   void infer_shapes(Inference& io) const;
   void infer_dtypes(Inference& io) const;

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
+#include <set>
 #include <utility>
 
+#include "mx/common/fork.h"
 #include "mx/common/text.h"
+#include "mx/profiler/custom_span.h"
 #include "recorder.h"
 
 namespace mx::profiler {
@@ -15,6 +18,18 @@ thread_local const Call* innermost_call = nullptr;
 // What this thread has taken from the pool since its kernel started, now and at most.
 thread_local int64_t taken_bytes = 0;
 thread_local int64_t most_taken_bytes = 0;
+
+constexpr std::string_view custom_category = "Custom Operator";
+thread_local const std::string* innermost_custom = nullptr;
+
+// Queued kernels refer to the name, so it is kept for ever.
+std::string_view name_within_custom(std::string_view name, bool is_backward) {
+  static Mutex mutex;
+  static auto* const names = new std::set<std::string>;
+  std::string whole = text(*innermost_custom, "::", is_backward ? "_backward_" : "", name);
+  const std::lock_guard lock(mutex);
+  return *names->insert(std::move(whole)).first;
+}
 
 }  // namespace
 
@@ -28,7 +43,9 @@ uint64_t new_number() {
 }
 
 void CallScope::enter(const Call& call) {
-  call_ = call;
+  call_ = innermost_custom == nullptr
+              ? call
+              : Call{call.number, call.part, name_within_custom(call.name, call.is_backward)};
   outer_ = std::exchange(innermost_call, &call_);
 }
 
@@ -54,7 +71,15 @@ void KernelSpan::start() {
 }
 
 void KernelSpan::finish() const noexcept {
-  Event event{Event::Kind::kernel, "operator", {}, start_, now() - start_, 0, most_taken_bytes, kernel_};
+  const bool is_within_custom = call_.name.find("::") != std::string_view::npos;
+  Event event{Event::Kind::kernel,
+              is_within_custom ? custom_category : "operator",
+              {},
+              start_,
+              now() - start_,
+              0,
+              most_taken_bytes,
+              kernel_};
   --open_kernel_spans;
   for (const View& output : outputs_) event.value += static_cast<int64_t>(output.bytes());
   try {
@@ -67,6 +92,19 @@ void KernelSpan::finish() const noexcept {
     return;
   }
   dump_if_due();
+}
+
+CustomSpan::CustomSpan(std::string name) : name_(std::move(name)), outer_(innermost_custom) {
+  if (records(Subject::imperative) || records(Subject::symbolic)) {
+    own_code_ = name_ + "::pure_python";
+    start_ = now();
+  }
+  innermost_custom = &name_;
+}
+
+CustomSpan::~CustomSpan() {
+  innermost_custom = outer_;
+  if (start_ != 0) record({Event::Kind::function, custom_category, own_code_, start_, now() - start_});
 }
 
 void ApiSpan::finish() const noexcept {

@@ -119,6 +119,7 @@ void Statistics::add(const Event& event, const Call& call) {
     case Event::Kind::kernel: {
       if (open_calls_.size() >= most_open_calls) close_calls();
       OpenCall& open = open_calls_[{call.number, call.part}];
+      open.category = event.category;
       open.name = event.name;
       open.layer = event.layer;
       open.duration += event.duration;
@@ -143,13 +144,13 @@ void Statistics::add(const Event& event, const Call& call) {
 void Statistics::close_calls() {
   for (const auto& entry : std::exchange(open_calls_, {})) {
     const OpenCall& call = entry.second;
-    const auto add_to = [&](const char* category, const std::string& name) {
+    const auto add_to = [&](std::string_view category, const std::string& name) {
       Row& row = add_sample(Section::time, category, name, milliseconds(call.duration));
       row.has_bytes = true;
       row.output_bytes = std::max(row.output_bytes, call.output_bytes);
       row.scratch_bytes = std::max(row.scratch_bytes, call.scratch_bytes);
     };
-    add_to("operator", call.name);
+    add_to(call.category, call.name);
     if (!call.layer.empty()) add_to("layer", call.layer);
   }
 }

@@ -31,6 +31,7 @@ class Statistics {
  private:
   /// A call of which more kernels may still come.
   struct OpenCall {
+    std::string_view category;
     std::string name;
     std::string layer;
     int64_t duration = 0;

@@ -51,14 +51,11 @@ const std::initializer_list<Group> groups = {
      "_contrib_quantized_conv _contrib_quantized_elemwise_add _contrib_quantized_elemwise_mul "
      "_contrib_quantized_embedding _contrib_quantized_flatten _contrib_quantized_fully_connected "
      "_contrib_quantized_pooling _contrib_quantized_rnn _contrib_requantize"},
-    {"it needs CUDA, in MXNet too", "_contrib_count_sketch _contrib_fft _contrib_ifft"},
-    {"the operators for DGL's graphs are not built yet",
-     "_contrib_dgl_adjacency _contrib_dgl_csr_neighbor_non_uniform_sample "
-     "_contrib_dgl_csr_neighbor_uniform_sample _contrib_dgl_graph_compact _contrib_dgl_subgraph "
-     "_contrib_edge_id"},
     {"MXNet's MKLDNN backend made it; export the model without that, since libmx fuses by itself",
      "_sg_mkldnn_conv _sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt"},
-    {"it is obsolete; Custom and _cvimdecode replaced such operators", "_imdecode _NDArray _Native"},
+    {"MXNet cannot run it as an operator either, since no attribute holds an image; call it with "
+     "MXFuncInvokeEx, or use _cvimdecode",
+     "_imdecode"},
     {"it is a part of MXNet's own machinery",
      "_CachedOp _CachedOpThreadSafe _CrossDeviceCopy _NoGradient _broadcast_backward "
      "_contrib_backward_gradientmultiplier _contrib_backward_hawkesll _contrib_backward_index_copy "

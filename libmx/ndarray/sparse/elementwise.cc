@@ -52,6 +52,8 @@ Choice stored_only_rule(const Query& q) {
 
 Choice unary_rule(const Query& q) { return keeps_zero(q) ? stored_only_rule(q) : std::nullopt; }
 
+Choice csr_unary_rule(const Query& q) { return q.is_csr(0) ? unary_rule(q) : std::nullopt; }
+
 NDArray combine_at(const SparseCall& call, StorageType storage, IntegerSpan positions) {
   const Arrays operands = {values_at(call.in[0], storage, positions),
                            values_at(call.in[1], storage, positions)};
@@ -158,6 +160,7 @@ void add_elementwise_rules(Table& table) {
              "_minus_scalar", "_mul_scalar", "_div_scalar", "_equal_scalar", "_not_equal_scalar",
              "_greater_scalar", "_greater_equal_scalar", "_lesser_scalar", "_lesser_equal_scalar"},
             unary_rule);
+  table.add({"_internal_quadratic"}, csr_unary_rule);
   table.add({"_scatter_plus_scalar", "_scatter_minus_scalar"}, stored_only_rule);
 
   table.add({"elemwise_add", "_grad_add"}, sum_rule<true>);

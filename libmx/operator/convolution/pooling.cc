@@ -40,6 +40,8 @@ struct Pooling : WindowSettings {
   void validate() {
     require(pool_type != Kind::lp || p_value > 0, "pool_type lp needs a p_value of 1 or more");
     if (global_pool) return;
+    // MXNet does not read entries beyond the kernel's, and programs pass (0, 0) for one axis.
+    for (Dims* sizes : {&stride, &pad}) sizes->resize(std::min(sizes->size(), kernel.size()));
     complete_window();
     require(std::ranges::min(kernel) > 0, "kernel ", kernel, " must be at least 1 on every axis");
     require(convention != Convention::same || std::ranges::max(pad) == 0,

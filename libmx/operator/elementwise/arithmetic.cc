@@ -21,7 +21,7 @@ struct AddAll {
   }
 };
 
-struct Quadratic {
+struct QuadraticTerms {
   float a = 0;
   float b = 0;
   float c = 0;
@@ -32,10 +32,22 @@ struct Quadratic {
     f("c", c, "The constant term.");
   }
   void infer(Inference& io) const { io.same_shape(); }
+};
+
+struct Quadratic : QuadraticTerms {
   Value expand(const Call& use) const {
-    const Value x = as_floating(use.in[0]);
-    return cast_result((((x * a) + b) * x) + c, use.in[0].dtype());
+    return cast_result(call("_internal_quadratic", {as_floating(use.in[0])}, use.attributes),
+                       use.in[0].dtype());
   }
+};
+
+/// One kernel, so that it can run on the stored values of a csr matrix.
+struct FloatingQuadratic : QuadraticTerms {
+  void run(const KernelCall& call) const {
+    const auto function = [](auto x, auto a, auto b, auto c) { return (((x * a) + b) * x) + c; };
+    run_elementwise(element_loops<4>(function), call, {a, b, c});
+  }
+  Value gradient(const Grad& g) const { return g.dy * ((g.x * (2.0 * a)) + b); }
 };
 
 struct DivideByRootOfWidth {
@@ -108,6 +120,7 @@ const Family family([] {
       .aliases({"ElementWiseSum", "_sparse_ElementWiseSum", "_sparse_add_n"})
       .counted_by("num_args");
   declare<Quadratic>("_contrib_quadratic", "a * x * x + b * x + c for each element.");
+  declare<FloatingQuadratic>("_internal_quadratic", "The same for floats.").elementwise();
   declare<DivideByRootOfWidth>("_contrib_div_sqrt_dim",
                                "Divides by the square root of the size of the last axis.");
 

@@ -1,6 +1,7 @@
 """Operators and gradients that are written in Python."""
 
 import gc
+import json
 import subprocess
 import sys
 import weakref
@@ -420,3 +421,14 @@ def test_each_eager_call_has_a_description_of_its_own():
         total = mx.nd.Custom(a, op_type="square_made_early") + mx.nd.Custom(b, op_type="square_made_early")
     total.backward()
     assert (a.grad.item(), b.grad.item()) == (2, 10)
+
+
+@pytest.mark.parametrize("name", ["_Native", "_NDArray"])
+def test_no_file_or_eager_call_can_give_the_address_of_callbacks(name):
+    nodes = [{"op": name, "name": "step", "attrs": {"info": "7f0000001000"}, "inputs": []}]
+    with pytest.raises(mx.MXNetError, match="an address that no symbol of this process was made with"):
+        mx.sym.load_json(json.dumps({"nodes": nodes, "arg_nodes": [], "heads": [[0, 0, 0]]}))
+    with pytest.raises(mx.MXNetError, match="an address that no symbol of this process was made with"):
+        getattr(mx.nd._internal, name)(mx.nd.ones(1), info="7f0000001000")
+    with pytest.raises(mx.MXNetError, match="in hexadecimal, not 'table'"):
+        getattr(mx.sym._internal, name)(info="table")

@@ -116,3 +116,11 @@ def test_layers_after_a_convolution_survive_its_layout_and_fusion(op, attributes
     features = mx.nd.Convolution(*executor.arg_arrays[:3], kernel=(1, 1), num_filter=6)
     expected = getattr(mx.nd, op)(features, *executor.arg_arrays[3:], **attributes)
     np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected.asnumpy(), atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [2**18, 2**18 - 5])
+def test_a_long_fourier_transform_is_exact_and_its_inverse_is_not_scaled(length):
+    x = np.random.default_rng(0).normal(size=(1, length))
+    spectrum = mx.nd.contrib.fft(mx.nd.array(x, dtype="float64"))
+    np.testing.assert_allclose(spectrum.asnumpy().view("complex128"), np.fft.fft(x), rtol=0, atol=1e-10)
+    np.testing.assert_allclose(mx.nd.contrib.ifft(spectrum).asnumpy() / length, x, rtol=0, atol=1e-13)

@@ -14,6 +14,13 @@ from operator_cases import collect
 TESTED_ELSEWHERE = {
     "Custom": "test_python_operators.py",
     "_CustomFunction": "test_python_operators.py",
+    "_NDArray": "custom_scenarios.py",
+    "_Native": "custom_scenarios.py",
+    "_contrib_dgl_adjacency": "test_dgl_graphs.py",
+    "_contrib_dgl_csr_neighbor_non_uniform_sample": "test_dgl_graphs.py",
+    "_contrib_dgl_csr_neighbor_uniform_sample": "test_dgl_graphs.py",
+    "_contrib_dgl_graph_compact": "test_dgl_graphs.py",
+    "_contrib_dgl_subgraph": "test_dgl_graphs.py",
     "_cond": "test_control_flow.py",
     "_cvimdecode": "test_images.py",
     "_cvimread": "test_images.py",

@@ -248,3 +248,33 @@ def test_a_whole_program_is_profiled_from_the_environment(tmp_path):
 def test_mistakes_are_named(call, message):
     with pytest.raises(mx.MXNetError, match=message):
         call()
+
+
+@pytest.mark.parametrize("is_symbolic", [False, True])
+def test_a_custom_operator_has_a_section_for_its_code_and_its_calls(is_symbolic):
+    class AddOne(mx.operator.CustomOp):
+        def forward(self, is_train, req, in_data, out_data, aux):
+            self.assign(out_data[0], req[0], in_data[0] + 1)
+
+        def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+            self.assign(in_grad[0], req[0], out_grad[0] * 1)
+
+    @mx.operator.register("AddOne")
+    class AddOneProp(mx.operator.CustomOpProp):
+        def create_operator(self, ctx, shapes, dtypes):
+            return AddOne()
+
+    x = mx.nd.ones(2)
+    x.attach_grad()
+    network = mx.nd.CachedOp(mx.sym.Custom(mx.sym.var("x"), op_type="AddOne"))
+    profiler.set_state("run")
+    with mx.autograd.record():
+        y = network(x) if is_symbolic else mx.nd.Custom(x, op_type="AddOne")
+    y.backward()
+    (x + 1).wait_to_read()
+    profiler.set_state("stop")
+    names = ["AddOne::pure_python", "AddOne::_plus_scalar"]
+    names += ["_backward_AddOne::pure_python", "_backward_AddOne::_mul_scalar"]
+    assert [counts("Custom Operator")[name] for name in names] == [1] * 4
+    assert counts()["_plus_scalar"] == 1
+    assert "_mul_scalar" not in counts()

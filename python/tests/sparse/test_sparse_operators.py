@@ -287,3 +287,16 @@ for _ in range(3):
         [sys.executable, "-c", code], env=environment, capture_output=True, check=True
     ).stderr
     assert len(log.splitlines()) == log.count(b"has no kernel for storage types (csr)") == messages
+
+
+@pytest.mark.parametrize(("constant", "stype"), [(0, "csr"), (1, "default")])
+def test_quadratic_keeps_csr_without_a_constant_and_has_a_gradient_at_zeros(constant, stype):
+    values = np.array([[0, 2], [-1, 0]])
+    x = mx.nd.array(values).tostype("csr")
+    x.attach_grad(stype="default")
+    with mx.autograd.record():
+        y = mx.nd.contrib.quadratic(x, a=2, b=3, c=constant)
+    y.backward()
+    assert y.stype == stype
+    np.testing.assert_array_equal(y.asnumpy(), 2 * values**2 + 3 * values + constant)
+    np.testing.assert_array_equal(x.grad.asnumpy(), 4 * values + 3)

@@ -194,6 +194,8 @@ CASES = [
 
 SEVEN = {"kernel": (7, 7), "num_filter": 64, "no_bias": True}
 
+CASES += [Case("Pooling", [(2, 2, 7)], {"kernel": (3,), "pad": (1, 0), "stride": (2, 1), "pool_type": "avg"})]
+
 BAD = [
     Bad(
         "Convolution",
