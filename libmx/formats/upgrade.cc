@@ -29,7 +29,8 @@ constexpr std::string_view stored_private_operators =
     "_internal_sample_points _internal_scale _internal_scale_shift _internal_scatter_add "
     "_internal_scatter_patches _internal_select _internal_slice _internal_softrelu "
     "_internal_spread_points _internal_sum_pool _internal_take_at_maxima _internal_times_standardized "
-    "_internal_true_positions _internal_unslice _internal_window_sum _internal_zeros_like ";
+    "_internal_true_positions _internal_unslice _internal_window_sum "
+    "_internal_wrapping_batch_dot _internal_zeros_like ";
 
 // "weight_lr_mult" on an operator is "__lr_mult__" on the variable that feeds its weight.
 struct InputTag {

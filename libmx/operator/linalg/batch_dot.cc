@@ -6,6 +6,7 @@ namespace mx {
 namespace {
 
 struct BatchDot {
+  const char* name = "batch_dot";
   bool transpose_a = false;
   bool transpose_b = false;
 
@@ -61,8 +62,38 @@ struct BatchDot {
   Values gradient(const Grad& g) const {
     const Value& a = g.in[0];
     const Value& b = g.in[1];
-    return {transpose_a ? matmul(b, g.dy, transpose_b, true) : matmul(g.dy, b, false, !transpose_b),
-            transpose_b ? matmul(g.dy, a, true, transpose_a) : matmul(a, g.dy, !transpose_a, false)};
+    const auto times = [&](const Value& lhs, const Value& rhs, bool turns_lhs, bool turns_rhs) {
+      return call(name, {lhs, rhs}, {{"transpose_a", turns_lhs}, {"transpose_b", turns_rhs}});
+    };
+    return {transpose_a ? times(b, g.dy, transpose_b, true) : times(g.dy, b, false, !transpose_b),
+            transpose_b ? times(g.dy, a, true, transpose_a) : times(a, g.dy, !transpose_a, false)};
+  }
+};
+
+/// NumPy's products of integers, which are exact up to any size and then wrap around.
+struct WrappingBatchDot : BatchDot {
+  void infer_dtypes(Inference& io) const {
+    io.expect_dtype(0, DType::int64);
+    io.dtypes_by_ports();
+  }
+
+  void run(const KernelCall& call) const {
+    if (call.out[0].elements() == 0) return;
+    const GemmSizes n = sizes(call.in[0].shape, call.in[1].shape);
+    const int64_t b_stride = transpose_b ? n.depth : 1;
+    parallel_each(call.out[0].elements() / n.columns, n.columns * n.depth, [&](int64_t line) {
+      const int64_t row = line % n.rows;
+      const int64_t* a = call.input<int64_t>(0) + (line / n.rows * n.rows * n.depth);
+      const int64_t* b = call.input<int64_t>(1) + (line / n.rows * n.depth * n.columns);
+      auto* sums = reinterpret_cast<uint64_t*>(call.output<int64_t>(0)) + (line * n.columns);
+      std::fill_n(sums, n.columns, 0);
+      for (int64_t term = 0; term < n.depth; ++term) {
+        const uint64_t factor = a[transpose_a ? (term * n.rows) + row : (row * n.depth) + term];
+        const int64_t* others = b + (transpose_b ? term : term * n.columns);
+        for (int64_t column = 0; column < n.columns; ++column)
+          sums[column] += factor * others[column * b_stride];
+      }
+    });
   }
 };
 
@@ -71,6 +102,10 @@ const Family family([] {
                     "Matrix products over the last two axes; the axes before them are the batch.")
       .inputs({"lhs", "rhs"})
       .aliases({"_npx_batch_dot"})
+      .heavy();
+  const char* wrapping = "_internal_wrapping_batch_dot";
+  declare(wrapping, "The same for int64, modulo 2 to the 64.", WrappingBatchDot{{.name = wrapping}})
+      .inputs({"lhs", "rhs"})
       .heavy();
 });
 

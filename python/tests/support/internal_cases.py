@@ -28,6 +28,9 @@ WRITTEN = [
     Case("_internal_recurrence", CELL, {"mode": "rnn_tanh"}),
     Case("_internal_reduce_into", [(2, 3)], {"kind": "mean", "axis": (1,), "dtype": "float64"}),
     Case("_internal_true_positions", [given([1, 0, 1], dtype="bool")], {"count": 2}),
+    Case(
+        "_internal_wrapping_batch_dot", [integers((2, 3), -9, 9, "int64"), integers((3, 2), -9, 9, "int64")]
+    ),
     Case("_internal_zeros_like", [(2, 3)]),
 ]
 
