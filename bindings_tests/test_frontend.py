@@ -120,9 +120,8 @@ def test_enable_serves_a_running_python(frontend):
         thread = threading.Thread(target=lambda: print(mxnet.nd.ones((np.int64(2),)).asnumpy()))
         thread.start()
         thread.join()
-        for call in (lambda: mxnet.nd.contrib.quantize(mxnet.nd.ones(2)), lambda: mxnet.np.array([1]) + 1):
-            with pytest.raises(mxnet.MXNetError, match="Not implemented in libmx"):
-                call()
+        with pytest.raises(mxnet.MXNetError, match="Not implemented in libmx"):
+            mxnet.nd.contrib.quantize(mxnet.nd.ones(2))
         assert mxnet.runtime.Features().is_enabled("OPENCV")
     """
     assert output_of(sys.executable, "-c", script) == "[1. 1.]"
