@@ -16,6 +16,7 @@ from mx._abi import LIBRARY_PATH
 from mx.recordio import MXIndexedRecordIO
 
 HARNESS = Path(__file__).parent / "frontend" / "harness.py"
+PROPERTIES = HARNESS.with_name("numpy_properties.py")
 MX = (sys.executable, "-m", "mx")
 EXEC = (*MX, "exec")
 
@@ -80,6 +81,17 @@ def test_scenarios(installed, module, request):
     python = request.getfixturevalue("reference_python")  # without it, the rest is skipped
     theirs = results_of(module, python, PYTHONPATH="", MXNET_SUBGRAPH_BACKEND="NONE")
     assert list(differences(ours, theirs, module)) == []
+
+
+def test_the_numpy_interface_gives_numpys_values(installed):
+    assert json.loads(output_of(sys.executable, PROPERTIES, "values")) == []
+
+
+def test_the_numpy_interface_gives_mxnets_dtypes(installed, reference_python):
+    ours = json.loads(output_of(sys.executable, PROPERTIES, "dtypes"))
+    theirs = json.loads(output_of(reference_python, PROPERTIES, "dtypes", PYTHONPATH=""))
+    assert len(theirs) > 1000
+    assert {call: ours.get(call) for call in theirs} == theirs
 
 
 def test_exec_is_python_with_its_arguments_and_status(frontend):

@@ -105,19 +105,26 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
     const TypeInference types = infer(inputs, outputs);
     std::vector<StorageType> storages;
     for (const TensorType& input : inputs) storages.push_back(input.storage);
-    std::vector<bool> is_host = infer_storage(types, storages, false).meets_sparse;
+    const std::vector<bool> meets_sparse = infer_storage(types, storages, false).meets_sparse;
+    const auto kind_of = [&](const Node& node) {
+      if (node.is_variable()) return NodeKind::kernel;
+      if (is_watched || meets_sparse[topology().index(node)] || is_host_call(*node.op) ||
+          (has_gradients && makes_sparse_gradient(*node.op)))
+        return NodeKind::host_call;
+      const auto has_size = [&](const Entry& input) { return types.type(input).shape.is_known(); };
+      return std::ranges::all_of(node.inputs, has_size) ? NodeKind::kernel : NodeKind::kernel_of_varying_size;
+    };
+    std::vector<NodeKind> kinds;
     std::vector<TensorType> by_entry;
     for (const NodeRef& node : topology().nodes()) {
-      if (!node->is_variable() &&
-          (is_watched || is_host_call(*node->op) || (has_gradients && makes_sparse_gradient(*node->op))))
-        is_host[topology().index(*node)] = true;
+      kinds.push_back(kind_of(*node));
       for (int output = 0; output < node->output_count(); ++output)
         by_entry.push_back(types.type(*node, output));
     }
 
     const auto route = std::make_shared<Route>();
-    route->segments = splits_.get(is_host, [&] {
-      return std::make_shared<const std::vector<Segment>>(split_into_segments(*this, is_host));
+    route->segments = splits_.get(kinds, [&] {
+      return std::make_shared<const std::vector<Segment>>(split_into_segments(*this, kinds));
     });
     for (const Segment& segment : *route->segments) {
       std::vector<TensorType>& known = route->output_types.emplace_back();

@@ -24,12 +24,14 @@ class Splitter {
       last_reader_[topology_.entry(output)] = std::numeric_limits<int>::max();
   }
 
-  std::vector<Segment> run(const std::vector<bool>& is_host) {
+  std::vector<Segment> run(const std::vector<NodeKind>& kinds) {
     std::vector<NodeRef> kernels;
     for (const NodeRef& node : topology_.nodes()) {
       if (node->is_variable()) continue;
-      if (is_host[topology_.index(*node)]) {
+      const NodeKind kind = kinds[topology_.index(*node)];
+      if (!kernels.empty() && kind != kinds[topology_.index(*kernels.back())])
         add_kernels(std::exchange(kernels, {}));
+      if (kind == NodeKind::host_call) {
         add_host_call(node);
       } else {
         kernels.push_back(node);
@@ -104,8 +106,8 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Segment> split_into_segments(const Program& program, const std::vector<bool>& is_host) {
-  return Splitter(program).run(is_host);
+std::vector<Segment> split_into_segments(const Program& program, const std::vector<NodeKind>& kinds) {
+  return Splitter(program).run(kinds);
 }
 
 }  // namespace mx

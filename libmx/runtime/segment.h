@@ -16,8 +16,11 @@ struct Segment {
   std::vector<std::unique_ptr<const Program>> bodies;
 };
 
-/// `is_host` has a flag for each node.
-std::vector<Segment> split_into_segments(const Program& program, const std::vector<bool>& is_host);
+/// Kernels whose sizes depend on values need a new plan for most calls, so they share no segment with others.
+enum class NodeKind : uint8_t { kernel, kernel_of_varying_size, host_call };
+
+/// `kinds` has an entry for each node.
+std::vector<Segment> split_into_segments(const Program& program, const std::vector<NodeKind>& kinds);
 
 /// For a loop, which variables of a body are the same at every step. Empty for other operators.
 std::vector<bool> loop_invariants(const Operator& op, size_t body);

@@ -129,6 +129,7 @@ struct ArangeLike : Progression {
 };
 
 struct Linspace : Creating {
+  bool rounds_down = false;  ///< For an integer dtype; otherwise towards zero.
   double start = 0;
   std::optional<double> stop;
   int64_t num = -1;
@@ -153,7 +154,8 @@ struct Linspace : Creating {
     const int64_t intervals = std::max<int64_t>(1, endpoint ? num - 1 : num);
     const double step = (last - start) / static_cast<double>(intervals);
     const auto value_at = [&](int64_t index) {
-      return index == intervals ? last : start + (static_cast<double>(index) * step);
+      const double value = index == intervals ? last : start + (static_cast<double>(index) * step);
+      return rounds_down && !is_floating(dtype) ? std::floor(value) : value;
     };
     for (const double end : {start, value_at(std::max<int64_t>(0, num - 1))}) {
       Scalar(end).require_fit(dtype, "a value");
@@ -192,11 +194,10 @@ const Family family([] {
       .aliases({"_npx_arange_like"})
       .zero_gradient()
       .yields(Yield::positions);
-  declare<Linspace>(
-      "_linspace",
-      "`num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false.")
-      .aliases({"_npi_linspace"})
-      .inputs({});
+  const char* spaced =
+      "`num` evenly spaced values from `start` to `stop`, which is left out if `endpoint` is false.";
+  declare<Linspace>("_linspace", spaced).inputs({});
+  declare("_npi_linspace", spaced, Linspace{.rounds_down = true}).inputs({});
   declare<Eye>("_eye", "A matrix with ones on one diagonal and zeros elsewhere.").inputs({});
 });
 

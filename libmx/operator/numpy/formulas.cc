@@ -42,8 +42,11 @@ struct ClipToNumbers {
   void infer(Inference& io) const { io.same_shape(); }
 
   DType result_dtype(DTypes inputs) const {
-    const auto is_whole = [](const Scalar& bound) { return bound.real() == std::trunc(bound.real()); };
-    return is_whole(low) && is_whole(high) ? inputs[0] : floating_dtype(inputs);
+    // An infinite bound is none.
+    const auto with = [&](const Scalar& bound) {
+      return std::isinf(bound.real()) ? inputs[0] : dtype_of_number(bound, inputs[0]);
+    };
+    return promote(with(low), with(high));
   }
   Value expand(const Call& c) const {
     return call("clip", cast_all(c.in, result_dtype(dtypes_of(c.in))),

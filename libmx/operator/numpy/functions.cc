@@ -71,18 +71,21 @@ struct NumberFunction {
   bool is_int = true;
 
   void fields(Fields& f) {
-    f("scalar", scalar, "The other argument. Beside integers, a fraction counts as float32.");
-    f("is_int", is_int, "If false, the scalar counts as float64 beside integers.");
+    f("scalar", scalar, "The other argument. A whole number keeps integers as they are.");
+    f("is_int", is_int, "If false, even a whole number makes float64 of integers.");
   }
   void infer(Inference& io) const { io.same_shape(); }
 
   DType scalar_dtype(DType array) const {
     if (array == DType::unknown || is_floating(array)) return array;
-    if (rule == boolean_dtype) return scalar.integer() ? DType::int64 : DType::float64;
-    // Frontends pass True as 1.0.
-    const bool is_truth_value = rule == integer_dtype && (scalar.real() == 0 || scalar.real() == 1);
-    if (array == DType::boolean && is_truth_value) return array;
-    return is_int ? dtype_of_number(scalar, array) : DType::float64;
+    if (rule == floating_dtype) return DType::float32;
+    // Frontends pass True as 1.
+    if (array == DType::boolean && rule == integer_dtype && (scalar.real() == 0 || scalar.real() == 1))
+      return array;
+    if (!is_int && rule != integer_dtype && rule != boolean_dtype) return DType::float64;
+    // The classic operators check their results instead, and let `x * -1` wrap.
+    const bool widens = operands != Operands::classic && scalar.integer() && !scalar.fits(array);
+    return widens ? DType::int64 : dtype_of_number(scalar, array);
   }
   DType result_dtype(DTypes inputs) const { return rule(std::array{inputs[0], scalar_dtype(inputs[0])}); }
 

@@ -13,10 +13,23 @@ struct OverAxes {
   void axis_field(Fields& f) { f("axis", axis, "Axes to reduce. None means all of them, and () none."); }
   void keepdims_field(Fields& f) { f("keepdims", keepdims, "Keep the reduced axes, with size one."); }
 
-  Dims axes_of(const Value& x) const {
-    if (!axis) return other_axes(x.rank());
-    const Dims axes = distinct_axes(*axis, std::max(x.rank(), 1));  // a scalar may be given its axis 0
-    return x.rank() == 0 ? Dims() : axes;
+  Dims axes_of(int rank) const {
+    if (!axis) return other_axes(rank);
+    const Dims axes = distinct_axes(*axis, std::max(rank, 1));  // a scalar may be given its axis 0
+    return rank == 0 ? Dims() : axes;
+  }
+
+  Shape reduced(Shape shape) const {
+    const Dims axes = axes_of(shape.rank());
+    for (const int64_t one : axes) shape[one] = 1;
+    return keepdims ? shape : shape.permuted(other_axes(shape.rank(), axes));
+  }
+
+  // A size that depends on values is often reduced away, and what follows then has fixed sizes again.
+  void infer(Inference& io) const {
+    const Shape& input = io.partial_input(0);
+    for (int output = 0; input.has_rank() && output < io.output_count(); ++output)
+      io.set_output(output, reduced(input));
   }
 
   static double count_of(const Value& x, const Dims& axes) {
@@ -25,7 +38,7 @@ struct OverAxes {
 
   /// `reduce` gets at least one axis, and keeps its axes.
   Value over(const Value& x, const std::function<Value(const Value&, const Dims&)>& reduce) const {
-    const Dims axes = axes_of(x);
+    const Dims axes = axes_of(x.rank());
     if (axes.empty()) return without_unit_axes(reduce(with_unit_axis(x, 0), {0}), {0});
     return without_unit_axes(reduce(x, axes), keepdims ? Dims() : axes);
   }
@@ -156,7 +169,7 @@ struct Average : OverAxes {
 
   Value spread_over(const Value& x, const Value& weights) const {
     if (weights.shape() == x.shape()) return weights;
-    const Dims axes = axes_of(x);
+    const Dims axes = axes_of(x.rank());
     require(axis && axes.size() == 1 && weights.shape() == x.shape().permuted(axes), "weights has shape ",
             weights.shape(), ", but must have that of a, ", x.shape(), ", or be a vector along the one axis");
     return along_axis(weights, static_cast<int>(axes[0]), x.rank());
@@ -165,7 +178,7 @@ struct Average : OverAxes {
   Values expand(const Call& c) const {
     const Value x = as_floating(promoted(c.in)[0]);
     const Value weights = weighted ? spread_over(x, cast(c.in[1], x.dtype())) : Value();
-    const Value total = weighted ? over(weights, sum_over) : scalar_like(x, count_of(x, axes_of(x)));
+    const Value total = weighted ? over(weights, sum_over) : scalar_like(x, count_of(x, axes_of(x.rank())));
     const Value mean = weighted ? over(x * weights, sum_over) / total : over(x, mean_over);
     return returned ? Values{mean, broadcast_to(total, mean.shape())} : Values{mean};
   }
@@ -188,6 +201,9 @@ struct Percentile : OverAxes {
     p.input("a");
     p.input("q", "Percentages. Their axes come first in the result.").only_if(!q_scalar);
   }
+  void infer(Inference& io) const {
+    io.set_output(0, join(q_scalar ? Shape() : io.shape(1), reduced(io.shape(0))));
+  }
   DType result_dtype(DTypes inputs) const { return promote(inputs[0], DType::float32); }
 
   Value at_position(const Value& sorted, const Value& position) const {
@@ -206,7 +222,7 @@ struct Percentile : OverAxes {
 
   Value expand(const Call& c) const {
     const Shape& shape = c.in[0].shape();
-    const Dims axes = axes_of(c.in[0]);
+    const Dims axes = axes_of(shape.rank());
     const Dims others = other_axes(shape.rank(), axes);
     const int64_t count = shape.permuted(axes).elements();
     require(count > 0, "a has shape ", shape, ", so there are no elements to choose from");
@@ -221,9 +237,7 @@ struct Percentile : OverAxes {
     const Value found = at_position(sorted, q / 100 * static_cast<double>(count - 1));
     // NaN is sorted last.
     const Value largest = cast(flattened(slice_axis(sorted, 0, count - 1, count)), DType::float64);
-    Shape result = keepdims ? shape : shape.permuted(others);
-    for (const int64_t reduced : keepdims ? axes : Dims()) result[reduced] = 1;
-    return reshape(select(equal(largest, largest), found, largest), join(q.shape(), result));
+    return reshape(select(equal(largest, largest), found, largest), join(q.shape(), reduced(shape)));
   }
 };
 

@@ -73,7 +73,7 @@ DType total_dtype(DTypes inputs) {
 
 DType dtype_of_number(const Scalar& number, DType dtype) {
   if (dtype == DType::unknown || is_floating(dtype)) return dtype;
-  if (!number.integer()) return DType::float32;
+  if (!number.integer()) return DType::float64;
   return dtype == DType::boolean ? DType::int64 : dtype;
 }
 

@@ -26,8 +26,7 @@ struct Histogram {
   void ports(Ports& p) const {
     p.input("data");
     p.input("bins", "The edges, in rising order.").only_if(!bin_count);
-    p.output("output0").of_dtype(DType::int64);
-    p.output("output1");
+    p.numbered_outputs(2);
   }
 
   void infer(Inference& io) const {
@@ -35,6 +34,14 @@ struct Histogram {
     require(edges >= 2, "bins must have at least 2 edges, not ", edges);
     io.set_output(0, {edges - 1});
     io.set_output(1, {edges});
+  }
+
+  void infer_dtypes(Inference& io) const {
+    const DType data = io.dtype(0);
+    if (!bin_count && io.dtype(1) == DType::unknown) io.expect_dtype(1, data);
+    const DType of_equal_bins = data == DType::unknown || is_floating(data) ? data : DType::float64;
+    io.set_output_dtype(0, DType::int64);
+    io.set_output_dtype(1, bin_count ? of_equal_bins : io.dtype(1));
   }
 
   std::vector<double> edges_of(const KernelCall& call) const {
@@ -52,7 +59,7 @@ struct Histogram {
     }
     copy(view, given_edges);
     // Elements are counted by the edges that the caller sees.
-    if (is_floating(given_edges.dtype)) copy(given_edges, view);
+    copy(given_edges, view);
     return edges;
   }
 

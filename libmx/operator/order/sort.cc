@@ -99,7 +99,9 @@ struct Ranking {
     p.output("output1").of_dtype(dtype).hidden(result == Result::value);
   }
 
-  Shape sorted_shape(const Shape& data) const { return axis ? data : Shape{data.elements()}; }
+  Shape sorted_shape(const Shape& data) const {
+    return axis && !data.empty() ? data : Shape{data.elements()};
+  }
 
   void infer(Inference& io) const {
     const Shape& data = io.partial_input(0);

@@ -16,7 +16,7 @@ struct RunningSum {
   }
 
   void infer(Inference& io) const {
-    if (!axis) return io.set_output(0, {io.shape(0).elements()});
+    if (!axis || io.shape(0).empty()) return io.set_output(0, {io.shape(0).elements()});
     io.same_shape();
     io.shape(0).axis(*axis);
   }

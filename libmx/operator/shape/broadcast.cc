@@ -161,7 +161,7 @@ struct Repeat {
   void infer(Inference& io) const {
     const Shape& input = io.partial_input(0);
     if (!input.has_rank()) return;
-    Shape result = axis ? input : Shape{input.elements()};
+    Shape result = axis && !input.empty() ? input : Shape{input.elements()};
     int64_t& size = result[result.axis(axis.value_or(0))];
     size = times(size, repeats);
     io.set_output(0, result);
@@ -169,7 +169,7 @@ struct Repeat {
 
   Value expand(const Call& c) const {
     const Shape& shape = c.in[0].shape();
-    const int split = axis ? shape.axis(*axis) + 1 : shape.rank();
+    const int split = axis && !shape.empty() ? shape.axis(*axis) + 1 : shape.rank();
     const Shape single{shape.product(0, split), 1, shape.product(split, shape.rank())};
     return reshape(broadcast_to(reshape(c.in[0], single), single.with(1, repeats)), c.out_types[0].shape);
   }

@@ -203,6 +203,15 @@ def test_a_sparse_embedding_beside_a_custom_loss_keeps_its_sparse_gradient():
     assert (gradient.indices.tolist(), gradient.data.tolist()) == ([7, 500], [[6, 6], [6, 6]])
 
 
+def test_layers_of_fixed_size_share_no_plan_with_a_size_that_depends_on_values():
+    scale = sym.op._np_sum(sym.op._npi_unique(sym.var("ids")) * 2)
+    net = sym.FullyConnected(sym.broadcast_mul(sym.var("data"), scale), num_hidden=3)
+    executor = net.simple_bind(grad_req="null", data=(2, 4), ids=(5,))
+    varying, _, fixed = executor.debug_str().partition("A plan for sizes that depend on the data")
+    assert "Host call" in varying
+    assert "(FullyConnected)" in fixed
+
+
 def test_a_long_loop_keeps_nothing_for_each_step():
     _, [total] = sym.contrib.while_loop(lambda n: n >= 0, lambda n: ([], [n + 1]), [sym.var("n")], 5000)
     live = []

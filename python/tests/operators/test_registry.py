@@ -34,6 +34,7 @@ TESTED_ELSEWHERE = {
 NO_LONGER_ALIASES = {
     "_npi_clip": "clip",
     "_npi_hypot_scalar": "_hypot_scalar",
+    "_npi_linspace": "_linspace",
     "_npi_maximum": "broadcast_maximum",
     "_npi_maximum_scalar": "_maximum_scalar",
     "_npi_minimum": "broadcast_minimum",

@@ -10,6 +10,7 @@ class IdleArenas;
 class PlanCache;
 class Watcher;
 struct Segment;
+enum class NodeKind : uint8_t;
 
 /// A symbol that is ready to run on inputs of any shapes, from many threads at once.
 ///
@@ -77,7 +78,7 @@ class Program {
   std::shared_ptr<PlanCache> whole_;  // null if there are host calls
   bool has_sparse_gradient_;
   bool has_loss_head_;
-  mutable LruCache<std::vector<bool>, Segments> splits_{4};  // by which nodes are host calls
+  mutable LruCache<std::vector<NodeKind>, Segments> splits_{4};
   mutable LruCache<std::string, std::shared_ptr<const Route>> routes_{32};
 };
 

@@ -43,6 +43,7 @@ CREATION = [
     same("_npi_ones", [], make=flat, shape=(2, 3), dtype="int8"),
     same("_npi_full_like", [MATRIX], make=flat, fill_value=2.5, dtype="int32"),
     flat("_npi_arange", [], {"start": 1, "stop": 4, "step": 0.5}, lambda: np.arange(1, 4, 0.5)),
+    same("_npi_linspace", [], make=flat, start=-2, stop=1, num=5, dtype="int32"),
     same("_npi_eye", [], make=flat, N=2, M=4, k=1),
     flat("_npi_identity", [], {"shape": (3, 3)}, lambda: np.identity(3)),
     same("_npi_indices", [], make=flat, dimensions=(2, 3)),

@@ -1,4 +1,4 @@
-"""NumPy's elementwise operators. bindings_tests/frontend/numpy_calls.py tries them on all dtypes and shapes."""
+"""NumPy's elementwise operators. The tests of the frontend try them on all dtypes and shapes."""
 
 import numpy as np
 
@@ -27,9 +27,9 @@ PAIRS = {
     "arctan2": np.arctan2,
     "ldexp": lambda x, exponent: x * 2**exponent,
 }
-REVERSED = "subtract true_divide power mod copysign arctan2 ldexp".split()
-COMPARISONS = "equal not_equal greater greater_equal less less_equal".split()
-INTEGER_PAIRS = "bitwise_and bitwise_or bitwise_xor lcm".split()
+REVERSED = ["subtract", "true_divide", "power", "mod", "copysign", "arctan2", "ldexp"]
+COMPARISONS = ["equal", "not_equal", "greater", "greater_equal", "less", "less_equal"]
+INTEGER_PAIRS = ["bitwise_and", "bitwise_or", "bitwise_xor", "lcm"]
 WHOLE = integers(SHAPE, -9, 9, "int32")
 
 
@@ -72,12 +72,12 @@ CASES = [
     ),
     *(
         flat(f"_npi_{name}", [given([-2.5, -0.5, 0, 0.5, 1.5, 2.75, np.nan])], {}, getattr(np, name))
-        for name in "ceil floor trunc rint sign logical_not".split()
+        for name in ["ceil", "floor", "trunc", "rint", "sign", "logical_not"]
     ),
     flat("_npi_fix", [given([-2.5, 0.5, 2.75])], {}, np.trunc),
     *(
         flat(f"_npi_{name}", [ODD], {}, getattr(np, name))
-        for name in "isnan isinf isfinite isposinf isneginf".split()
+        for name in ["isnan", "isinf", "isfinite", "isposinf", "isneginf"]
     ),
     Case("_npx_relu", [distinct(SHAPE)], {}, lambda x: np.maximum(x, 0)),
     Case("_npx_sigmoid", [SHAPE], {}, lambda x: 1 / (1 + np.exp(-x))),
@@ -108,7 +108,7 @@ BAD = [
     Bad("_npi_subtract", [MASK, MASK], {}, "booleans have no sign"),
     Bad("_npi_bitwise_and", [SHAPE, WHOLE], {}, "takes integers or booleans, not float32"),
     Bad("_npi_bitwise_or_scalar", [WHOLE], {"scalar": 0.5}, "takes integers or booleans"),
-    Bad("_npi_mod_scalar", [integers(SHAPE, 0, 9, "uint8")], {"scalar": 300}, "uint8 cannot hold"),
+    Bad("_npi_add_scalar", [integers(SHAPE, 0, 9, "uint8")], {"scalar": 300}, "uint8"),
     Bad("_npi_polyval", [SHAPE, SHAPE], {}, "must have one axis"),
     Bad("_npx_constraint_check", [given([1, 0])], {"msg": "not all set"}, "not all set"),
 ]

@@ -12,9 +12,9 @@ from importlib import import_module
 from importlib.machinery import ModuleSpec
 from typing import Any
 
-from . import frontend, old_numpy, old_python
+from . import frontend, numpy_interface, old_numpy, old_python
 
-_AFTER_IMPORT = {"numpy": old_numpy.restore, **frontend.AFTER_IMPORT}
+_AFTER_IMPORT = {"numpy": old_numpy.restore, **frontend.AFTER_IMPORT, **numpy_interface.AFTER_IMPORT}
 
 
 class _AdjustingLoader:

@@ -116,22 +116,6 @@ def _seed_each_batch(dataloader: Any) -> None:
     batches._push_next = push_seeded
 
 
-def _take_named_tuples(multiarray: Any) -> None:
-    """Functions such as `qr` fall back on NumPy, whose results have become named tuples."""
-    convert = multiarray._as_mx_np_array
-
-    def convert_as_plain_tuple(object: Any, ctx: Any = None) -> Any:
-        return convert(tuple(object) if isinstance(object, tuple) else object, ctx)
-
-    multiarray._as_mx_np_array = convert_as_plain_tuple
-
-
-def _dispatch_division(protocol: Any) -> None:
-    """NumPy's `true_divide` now calls itself `divide`. Under an unknown name, it would have no gradient."""
-    functions = protocol._NUMPY_ARRAY_UFUNC_DICT
-    functions["divide"] = functions["true_divide"]
-
-
 def _adjust_records(recordio: Any) -> None:
     from . import records  # slow to import
 
@@ -144,7 +128,5 @@ AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.gluon.data.dataloader": _seed_each_batch,
     "mxnet.kvstore.kvstore": _adjust_stores,
     "mxnet.metric": _sum_metrics_in_float64,
-    "mxnet.numpy.multiarray": _take_named_tuples,
-    "mxnet.numpy_dispatch_protocol": _dispatch_division,
     "mxnet.recordio": _adjust_records,
 }
