@@ -126,7 +126,7 @@ EXTENSION_CALLS = """
     npx.convolution(x, w, ids, (2, 2), pad=(1, 0), num_filter=3)
     npx.deconvolution(x, w, kernel=(2, 2), stride=(2, 2), num_filter=3, no_bias=True)
     npx.batch_norm(x, ids + 1, ids + 2, mean, variance, fix_gamma=False)
-    npx.rnn(x[0], flat, x[1, :1, :, :3] * 1, state_size=3, num_layers=1, mode='lstm', state_cell=x[0, :1, :, :3])
+    npx.rnn(x[0], flat, x[1, :1, :, :3], x[0, :1, :, :3], state_size=3, num_layers=1, mode='lstm')
     npx.roi_pooling(x, np.arange(5).reshape(1, 5) * 0.7, (2, 2), 1); npx.multibox_prior(x, (0.5,), (1, 2))
     npx.multibox_detection(u.reshape(1, 4, 3), m.reshape(1, 12), np.sort(u).reshape(1, 3, 4), nms_threshold=1)
     npx.multibox_target(np.sort(u).reshape(1, 3, 4), np.arange(5).reshape(1, 1, 5) / 4, m.reshape(1, 4, 3))

@@ -188,17 +188,13 @@ def differences_in_distribution(call):
     for measure in (numpy.mean, numpy.std):
         gaps = abs(measure(ours, 0) - measure(theirs, 0)) / theirs.std(0)
         if ours.shape != theirs.shape or not gaps.max() < 0.15:
-            yield f"{call}: the {measure.__name__} of {ours.shape} is {measure(ours, 0)}, not {measure(theirs, 0)}"
+            yield f"{call} has shape {ours.shape}, and its {measure.__name__} is off by {gaps} deviations"
 
 
 def functions_without_a_call():
     called = set(re.findall(r"np\.[\w.]+", " ".join([*CALLS, *EAGER_CALLS, *RANDOM_CALLS])))
-    for prefix, module in {
-        "np": mxnet.np,
-        "np.linalg": mxnet.np.linalg,
-        "np.random": mxnet.np.random,
-    }.items():
-        for name, member in vars(module).items():
+    for prefix in ("np", "np.linalg", "np.random"):
+        for name, member in vars(evaluate(prefix, mxnet.np, {})).items():
             is_own = isinstance(member, FunctionType) and member.__module__.startswith("mxnet")
             if is_own and name[0] != "_" and f"{prefix}.{name}" not in called | {"np.set_printoptions"}:
                 yield f"no call has {prefix}.{name}"
