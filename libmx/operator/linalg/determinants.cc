@@ -172,16 +172,16 @@ struct LogDeterminant : OnePerMatrix {
 
 const Family family([] {
   declare<Inverse>("_linalg_inverse", "The inverse of each square matrix.")
-      .aliases({"_npi_inv", "linalg_inverse"})
+      .aliases({"linalg_inverse"})
       .inputs({"A"})
       .heavy();
   declare<Adjugate>("_internal_adjugate", "The adjugate of each square matrix.").heavy();
   declare<Determinant>("_linalg_det", "The determinant of each square matrix.")
-      .aliases({"_npi_det", "linalg_det"})
+      .aliases({"linalg_det"})
       .heavy();
   declare<LogDeterminant>("_linalg_slogdet",
                           "The sign of each square matrix's determinant, and the logarithm of its magnitude.")
-      .aliases({"_npi_slogdet", "linalg_slogdet"})
+      .aliases({"linalg_slogdet"})
       .heavy();
 });
 

@@ -40,24 +40,6 @@ double draw_uniform(RandomStream& stream, double low, double high, DType dtype) 
   return low;
 }
 
-// Marsaglia and Tsang's method, with scale one.
-double draw_gamma(RandomStream& stream, double shape) {
-  if (shape < 1) {
-    const double shrinkage = std::pow(1 - stream.uniform(), 1 / shape);
-    return shrinkage * draw_gamma(stream, shape + 1);
-  }
-  const double offset = shape - (1.0 / 3);
-  const double slope = 1 / (3 * std::sqrt(offset));
-  while (true) {
-    const double normal = stream.normal();
-    const double root = 1 + (slope * normal);
-    if (root <= 0) continue;
-    const double cube = root * root * root;
-    const double bound = (normal * normal / 2) + (offset * (1 - cube + std::log(cube)));
-    if (std::log(1 - stream.uniform()) <= bound) return offset * cube;
-  }
-}
-
 // Hörmann's transformed rejection, which needs a mean of at least 10.
 double draw_large_poisson(RandomStream& stream, double mean) {
   const double spread = 0.931 + (2.53 * std::sqrt(mean));
@@ -91,6 +73,24 @@ double draw_poisson(RandomStream& stream, double mean) {
 }
 
 }  // namespace
+
+// Marsaglia and Tsang's method.
+double draw_gamma(RandomStream& stream, double shape) {
+  if (shape < 1) {
+    const double shrinkage = std::pow(1 - stream.uniform(), 1 / shape);
+    return shrinkage * draw_gamma(stream, shape + 1);
+  }
+  const double offset = shape - (1.0 / 3);
+  const double slope = 1 / (3 * std::sqrt(offset));
+  while (true) {
+    const double normal = stream.normal();
+    const double root = 1 + (slope * normal);
+    if (root <= 0) continue;
+    const double cube = root * root * root;
+    const double bound = (normal * normal / 2) + (offset * (1 - cube + std::log(cube)));
+    if (std::log(1 - stream.uniform()) <= bound) return offset * cube;
+  }
+}
 
 constinit const std::array<Distribution, 7> distributions = {{
     {"uniform",

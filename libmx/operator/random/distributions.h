@@ -30,4 +30,7 @@ struct Distribution {
 
 extern const std::array<Distribution, 7> distributions;
 
+/// With scale one. `shape` must be positive and finite.
+double draw_gamma(RandomStream& stream, double shape);
+
 }  // namespace mx

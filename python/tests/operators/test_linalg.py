@@ -15,7 +15,7 @@ def loss_through(function, root):
     return sum((part * mx.nd.array(random.normal(size=part.shape), dtype="float64")).sum() for part in parts)
 
 
-@pytest.mark.parametrize("name", ["potrf", "syevd"])
+@pytest.mark.parametrize("name", ["_linalg_potrf", "_linalg_syevd", "_npi_cholesky", "_npi_eigh"])
 def test_derivatives_at_symmetric_matrices(name):
     point, direction = np.random.default_rng(0).normal(size=(2, 2, 3, 5))
 
@@ -25,7 +25,7 @@ def test_derivatives_at_symmetric_matrices(name):
         distance.attach_grad()
         with mx.autograd.record():
             root = mx.nd.array(point, dtype="float64") + distance * mx.nd.array(direction, dtype="float64")
-            loss = loss_through(getattr(mx.nd.linalg, name), root)
+            loss = loss_through(getattr(mx.nd.op, name), root)
             (slope,) = mx.autograd.grad(loss, [distance], create_graph=True)
         slope.backward()
         return np.array([array.asscalar() for array in (loss, slope, distance.grad)])

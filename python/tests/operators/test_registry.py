@@ -33,12 +33,15 @@ TESTED_ELSEWHERE = {
 #: In MXNet these are names of classic operators, which do not give NumPy's values.
 NO_LONGER_ALIASES = {
     "_npi_clip": "clip",
+    "_npi_det": "_linalg_det",
     "_npi_hypot_scalar": "_hypot_scalar",
+    "_npi_inv": "_linalg_inverse",
     "_npi_linspace": "_linspace",
     "_npi_maximum": "broadcast_maximum",
     "_npi_maximum_scalar": "_maximum_scalar",
     "_npi_minimum": "broadcast_minimum",
     "_npi_minimum_scalar": "_minimum_scalar",
+    "_npi_slogdet": "_linalg_slogdet",
     "_npi_split": "_split_v2",
     "_npi_take": "take",
 }

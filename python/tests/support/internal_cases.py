@@ -19,14 +19,19 @@ CASES_PER_OPERATOR = 3
 UPGRADE_TABLE = Path(__file__).parents[3] / "libmx" / "formats" / "upgrade.cc"
 
 CELL = [(3, 2, 4), (4, 4), (4,), (0, 4), (2, 4), (2, 0), given([3, 2])]
+DOUBLES = uniform((2, 3, 3), dtype="float64")
 PNG = np.frombuffer(encoded(picture(4, 5)), "uint8")
 # These are in no stored graph, or cannot take values that are drawn at random.
 WRITTEN = [
     Case("_backward_recurrence", [*CELL, (3, 2, 8), (3, 2, 4), (2, 4), (2, 0)], {"mode": "rnn_tanh"}),
     Case("_internal_decode_image", [given(PNG, dtype="uint8")], {"shape": (4, 5, 3)}),
     Case("_internal_first", [(2, 3), (2,)]),
+    Case("_internal_left_eigen", [given([[2, 1], [0, 3]], True, "float64")]),
+    Case("_internal_pseudo_inverse", [DOUBLES, given([1e-9, 0.5], dtype="float64")]),
     Case("_internal_recurrence", CELL, {"mode": "rnn_tanh"}),
     Case("_internal_reduce_into", [(2, 3)], {"kind": "mean", "axis": (1,), "dtype": "float64"}),
+    Case("_internal_right_divide", [DOUBLES, DOUBLES]),
+    Case("_internal_svd", [DOUBLES]),
     Case("_internal_true_positions", [given([1, 0, 1], dtype="bool")], {"count": 2}),
     Case(
         "_internal_wrapping_batch_dot", [integers((2, 3), -9, 9, "int64"), integers((3, 2), -9, 9, "int64")]
