@@ -33,6 +33,10 @@ class Case:
     def load(cls, folder: str) -> "Case":
         return cls(Path(folder), **json.loads(Path(folder, "case.json").read_text()))
 
+    def save(self) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "folder"}
+        (self.folder / "case.json").write_text(json.dumps(fields))
+
     def values(self, name: str) -> np.ndarray:
         """Drawn in place, so that they add nothing to the peak of memory."""
         random, shape = np.random.default_rng(zlib.crc32(name.encode())), self.shapes[name]

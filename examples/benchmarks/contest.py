@@ -121,15 +121,7 @@ class Worker:
 
 def write_case(job: Job, contenders: list[str], rules: Rules, folder: Path) -> None:
     """Write all that the workers load, so that no conversion counts towards their memory."""
-    graph, shapes = None, job.inputs
-    if job.network:
-        symbol = job.network(mx)
-        arguments, _, states = symbol.infer_shape(**job.inputs)
-        names = symbol.list_arguments() + symbol.list_auxiliary_states()
-        graph, shapes = symbol.tojson(), dict(zip(names, arguments + states, strict=True))
-    settings = {"work": job.work, "threads": rules.threads, "precision": job.precision, "graph": graph}
-    arrays = {"input_names": list(job.inputs), "shapes": shapes, "index_limits": job.index_limits}
-    (folder / "case.json").write_text(json.dumps(settings | arrays))
+    job.case(folder, rules.threads).save()
     if {"onnxruntime", "openvino"} & set(contenders):
         subprocess.run([python_for("onnxruntime"), HERE / "to_onnx.py", folder], check=True)
     if job.group == "plugin":

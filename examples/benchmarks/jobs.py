@@ -1,4 +1,12 @@
-"""What is timed, against whom, and what libmx aims for."""
+"""What is timed, against whom, and what libmx aims for.
+
+To study one job's network, with this folder on PYTHONPATH:
+
+    symbol, values = jobs.symbol_and_values("mobilenetv3")  # NumPy arrays by name: inputs, weights and states
+    executor = jobs.bound("mobilenetv3")  # or bound to them for inference
+    executor.forward()[0].wait_to_read()
+    print(executor)
+"""
 
 import json
 import os
@@ -7,8 +15,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+import attention_networks
+import mobile_networks
 import networks
 import numpy as np
+from case import Case
+
+import mx
 
 ALL_PEERS = ("mxnet", "pytorch", "onnxruntime", "openvino")
 TRAINERS = ("mxnet", "pytorch")
@@ -40,9 +53,19 @@ class Job:
     #: Results of which only the shape is checked, such as detections, whose order rounding decides.
     unstable_results: tuple[int, ...] = ()
 
+    def case(self, folder: Path, threads: int) -> Case:
+        graph, shapes = None, self.inputs
+        if self.network:
+            symbol = self.network(mx)
+            arguments, _, states = symbol.infer_shape(**self.inputs)
+            names = symbol.list_arguments() + symbol.list_auxiliary_states()
+            graph, shapes = symbol.tojson(), dict(zip(names, arguments + states, strict=True))
+        arrays = (list(self.inputs), shapes, self.index_limits)
+        return Case(folder, self.work, threads, self.precision, graph, *arrays)
+
 
 #: The geometric mean of its ratios that a group aims for.
-GROUP_TARGETS = {"inference": 1.2, "training": 1.5}
+GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4}
 #: These run only when they are asked for.
 EXTRA_GROUPS = ("published", "bfloat16")
 
@@ -58,16 +81,28 @@ _IMAGE_MODELS = {
     name: {"network": network, "inputs": {"data": (batch, 3, 224, 224)}}
     for name, (network, batch) in _IMAGE_NETWORKS.items()
 }
-_BERT_LIMITS = {"words": 30522, "segments": 2, "positions": 512}
-_BERT = {
-    "network": networks.bert,
-    "inputs": dict.fromkeys(_BERT_LIMITS, (128, 1)),
-    "index_limits": _BERT_LIMITS,
+#: Networks unlike those above, each with the side of its image.
+_ARCHITECTURES = {
+    "mobilenetv1": (mobile_networks.mobilenet_v1, 224),
+    "mobilenetv3": (mobile_networks.mobilenet_v3, 224),
+    "resnext50": (partial(networks.resnet, depth=50, groups=32), 224),
+    "efficientnet-b0": (mobile_networks.efficientnet, 224),
+    "shufflenetv2": (mobile_networks.shufflenet_v2, 224),
+    "convnext-t": (networks.convnext, 224),
+    "unet": (networks.unet, 256),
+    "vit-s": (attention_networks.vit, 224),
 }
 
 
+def _bert(steps):
+    limits = {"words": 30522, "segments": 2, "positions": 512}
+    inputs = dict.fromkeys(limits, (steps, 1))
+    return {"network": attention_networks.bert, "inputs": inputs, "index_limits": limits}
+
+
 def _inference(name, group, target, model):
-    return Job(name, group, "inference", ALL_PEERS, target, memory_target=(1, ("mxnet",)), **model)
+    peers = ("mxnet",) if group == "architectures" else ALL_PEERS  # the converters lack their layers
+    return Job(name, group, "inference", peers, target, memory_target=(1, ("mxnet",)), **model)
 
 
 def resnet_job(depth: int, batch: int) -> Job:
@@ -124,12 +159,16 @@ def _published(folder, model):
 def all_jobs() -> list[Job]:
     images, vectors = (16, 3, 224, 224), {"lhs": (16,), "rhs": (16,)}
     jobs = [
-        *(_inference(name, "inference", 0.9, model) for name, model in _IMAGE_MODELS.items()),
+        *(_inference(name, "inference", 1, model) for name, model in _IMAGE_MODELS.items()),
+        *(
+            _inference(name, "architectures", 1, {"network": network, "inputs": {"data": (1, 3, side, side)}})
+            for name, (network, side) in _ARCHITECTURES.items()
+        ),
+        *(_inference(f"bert-{steps}", "bert", 1, _bert(steps)) for steps in (16, 128, 512)),
         _training("train-resnet18", "training", partial(networks.resnet, depth=18), images, 16, 1000),
         _training("train-mobilenetv2", "training", networks.mobilenet_v2, images, 16, 1000),
         _training("train-lenet", "training", networks.lenet, (64, 1, 28, 28), 64, 10),
         _training("train-mlp", "training", networks.mlp, (64, 784), 64, 10),
-        _inference("bert", "sequences", 1, _BERT),
         _training("train-lstm", "sequences", partial(networks.lstm, batch=32), (35, 32, 512), 35 * 32, 10),
         Job("add", "overhead", "add", ("mxnet",), 4, inputs=vectors),
         Job("record", "overhead", "record", ("mxnet",), 4, inputs=vectors),
@@ -143,9 +182,24 @@ def all_jobs() -> list[Job]:
         _eager_convolution("1x1", 1, 256, 56, 64, 1),
         _eager_convolution("3x3-deep", 1, 512, 7, 512, 3),
         _eager_convolution("3x3-batch16", 16, 128, 28, 128, 3),
-        *(_bfloat16(name, model) for name, model in (_IMAGE_MODELS | {"bert": _BERT}).items()),
+        *(_bfloat16(name, model) for name, model in (_IMAGE_MODELS | {"bert": _bert(128)}).items()),
     ]
     if folder := os.environ.get("MX_TEST_MODELS"):
         manifest = json.loads(Path(folder, "manifest.json").read_text())
         jobs += [_published(Path(folder), model) for model in manifest if "symbol" in model]
     return jobs
+
+
+def symbol_and_values(name: str) -> tuple[mx.sym.Symbol, dict[str, np.ndarray]]:
+    """A job's network, and the values that every library gets for its inputs, weights and states."""
+    case = {job.name: job for job in all_jobs() if job.network}[name].case(Path(), threads=1)
+    return mx.sym.load_json(case.graph), {array: case.values(array) for array in case.shapes}
+
+
+def bound(name: str):
+    symbol, values = symbol_and_values(name)
+    arguments, states = (
+        {array: mx.nd.array(values[array]) for array in names}
+        for names in (symbol.list_arguments(), symbol.list_auxiliary_states())
+    )
+    return symbol.bind(mx.cpu(), arguments, None, "null", states)

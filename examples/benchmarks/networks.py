@@ -5,6 +5,18 @@ def relu(mx, x):
     return mx.sym.Activation(x, act_type="relu")
 
 
+def gelu(mx, x):
+    return mx.sym.LeakyReLU(x, act_type="gelu")
+
+
+def dense(mx, x, name, size):
+    return mx.sym.FullyConnected(x, num_hidden=size, flatten=False, name=name)
+
+
+def layer_norm(mx, x, name, axis=-1, eps=1e-6):
+    return mx.sym.LayerNorm(x, axis=axis, eps=eps, name=f"{name}_norm")
+
+
 def convolution(mx, x, name, filters, size, stride=1, **settings):
     window = {"kernel": (size, size), "stride": (stride, stride), "pad": (size // 2, size // 2)}
     return mx.sym.Convolution(x, num_filter=filters, name=f"{name}_conv", **(window | settings))
@@ -23,14 +35,15 @@ def global_average(mx, x):
     return mx.sym.Pooling(x, global_pool=True, kernel=(1, 1), pool_type="avg")
 
 
-def resnet(mx, depth: int, classes: int = 1000):
-    """ResNet-18 or ResNet-50, up to its class scores."""
+def resnet(mx, depth: int, classes: int = 1000, groups: int = 1):
+    """ResNet-18 or ResNet-50, up to its class scores. With 32 groups, the latter is ResNeXt-50 32x4d."""
     blocks, has_bottleneck = {18: ((2, 2, 2, 2), False), 50: ((3, 4, 6, 3), True)}[depth]
 
     def block(x, name, width, stride, changes_shape):
         layers = [(width, 3, stride), (width, 3, 1)]
         if has_bottleneck:
-            layers = [(width, 1, 1), (width, 3, stride), (4 * width, 1, 1)]
+            inner = width if groups == 1 else width * groups // 16
+            layers = [(inner, 1, 1), (inner, 3, stride, groups), (4 * width, 1, 1)]
         branch = x
         for index, layer in enumerate(layers):
             branch = relu(mx, branch) if index else branch
@@ -102,6 +115,47 @@ def densenet(mx, classes: int = 1000):
     return mx.sym.FullyConnected(net, num_hidden=classes, name="scores")
 
 
+def convnext(mx, classes: int = 1000):
+    """ConvNeXt-T."""
+
+    def block(x, name, width):
+        branch = convolution(mx, x, f"{name}_depthwise", width, 7, num_group=width)
+        branch = layer_norm(mx, mx.sym.transpose(branch, axes=(0, 2, 3, 1)), name)
+        branch = dense(mx, gelu(mx, dense(mx, branch, f"{name}_expand", 4 * width)), f"{name}_project", width)
+        branch = mx.sym.broadcast_mul(branch, mx.sym.var(f"{name}_gamma", shape=(width,)))
+        return mx.sym.transpose(branch, axes=(0, 3, 1, 2)) + x
+
+    net = layer_norm(mx, convolution(mx, mx.sym.var("data"), "stem", 96, 4, 4, pad=(0, 0)), "stem", axis=1)
+    for stage, count in enumerate((3, 3, 9, 3)):
+        if stage > 0:
+            name = f"stage{stage}_transition"
+            net = convolution(mx, layer_norm(mx, net, name, axis=1), name, 96 << stage, 2, 2, pad=(0, 0))
+        for index in range(count):
+            net = block(net, f"stage{stage}_block{index}", 96 << stage)
+    net = layer_norm(mx, mx.sym.Flatten(global_average(mx, net)), "last")
+    return mx.sym.FullyConnected(net, num_hidden=classes, name="scores")
+
+
+def unet(mx, classes: int = 2, width: int = 16, levels: int = 4):
+    """A U-Net with a quarter of the usual channels, which scores each pixel."""
+
+    def block(x, name, filters):
+        for index in range(2):
+            x = relu(mx, normalized_convolution(mx, x, f"{name}_{index}", filters, 3))
+        return x
+
+    net, skipped, halving = mx.sym.var("data"), [], {"kernel": (2, 2), "stride": (2, 2)}
+    for level in range(levels):
+        skipped.append(block(net, f"down{level}", width << level))
+        net = mx.sym.Pooling(skipped[-1], pool_type="max", **halving)
+    net = block(net, "bottom", width << levels)
+    for level in reversed(range(levels)):
+        name, filters = f"up{level}", width << level
+        net = mx.sym.Deconvolution(net, num_filter=filters, no_bias=False, name=f"{name}_deconv", **halving)
+        net = block(mx.sym.Concat(skipped[level], net, dim=1), name, filters)
+    return convolution(mx, net, "scores", classes, 1)
+
+
 def lenet(mx):
     net = mx.sym.var("data")
     for index, filters in enumerate((20, 50)):
@@ -125,32 +179,3 @@ def lstm(mx, batch: int, units: int = 512, layers: int = 2):
     inputs = (mx.sym.var("data"), mx.sym.var("lstm_parameters"), start, start)
     net = mx.sym.RNN(*inputs, mode="lstm", state_size=units, num_layers=layers, name="lstm")
     return mx.sym.FullyConnected(mx.sym.Reshape(net, shape=(-1, units)), num_hidden=10, name="scores")
-
-
-def bert(mx, layers: int = 12, units: int = 768, heads: int = 12):
-    """BERT-base's encoder in GluonNLP's operators, for unpadded inputs of shape (steps, batch)."""
-
-    def dense(x, name, size):
-        return mx.sym.FullyConnected(x, num_hidden=size, flatten=False, name=name)
-
-    def dropout(x):
-        return mx.sym.Dropout(x, p=0.1)
-
-    def layer_norm(x, name):
-        return mx.sym.LayerNorm(x, eps=1e-12, name=f"{name}_norm")
-
-    words, segments, positions = (
-        mx.sym.Embedding(mx.sym.var(name), input_dim=count, output_dim=units, name=f"{name}_embedding")
-        for name, count in (("words", 30522), ("segments", 2), ("positions", 512))
-    )
-    net = dropout(layer_norm(words + segments + positions, "embedding"))
-    for index in range(layers):
-        name = f"layer{index}"
-        projections = dense(net, f"{name}_projections", 3 * units)
-        scores = mx.sym.contrib.interleaved_matmul_selfatt_qk(projections, heads=heads)
-        attention = dropout(mx.sym.softmax(scores, axis=-1))
-        mixed = mx.sym.contrib.interleaved_matmul_selfatt_valatt(projections, attention, heads=heads)
-        net = layer_norm(dropout(dense(mixed, f"{name}_mix", units)) + net, f"{name}_attention")
-        hidden = mx.sym.LeakyReLU(dense(net, f"{name}_expand", 4 * units), act_type="gelu")
-        net = layer_norm(dropout(dense(hidden, f"{name}_project", units)) + net, name)
-    return net
