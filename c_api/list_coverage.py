@@ -70,10 +70,10 @@ def page() -> str:
             "`python c_api/list_coverage.py > docs/coverage.md` makes this page from the headers and the\n"
             "library. What is not implemented is still exported or listed, so that programs link and\n"
             "bindings load, and fails with the reason when it is called. Aliases are left out, but for\n"
-            "a few of `mxnet.np` that are operators of their own here.",
+            "twelve of `mxnet.np` that are operators of their own here.",
             "\n".join(
                 [
-                    "| | In MXNet 1.9.1 | Implemented | Not implemented |\n|---|---|---|---|",
+                    "| | In all | Implemented | Not implemented |\n|---|---|---|---|",
                     row("C functions", count(working), count(refused)),
                     row("Operators", len(built), count(absent)),
                 ]

@@ -84,7 +84,7 @@ CALLS = [
     np.linalg.pinv(r, 1e-5); np.linalg.tensorinv(s, 1); np.linalg.tensorsolve(s, np.sum(r, -1))
     np.linalg.eigvalsh(s, 'U'); np.linalg.eigh(spd)[0]
     np.sort(np.linalg.eigvals(spd)); np.sort(np.linalg.eig(spd)[0])
-    np.linalg.svd(s)[1]
+    np.linalg.svd(s)[1]; np.linalg.norm(s, 1, (-1, -2), keep); np.linalg.norm(a, -1, (axis, 0))
     a + b; x - a; a * x; a / b; x / a; a % b; a ** n; -(a * 1); a == b; a < x; a.T; a.astype(dtype)
     a.astype('int64') + (2**60 + 1) - 2**60; (2**60 + 1) - a.astype('int64') == 2**60
     a.sum(axes); a.mean(axes); a.max(axes); a.clip(-1, 1); a.flatten(); a.cumsum(axis); a.repeat(n, axis)
@@ -105,7 +105,7 @@ EAGER_CALLS = """
     np.genfromtxt(['1 2.5', '3 4']); np.add(a, a, out=a); np.cumsum(s, -1, out=s); np.maximum(s, x, out=s)
     sorted_in_place(a, axis); np.unique(a, return_inverse=True)[0]; m @ w
     ~mask | (a > 0); a.any(); a.all(axes)
-    np.linalg.matrix_power(s, 2); np.linalg.multi_dot([m, w]); np.linalg.qr(spd)[1]; np.linalg.cond(spd)
+    np.linalg.matrix_power(s, 2); np.linalg.multi_dot([s, r]); np.linalg.qr(spd)[1]; np.linalg.cond(spd)
     np.linalg.matrix_rank(spd); np.linalg.lstsq(s, r, rcond=None)[0]; np.isclose(a, b); np.count_nonzero(a)
 """.replace("\n", ";").split(";")
 

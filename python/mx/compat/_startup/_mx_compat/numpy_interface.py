@@ -78,8 +78,22 @@ def _correct_arrays(multiarray: Any) -> None:
     multiarray.ndarray.sort = sort
 
 
-def _correct_chisquare(random: Any) -> None:
-    """It draws with a scale of 1/2, where 2 is right."""
+def _correct_linalg(linalg: Any) -> None:
+    norm = linalg.norm
+
+    @wraps(norm)
+    def norm_by_operator(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+        # It would spell these out, and mistake the axes of a matrix.
+        if ord in (1, -1, "inf", "-inf"):
+            return linalg._npi.norm(x, ord=float(ord), axis=axis, keepdims=keepdims, flag=-1)
+        return norm(x, ord, axis, keepdims)
+
+    linalg.norm = norm_by_operator
+
+
+def _correct_random(random: Any) -> None:
+    """`chisquare` draws with a scale of 1/2, and in symbols the scale of `rayleigh` is 0 by default."""
+    random.rayleigh.__defaults__ = (1.0, *random.rayleigh.__defaults__[1:])
 
     @wraps(random.chisquare)
     def chisquare(df: Any, size: Any = None, dtype: Any = None, ctx: Any = None) -> Any:
@@ -109,10 +123,12 @@ def _dispatch_division(protocol: Any) -> None:
 
 AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.ndarray.numpy._op": _correct_functions,
-    "mxnet.ndarray.numpy.random": _correct_chisquare,
+    "mxnet.ndarray.numpy.linalg": _correct_linalg,
+    "mxnet.ndarray.numpy.random": _correct_random,
     "mxnet.numpy.multiarray": _correct_arrays,
     "mxnet.numpy_dispatch_protocol": _dispatch_division,
     "mxnet.numpy_op_fallback": _correct_multivariate_normal,
     "mxnet.symbol.numpy._symbol": _correct_symbols,
-    "mxnet.symbol.numpy.random": _correct_chisquare,
+    "mxnet.symbol.numpy.linalg": _correct_linalg,
+    "mxnet.symbol.numpy.random": _correct_random,
 }
