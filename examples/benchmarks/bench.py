@@ -1,4 +1,4 @@
-"""Time libmx beside MXNet 1.9.1, PyTorch, ONNX Runtime and OpenVINO: `./dev bench`.
+"""Time libmx beside MXNet 1.9.1, PyTorch, ONNX Runtime, OpenVINO and ncnn: `./dev bench`.
 
 Each library runs in a process of its own, with the same graph, weights and threads. They take turns, so that
 all meet the same noise. A network's run goes from NumPy to NumPy. The exit status tells whether the results
@@ -16,8 +16,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from contest import HERE, PYTHON_VARIABLES, Rules, python_for, run_job
-from jobs import ALL_PEERS, EXTRA_GROUPS, Job, all_jobs, resnet_job
+from contest import HERE, PYTHON_VARIABLES, Rules, library_of, python_for, run_job
+from jobs import ALL_PEERS, COMPILED, EXTRA_GROUPS, PUBLISHED_ARCHITECTURES, Job, all_jobs, resnet_job
 from report import describe, describe_groups, summarize
 from serving import ROWS, Row, describe_row, measure_row
 
@@ -43,11 +43,16 @@ def make_parser(jobs: list[Job | Row]) -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("names", nargs="*", help=f"jobs or groups; by default all but {' and '.join(EXTRA_GROUPS)}")
-    add("--peers", nargs="*", choices=ALL_PEERS, help="by default all that are installed")
+    add(
+        "--peers",
+        nargs="*",
+        choices=[*ALL_PEERS, "all"],
+        help=f"by default all that are installed but {COMPILED}",
+    )
     add("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     add("--turns", type=positive, default=7)
     add("--seconds", type=float, default=0.15, help="the length of a turn, which has at least one run")
-    add("--isa", choices=["avx2"], help="cap the instruction set; leaves out ONNX Runtime, which has no cap")
+    add("--isa", choices=["avx2"], help="cap the instruction set; leaves out ONNX Runtime and ncnn")
     add("--json", type=Path, help="write all measurements to this file")
     add("--chart", type=Path, help="draw them in this .svg or .png file")
     add("--depth", type=int, choices=(18, 50), help="time this ResNet's inference")
@@ -58,8 +63,14 @@ def make_parser(jobs: list[Job | Row]) -> argparse.ArgumentParser:
 def chosen_jobs(jobs: list[Job | Row], options: argparse.Namespace) -> list[Job | Row]:
     for name in options.names:
         if not any(name in (job.name, job.group) for job in jobs):
-            hint = "set MX_TEST_MODELS to a folder of models" if name == "published" else "--help lists them"
+            is_published = name == "published" or name in PUBLISHED_ARCHITECTURES
+            hint = "set MX_TEST_MODELS to a folder of models" if is_published else "--help lists them"
             sys.exit(f"There is no job or group {name!r}; {hint}")
+    missing = [name for name in PUBLISHED_ARCHITECTURES if not any(job.name == name for job in jobs)]
+    if missing and (
+        "architectures" in options.names or not (options.names or options.depth or options.batch)
+    ):
+        print(f"Left out, as no folder MX_TEST_MODELS holds them: {', '.join(missing)}")
     chosen = [job for job in jobs if job.name in options.names or job.group in options.names]
     if options.depth or options.batch:
         chosen.append(resnet_job(options.depth or 50, options.batch or 1))
@@ -68,15 +79,18 @@ def chosen_jobs(jobs: list[Job | Row], options: argparse.Namespace) -> list[Job 
 
 def chosen_peers(options: argparse.Namespace) -> tuple[str, ...]:
     peers = []
-    for peer in ALL_PEERS if options.peers is None else options.peers:
-        if options.isa and peer == "onnxruntime":
-            print("onnxruntime is left out: its instruction set cannot be capped")
+    for peer in ALL_PEERS if options.peers is None or "all" in options.peers else options.peers:
+        variable = PYTHON_VARIABLES[library_of(peer)]
+        if options.isa and peer in ("onnxruntime", "ncnn"):
+            print(f"{peer} is left out: its instruction set cannot be capped")
+        elif options.peers is None and peer == COMPILED:
+            print(f"{peer} is left out: compiling takes minutes, so it needs '--peers all' or its name there")
         elif python_for(peer):
             peers.append(peer)
         elif options.peers:
-            sys.exit(f"Set {PYTHON_VARIABLES[peer]} to a Python that has {peer}, or run ./dev bench")
+            sys.exit(f"Set {variable} to a Python that has {library_of(peer)}, or run ./dev bench")
         else:
-            print(f"{peer} is left out: {PYTHON_VARIABLES[peer]} is not set")
+            print(f"{peer} is left out: {variable} is not set")
     return tuple(peers)
 
 
@@ -97,7 +111,10 @@ def seconds_of_others() -> float:
 
 def measure(job: Job | Row, rules: Rules) -> dict:
     start, taken = time.perf_counter(), seconds_of_others()
-    record = measure_row(job, rules) if isinstance(job, Row) else summarize(job, run_job(job, rules))
+    if isinstance(job, Row):
+        record = measure_row(job, rules)
+    else:
+        record = summarize(job, run_job(job, rules), rules.peers)
     return record | {"cores_taken_by_others": (seconds_of_others() - taken) / (time.perf_counter() - start)}
 
 

@@ -5,7 +5,7 @@ import math
 import time
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,10 @@ class Case:
     #: Of inputs, weights and auxiliary states.
     shapes: dict[str, list[int]]
     index_limits: dict[str, int]
+    #: Of each operator's first output, by the operator's name.
+    output_shapes: dict[str, list[int]] = field(default_factory=dict)
+    #: Scales the weights of convolutions and dense layers.
+    gain: float = 1
 
     @classmethod
     def load(cls, folder: str) -> "Case":
@@ -48,7 +52,7 @@ class Case:
         elif name.endswith(("gamma", "_var")):
             middle, reach = 1, 0.2
         elif len(shape) > 1:
-            reach = math.sqrt(4 / math.prod(shape[1:]))
+            reach = self.gain * math.sqrt(4 / math.prod(shape[1:]))
         values = random.random(shape, np.float32)
         values *= 2 * reach
         values += middle - reach
@@ -67,8 +71,10 @@ class Work:
     run: Callable[[], list[np.ndarray]]
     #: How many times one run does what is to be timed.
     repeats: int = 1
+    #: The part of `run` that is timed, if fetching the results is not to count.
+    timed: Callable[[], object] | None = None
 
     def seconds(self) -> float:
         start = time.perf_counter()
-        self.run()
+        (self.timed or self.run)()
         return (time.perf_counter() - start) / self.repeats

@@ -12,10 +12,12 @@ STYLES = {
     "libmx": ("libmx", "#d1495b"),
     "mxnet": ("MXNet 1.9.1", "#00798c"),
     "pytorch": ("PyTorch", "#edae49"),
+    "pytorch-compiled": ("torch.compile", "#a8701a"),
     "onnxruntime": ("ONNX Runtime", "#6a4c93"),
     "openvino": ("OpenVINO", "#8d96a3"),
+    "ncnn": ("ncnn", "#4f9d4a"),
 }
-BAR = 0.17
+BAR = 0.9 / len(STYLES)
 
 
 def draw(axes, records: list[dict], measure, label) -> None:
@@ -39,9 +41,10 @@ def median_time(entry: dict) -> float:
 def main(source: str, target: str) -> None:
     results = json.loads(Path(source).read_text())
     records = [record for record in results["jobs"] if "ratio" in record]
-    # Overheads have ratios of another order, which would dwarf the networks'.
-    records = [record for record in records if record["group"] not in ("overhead", "eager")] or records
-    figure = Figure(figsize=(10, 1.4 + 0.7 * len(records)), layout="constrained")
+    # Overheads have ratios of another order, which would dwarf the networks'. The product has no peer.
+    others = ("overhead", "small-add", "eager", "product")
+    records = [record for record in records if record["group"] not in others] or records
+    figure = Figure(figsize=(10, 1.4 + 0.9 * len(records)), layout="constrained")
     speed, memory = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
     draw(
         speed,

@@ -7,11 +7,11 @@ import signal
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from jobs import Job
+from jobs import ALL_PEERS, COMPILED, Job
 
 import mx
 
@@ -19,7 +19,12 @@ HERE = Path(__file__).resolve().parent
 #: Each library, with the environment variable that names its Python if that is not this one.
 PYTHON_VARIABLES = {
     "mxnet": "MX_REFERENCE_PYTHON",
-    **dict.fromkeys(("pytorch", "onnxruntime", "openvino"), "MX_PEERS_PYTHON"),
+    **dict.fromkeys(("pytorch", "onnxruntime", "openvino", "ncnn"), "MX_PEERS_PYTHON"),
+}
+#: The script that writes a library's own form of a network, and a file that it leaves.
+CONVERTERS = {
+    **dict.fromkeys(("onnxruntime", "openvino"), ("to_onnx.py", "standard.onnx")),
+    "ncnn": ("to_ncnn.py", "network.ncnn.bin"),
 }
 AVX2_ENVIRONMENT = {
     "MX_MAX_ISA": "avx2",
@@ -60,7 +65,8 @@ def library_of(contender: str) -> str:
     return contender.partition("-")[0]
 
 
-def python_for(library: str) -> str | None:
+def python_for(contender: str) -> str | None:
+    library = library_of(contender)
     return os.environ.get(PYTHON_VARIABLES[library]) if library in PYTHON_VARIABLES else sys.executable
 
 
@@ -74,10 +80,12 @@ def environment_for(contender: str, job: Job, rules: Rules) -> dict[str, str]:
     return environment
 
 
-def variants_of(library: str, job: Job, folder: Path) -> list[str]:
-    """The ways in which a library may do a job. Each gets a trial, and the fastest takes part."""
+def variants_of(contender: str, job: Job, folder: Path) -> list[str]:
+    """The ways in which a contender may do a job. Each gets a trial, and the fastest takes part."""
+    library = library_of(contender)
     if library == "pytorch" and len(job.inputs.get("data", ())) == 4:
-        return ["contiguous", "channels-last"]
+        # The compiler chooses the layout of what is inside anyway.
+        return ["channels-last"] if contender == COMPILED else ["contiguous", "channels-last"]
     if library == "onnxruntime":
         return sorted(path.stem for path in folder.glob("*.onnx"))
     if library == "libmx" and job.work == "training":
@@ -92,7 +100,8 @@ class Worker:
     """A process that is stopped except in its turn, so that its threads cannot spin during another's."""
 
     def __init__(self, library: str, variant: str, folder: Path, environment: dict[str, str]) -> None:
-        self.variant, self.folder, self.log = variant, folder, folder / f"{library}-{variant}.log"
+        self.variant, self.folder = variant, folder
+        self.log = folder / f"{environment['BENCHMARK_CONTENDER']}-{variant}.log"
         command = [python_for(library), HERE / "worker.py", library, variant, folder]
         with self.log.open("w") as log:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": log}
@@ -119,11 +128,8 @@ class Worker:
             self.process.kill()
 
 
-def write_case(job: Job, contenders: list[str], rules: Rules, folder: Path) -> None:
-    """Write all that the workers load, so that no conversion counts towards their memory."""
+def write_case(job: Job, rules: Rules, folder: Path) -> None:
     job.case(folder, rules.threads).save()
-    if {"onnxruntime", "openvino"} & set(contenders):
-        subprocess.run([python_for("onnxruntime"), HERE / "to_onnx.py", folder], check=True)
     if job.group == "plugin":
         sources = [
             HERE.parent / "custom_operators" / name for name in ("custom_sqrt.cc", "numpy_like_add.cc")
@@ -135,11 +141,26 @@ def write_case(job: Job, contenders: list[str], rules: Rules, folder: Path) -> N
         prefix = Path(mx.__file__).parent
         flags = ["-O2", "-shared", "-fPIC", f"-I{prefix}/include", f"-L{prefix}/lib", "-lmx"]
         subprocess.run(["cc", HERE / "add.c", "-o", folder / "add.so", *flags], check=True)
+    if "peak" in job.peers:
+        instructions = ["-mavx2", "-mfma"] if rules.isa else ["-march=native"]
+        flags = ["-O2", "-shared", "-fPIC", "-ffp-contract=fast", *instructions]
+        subprocess.run(["cc", HERE / "peak.c", "-o", folder / "peak.so", *flags], check=True)
+
+
+def convert_for(library: str, folder: Path) -> None:
+    """In a process of its own, so that the conversion does not count towards a worker's memory."""
+    script, result = CONVERTERS[library]
+    if not (folder / result).exists():
+        done = subprocess.run([python_for(library), HERE / script, folder], capture_output=True, text=True)
+        if done.returncode != 0:
+            raise WorkerError(" ".join([f"{script}:", *done.stderr.strip().splitlines()[-1:]]))
 
 
 def fastest_worker(contender: str, job: Job, rules: Rules, folder: Path, stack: contextlib.ExitStack):
     library, trials = library_of(contender), {}
-    for variant in variants_of(library, job, folder):
+    if library in CONVERTERS:
+        convert_for(library, folder)
+    for variant in variants_of(contender, job, folder):
         worker = Worker(library, variant, folder, environment_for(contender, job, rules))
         stack.callback(worker.close)
         trials[worker] = worker.take_turn(rules.seconds_per_turn)[0]
@@ -159,26 +180,29 @@ def distance(results: list[np.ndarray], expected: list[np.ndarray], unstable: tu
 
 def run_job(job: Job, rules: Rules) -> dict[str, Entry]:
     """An entry for libmx, for each peer that is at hand, and for the job's reference."""
+    rules = replace(rules, threads=job.threads or rules.threads)
+    absent = set(ALL_PEERS) - set(rules.peers)
     contenders = [
         contender
         for contender in ("libmx", *job.peers, *filter(None, [job.reference]))
-        if library_of(contender) in (*rules.peers, "libmx", "numpy")
+        if (contender if contender in ALL_PEERS else library_of(contender)) not in absent
     ]
     entries, workers = {contender: Entry() for contender in contenders}, {}
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        write_case(job, contenders, rules, folder)
+        write_case(job, rules, folder)
         for contender, entry in entries.items():
             try:
                 workers[contender] = fastest_worker(contender, job, rules, folder, stack)
                 entry.variant = workers[contender].variant
             except WorkerError as error:
                 entry.failure = str(error)
-        reference = job.reference or next((peer for peer in job.peers if peer in workers), None)
-        if reference in workers:
+        checked = [contender for contender in workers if contender != "peak"]  # which computes nothing
+        if reference := next((name for name in (job.reference, *job.peers) if name in checked), None):
             expected = workers[reference].results()
-            for contender, worker in workers.items():
-                entries[contender].error = distance(worker.results(), expected, job.unstable_results)
+            for contender in checked:
+                results = workers[contender].results()
+                entries[contender].error = distance(results, expected, job.unstable_results)
         for _ in range(rules.turns):
             for contender, worker in workers.items():
                 seconds, entries[contender].peak_bytes = worker.take_turn(rules.seconds_per_turn)

@@ -23,8 +23,10 @@ from case import Case
 
 import mx
 
-ALL_PEERS = ("mxnet", "pytorch", "onnxruntime", "openvino")
-TRAINERS = ("mxnet", "pytorch")
+#: PyTorch with torch.compile, which is a peer of its own so that the compiler's memory is not PyTorch's.
+COMPILED = "pytorch-compiled"
+TRAINERS = ("mxnet", "pytorch", COMPILED)
+ALL_PEERS = (*TRAINERS, "onnxruntime", "openvino", "ncnn")
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,29 @@ class Job:
     precision: str = "float32"
     #: Results of which only the shape is checked, such as detections, whose order rounding decides.
     unstable_results: tuple[int, ...] = ()
+    #: Scales the weights of a network in which the input would otherwise fade, and leave nothing to check.
+    gain: float = 1
+    #: Takes the place of the number of threads that was asked for.
+    threads: int | None = None
+    #: Why the peers that are not among `peers` are left out.
+    why_no_others: str = "its target does not concern them"
 
     def case(self, folder: Path, threads: int) -> Case:
-        graph, shapes = None, self.inputs
+        arrays = (list(self.inputs), self.inputs, self.index_limits)
+        case = Case(folder, self.work, threads, self.precision, None, *arrays, gain=self.gain)
         if self.network:
             symbol = self.network(mx)
-            arguments, _, states = symbol.infer_shape(**self.inputs)
-            names = symbol.list_arguments() + symbol.list_auxiliary_states()
-            graph, shapes = symbol.tojson(), dict(zip(names, arguments + states, strict=True))
-        arrays = (list(self.inputs), shapes, self.index_limits)
-        return Case(folder, self.work, threads, self.precision, graph, *arrays)
+            internals = symbol.get_internals()
+            arguments, outputs, states = internals.infer_shape(**self.inputs)
+            names = internals.list_arguments() + internals.list_auxiliary_states()
+            case.graph, case.shapes = symbol.tojson(), dict(zip(names, arguments + states, strict=True))
+            for index, shape in enumerate(outputs):
+                case.output_shapes.setdefault(internals[index].name, shape)
+        return case
 
 
 #: The geometric mean of its ratios that a group aims for.
-GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4}
+GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4, "sequences": 1.5}
 #: These run only when they are asked for.
 EXTRA_GROUPS = ("published", "bfloat16")
 
@@ -81,16 +92,27 @@ _IMAGE_MODELS = {
     name: {"network": network, "inputs": {"data": (batch, 3, 224, 224)}}
     for name, (network, batch) in _IMAGE_NETWORKS.items()
 }
-#: Networks unlike those above, each with the side of its image.
+_IMAGE = {"inputs": {"data": (1, 3, 224, 224)}}
+#: Networks unlike those above.
 _ARCHITECTURES = {
-    "mobilenetv1": (mobile_networks.mobilenet_v1, 224),
-    "mobilenetv3": (mobile_networks.mobilenet_v3, 224),
-    "resnext50": (partial(networks.resnet, depth=50, groups=32), 224),
-    "efficientnet-b0": (mobile_networks.efficientnet, 224),
-    "shufflenetv2": (mobile_networks.shufflenet_v2, 224),
-    "convnext-t": (networks.convnext, 224),
-    "unet": (networks.unet, 256),
-    "vit-s": (attention_networks.vit, 224),
+    "mobilenetv1": _IMAGE | {"network": mobile_networks.mobilenet_v1},
+    "mobilenetv3": _IMAGE | {"network": mobile_networks.mobilenet_v3},
+    "resnext50": _IMAGE | {"network": partial(networks.resnet, depth=50, groups=32)},
+    "efficientnet-b0": _IMAGE | {"network": mobile_networks.efficientnet, "gain": 1.3},
+    "shufflenetv2": _IMAGE | {"network": mobile_networks.shufflenet_v2},
+    "convnext-t": _IMAGE | {"network": networks.convnext},
+    "unet": {"network": networks.unet, "inputs": {"data": (1, 3, 256, 256)}},
+    "vit-s": _IMAGE | {"network": attention_networks.vit},
+}
+#: Published networks that join them, for faces and number plates. Each names the outputs to stop at, if any:
+#: the peers have no counterpart of MXNet's operators that decode and suppress boxes.
+PUBLISHED_ARCHITECTURES = {
+    "mtcnn-det1": (),
+    "mtcnn-det2": (),
+    "lffd-face-v1": (),
+    "lffd-plate-small": (),
+    "mobileface-id-v3": (),
+    "mobilefacedet": [f"yolov30_yolooutputv3{scale}_conv0_fwd_output" for scale in range(3)],
 }
 
 
@@ -101,8 +123,7 @@ def _bert(steps):
 
 
 def _inference(name, group, target, model):
-    peers = ("mxnet",) if group == "architectures" else ALL_PEERS  # the converters lack their layers
-    return Job(name, group, "inference", peers, target, memory_target=(1, ("mxnet",)), **model)
+    return Job(name, group, "inference", ALL_PEERS, target, memory_target=(1, ("mxnet",)), **model)
 
 
 def resnet_job(depth: int, batch: int) -> Job:
@@ -110,13 +131,26 @@ def resnet_job(depth: int, batch: int) -> Job:
     return _inference(f"resnet{depth}-batch{batch}", "chosen", None, model)
 
 
-def _training(name, group, network, shape, labels, classes):
+def _training(name, group, network, shape, labels, classes, reads_indices=False):
     def with_loss(mx):
         return mx.sym.SoftmaxOutput(network(mx), mx.sym.var("label"), normalization="batch")
 
-    model = (with_loss, {"data": shape, "label": (labels,)}, {"label": classes})
+    limits = dict.fromkeys(["label", "data"] if reads_indices else ["label"], classes)
+    model = (with_loss, {"data": shape, "label": (labels,)}, limits)
     # What is compared is how the outputs move, and rounding flips some ReLUs in a deep network.
-    return Job(name, group, "training", TRAINERS, 1, *model, tolerance=0.05, memory_target=(0.75, TRAINERS))
+    settings = {"tolerance": 0.05, "memory_target": (0.75, TRAINERS), "why_no_others": "they do not train"}
+    return Job(name, group, "training", TRAINERS, 1, *model, **settings)
+
+
+def _attention(name, work):
+    model = (attention_networks.attention, dict.fromkeys(("query", "key", "value"), (12, 4096, 64)))
+    return Job(name, "attention", work, ("pytorch",), 1, *model, memory_target=(1, ("pytorch",)))
+
+
+def _product(side):
+    # Its peer does as many multiply-adds on registers alone, so the ratio is the share of the core's peak.
+    settings = {"inputs": dict.fromkeys(("lhs", "rhs"), (side, side)), "reference": "numpy", "threads": 1}
+    return Job(f"product-{side}", "product", "product", ("peak",), 0.93, **settings)
 
 
 def _eager_convolution(name, batch, channels, side, filters, size):
@@ -153,23 +187,48 @@ def _published(folder, model):
         unstable_results=unstable,
         reference="mxnet-unfused",
         excused=("mxnet",),  # its fusion gets many of these graphs wrong
+        why_no_others="the converters lack some operators of these models",
     )
+
+
+def _published_architecture(folder, model):
+    def network(mx):
+        symbol = mx.sym.load(folder / model["name"] / model["symbol"])
+        ends = [symbol.get_internals()[name] for name in PUBLISHED_ARCHITECTURES[model["name"]]]
+        return mx.sym.Group(ends) if ends else symbol
+
+    inputs = {name: tuple(shape) for name, shape in model["inputs"].items()}
+    checks = {"reference": "mxnet-unfused", "excused": ("mxnet",)}
+    return _inference(model["name"], "architectures", 1, {"network": network, "inputs": inputs} | checks)
 
 
 def all_jobs() -> list[Job]:
     images, vectors = (16, 3, 224, 224), {"lhs": (16,), "rhs": (16,)}
-    jobs = [
+    transformer = partial(attention_networks.small_transformer, steps=128, words=1000)
+    folder, models = os.environ.get("MX_TEST_MODELS"), []
+    if folder:
+        folder, models = Path(folder), json.loads(Path(folder, "manifest.json").read_text())
+    return [
         *(_inference(name, "inference", 1, model) for name, model in _IMAGE_MODELS.items()),
+        *(_inference(name, "architectures", 1, model) for name, model in _ARCHITECTURES.items()),
         *(
-            _inference(name, "architectures", 1, {"network": network, "inputs": {"data": (1, 3, side, side)}})
-            for name, (network, side) in _ARCHITECTURES.items()
+            _published_architecture(folder, model)
+            for model in models
+            if model["name"] in PUBLISHED_ARCHITECTURES
         ),
+        _product(1024),
         *(_inference(f"bert-{steps}", "bert", 1, _bert(steps)) for steps in (16, 128, 512)),
+        _attention("attention-4096", "inference"),
+        _attention("train-attention-4096", "gradients"),
         _training("train-resnet18", "training", partial(networks.resnet, depth=18), images, 16, 1000),
         _training("train-mobilenetv2", "training", networks.mobilenet_v2, images, 16, 1000),
         _training("train-lenet", "training", networks.lenet, (64, 1, 28, 28), 64, 10),
         _training("train-mlp", "training", networks.mlp, (64, 784), 64, 10),
+        _training(
+            "train-transformer", "sequences", transformer, (16, 128), 16 * 128, 1000, reads_indices=True
+        ),
         _training("train-lstm", "sequences", partial(networks.lstm, batch=32), (35, 32, 512), 35 * 32, 10),
+        Job("add-beside-pytorch", "small-add", "add", ("pytorch",), 0.8, inputs=vectors),
         Job("add", "overhead", "add", ("mxnet",), 4, inputs=vectors),
         Job("record", "overhead", "record", ("mxnet",), 4, inputs=vectors),
         Job("add-from-c", "overhead", "add_from_c", ("pytorch",), 1, inputs=vectors),
@@ -183,11 +242,8 @@ def all_jobs() -> list[Job]:
         _eager_convolution("3x3-deep", 1, 512, 7, 512, 3),
         _eager_convolution("3x3-batch16", 16, 128, 28, 128, 3),
         *(_bfloat16(name, model) for name, model in (_IMAGE_MODELS | {"bert": _bert(128)}).items()),
+        *(_published(folder, model) for model in models if "symbol" in model),
     ]
-    if folder := os.environ.get("MX_TEST_MODELS"):
-        manifest = json.loads(Path(folder, "manifest.json").read_text())
-        jobs += [_published(Path(folder), model) for model in manifest if "symbol" in model]
-    return jobs
 
 
 def symbol_and_values(name: str) -> tuple[mx.sym.Symbol, dict[str, np.ndarray]]:

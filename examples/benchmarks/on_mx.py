@@ -61,8 +61,36 @@ def training(case: Case, variant: str) -> Work:
     return Work(step)
 
 
+def gradients(case: Case, _variant: str) -> Work:
+    """The output, and the gradient of each input. The first input serves as the output's gradient."""
+    inputs = case.inputs()
+    arguments, results = ({name: mx.nd.zeros(case.shapes[name]) for name in inputs} for _ in range(2))
+    executor = mx.sym.load_json(case.graph).bind(mx.cpu(), arguments, results)
+
+    def run():
+        (output,) = executor.forward(is_train=True, **inputs)
+        executor.backward(arguments[case.input_names[0]])
+        return [array.asnumpy() for array in (output, *results.values())]
+
+    return Work(run)
+
+
 def input_arrays(case: Case) -> list:
     return [mx.nd.array(values) for values in case.inputs().values()]
+
+
+def product(case: Case, _variant: str) -> Work:
+    lhs, rhs = input_arrays(case)
+    result = mx.nd.dot(lhs, rhs)
+
+    def multiply():
+        mx.nd.dot(lhs, rhs, out=result).wait_to_read()
+
+    def run():
+        multiply()
+        return [result.asnumpy()]
+
+    return Work(run, timed=multiply)
 
 
 def add(case: Case, _variant: str) -> Work:

@@ -1,9 +1,11 @@
 """The jobs on PyTorch."""
 
+import os
+
 import numpy as np
 import torch
 from case import ADDS_PER_RUN, SGD, Case, Work
-from to_torch import convert
+from to_torch import Converter
 
 
 def prepared(case: Case, variant: str):
@@ -16,16 +18,22 @@ def prepared(case: Case, variant: str):
         tensors = map(torch.from_numpy, arrays)
         return [x.contiguous(memory_format=layout) if x.dim() == 4 else x for x in tensors]
 
-    return convert(case).to(memory_format=layout), inputs
+    module = Converter(case).module().to(memory_format=layout).train(case.work != "inference")
+    if os.environ["BENCHMARK_CONTENDER"] == "pytorch-compiled":
+        # Freezing folds and packs the weights. A pool of compiling processes would run outside our turn.
+        from torch._inductor import config
+
+        config.freezing, config.compile_threads = case.work == "inference", 1
+        module = torch.compile(module, dynamic=False)
+    return module, inputs
 
 
 def inference(case: Case, variant: str) -> Work:
     module, inputs = prepared(case, variant)
-    module.eval()
 
     def run():
         with torch.inference_mode():
-            return [module(*inputs()).numpy()]
+            return [output.numpy() for output in module(*inputs())]
 
     return Work(run)
 
@@ -38,7 +46,7 @@ def training(case: Case, variant: str) -> Work:
     def step():
         data, label = inputs()
         optimizer.zero_grad()
-        log_probabilities = module(data, label)
+        (log_probabilities,) = module(data, label)
         torch.nn.functional.nll_loss(log_probabilities, label).backward()
         optimizer.step()
         return [log_probabilities.detach().exp().numpy()]
@@ -46,8 +54,19 @@ def training(case: Case, variant: str) -> Work:
     return Work(step)
 
 
-def add_from_c(case: Case, _variant: str) -> Work:
-    """PyTorch's add from Python is the mark for libmx's from C."""
+def gradients(case: Case, variant: str) -> Work:
+    module, inputs = prepared(case, variant)
+
+    def run():
+        tensors = [tensor.requires_grad_() for tensor in inputs()]
+        (output,) = module(*tensors)
+        output.backward(tensors[0].detach())
+        return [output.detach().numpy(), *(tensor.grad.numpy() for tensor in tensors)]
+
+    return Work(run)
+
+
+def add(case: Case, _variant: str) -> Work:
     lhs, rhs = map(torch.from_numpy, case.inputs().values())
 
     def run():
@@ -56,3 +75,7 @@ def add_from_c(case: Case, _variant: str) -> Work:
         return [total.numpy()]
 
     return Work(run, ADDS_PER_RUN)
+
+
+#: PyTorch's add from Python is the mark for libmx's from C too.
+add_from_c = add
