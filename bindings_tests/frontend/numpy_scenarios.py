@@ -4,7 +4,7 @@ import pickle
 
 import numpy
 from harness import for_each, scenario
-from mxnet import autograd, gluon, init, np, npx
+from mxnet import autograd, gluon, init, np, npx, sym
 from mxnet.gluon import nn, rnn
 from numpy_calls import EXTENSION_CALLS
 
@@ -139,6 +139,46 @@ def gradients_through_indexing():
         total = (x[x > 0] ** 2).sum() + x[1:, ::-2].sum() + x[[0, 0], [1, 3]].sum() * x[2, 1]
     total.backward()
     return total, x.grad
+
+
+@scenario
+def gradient_of_a_mean_in_another_dtype():
+    for dtype in ("float16", "float32", "int32"):
+        x = noise(2, 3).astype("float64")
+        x.attach_grad()
+        with autograd.record():
+            mean = x.mean(axis=1, dtype=dtype)
+        mean.backward()
+        assert (x.grad.asnumpy() == 1 / 3).all()
+
+
+@scenario
+def softmax_without_axes():
+    return with_gradients(
+        Lambda(lambda F, x: F.npx.softmax(x) * x + F.npx.log_softmax(x, axis=0)), np.array(2)
+    )
+
+
+@for_each(
+    [
+        "m.transpose(0, 0)",
+        "np.dsplit(m, 2)",
+        "np.hsplit(m[0, 0], 1)",
+        "np.polyval(m, m)",
+        "np.diag_indices_from(m)",
+    ]
+)
+def value_error(call):
+    numpy.testing.assert_raises(ValueError, eval, call, {"np": np, "m": noise(2, 4)})
+
+
+@scenario
+def joining_symbols():
+    x, y = (sym.var(name).as_np_ndarray() for name in "xy")
+    yield sym.np.concatenate([x, y], 1).infer_shape_partial(x=(2, 3), y=(-1, 4))
+    yield sym.np.stack([x, y], 1).infer_shape_partial(x=(2, 3))[1]
+    for join in (sym.np.concatenate, sym.np.stack, sym.np.hstack, sym.np.vstack, sym.np.dstack):
+        yield join([x, y]).list_outputs()
 
 
 @scenario

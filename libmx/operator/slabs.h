@@ -21,10 +21,11 @@ void for_each_slab(const KernelCall& call, AxisSplit split, std::initializer_lis
                 });
 }
 
-/// Runs `op.compute_lines<T>(call, split)`, a kernel on the lines along `axis` of input 0.
+/// Runs `op.compute_lines<T>(call, split)`, a kernel on the lines along `axis` of input 0. An array
+/// without axes is one line.
 template <class Op>
 void run_on_lines(const Op& op, const KernelCall& call, int axis, std::initializer_list<size_t> shared = {}) {
-  const Shape& shape = call.in[0].shape;
+  const Shape shape = call.in[0].shape.empty() ? Shape{1} : call.in[0].shape;
   for_each_slab(
       call, {shape, shape.axis(axis)}, shared,
       [&]<class T>(const KernelCall& slab, AxisSplit split) { op.template compute_lines<T>(slab, split); });

@@ -65,7 +65,7 @@ struct Softmax {
 
   void infer(Inference& io) const {
     io.same_shape(1);
-    const Shape& data = io.shape(0);
+    const Shape data = io.shape(0).empty() ? Shape{1} : io.shape(0);
     const Shape lines = data.without(data.axis(axis));
     if (has_length() && !(lines.empty() && io.partial_input(1) == lines))
       io.expect_input(1, lines.empty() ? Shape{1} : lines);

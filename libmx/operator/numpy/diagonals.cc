@@ -1,3 +1,4 @@
+#include "mx/common/error_kind.h"
 #include "mx/operator/gather.h"
 #include "vocabulary.h"
 
@@ -57,8 +58,8 @@ struct Trace : Diagonals {
 
 Value diagonal_indices(const Call& c) {
   const Shape& shape = c.in[0].shape();
-  require(shape.rank() >= 2 && std::ranges::count(shape, shape[0]) == shape.rank(), "data has shape ", shape,
-          ", but must have at least 2 axes, all of one size");
+  require(shape.rank() >= 2 && std::ranges::count(shape, shape[0]) == shape.rank(), value_error,
+          "data has shape ", shape, ", but must have at least 2 axes, all of one size");
   return broadcast_to(iota(c.graph, shape[0]), {shape.rank(), shape[0]});
 }
 

@@ -117,7 +117,7 @@ struct WhereWithNumbers {
 };
 
 Value polynomial_at(const Call& c) {
-  require(c.in[0].rank() == 1, "p has shape ", c.in[0].shape(), ", but must have one axis");
+  require(c.in[0].rank() == 1, value_error, "p has shape ", c.in[0].shape(), ", but must have one axis");
   const DType dtype = compute_dtype(common_dtype(dtypes_of(c.in)));
   const Value factors = cast(c.in[0], dtype);
   const Value x = cast(c.in[1], dtype);

@@ -1,4 +1,6 @@
+#include "mx/common/error_kind.h"
 #include "mx/operator/graph.h"
+#include "mx/operator/registry.h"
 #include "mx/operator/window.h"
 #include "vocabulary.h"
 
@@ -18,6 +20,11 @@ struct ManyArrays {
 
   void count_field(Fields& f) { f("num_args", num_args, "Number of inputs.").required().at_least(1); }
   void ports(Ports& p) const { p.variadic("data", num_args, "The arrays to join."); }
+
+  /// The classic operators also work with sizes that are unknown, and find those that the others imply.
+  void infer_as(const char* classic, const char* axis_name, int axis, Inference& io) const {
+    Registry::get().at(classic).create({{"num_args", num_args}, {axis_name, axis}})->infer(io);
+  }
 
   static Value joined(const Values& parts, int axis, FunctionRef<Value(const Value&)> prepare) {
     Values prepared = promoted(parts);
@@ -54,6 +61,14 @@ struct Concatenate : ManyArrays {
     f.ignored("dim", "int, optional, default='1'");
     f("axis", axis, "Axis to join along; the arrays are flattened first if it is None.").unlisted();
   }
+  void ports(Ports& p) const {
+    ManyArrays::ports(p);
+    p.output("out");
+  }
+  void infer(Inference& io) const {
+    if (axis) return infer_as("Concat", "dim", *axis, io);
+    infer_by_expanding(io, [this](const Call& c) { return Values{expand(c)}; });
+  }
   Value expand(const Call& c) const {
     require(find_attribute(c.attributes, "dim") == nullptr, "the axis to join along is called axis, not dim");
     return joined(c.in, axis.value_or(0), [&](const Value& x) { return axis ? x : flattened(x); });
@@ -67,6 +82,7 @@ struct StackAlong : ManyArrays {
     f("axis", axis, "Place of the new axis in the result.");
     count_field(f);
   }
+  void infer(Inference& io) const { infer_as("stack", "axis", axis, io); }
   Value expand(const Call& c) const {
     return joined(c.in, axis, [&](const Value& x) { return with_unit_axis(x, axis); });
   }
@@ -78,9 +94,16 @@ struct StackOnSide : ManyArrays {
 
   Side side = Side::vertical;
 
+  /// MXNet describes these two as it does `concatenate`.
+  bool is_like_concatenate() const { return side == Side::horizontal || side == Side::depth; }
+
   void fields(Fields& f) {
     count_field(f);
-    if (side == Side::horizontal || side == Side::depth) f.ignored("dim", "int, optional, default='1'");
+    if (is_like_concatenate()) f.ignored("dim", "int, optional, default='1'");
+  }
+  void ports(Ports& p) const {
+    ManyArrays::ports(p);
+    if (is_like_concatenate()) p.output("out");
   }
 
   Value expand(const Call& c) const {
@@ -98,6 +121,7 @@ struct StackOnSide : ManyArrays {
 
 struct SplitArray {
   bool cuts_vectors = false;  ///< A vector is cut along its one axis, whichever is named.
+  int least_rank = 1;
   Dims starts = {0};
   int axis = 1;
   bool squeeze_axis = false;
@@ -121,6 +145,8 @@ struct SplitArray {
 
   Values expand(const Call& c) const {
     const Value& x = c.in[0];
+    require(x.rank() >= least_rank, value_error, "data has ", x.rank(), " axes, but needs ", least_rank,
+            " or more");
     const int along = normalize_axis(cuts_vectors && x.rank() == 1 ? 0 : axis, x.rank());
     // One step for all parts has one step as its gradient.
     if (sections > 0 ||
@@ -164,7 +190,8 @@ const Family family([] {
   stack_on_side("_npi_column_stack", "Joins arrays along axis 1. Vectors count as columns.", columns);
 
   dialect<SplitArray>("_npi_split", "Cuts an array at given places along an axis.");
-  dialect<SplitArray>("_npi_dsplit", "Cuts an array at given places along an axis, which frontends make 2.");
+  dialect("_npi_dsplit", "Cuts an array at given places along an axis, which frontends make 2.",
+          SplitArray{.least_rank = 3});
   dialect("_npi_hsplit", "Cuts an array at given places along an axis, or a vector along its only one.",
           SplitArray{.cuts_vectors = true});
 });

@@ -65,7 +65,12 @@ struct Total : OverAxes {
   Value wrapping(const Value& x, const Dims& axes) const {
     const Reduction combine = kind == Reduction::mean ? Reduction::sum : kind;
     const Value total = cast(reduce_into(combine, cast(x, *dtype), axes, DType::int64), *dtype);
-    return kind == Reduction::mean ? cast(total, DType::float64) / count_of(x, axes) : total;
+    if (kind != Reduction::mean) return total;
+    const Value mean = cast(total, DType::float64) / count_of(x, axes);
+    if (!is_floating(x.dtype())) return mean;
+    // This adds 0. The gradient is a fraction, which would be lost on its way through the integers.
+    const Value unrounded = cast(mean_over(x, axes), DType::float64);
+    return stop_gradient(mean) + (unrounded - stop_gradient(unrounded));
   }
 
   Value expand(const Call& c) const {

@@ -1,5 +1,6 @@
 #include "vocabulary.h"
 
+#include "mx/common/error_kind.h"
 #include "mx/operator/graph.h"
 #include "mx/operator/registry.h"
 
@@ -8,7 +9,8 @@ namespace mx {
 Dims distinct_axes(const Dims& named, int rank) {
   Dims axes;
   for (const int64_t axis : named) {
-    require(std::ranges::count(axes, normalize_axis(axis, rank)) == 0, named, " names an axis twice");
+    require(std::ranges::count(axes, normalize_axis(axis, rank)) == 0, value_error, named,
+            " names an axis twice");
     axes.push_back(normalize_axis(axis, rank));
   }
   return axes;

@@ -1,3 +1,4 @@
+#include "dialect.h"
 #include "floating.h"
 #include "reduced_axes.h"
 
@@ -106,7 +107,9 @@ struct ReduceInto : Reduce {
   }
   void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
   Value expand(const Call& c) const {
-    return reduce_in_own_dtype(kind, cast(c.in[0], dtype), axes_of(c.in[0].shape()));
+    // In the wider dtype, so that the gradient has the precision of the input.
+    const Value x = cast(c.in[0], promote(c.in[0].dtype(), dtype));
+    return cast(reduce_in_own_dtype(kind, x, axes_of(x.shape())), dtype);
   }
 };
 
