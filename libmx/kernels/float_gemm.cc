@@ -106,23 +106,22 @@ class BlockedProduct {
     const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
     std::array<Row, most_block_rows> rows;
     for (int64_t row = 0; row < block.rows; ++row) rows[row] = {(block.first_row + row) * row_step, row};
-    std::array<Term, most_chunk_terms> terms;
-    for (int64_t term = 0; term < chunk; ++term)
-      terms[term] = {static_cast<int32_t>(term * term_step), static_cast<int32_t>(term)};
+    std::array<Term, most_chunk_terms> room;
 
     for (int64_t index = 0; index < chunks; ++index) {
       const int64_t first = index * chunk;
       const int64_t depth = std::min(chunk, sizes_.depth - first);
       float* const panels = packed.data + (packed.has_all_chunks ? first * whole_vectors(block.columns) : 0);
       if (!packed.is_ready) pack(block, first, depth, panels);
+      const Terms terms = even_terms(depth, term_step, room.data());
       const Destination part = to.for_part(index == 0, index + 1 == chunks);
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
         count = block.rows - row < 2 * band_rows || block.columns <= kernels_.panel ? block.rows - row
                                                                                     : band_rows;
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
           kernels_.multiply({left_.data + (first * term_step), &rows[row], count, panels + (column * depth),
-                             std::min(kernels_.panel, block.columns - column), terms.data(), depth,
-                             part.from(0, column), nullptr, 0, column == 0});
+                             std::min(kernels_.panel, block.columns - column), terms, part.from(0, column),
+                             nullptr, 0, column == 0});
         }
       }
     }

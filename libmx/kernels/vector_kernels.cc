@@ -34,6 +34,14 @@ const PairKernels* pair_kernels() {
   return nullptr;
 }
 
+Terms even_terms(int64_t count, int64_t stride, Term* room) {
+  const int64_t quads = stride == 1 ? count / 4 : 0;
+  Term* next = room;
+  for (int64_t step = 0; step < count; step += step < 4 * quads ? 4 : 1)
+    *next++ = {static_cast<int32_t>(step * stride), static_cast<int32_t>(step)};
+  return {room, next - room, quads};
+}
+
 int64_t whole_vectors(int64_t count) {
   const int64_t lanes = vector_kernels().lanes;
   return (count + lanes - 1) & -lanes;

@@ -16,6 +16,16 @@ struct Term {
   int32_t right;
 };
 
+/// The steps of a sum. Only `multiply` takes quads.
+struct Terms {
+  const Term* first = nullptr;
+  int64_t count = 0;
+  int64_t quads = 0;  ///< Each of this many at the front stands for four, with consecutive offsets and rows.
+};
+
+/// `count` steps along a left row, whose values lie `stride` apart. They are kept in `room`.
+Terms even_terms(int64_t count, int64_t stride, Term* room);
+
 /// One row of a result: where its left operand starts, and its row in the destination.
 struct Row {
   int64_t left;
@@ -30,8 +40,7 @@ struct Product {
   int64_t row_count;
   const float* right;  ///< Its rows are `columns` rounded up to whole vectors.
   int64_t columns;
-  const Term* terms;
-  int64_t term_count;
+  Terms terms;
   Destination to;
   const float* ahead = nullptr;  ///< Memory to fetch into the cache meanwhile.
   int64_t ahead_count = 0;

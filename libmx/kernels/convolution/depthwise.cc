@@ -31,7 +31,6 @@ class Images {
       const int64_t start = image * target_pixels_;
       for (size_t index = 0; index < regions.size(); ++index) {
         const Region& region = regions[index];
-        const std::vector<Term>& terms = tables_.of_last_chunk[index];
         const int64_t last = region.count_before(end - start);
         for (int64_t first = region.count_before(begin - start); first < last; first += band) {
           const int64_t size = std::min(band, last - first);
@@ -39,8 +38,7 @@ class Images {
           const Product product{.left = source + (image * source_pixels_ * source_stride_),
                                 .rows = rows.data(),
                                 .row_count = size,
-                                .terms = terms.data(),
-                                .term_count = std::ssize(terms)};
+                                .terms = tables_.of_last_chunk[index].view()};
           visit(product, start);
         }
       }

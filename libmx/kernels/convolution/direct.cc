@@ -77,9 +77,9 @@ class DirectRun {
           looks_ahead ? std::min(tables_.chunk_channels * per_channel, packed_end_ - next_weights) : 0;
       int64_t done = 0;
       regions.for_each_part(begin, end, [&](size_t region, int64_t /*first*/, int64_t count) {
-        const std::vector<Term>& terms = (is_last ? tables_.of_last_chunk : tables_.of_chunk)[region];
+        const TermList& terms = (is_last ? tables_.of_last_chunk : tables_.of_chunk)[region];
         multiply_({source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
-                   terms.data(), std::ssize(terms), to.for_part(channel == 0, is_last),
+                   terms.view(), to.for_part(channel == 0, is_last),
                    next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin),
                    is_source_cold});
         done += count;

@@ -53,8 +53,7 @@ void direct::convolve_to_weight(const ConvolutionGeometry& geometry, const float
                               std::ssize(rows),
                               packed,
                               width,
-                              terms.data(),
-                              size,
+                              {terms.data(), size},
                               {sums, width, nullptr, sums, width}});
           }
         });

@@ -119,6 +119,22 @@ std::vector<Term> terms_of(const Region& region, const WeightLayout& layout, int
   return terms;
 }
 
+TermList with_quads(const std::vector<Term>& terms) {
+  const auto is_apart = [](const Term& a, const Term& b) {
+    return b.left != a.left + 1 || b.right != a.right + 1;
+  };
+  TermList list;
+  std::vector<Term> singles;
+  for (auto next = terms.begin(); next != terms.end();) {
+    const bool is_quad = terms.end() - next >= 4 && std::adjacent_find(next, next + 4, is_apart) == next + 4;
+    (is_quad ? list.terms : singles).push_back(*next);
+    next += is_quad ? 4 : 1;
+  }
+  list.quads = std::ssize(list.terms);
+  list.terms.insert(list.terms.end(), singles.begin(), singles.end());
+  return list;
+}
+
 }  // namespace
 
 int64_t Region::count_before(int64_t target_pixel) const {
@@ -199,10 +215,14 @@ TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stri
   const int64_t chunks = ceil_div(blocks, std::max<int64_t>(1, chunk_terms / (layout.block * layout.taps)));
   chunk_channels = std::min(layout.channels, ceil_div(blocks, chunks) * layout.block);
   const int64_t last_channels = ((layout.channels - 1) % chunk_channels) + 1;
+  const auto list_for = [&](const Region& region, int64_t channels) {
+    std::vector<Term> terms = terms_of(region, layout, channels, source_stride);
+    return convolution.method == ConvolutionMethod::depthwise ? TermList{std::move(terms)}
+                                                              : with_quads(terms);
+  };
   for (const Region& region : regions.all()) {
-    of_last_chunk.push_back(terms_of(region, layout, last_channels, source_stride));
-    if (chunk_channels < layout.channels)
-      of_chunk.push_back(terms_of(region, layout, chunk_channels, source_stride));
+    of_last_chunk.push_back(list_for(region, last_channels));
+    if (chunk_channels < layout.channels) of_chunk.push_back(list_for(region, chunk_channels));
   }
 }
 
@@ -211,7 +231,7 @@ size_t TermTables::bytes() const {
   for (const Region& region : regions.all())
     total += sizeof(region) + (region.taps.capacity() * sizeof(Region::Tap));
   for (const auto* tables : {&of_chunk, &of_last_chunk}) {
-    for (const std::vector<Term>& terms : *tables) total += terms.capacity() * sizeof(Term);
+    for (const TermList& list : *tables) total += list.terms.capacity() * sizeof(Term);
   }
   return total;
 }

@@ -58,6 +58,14 @@ class Regions {
   std::vector<int64_t> starts_ = {0};
 };
 
+/// The storage behind Terms.
+struct TermList {
+  Terms view() const { return {terms.data(), std::ssize(terms), quads}; }
+
+  std::vector<Term> terms;
+  int64_t quads = 0;
+};
+
 /// The regions of a convolution, and the terms of each for a chunk of the source's channels.
 struct TermTables {
   TermTables(const PackedConvolution& convolution, int64_t source_stride);
@@ -69,8 +77,8 @@ struct TermTables {
 
   Regions regions;
   int64_t chunk_channels = 1;
-  std::vector<std::vector<Term>> of_chunk;       ///< By region.
-  std::vector<std::vector<Term>> of_last_chunk;  ///< It may have fewer channels.
+  std::vector<TermList> of_chunk;       ///< By region.
+  std::vector<TermList> of_last_chunk;  ///< It may have fewer channels.
 };
 
 }  // namespace mx

@@ -111,7 +111,6 @@ class WinogradRun {
         packed_(weights.taps),
         discounts_(weights.discounts),
         to_(to) {
-    for (int32_t channel = 0; channel < sizes_.chunk; ++channel) terms_[channel] = {channel, channel};
     for (int64_t tile = 0; tile < sizes_.block_tiles; ++tile) rows_[tile] = {tile * sizes_.chunk, tile};
   }
 
@@ -178,6 +177,8 @@ class WinogradRun {
       float* const weights = space.weights + (slot * winograd_positions * sizes_.weight_stride);
       if (!has_weights) kernels_.winograd.weights(taps, channels, width, weights, sizes_.weight_stride);
       taps += channels * 9 * width;
+      std::array<Term, most_chunk_channels> room;
+      const Terms terms = even_terms(channels, 1, room.data());
       Fetches fetches;
       if (!has_weights)
         fetches.add(taps, std::min(sizes_.chunk * 9 * width, packed_ + layout_.elements() - taps));
@@ -186,7 +187,7 @@ class WinogradRun {
         const Destination sums{space.sums + (position * sizes_.sum_stride), width};
         const std::span<const float> ahead = fetches.next();
         kernels_.multiply({patches_of(chunk, space) + (position * sizes_.patch_stride), rows_.data(), count,
-                           weights + (position * sizes_.weight_stride), width, terms_.data(), channels,
+                           weights + (position * sizes_.weight_stride), width, terms,
                            sums.for_part(chunk == 0, false), ahead.data(), std::ssize(ahead),
                            !sizes_.keeps_weights});
       }
@@ -246,7 +247,6 @@ class WinogradRun {
   const float* packed_;
   const float* discounts_;
   Destination to_;
-  std::array<Term, most_chunk_channels> terms_{};
   std::array<Row, most_block_tiles> rows_{};
 };
 

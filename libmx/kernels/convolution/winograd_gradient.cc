@@ -110,9 +110,13 @@ class WinogradGradient {
                                 block.patches + (tile * chunk_channels), block.patch_stride);
       for (int64_t position = 0; position < winograd_positions; ++position) {
         const Destination sums{block.sums + (position * block.sum_stride), block.width};
-        kernels_.multiply({block.patches + (position * block.patch_stride), rows_.data(), channels,
-                           block.gradients + (position * block.gradient_stride), block.width, terms_.data(),
-                           count, sums});
+        kernels_.multiply({block.patches + (position * block.patch_stride),
+                           rows_.data(),
+                           channels,
+                           block.gradients + (position * block.gradient_stride),
+                           block.width,
+                           {terms_.data(), count},
+                           sums});
       }
       kernels_.winograd.weights_adjoint(block.sums, block.sum_stride, channels, block.width,
                                         taps + (channel * 9 * block.width));

@@ -67,8 +67,16 @@ void DirectTile::load(const PatchPixels& source,
 }
 
 void DirectTile::convolve(const float* taps, int64_t columns, const Destination& to) const {
-  vector_kernels().multiply({patch_.data(), pixels_.data(), std::ssize(pixels_), taps, columns,
-                             tap_terms_.data(), std::ssize(tap_terms_), to, nullptr, 0, false});
+  vector_kernels().multiply({patch_.data(),
+                             pixels_.data(),
+                             std::ssize(pixels_),
+                             taps,
+                             columns,
+                             {tap_terms_.data(), std::ssize(tap_terms_)},
+                             to,
+                             nullptr,
+                             0,
+                             false});
 }
 
 // The rows and terms of the convolution change places.
@@ -81,8 +89,16 @@ void DirectTile::add_weight_gradient(const float* gradients, int64_t stride, int
   packed_gradients_.resize(terms.size() * width);
   vector_kernels().pack_rows(gradients, stride, pixels_.data(), count, columns, packed_gradients_.data());
   const Destination sums{taps, width, nullptr, taps, width};
-  vector_kernels().multiply({patch_.data(), tap_rows_.data(), std::ssize(tap_rows_), packed_gradients_.data(),
-                             width, terms.data(), count, sums, nullptr, 0, false});
+  vector_kernels().multiply({patch_.data(),
+                             tap_rows_.data(),
+                             std::ssize(tap_rows_),
+                             packed_gradients_.data(),
+                             width,
+                             {terms.data(), count},
+                             sums,
+                             nullptr,
+                             0,
+                             false});
 }
 
 }  // namespace mx

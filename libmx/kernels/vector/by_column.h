@@ -39,7 +39,7 @@ template <int rows>
   const int64_t right_stride = padded(product.columns);
   for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
     Block<rows, vectors> sums{};
-    for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
+    for (const Term* term = product.terms.first; term != product.terms.first + product.terms.count; ++term) {
       const float* const left = opaque(product.left + first + term->left);
       const float* const right = opaque(product.right + first + (term->right * right_stride));
       unrolled<rows>([&](auto row) MX_INLINE {
@@ -70,8 +70,9 @@ inline void maximum_by_column(const Product& product) {
       Block<1, vectors> best{};
       // A window that lies wholly outside the image gives the lowest finite float.
       best.map([&](Vector /*unset*/)
-                   MX_INLINE { return splat(product.term_count == 0 ? -__FLT_MAX__ : -__builtin_inff()); });
-      for (const Term* term = product.terms; term != product.terms + product.term_count; ++term) {
+                   MX_INLINE { return splat(product.terms.count == 0 ? -__FLT_MAX__ : -__builtin_inff()); });
+      for (const Term* term = product.terms.first; term != product.terms.first + product.terms.count;
+           ++term) {
         unrolled<vectors>([&](auto vector) MX_INLINE {
           const Vector value =
               load_of_block<vectors>(product.left + row->left + term->left + first, vector, last);
@@ -108,10 +109,10 @@ template <int terms>
 inline void sum_by_column(const Product& product, int64_t right_stride, float* sums) {
   constexpr int terms = 3;
   int64_t term = 0;
-  for (; term + terms <= product.term_count; term += terms)
-    sum_terms_by_column<terms>(product, product.terms + term, right_stride, sums);
-  for (; term < product.term_count; ++term)
-    sum_terms_by_column<1>(product, product.terms + term, right_stride, sums);
+  for (; term + terms <= product.terms.count; term += terms)
+    sum_terms_by_column<terms>(product, product.terms.first + term, right_stride, sums);
+  for (; term < product.terms.count; ++term)
+    sum_terms_by_column<1>(product, product.terms.first + term, right_stride, sums);
 }
 
 }  // namespace

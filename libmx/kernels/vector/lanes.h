@@ -49,6 +49,16 @@ MX_INLINE inline Vector larger_or_second(Vector a, Vector b) { return a > b ? a 
 MX_INLINE inline Vector smaller_or_second(Vector a, Vector b) { return a < b ? a : b; }
 #endif
 
+/// `a * b + sum`, in the register of `sum`. Left to choose, compilers move sums about and spill some.
+MX_INLINE inline Vector add_product(Vector a, Vector b, Vector sum) {
+#if defined(__AVX2__)
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+  return sum;
+#else
+  return (a * b) + sum;
+#endif
+}
+
 /// Calls `body(index)` with each of 0 to `count - 1` as a constant, so that arrays of vectors stay in
 /// registers.
 template <int count, class Body>

@@ -10,66 +10,79 @@ inline constexpr int panel_vectors = registers / 8;
 constexpr int most_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
 
 inline constexpr int64_t line_bytes = 64;
+inline constexpr int fetches_per_quad = panel_vectors;
 
 struct FloatArithmetic {
-  MX_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return (a * b) + sum; }
+  MX_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return add_product(a, b, sum); }
 };
 
 /// Memory that a tile fetches for later ones, a little with each term.
 struct Lookahead {
   const char* next;
   int64_t step;
-  int64_t later_rows;
 };
 
-template <class Arithmetic, int rows, int vectors>
-[[gnu::noinline]] void multiply_tile(const Product& product, const Row* tile, const Lookahead& lookahead) {
-  const float* left[rows];
-  unrolled<rows>([&](auto row) MX_INLINE {
-    left[row] = product.left + tile[row].left;
-    const int64_t target = tile[row].target;
-    unrolled<vectors * sizeof(Vector) / line_bytes>([&](auto line) MX_INLINE {
-      constexpr int64_t offset = line * line_bytes / sizeof(float);
-      __builtin_prefetch(product.to.data + (target * product.to.stride) + offset);
-      if (product.to.residual != nullptr)
-        __builtin_prefetch(product.to.residual + (target * product.to.residual_stride) + offset);
-    });
-  });
+/// Eight rows that include those of the tile at `later`, to fetch during the tile before.
+MX_INLINE inline const Row* rows_to_fetch(const Product& product, const Row* later) {
+  static constexpr Row none[8] = {};
+  if (!product.is_left_cold || product.row_count < 8) return none;
+  return later + smaller(0, product.rows + product.row_count - 8 - later);
+}
 
-  Block<rows, vectors> sums{};
-  const float* const right = product.right;
+template <class Arithmetic, int rows, int vectors>
+[[gnu::noinline]] void multiply_tiles(const Product& product, const Row* tile, int64_t count,
+                                      Lookahead& lookahead) {
+  constexpr int64_t width = vectors * lanes;
   const char* ahead = lookahead.next;
   const int64_t ahead_step = lookahead.step;
-  const Term* const end = product.terms + product.term_count;
-  const auto add_term = [&](const Term* term) MX_INLINE {
-    const float* const weights = right + (int64_t{term->right} * vectors * lanes);
-    const int64_t offset = term->left;
-    Vector factors[vectors];
-    unrolled<vectors>([&](auto vector)
-                          MX_INLINE { factors[vector] = AllLanes::load(weights + (vector * lanes)); });
-    sums.for_each([&](auto row, auto vector) MX_INLINE {
-      Vector& sum = sums.values[row][vector];
-      sum = Arithmetic::multiply_add(splat(left[row][offset]), factors[vector], sum);
-    });
+  const auto fetch_ahead = [&]() MX_INLINE {
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step;
   };
-  if (lookahead.later_rows == 0) {
-    for (const Term* term = product.terms; term != end; ++term) add_term(term);
-  } else {
-    // The rows of the next tile take turns at being fetched.
-    const float* next[8];
-    unrolled<8>([&](auto row) MX_INLINE {
-      next[row] = product.left + tile[row < lookahead.later_rows ? rows + row : 0].left;
-    });
-    for (const Term* term = product.terms; term != end; ++term) {
-      __builtin_prefetch(next[reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 8] + term->left, 0, 2);
-      add_term(term);
+  for (; count > 0; --count, tile += rows) {
+    const float* left[rows];
+    unrolled<rows>([&](auto row) MX_INLINE { left[row] = product.left + tile[row].left; });
+    const auto fetch_targets = [&](const float* data, int64_t stride) MX_INLINE {
+      unrolled<rows*(vectors * sizeof(Vector) / line_bytes)>([&](auto line) MX_INLINE {
+        __builtin_prefetch(data + (tile[line % rows].target * stride) +
+                           (line / rows * line_bytes / sizeof(float)));
+      });
+    };
+    fetch_targets(product.to.data, product.to.stride);
+    if (product.to.residual != nullptr) fetch_targets(product.to.residual, product.to.residual_stride);
+
+    Block<rows, vectors> sums{};
+    const auto add_term = [&](int64_t offset, const float* weights) MX_INLINE {
+      Vector factors[vectors];
+      unrolled<vectors>([&](auto vector)
+                            MX_INLINE { factors[vector] = AllLanes::load(weights + (vector * lanes)); });
+      sums.for_each([&](auto row, auto vector) MX_INLINE {
+        Vector& sum = sums.values[row][vector];
+        sum = Arithmetic::multiply_add(splat(left[row][offset]), factors[vector], sum);
+      });
+    };
+    const Row* const later = rows_to_fetch(product, tile + rows);
+    const Term* term = product.terms.first;
+    for (const Term* const end = term + product.terms.quads; term != end; ++term) {
+      const int64_t offset = term->left;
+      const float* const weights = product.right + (term->right * width);
+      // Four quads use up a cache line of each row, so the later rows take turns in pairs.
+      const Row* const due = later + (2 * (reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 4));
+      unrolled<4>([&](auto step) MX_INLINE {
+        add_term(offset + step, weights + (step * width));
+        if constexpr (step < 2) __builtin_prefetch(product.left + due[step].left + offset, 0, 2);
+        if constexpr (step >= 4 - fetches_per_quad) fetch_ahead();
+      });
     }
+    for (const Term* const end = product.terms.first + product.terms.count; term != end; ++term) {
+      add_term(term->left, product.right + (term->right * width));
+      fetch_ahead();
+    }
+    sums.store(
+        product.to, 0, [&](int row) MX_INLINE { return tile[row].target; },
+        FirstLanes(product.columns - width + lanes));
   }
-  sums.store(
-      product.to, 0, [&](int row) MX_INLINE { return tile[row].target; },
-      FirstLanes(product.columns - ((vectors - 1) * lanes)));
+  lookahead.next = ahead;
 }
 
 // Tiles are as equal as can be, since one with few rows cannot keep the core busy.
@@ -79,25 +92,24 @@ void multiply(const Product& product) {
   with_constant<panel_vectors>(padded(product.columns) / lanes, [&](auto vectors) MX_INLINE {
     constexpr int most = most_rows(vectors);
     const int64_t tiles = (product.row_count + most - 1) / most;
-    const int64_t shortest = product.row_count / tiles;
-    const int64_t longer_tiles = product.row_count % tiles;
     Lookahead lookahead{reinterpret_cast<const char*>(product.right), 0};
-    if (product.ahead_count > 0 && product.term_count > 0) {
-      const int64_t steps = tiles * product.term_count;
+    const int64_t fetches = tiles * (product.terms.count + ((fetches_per_quad - 1) * product.terms.quads));
+    if (product.ahead_count > 0 && fetches > 0) {
       const int64_t bytes = product.ahead_count * int64_t{sizeof(float)};
       lookahead = {reinterpret_cast<const char*>(product.ahead),
-                   smaller(line_bytes, (bytes + steps - 1) / steps)};
+                   smaller(line_bytes, (bytes + fetches - 1) / fetches)};
     }
     const Row* tile = product.rows;
-    for (int64_t index = 0; index < tiles; ++index) {
-      const int64_t count = shortest + (index < longer_tiles ? 1 : 0);
-      if (product.is_left_cold) lookahead.later_rows = product.rows + product.row_count - (tile + count);
-      with_constant<most>(count, [&](auto rows) MX_INLINE {
-        multiply_tile<Arithmetic, rows, vectors>(product, tile, lookahead);
+    const auto run = [&](int64_t count, int64_t length) MX_INLINE {
+      if (count == 0) return;
+      with_constant<most>(length, [&](auto rows) MX_INLINE {
+        multiply_tiles<Arithmetic, rows, vectors>(product, tile, count, lookahead);
       });
-      tile += count;
-      lookahead.next += lookahead.step * product.term_count;
-    }
+      tile += count * length;
+    };
+    const int64_t longer_tiles = product.row_count % tiles;
+    run(longer_tiles, (product.row_count / tiles) + 1);
+    run(tiles - longer_tiles, product.row_count / tiles);
   });
 }
 
