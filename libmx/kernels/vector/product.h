@@ -66,11 +66,13 @@ template <class Arithmetic, int rows, int vectors>
     for (const Term* const end = term + product.terms.quads; term != end; ++term) {
       const int64_t offset = term->left;
       const float* const weights = product.right + (term->right * width);
-      // Four quads use up a cache line of each row, so the later rows take turns in pairs.
+      // Four quads use up a cache line of each row, so the later rows take turns in pairs. They are fetched
+      // from their end: rows that lie a power of two apart would otherwise evict the lines that are in use.
+      const float* const mirrored = product.left + (product.terms.first + (end - 1 - term))->left;
       const Row* const due = later + (2 * (reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 4));
       unrolled<4>([&](auto step) MX_INLINE {
         add_term(offset + step, weights + (step * width));
-        if constexpr (step < 2) __builtin_prefetch(product.left + due[step].left + offset, 0, 2);
+        if constexpr (step < 2) __builtin_prefetch(mirrored + due[step].left, 0, 2);
         if constexpr (step >= 4 - fetches_per_quad) fetch_ahead();
       });
     }
