@@ -37,7 +37,7 @@ def pictures(d2l: Any, count: int, side: int, batch_size: int) -> Any:
 
 
 def lenet(d2l: Any) -> tuple[Any, Any]:
-    return d2l.LeNet(lr=0.1), pictures(d2l, 2560, 28, 128)
+    return d2l.LeNet(lr=0.9), pictures(d2l, 2560, 28, 128)
 
 
 def resnet(d2l: Any) -> tuple[Any, Any]:
