@@ -11,17 +11,19 @@
 namespace mx {
 namespace {
 
-constexpr int64_t most_block_rows = 384;
+constexpr int64_t most_block_rows = 768;
 constexpr int64_t most_block_columns = 128;
 constexpr int64_t most_chunk_terms = 768;
 // The rows of the left operand that meet every panel of a block before the next ones are read.
-constexpr int64_t band_rows = 48;
+constexpr int64_t band_rows = 96;
+constexpr int64_t band_room = 2 * band_rows * (most_chunk_terms + 16);
 
 Matrix<float> transposed(Matrix<float> matrix) {
   return {matrix.data, matrix.row_stride, !matrix.is_transposed};
 }
 
-/// The left operand is read where it lies, and the right one is packed into panels piece by piece.
+/// The right operand is packed into panels piece by piece. The left one is read where it lies, unless it is
+/// transposed and meets enough panels to pay for a copy.
 class BlockedProduct {
  public:
   /// With `transposes_result`, it is the transposed product that goes to the destination.
@@ -51,7 +53,7 @@ class BlockedProduct {
     // A thread that keeps its packed columns can take the rows in small blocks, which balance well.
     const bool keeps_packed = columns * sizes_.depth * int64_t{sizeof(float)} <= core_cache_bytes() &&
                               (shares_columns || column_blocks == 1);
-    int64_t row_blocks = ceil_div(sizes_.rows, keeps_packed ? most_block_rows / 2 : most_block_rows);
+    int64_t row_blocks = ceil_div(sizes_.rows, keeps_packed ? most_block_rows / 4 : most_block_rows);
     SmallVector<int64_t, 16> packed_columns(threads, -1);
     while (!shares_columns && row_blocks * column_blocks % threads != 0 &&
            row_blocks * column_blocks < 4 * int64_t{threads})
@@ -62,10 +64,10 @@ class BlockedProduct {
       const int64_t row = rows * (shares_columns ? task % row_blocks : task / column_blocks);
       const int64_t column = columns * (shares_columns ? task / row_blocks : task % column_blocks);
       const bool is_packed = keeps_packed && std::exchange(packed_columns[member], column) == column;
-      float* const sums = thread_workspace((most_block_rows * columns) +
-                                           (columns * (keeps_packed ? sizes_.depth : most_chunk_terms)));
+      const int64_t panel_room = columns * (keeps_packed ? sizes_.depth : most_chunk_terms);
+      float* const panels = thread_workspace(panel_room + band_room + (rows * columns));
       run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
-                {sums + (most_block_rows * columns), keeps_packed, is_packed}, sums, to);
+                {panels, keeps_packed, is_packed, panels + panel_room}, panels + panel_room + band_room, to);
     });
   }
 
@@ -81,6 +83,7 @@ class BlockedProduct {
     float* data;
     bool has_all_chunks;
     bool is_ready;
+    float* band;  ///< Room for rows of the left operand.
   };
 
   void run_block(const Block& block, const Packed& packed, float* room, const Destination& to) const {
@@ -92,20 +95,23 @@ class BlockedProduct {
   }
 
   void multiply(const Block& block, const Packed& packed, const Destination& to) const {
-    const int64_t row_step = left_.is_transposed ? 1 : left_.row_stride;
-    const int64_t term_step = left_.is_transposed ? left_.row_stride : 1;
+    const bool copies_left = left_.is_transposed && block.columns > 3 * kernels_.panel;
+    const int64_t term_step = left_.is_transposed && !copies_left ? left_.row_stride : 1;
     // A chunk stays in the cache, and its offsets have 32 bits. Each term of a transposed operand takes a
     // line.
     const int64_t cached_terms =
-        core_cache_bytes() / 4 / int64_t{sizeof(float)} / whole_vectors(block.columns);
+        core_cache_bytes() / 2 / int64_t{sizeof(float)} / whole_vectors(block.columns);
     const int64_t addressed_terms = std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step);
-    const int64_t longest =
-        std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
-                            left_.is_transposed ? most_chunk_terms / 2 : most_chunk_terms);
+    const int64_t longest = std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
+                                                term_step > 1 ? most_chunk_terms / 2 : most_chunk_terms);
     const int64_t chunks = std::max<int64_t>(1, ceil_div(sizes_.depth, longest));
     const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
+    // Copied rows lie an odd number of cache lines apart, so that they do not evict each other.
+    const int64_t row_step = copies_left           ? (ceil_div(chunk, 16) | 1) * 16
+                             : left_.is_transposed ? 1
+                                                   : left_.row_stride;
     std::array<Row, most_block_rows> rows;
-    for (int64_t row = 0; row < block.rows; ++row) rows[row] = {(block.first_row + row) * row_step, row};
+    for (int64_t row = 0; row < block.rows; ++row) rows[row] = {row * row_step, row};
     std::array<Term, most_chunk_terms> room;
 
     for (int64_t index = 0; index < chunks; ++index) {
@@ -118,13 +124,23 @@ class BlockedProduct {
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
         count = block.rows - row < 2 * band_rows || block.columns <= kernels_.panel ? block.rows - row
                                                                                     : band_rows;
+        const float* left = left_at(block.first_row + row, first);
+        if (copies_left) {
+          kernels_.transpose(left, left_.row_stride, depth, count, {packed.band, row_step});
+          left = packed.band;
+        }
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
-          kernels_.multiply({left_.data + (first * term_step), &rows[row], count, panels + (column * depth),
-                             std::min(kernels_.panel, block.columns - column), terms, part.from(0, column),
-                             nullptr, 0, column == 0});
+          kernels_.multiply({left, rows.data(), count, panels + (column * depth),
+                             std::min(kernels_.panel, block.columns - column), terms, part.from(row, column),
+                             nullptr, 0, column == 0 && !copies_left});
         }
       }
     }
+  }
+
+  const float* left_at(int64_t row, int64_t term) const {
+    return left_.data +
+           (left_.is_transposed ? (term * left_.row_stride) + row : (row * left_.row_stride) + term);
   }
 
   void pack(const Block& block, int64_t first_term, int64_t depth, float* packed) const {

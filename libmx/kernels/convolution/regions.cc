@@ -185,7 +185,7 @@ Regions::Regions(const ConvolutionGeometry& geometry, bool is_transposed) {
 
 bool Regions::are_modest(const ConvolutionGeometry& geometry, bool is_transposed) {
   constexpr int64_t longest_side = 1024;
-  constexpr double most_taps = 1 << 16;
+  constexpr int64_t most_entries = 1 << 20;
   const SlidingWindow& window = geometry.window;
   const auto is_sized = [](int64_t pixels, int64_t channels) {
     return pixels > 0 && channels > 0 && pixels < std::numeric_limits<int32_t>::max() / channels;
@@ -205,7 +205,9 @@ bool Regions::are_modest(const ConvolutionGeometry& geometry, bool is_transposed
   // Longer sums would drift in float32, which a matrix product prevents.
   constexpr int64_t most_terms = 1 << 20;
   const int64_t channels = (is_transposed ? geometry.filters : geometry.channels) / geometry.groups;
-  return taps <= most_taps && window.taps() <= most_taps && channels * window.taps() <= most_terms;
+  const auto entries_per_tap = static_cast<double>(std::min<int64_t>(channels, 16));
+  return taps * entries_per_tap <= most_entries && window.taps() <= most_entries / 16 &&
+         channels * window.taps() <= most_terms;
 }
 
 TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stride)
