@@ -22,6 +22,9 @@ Value gelu(const Value& x) { return call("_internal_gelu", {x}); }
 void apply_rewrite_rules(Graph& graph) {
   static const auto* const rules = new std::vector<Rule>{
       {[](const Value& x) { return x * sigmoid(x); }, silu},
+      // Gluon's Swish multiplies by its beta, even if that is 1.
+      {[](const Value& x) { return x * sigmoid(call("_mul_scalar", {x}, {{"scalar", 1}})); }, silu},
+      {[](const Value& x) { return x * call("hard_sigmoid", {x}, {{"alpha", 1.0 / 6}}); }, hard_swish},
       {[](const Value& x) { return x * (clip(x + 3, 0, 6) / 6); }, hard_swish},
       {[](const Value& x) { return x * clip(x + 3, 0, 6) / 6; }, hard_swish},
       {[](const Value& x) { return x * 0.5 * (1 + erf(x / sqrt2)); }, gelu},

@@ -18,6 +18,7 @@ PASSES = (
     "duplicates",
     "patterns",
     "fusion",
+    "attention",
     "concat",
     "recompute",
     "constants",
@@ -184,6 +185,8 @@ def erf_term(F, x):
 SPELLED_OUT = [
     ("_internal_silu", lambda F, x: x * F.sigmoid(x)),
     ("_internal_silu", lambda F, x: F.broadcast_mul(F.Activation(x, act_type="sigmoid"), x)),
+    ("_internal_silu", lambda F, x: x * F.sigmoid(1.0 * x)),
+    ("_internal_hard_swish", lambda F, x: x * F.hard_sigmoid(x, alpha=1 / 6)),
     ("_internal_hard_swish", lambda F, x: x * (F.clip(x + 3.0, 0, 6) / 6)),
     ("_internal_hard_swish", lambda F, x: F.clip(3 + x, 0.0, 6.0) * x / 6.0),
     ("_internal_gelu", lambda F, x: 0.5 * x * (1 + erf_term(F, x))),
