@@ -20,12 +20,14 @@ class CpuBackend final : public Backend {
     switch (stage) {
       case Stage::lowered:
         if (!is_disabled("layout")) graph = choose_layouts(graph);
+        if (has_gradients && !is_disabled("attention")) fuse_attention(graph);
         if (fuses && has_gradients) graph = fuse_epilogues(graph, FusionMode::differentiable);
         return;
       case Stage::differentiated:
         if (fuses) graph = fuse_epilogues(graph, may_round ? FusionMode::bfloat16 : FusionMode::final);
         return;
       case Stage::specialized:
+        if (!has_gradients && !is_disabled("attention")) fuse_attention(graph);
         if (!has_gradients && !is_disabled("concat")) join_in_place(graph);
         if (!is_disabled("bands")) form_bands(graph);
         return;

@@ -12,6 +12,10 @@ namespace mx {
 /// follows suit without rules of its own.
 Graph choose_layouts(const Graph& graph);
 
+/// Makes one step of two products and what lies between them, where that is too large for the cache. It goes
+/// by sizes, so without gradients it waits for those.
+void fuse_attention(Graph& graph);
+
 /// Merges scales, residual sums and activations into the convolutions, products and normalisations before
 /// them. It runs before differentiation for fused steps that have a gradient, and after it for the others.
 Graph fuse_epilogues(const Graph& graph, FusionMode mode);
