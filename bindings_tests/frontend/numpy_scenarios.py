@@ -4,7 +4,7 @@ import pickle
 
 import numpy
 from harness import for_each, scenario
-from mxnet import autograd, gluon, init, np, npx, sym
+from mxnet import autograd, gluon, init, nd, np, npx, sym
 from mxnet.gluon import nn, rnn
 from numpy_calls import EXTENSION_CALLS
 
@@ -170,6 +170,15 @@ def softmax_without_axes():
 )
 def value_error(call):
     numpy.testing.assert_raises(ValueError, eval, call, {"np": np, "m": noise(2, 4)})
+
+
+@scenario
+def classic_operators_leave_one_axis():
+    x, one = noise(3).as_nd_ndarray(), np.ones((1, 1)).as_nd_ndarray()
+    pick = Lambda(lambda F, x: F.npx.pick(x, F.np.ones(())))
+    pick.hybridize()
+    picked = with_gradients(pick, noise(3))
+    return nd.concat(nd.dot(x, x), nd.sum(x), nd.squeeze(one), nd.pick(x, one[0]), dim=0), picked
 
 
 @scenario

@@ -1,4 +1,3 @@
-#include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
 
@@ -94,7 +93,6 @@ struct Picking {
 struct Pick : Picking {
   std::optional<int> axis = -1;
   bool keepdims = false;
-  bool allows_scalar = false;
 
   void fields(Fields& f) {
     f("axis", axis, "Axis to pick along.");
@@ -105,7 +103,6 @@ struct Pick : Picking {
   void validate() {
     require(axis.has_value(), "axis must be a number, not None");
     along = axis.value_or(along);
-    allows_scalar = is_numpy_shape();
   }
   void ports(Ports& p) const {
     p.input("data");
@@ -116,8 +113,8 @@ struct Pick : Picking {
     const Shape& data = io.partial_input(0);
     if (!data.has_rank()) return;
     const Shape kept = data.with(data.axis(along), 1);
-    const Shape dropped = data.rank() == 1 && !allows_scalar ? kept : data.without(data.axis(along));
-    const Shape& result = keepdims ? kept : dropped;
+    const Shape dropped = data.without(data.axis(along));
+    const Shape& result = keepdims || dropped.empty() ? kept : dropped;
     io.set_output(0, result);
     if (const Shape& index = io.partial_input(1); index.has_rank()) {
       io.expect_input(1, index.rank() == data.rank() ? kept : dropped);

@@ -1,4 +1,3 @@
-#include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
 
 namespace mx {
@@ -20,14 +19,12 @@ struct Dot {
   bool transpose_a = false;
   bool transpose_b = false;
   std::optional<StorageType> forward_stype;
-  bool gives_scalars = false;
 
   void fields(Fields& f) {
     f("transpose_a", transpose_a, "Sum over the first axis of `lhs` instead of its last.");
     f("transpose_b", transpose_b, "Sum over the last axis of `rhs` instead of its first.");
     f.choice("forward_stype", forward_stype, {"default", "row_sparse", "csr"}, "How to store the result.");
   }
-  void validate() { gives_scalars = is_numpy_shape(); }
 
   void infer(Inference& io) const {
     const Shape& a = io.partial_input(0);
@@ -38,7 +35,7 @@ struct Dot {
     const Factor right(b, !transpose_b);
     io.expect_input(1, b.with(transpose_b ? b.rank() - 1 : 0, left.depth));
     const Shape product = join(left.kept, right.kept);
-    io.set_output(0, product.empty() && !gives_scalars ? Shape{1} : product);
+    io.set_output(0, product.empty() ? Shape{1} : product);
 
     const Shape lhs_kept = io.partial_output(0).part(0, left.kept.rank());
     const Shape rhs_kept = io.partial_output(0).part(left.kept.rank(), product.rank());

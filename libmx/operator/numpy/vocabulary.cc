@@ -31,7 +31,7 @@ Value with_unit_axis(const Value& x, int axis) { return call("expand_dims", {x},
 
 Value without_unit_axes(const Value& x, const Dims& axes) {
   if (axes.empty()) return x;
-  // Whether `squeeze` leaves no axes depends on the shape mode.
+  // `squeeze` would leave one axis.
   if (std::ssize(axes) == x.rank()) return call("_internal_reshape", {x}, {{"shape", Dims()}});
   return call("squeeze", {x}, {{"axis", axes}});
 }

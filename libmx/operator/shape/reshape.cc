@@ -1,6 +1,5 @@
 #include <utility>
 
-#include "mx/common/shape_mode.h"
 #include "mx/operator/declare.h"
 #include "reshaping.h"
 
@@ -145,10 +144,8 @@ struct ExpandDims : Reshaping {
 
 struct Squeeze : Reshaping {
   std::optional<Dims> axes;
-  bool allows_scalar = false;
 
   void fields(Fields& f) { f("axis", axes, "The axes to drop; by default, all of size one."); }
-  void validate() { allows_scalar = is_numpy_shape(); }
 
   void infer(Inference& io) const {
     const Shape& input = axes ? io.partial_input(0) : io.shape(0);
@@ -165,7 +162,7 @@ struct Squeeze : Reshaping {
     for (int axis = 0; axis < input.rank(); ++axis) {
       if (axes ? !is_named[axis] : input[axis] != 1) result.push_back(input[axis]);
     }
-    io.set_output(0, result.empty() && !allows_scalar ? Shape{1} : result);
+    io.set_output(0, result.empty() ? Shape{1} : result);
   }
 };
 

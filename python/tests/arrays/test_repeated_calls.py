@@ -15,10 +15,10 @@ def test_attributes_that_python_finds_equal_are_told_apart():
 
 
 def test_the_shape_mode_of_each_call_counts():
-    vector = mx.nd.ones(3)
+    matrix = mx.nd.ones((2, 2))
     for is_on in (False, True, False):
         with mx.np_shape(is_on):
-            assert mx.nd.dot(vector, vector).shape == (() if is_on else (1,))
+            assert mx.nd.linalg.det(matrix).shape == (() if is_on else (1,))
 
 
 def test_an_expansion_follows_shapes_dtypes_and_the_training_mode():

@@ -67,7 +67,8 @@ def test_empty_matrices_and_scalars():
         for name in ("potrf", "potri", "inverse"):
             assert getattr(mx.nd.linalg, name)(empty).asnumpy().shape == (2, 0, 0)
         assert mx.nd.dot(mx.nd.zeros((2, 0)), mx.nd.zeros((0, 1))).asnumpy().tolist() == [[0], [0]]
-        assert mx.nd.dot(mx.nd.ones((3,)), mx.nd.ones((3,))).shape == ()
+        assert mx.nd.dot(mx.nd.ones((3,)), mx.nd.ones((3,))).shape == (1,)
+        assert mx.nd.linalg.det(mx.nd.ones((2, 2))).shape == ()
 
 
 UNDER_A_LIMIT = """
