@@ -82,7 +82,9 @@ SoloScope::~SoloScope() { is_solo = was_solo_; }
 
 void release_team() { team().release(); }
 
-int threads_for(double work) { return work < 2 * elements_per_thread ? 1 : available_threads(); }
+int threads_for(double work) {
+  return static_cast<int>(std::clamp<double>(work / elements_per_thread, 1, available_threads()));
+}
 
 void parallel_tasks(int64_t count, int threads, FunctionRef<void(int64_t, int)> body) {
   if (count <= 1 || threads == 1) {
@@ -98,11 +100,9 @@ void parallel_tasks(int64_t count, int threads, FunctionRef<void(int64_t, int)> 
 
 void parallel_for(int64_t count, int64_t item_cost, FunctionRef<void(int64_t, int64_t)> body) {
   if (count <= 0) return;
-  const double work = static_cast<double>(count) * static_cast<double>(item_cost);
-  const int threads = threads_for(work);
+  const int threads = threads_for(static_cast<double>(count) * static_cast<double>(item_cost));
   if (threads == 1) return body(0, count);
-  const auto parts = static_cast<int64_t>(std::min<double>(work / elements_per_thread, threads));
-  const int64_t share = ceil_div(count, parts);
+  const int64_t share = ceil_div(count, threads);
   parallel_tasks(ceil_div(count, share), threads, [&](int64_t part, int /*member*/) {
     body(part * share, std::min(count, (part + 1) * share));
   });

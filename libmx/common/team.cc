@@ -4,6 +4,7 @@
 #include <chrono>
 #include <exception>
 
+#include "mx/common/parallel.h"
 #include "mx/common/small_vector.h"
 #include "mx/common/threads.h"
 
@@ -37,6 +38,7 @@ class Team::Job {
   }
 
   void work(int member) noexcept {
+    if (member >= std::ssize(shares_)) return;
     try {
       for (size_t turn = 0; turn < shares_.size(); ++turn) {
         Share& share = shares_[(member + turn) % shares_.size()];
@@ -77,7 +79,8 @@ void Team::run(int members, int64_t tasks, Body body) {
     job.work(0);
     return job.rethrow();
   }
-  resize(members);
+  // Threads outlive a job that is too small for them all.
+  resize(std::max(members, team_size()));
   cores_.make_room_for_caller(helpers_);
   job_ = &job;
   announce();

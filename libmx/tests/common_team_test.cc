@@ -26,6 +26,15 @@ const Test once("each task runs once, whatever the size of the team", [] {
   }
 });
 
+const Test smaller("a small job takes only some of a large team", [] {
+  const TeamScope team;
+  const int threads = team_size();
+  set_team_size(8);
+  check(threads_for(1e3) == 1 && threads_for(5e4) == 3 && threads_for(1e9) == 8);
+  for (int round = 0; round < 200; ++round) check_each_task_runs_once(20, 2 + (round % 7));
+  set_team_size(threads);
+});
+
 const Test shared("two callers can want the team at once", [] {
   const auto work = [] {
     for (int round = 0; round < 500; ++round) check_each_task_runs_once(20, 3);

@@ -87,7 +87,7 @@ void for_each_seed(unsigned count, const Body& body) {
   const int threads = team_size();
   for (unsigned seed = 0; seed < count; ++seed) {
     Draws draws(seed);
-    set_team_size(static_cast<int>(draws.one_of({1, 2, 3, 8})));
+    set_team_size(static_cast<int>(draws.one_of({1, 2, 3, 16, 31})));
     body(draws, seed);
   }
   set_team_size(threads);

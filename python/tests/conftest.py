@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import mx
 from commands import Command
 from peer import Peer
 
@@ -29,6 +30,13 @@ def models():
     if not folder:
         pytest.skip("MX_TEST_MODELS does not name a folder of models")
     return Path(folder)
+
+
+@pytest.fixture
+def set_threads():
+    """Sets the size of the team, which decides how kernels cut their work and whether bands are formed."""
+    yield mx._abi.lib.MXSetNumOMPThreads
+    mx._abi.lib.MXSetNumOMPThreads(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
 
 
 @pytest.fixture

@@ -34,7 +34,8 @@ void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads,
   const int64_t depth = layout.channels * layout.taps;
   const bool is_ragged = layout.columns % layout.panel != 0;
   int64_t slices = is_ragged ? threads : threads / std::gcd<int64_t>(panels, threads);
-  slices = panels >= 4 * int64_t{threads} ? 1 : std::min(slices, items);
+  // Each slice has sums of its own. A few tasks for each thread balance well enough.
+  slices = std::min({slices, items, ceil_div(4 * int64_t{threads}, panels)});
 
   const auto store = [&](int64_t group, int64_t panel, const float* sums, bool accumulates) {
     float* const filters = weight + (((group * layout.columns) + (panel * layout.panel)) * depth);

@@ -51,8 +51,10 @@ struct BatchDot {
     const Shape& b = call.in[1].shape;
     const GemmSizes product = sizes(a, b);
     const int64_t batch = a.product(0, a.rank() - 2);
-    // Threads take whole matrices; a single one is split inside gemm.
-    parallel_each(batch, product.rows * product.columns * product.depth / 8, [&](int64_t index) {
+    // Threads take whole matrices, unless gemm can keep more of them busy with each.
+    const int64_t cost = product.rows * product.columns * product.depth / 8;
+    const bool splits_each = threads_for(static_cast<double>(cost) / 8) > batch;
+    parallel_each(batch, splits_each ? 0 : cost, [&](int64_t index) {
       gemm<T>(product, {call.input<T>(0) + (index * product.rows * product.depth), a.back(), transpose_a},
               {call.input<T>(1) + (index * product.depth * product.columns), b.back(), transpose_b},
               call.output<T>(0) + (index * product.rows * product.columns), product.columns);

@@ -29,13 +29,6 @@ SHAPE = (2, 8, 6, 6)
 MODES = [(False, "null"), (True, "write"), (False, "add")]
 
 
-@pytest.fixture
-def set_threads():
-    """Whether a value is large enough for bands depends on how many caches share it."""
-    yield mx._abi.lib.MXSetNumOMPThreads
-    mx._abi.lib.MXSetNumOMPThreads(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
-
-
 def compare_with_plain(symbol, shape, seed, mode, disabled, monkeypatch):
     monkeypatch.delenv("MX_DISABLE", raising=False)
     optimised, plan = run_twice(symbol, shape, seed, *mode)

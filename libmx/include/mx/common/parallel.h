@@ -16,7 +16,7 @@ void set_team_size(int threads);
 /// The threads that a kernel may use from here: the team inside a TeamScope, otherwise one.
 int available_threads();
 
-/// `available_threads`, or one if `work`, in elements touched, is too little to share.
+/// As many of `available_threads` as `work`, in elements touched, can keep busy.
 int threads_for(double work);
 
 /// The size of the cache that a core has to itself, which kernels cut their work to fit.
