@@ -45,7 +45,16 @@ class AxisWalk {
 
   int64_t offset() const { return offset_; }
 
-  void advance() {
+  /// The positions that are left on the last of the axes, this one included, and the step between them.
+  int64_t left() const { return position_.empty() ? 1 : shape_[position_.size() - 1] - position_.back(); }
+  int64_t step() const { return position_.empty() ? 0 : strides_[position_.size() - 1]; }
+
+  /// `count` is at most `left()`.
+  void advance(int64_t count) {
+    if (count > 1) {
+      offset_ += (count - 1) * step();
+      position_.back() += count - 1;
+    }
     for (size_t axis = position_.size(); axis-- > 0;) {
       offset_ += strides_[axis];
       if (++position_[axis] < shape_[axis]) return;
@@ -79,7 +88,40 @@ void copy_row(const Word* source, int64_t source_step, Word* target, int64_t tar
   } else if (source_step == 0 && target_step == 1) {
     std::fill_n(target, count, *source);
   } else {
+#pragma GCC unroll 4
     for (int64_t index = 0; index < count; ++index) target[index * target_step] = source[index * source_step];
+  }
+}
+
+/// Elements that lie `step` apart, in rows that lie `row_step` apart.
+template <class Word>
+struct SteppedRows {
+  Word* data;
+  int64_t row_step;
+  int64_t step;
+};
+
+template <class Word>
+void copy_rows(SteppedRows<const Word> from, SteppedRows<Word> to, int64_t rows, int64_t length) {
+  if (from.row_step == 0 && to.step == 1 && to.row_step == length) {
+    // One row is repeated, so what has been written can be doubled, while it is in the cache.
+    copy_row(from.data, from.step, to.data, 1, length);
+    const int64_t most = ceil_div(2048, length);
+    for (int64_t done = 1, more = 0; done < rows; done += more) {
+      more = std::min({done, most, rows - done});
+      std::memcpy(to.data + (done * length), to.data, more * length * sizeof(Word));
+    }
+  } else if (length < 8 && rows > length) {
+    // Short rows go by columns, a band at a time.
+    constexpr int64_t band = 256;
+    for (int64_t row = 0; row < rows; row += band) {
+      for (int64_t column = 0; column < length; ++column)
+        copy_row(from.data + (row * from.row_step) + (column * from.step), from.row_step,
+                 to.data + (row * to.row_step) + (column * to.step), to.row_step, std::min(band, rows - row));
+    }
+  } else {
+    for (int64_t row = 0; row < rows; ++row)
+      copy_row(from.data + (row * from.row_step), from.step, to.data + (row * to.row_step), to.step, length);
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include "mx/common/error.h"
 #include "mx/kernels/tiling.h"
+#include "mx/kernels/vectorize.h"
 
 namespace mx {
 namespace {
@@ -16,6 +17,32 @@ template <class Number>
 [[noreturn]] void fail_on_result(DType dtype, Number value) {
   fail("dtype ", dtype, " cannot hold the result ", value, "; convert the data to ",
        dtype == DType::int64 ? "float64" : "a wider dtype", " first");
+}
+
+/// Whether all elements, read as `T`, lie in [low, high]. Far quicker than finding one that does not.
+template <class T>
+bool are_all_between(const View& array, T low, T high) {
+  PerTile<T> room;
+  int64_t outside = 0;
+  for (int64_t first = 0, elements = array.elements(); first < elements; first += tile_capacity) {
+    const int64_t count = std::min(tile_capacity, elements - first);
+    vectorized([=, &outside, tile = read_tile(array, first, count, room)] {
+      std::conditional_t<sizeof(T) == sizeof(float), int32_t, int64_t> inside = 0;
+      for (int64_t at = 0; at < count; ++at) inside += (tile[at] >= low) & (tile[at] <= high);
+      outside += count - inside;
+    });
+  }
+  return outside == 0;
+}
+
+// False also for some values at the very ends of the range.
+bool surely_fit(const View& source, DType dtype) {
+  const int64_t low = lowest_of(dtype);
+  const int64_t high = largest_exact_integer(dtype);
+  if (!is_floating(source.dtype)) return are_all_between(source, low, high);
+  const auto top = static_cast<double>(high - (high >> 20));  // so that rounding cannot take it out of range
+  if (source.dtype == DType::float64) return are_all_between<double>(source, low, top);
+  return are_all_between<float>(source, low, top);
 }
 
 }  // namespace
@@ -49,7 +76,7 @@ int64_t narrowed(WideInteger total) {
 
 void copy_results(const View& source, const View& target) {
   const DType dtype = target.dtype;
-  if (!is_floating(dtype) && source.dtype != dtype) {
+  if (!is_floating(dtype) && source.dtype != dtype && !surely_fit(source, dtype)) {
     if (is_floating(source.dtype)) {
       for_each_as<double>(source, [dtype](int64_t /*index*/, double value) {
         if (!is_in_range(dtype, value)) fail_on_result(dtype, value);
@@ -66,6 +93,7 @@ void copy_results(const View& source, const View& target) {
 
 void copy_positions(const View& source, const View& target) {
   copy(source, target);
+  if (are_all_between<int64_t>(source, 0, largest_exact_integer(target.dtype))) return;
   // Only the positions at hand count, since many a long axis has them within the dtype's reach.
   for_each_as<int64_t>(target, [&](int64_t index, int64_t stored) {
     const int64_t position = source.as<int64_t>()[index];
@@ -75,7 +103,8 @@ void copy_positions(const View& source, const View& target) {
 }
 
 void require_no_nan(const View& indices, const char* what) {
-  if (!is_floating(indices.dtype)) return;
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  if (!is_floating(indices.dtype) || are_all_between(indices, -infinity, infinity)) return;
   for_each_as<float>(indices, [what](int64_t index, float value) {
     require(!std::isnan(value), what, " is NaN (element ", index, "), but must be a whole number");
   });

@@ -1,6 +1,9 @@
 #include "mx/kernels/convert.h"
 
 #include <cstring>
+#ifdef MX_HAS_WIDE_KERNELS
+#include <immintrin.h>
+#endif
 
 #include "half.h"
 #include "mx/common/error.h"
@@ -52,12 +55,54 @@ void with_element_type(DType dtype, const Visitor& visit) {
   }
 }
 
+/// Converts a leading part with instructions that the compiler would not find, and returns its length.
+template <class From, class To>
+int64_t convert_directly(const From* source, To* target, int64_t count) {
+  int64_t done = 0;
+  if constexpr (std::is_same_v<From, float> && std::is_integral_v<To>) {
+    // Vectors convert only to int32, which is enough until a value is large or NaN.
+    constexpr int64_t block = 64;
+    vectorized([=, &done] {
+      for (; done + block <= count; done += block) {
+        const float* from = source + done;
+        To* to = target + done;
+        int large = 0;
+        for (int64_t at = 0; at < block; ++at) large |= std::abs(from[at]) < 0x1p31F ? 0 : 1;
+        if (large != 0) return;
+        for (int64_t at = 0; at < block; ++at) to[at] = static_cast<To>(static_cast<int32_t>(from[at]));
+      }
+    });
+  }
+  return done;
+}
+
+#ifdef MX_HAS_WIDE_KERNELS
+[[gnu::target("avx2,f16c")]] int64_t convert_directly(const Float16* source, float* target, int64_t count) {
+  for (int64_t at = 0; at + 8 <= count; at += 8)
+    _mm256_storeu_ps(target + at,
+                     _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at))));
+  return count / 8 * 8;
+}
+
+[[gnu::target("avx2,f16c")]] int64_t convert_directly(const float* source, Float16* target, int64_t count) {
+  for (int64_t at = 0; at + 8 <= count; at += 8) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(target + at),
+                     _mm256_cvtps_ph(_mm256_loadu_ps(source + at), _MM_FROUND_TO_NEAREST_INT));
+  }
+  return count / 8 * 8;
+}
+#endif
+
 template <class From, class To>
 void convert_typed(const From* source, To* target, int64_t count) {
-  const auto loop = [=] {
-    for (int64_t index = 0; index < count; ++index) target[index] = converted<To>(source[index]);
+  const bool is_wide = instruction_set() != InstructionSet::baseline;
+  const auto loop = [=, done = is_wide ? convert_directly(source, target, count) : 0] {
+    for (int64_t index = done; index < count; ++index) target[index] = converted<To>(source[index]);
   };
-  if constexpr (std::is_same_v<To, float> || (std::is_same_v<From, float> && Half<To>)) {
+  // Only the ways to and from the dtypes of arithmetic pay for the extra copies of the loop.
+  if constexpr (std::is_same_v<To, float> || std::is_same_v<From, float> ||
+                (std::is_same_v<To, int64_t> && !Half<From>) ||
+                (std::is_same_v<From, int64_t> && !Half<To>)) {
     vectorized(loop);
   } else {
     loop();

@@ -57,10 +57,13 @@ class TileReader {
     }
     with_word(size_of(input_->dtype), [&]<class Word>(Word) {
       auto* tile = reinterpret_cast<Word*>(gathered_.bytes.data());
-      for (int64_t done = 0; done < count; column = 0, rows.advance()) {
+      for (int64_t done = 0; done < count; column = 0) {
         const int64_t run = std::min(length - column, count - done);
-        copy_row(input_->as<Word>() + rows.offset() + (column * step), step, tile + done, 1, run);
-        done += run;
+        const int64_t runs = run < length ? 1 : std::min(rows.left(), (count - done) / length);
+        copy_rows<Word>({input_->as<Word>() + rows.offset() + (column * step), rows.step(), step},
+                        {tile + done, run, 1}, runs, run);
+        rows.advance(runs);
+        done += runs * run;
       }
     });
     return gathered_.bytes.data();
@@ -110,6 +113,11 @@ void map_elements(const ElementLoops& loops, std::span<const View> inputs, const
   ElementLoops::Loop loop = loops.float32;
   if (compute == DType::float64) loop = loops.float64;
   if (compute == DType::int64) loop = loops.int64;
+  for (const auto& [dtype, narrow] : {std::pair{DType::int32, loops.int32}, {DType::uint8, loops.uint8}}) {
+    if (narrow == nullptr || precision != dtype || output.dtype != dtype) continue;
+    compute = dtype;
+    loop = narrow;
+  }
 
   const int64_t count = output.elements();
   const bool is_plain = output.dtype == compute && std::ranges::all_of(inputs, [&](const View& input) {

@@ -88,7 +88,16 @@ struct Fold {
     if (std::is_floating_point_v<T> && count >= lanes) {
       std::array<Total, lanes> partial;
       partial.fill(neutral);
-      add_to_columns(row, count / lanes, lanes, lanes, partial.data(), line, 0);
+      // One stream of loads, with this much work on each, does not keep the memory busy by itself.
+      constexpr int64_t rows_at_once = 16;
+      for (int64_t first = 0; first < count / lanes; first += rows_at_once) {
+        const int64_t rows = std::min(rows_at_once, (count / lanes) - first);
+        const auto ahead = reinterpret_cast<uintptr_t>(row + (first * lanes)) + 4096;
+        for (size_t offset = 0; offset < rows * lanes * sizeof(T); offset += 64)
+          __builtin_prefetch(
+              reinterpret_cast<const void*>(ahead + offset));  // NOLINT(performance-no-int-to-ptr)
+        add_to_columns(row + (first * lanes), rows, lanes, lanes, partial.data(), line, 0);
+      }
       for (const Total part : partial) total = combine(total, part);
       done = count / lanes * lanes;
     }
@@ -205,6 +214,12 @@ void reduce_as(Reduction kind, const View& input, const View& output) {
     const bool is_long = input.elements() > most_float_terms * output.elements();
     if (kind == Reduction::mean && is_long && output.dtype == input.dtype)
       return reducer.sum(AveragedInPieces());
+  }
+  if constexpr (std::is_same_v<T, int64_t>) {
+    // Such a sum cannot leave int64, which vectors can add.
+    if (kind == Reduction::sum && size_of(input.dtype) <= 4 &&
+        input.elements() / output.elements() < (1LL << 32))
+      return reducer.fold(int64_t{0}, itself, added);
   }
   switch (kind) {
     case Reduction::sum:

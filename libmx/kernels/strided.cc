@@ -3,6 +3,7 @@
 #include "axis_walk.h"
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/vectorize.h"
 #include "vector_kernels.h"
 
 namespace mx {
@@ -15,46 +16,91 @@ void copy_by_rows(const Strided& source, const Strided& target) {
   parallel_for(source.shape.elements(), 1, [&](int64_t begin, int64_t end) {
     AxisWalk from(source.shape, source.strides, last, begin / length);
     AxisWalk to(target.shape, target.strides, last, begin / length);
-    for (int64_t column = begin % length; begin < end; column = 0, from.advance(), to.advance()) {
+    for (int64_t column = begin % length; begin < end; column = 0) {
       const int64_t count = std::min(length - column, end - begin);
-      copy_row(reinterpret_cast<const Word*>(source.data) + from.offset() + (column * source.strides[last]),
-               source.strides[last],
-               reinterpret_cast<Word*>(target.data) + to.offset() + (column * target.strides[last]),
-               target.strides[last], count);
-      begin += count;
+      const int64_t rows = count < length ? 1 : std::min(from.left(), (end - begin) / length);
+      const int64_t from_step = source.strides[last];
+      const int64_t to_step = target.strides[last];
+      copy_rows<Word>(
+          {reinterpret_cast<const Word*>(source.data) + from.offset() + (column * from_step), from.step(),
+           from_step},
+          {reinterpret_cast<Word*>(target.data) + to.offset() + (column * to_step), to.step(), to_step}, rows,
+          count);
+      from.advance(rows);
+      to.advance(rows);
+      begin += rows * count;
     }
   });
 }
 
-// The source is contiguous along the last axis but one, and the target along the last. Bands
-// of rows let both use whole cache lines.
+// Transposes between a few planes and their interleaved form, as of an image's colours, if this is such a
+// case. With their number known, the compiler shuffles whole vectors.
+template <int64_t planes, class Word>
+bool transpose_planes(const Word* from, int64_t from_step, Word* to, int64_t to_step, int64_t rows,
+                      int64_t columns) {
+  const bool splits = rows == planes && from_step == planes;
+  if (!splits && (columns != planes || to_step != planes)) return false;
+  vectorized([=] {
+    if (splits) {
+#pragma GCC ivdep
+      for (int64_t at = 0; at < columns; ++at) {
+#pragma GCC unroll 4
+        for (int64_t plane = 0; plane < planes; ++plane)
+          to[(plane * to_step) + at] = from[(at * planes) + plane];
+      }
+    } else {
+#pragma GCC ivdep
+      for (int64_t at = 0; at < rows; ++at) {
+#pragma GCC unroll 4
+        for (int64_t plane = 0; plane < planes; ++plane)
+          to[(at * planes) + plane] = from[(plane * from_step) + at];
+      }
+    }
+  });
+  return true;
+}
+
+template <class Word>
+void transpose_block(const Word* from, int64_t from_step, Word* to, int64_t to_step, int64_t rows,
+                     int64_t columns) {
+  if constexpr (sizeof(Word) == 1 || sizeof(Word) == sizeof(float)) {
+    if (transpose_planes<2>(from, from_step, to, to_step, rows, columns) ||
+        transpose_planes<3>(from, from_step, to, to_step, rows, columns) ||
+        transpose_planes<4>(from, from_step, to, to_step, rows, columns))
+      return;
+  }
+  if (sizeof(Word) == sizeof(float) && columns > 4 && rows > 4) {
+    return vector_kernels().transpose(reinterpret_cast<const float*>(from), from_step, columns, rows,
+                                      {reinterpret_cast<float*>(to), to_step});
+  }
+  if (rows < 8) return copy_rows<Word>({from, 1, from_step}, {to, to_step, 1}, rows, columns);
+  copy_rows<Word>({from, from_step, 1}, {to, 1, to_step}, columns, rows);
+}
+
+// The source is contiguous along the last axis but one, and the target along the last. Blocks
+// let both use whole cache lines.
 template <class Word>
 void copy_by_blocks(const Strided& source, const Strided& target) {
-  constexpr int64_t block = 16;
   const int outer_rank = source.shape.rank() - 2;
   const int64_t rows = source.shape[outer_rank];
   const int64_t columns = source.shape.back();
   const int64_t source_step = source.strides.back();
   const int64_t target_step = target.strides[outer_rank];
-  // With few columns, a longer band spreads the cost of finding it.
-  const int64_t band = block * std::clamp<int64_t>(256 / columns, 1, 64);
-  const int64_t bands = ceil_div(rows, band);
+  // With few columns, a taller block spreads the cost of finding it.
+  const int64_t height = 16 * std::clamp<int64_t>(256 / columns, 1, 64);
+  const int64_t width = std::min<int64_t>(columns, 4096);
+  const int64_t across = ceil_div(columns, width);
+  const int64_t blocks = ceil_div(rows, height) * across;
   parallel_each(
-      source.shape.product(0, outer_rank) * bands, band * columns, [=, &source, &target](int64_t item) {
-        const int64_t first_row = item % bands * band;
-        const int64_t count = std::min(band, rows - first_row);
-        const Word* from = reinterpret_cast<const Word*>(source.data) + first_row +
-                           AxisWalk(source.shape, source.strides, outer_rank, item / bands).offset();
-        Word* to = reinterpret_cast<Word*>(target.data) + (first_row * target_step) +
-                   AxisWalk(target.shape, target.strides, outer_rank, item / bands).offset();
-        if (sizeof(Word) == sizeof(float) && columns > 4) {
-          return vector_kernels().transpose(reinterpret_cast<const float*>(from), source_step, columns, count,
-                                            {reinterpret_cast<float*>(to), target_step});
-        }
-        for (int64_t column = 0; column < columns; ++column) {
-          for (int64_t row = 0; row < count; ++row)
-            to[(row * target_step) + column] = from[row + (column * source_step)];
-        }
+      source.shape.product(0, outer_rank) * blocks, std::min(height, rows) * width, [&](int64_t item) {
+        const int64_t row = item % blocks / across * height;
+        const int64_t column = item % across * width;
+        const Word* from = reinterpret_cast<const Word*>(source.data) + row + (column * source_step) +
+                           AxisWalk(source.shape, source.strides, outer_rank, item / blocks).offset();
+        Word* to = reinterpret_cast<Word*>(target.data) + (row * target_step) + column +
+                   AxisWalk(target.shape, target.strides, outer_rank, item / blocks).offset();
+        transpose_block(from, source_step, to, target_step, std::min(height, rows - row),
+                        std::min(width, columns - column));
       });
 }
 

@@ -19,6 +19,9 @@ struct ElementLoops {
   Loop float32 = nullptr;
   Loop float64 = nullptr;
   Loop int64 = nullptr;  ///< Null if the function makes fractions: integers then go through float64.
+  /// Optional. They spare a result of this dtype the way through int64.
+  Loop int32 = nullptr;
+  Loop uint8 = nullptr;
 };
 
 /// `output = function(inputs...)` with broadcasting, conversion of dtypes, and threads.
@@ -31,13 +34,23 @@ namespace detail {
 template <class T, size_t>
 using Repeated = T;
 
+template <class T, class Result>
+T as_element(Result result) {
+  if constexpr (std::is_same_v<Result, bool> && std::is_same_v<T, float>) {
+    // The compiler would not vectorise a conversion.
+    return std::bit_cast<float>(-int32_t{result} & std::bit_cast<int32_t>(1.0F));
+  } else {
+    return static_cast<T>(result);
+  }
+}
+
 template <class Function, class T, size_t... input>
 void element_loop(const void* const* inputs, void* output, int64_t count) {
   const std::array<const T*, sizeof...(input)> from = {static_cast<const T*>(inputs[input])...};
-  vectorized_for<T>([from, to = static_cast<T*>(output), count] {
+  vectorized_for<std::conditional_t<sizeof(T) == 1, float, T>>([from, to = static_cast<T*>(output), count] {
 #pragma omp simd
     for (int64_t index = 0; index < count; ++index)
-      to[index] = static_cast<T>(Function()(from[input][index]...));
+      to[index] = as_element<T>(Function()(from[input][index]...));
   });
 }
 
@@ -57,6 +70,15 @@ template <size_t arity, class Function>
 constexpr ElementLoops element_loops(Function /*function*/) {
   static_assert(arity <= most_elementwise_inputs);
   return detail::element_loops<Function>(std::make_index_sequence<arity>());
+}
+
+/// `element_loops<2>` and the optional loops, for a function whose low bits do not depend on the width.
+template <class Function>
+constexpr ElementLoops loops_of_every_width(Function function) {
+  ElementLoops loops = element_loops<2>(function);
+  loops.int32 = detail::element_loop<Function, int32_t, 0, 1>;
+  loops.uint8 = detail::element_loop<Function, uint8_t, 0, 1>;
+  return loops;
 }
 
 }  // namespace mx
