@@ -1,6 +1,7 @@
 #include "checked_casts.h"
 #include "elementwise.h"
 #include "floating.h"
+#include "vector_math.h"
 
 namespace mx {
 namespace {
@@ -62,30 +63,29 @@ struct DivideByRootOfWidth {
 };
 
 const Family family([] {
-  binary(
+  declare_binary(
       {.same_shape = {"elemwise_add", "_Plus", "_add", "_plus", "_sparse_elemwise_add"},
        .broadcast = {"broadcast_add", "broadcast_plus", "_sparse_broadcast_add", "_sparse_broadcast_plus"},
        .scalar = {"_plus_scalar", "_PlusScalar"},
        .epilogue = EpilogueRole::sum,
        .is_commutative = true},
-      "The sum of two arguments.", [](auto a, auto b) { return a + b; },
+      "The sum of two arguments.", loops_of_every_width([](auto a, auto b) { return a + b; }),
       [](const Grad& g) { return Values{g.dy, g.dy}; });
 
-  binary(
+  declare_binary(
       {.same_shape = {"elemwise_sub", "_Minus", "_minus", "_sub", "_sparse_elemwise_sub"},
        .broadcast = {"broadcast_sub", "broadcast_minus", "_sparse_broadcast_minus", "_sparse_broadcast_sub"},
        .scalar = {"_minus_scalar", "_MinusScalar"},
        .reversed_scalar = {"_rminus_scalar", "_RMinusScalar"}},
-      "The first argument minus the second.", [](auto a, auto b) { return a - b; },
+      "The first argument minus the second.", loops_of_every_width([](auto a, auto b) { return a - b; }),
       [](const Grad& g) { return Values{g.dy, -g.dy}; });
 
-  binary(
-      {.same_shape = {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
-       .broadcast = {"broadcast_mul", "_sparse_broadcast_mul"},
-       .scalar = {"_mul_scalar", "_MulScalar"},
-       .is_commutative = true},
-      "The product of two arguments.", [](auto a, auto b) { return a * b; },
-      [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.in[0]}; });
+  declare_binary({.same_shape = {"elemwise_mul", "_Mul", "_mul", "_sparse_elemwise_mul"},
+                  .broadcast = {"broadcast_mul", "_sparse_broadcast_mul"},
+                  .scalar = {"_mul_scalar", "_MulScalar"},
+                  .is_commutative = true},
+                 "The product of two arguments.", loops_of_every_width([](auto a, auto b) { return a * b; }),
+                 [](const Grad& g) { return Values{g.dy * g.in[1], g.dy * g.in[0]}; });
 
   binary(
       {.same_shape = {"elemwise_div", "_Div", "_div", "_sparse_elemwise_div"},
@@ -99,15 +99,18 @@ const Family family([] {
         return Values{ratio, -(ratio * g.y)};
       });
 
-  binary(
+  constexpr auto any_modulo = [](auto a, auto b) { return math::modulo(a, b); };
+  constexpr auto common_modulo = [](float a, float b) { return common_case::modulo(a, b); };
+  ElementLoops remainders = element_loops<2>(any_modulo);
+  remainders.float32 = common_case::loop<decltype(common_modulo), decltype(any_modulo), 0, 1>;
+  declare_binary(
       {.same_shape = {"_mod", "_Mod"},
        .broadcast = {"broadcast_mod"},
        .scalar = {"_mod_scalar", "_ModScalar"},
        .reversed_scalar = {"_rmod_scalar", "_RModScalar"}},
       "The remainder of the first argument divided by the second. It has the sign of the second, and is 0 "
       "where that is 0.",
-      [](auto a, auto b) { return math::modulo(a, b); },
-      [](const Grad& g) {
+      remainders, [](const Grad& g) {
         // From the remainder, since the floor of a rounded quotient can be one too high.
         const Value quotient = call("round", {(g.x - g.y) / g.in[1]});
         return Values{masked(g.dy, g.in[1]), -(g.dy * masked(quotient, g.in[1]))};

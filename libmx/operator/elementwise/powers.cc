@@ -1,4 +1,7 @@
+#include <cstring>
+
 #include "elementwise.h"
+#include "vector_math.h"
 
 namespace mx {
 namespace {
@@ -8,6 +11,46 @@ template <class T>
 T power(T base, T exponent) {
   if (exponent == 2) return base * base;
   return exponent == 1 ? base : math::power(base, exponent);
+}
+
+constexpr auto any_power = [](auto base, auto exponent) { return power(base, exponent); };
+
+// With one small whole exponent, a few products in double give the nearest float.
+void multiply_out(const float* bases, int exponent, float* results, int64_t count) {
+  const auto each = [=](auto function) {
+    vectorized([=] {
+#pragma omp simd
+      for (int64_t at = 0; at < count; ++at) results[at] = static_cast<float>(function(bases[at]));
+    });
+  };
+  switch (exponent) {
+    case -2: return each([](double x) { return 1 / (x * x); });
+    case -1: return each([](float x) { return 1 / x; });
+    case 1: return each([](float x) { return x; });
+    case 2: return each([](float x) { return x * x; });
+    case 3: return each([](double x) { return x * x * x; });
+    case 4: return each([](double x) { return (x * x) * (x * x); });
+    default: std::fill_n(results, count, 1.0F);
+  }
+}
+
+void float_powers(const void* const* inputs, void* output, int64_t count) {
+  constexpr int64_t block = 512;
+  constexpr auto common = [](float base, float exponent) { return common_case::pow(base, exponent); };
+  for (int64_t first = 0; first < count; first += block) {
+    const int64_t size = std::min(block, count - first);
+    const float* bases = static_cast<const float*>(inputs[0]) + first;
+    const float* exponents = static_cast<const float*>(inputs[1]) + first;
+    float* results = static_cast<float*>(output) + first;
+    const float exponent = exponents[0];
+    const bool is_small_and_whole = exponent >= -2 && exponent <= 4 && exponent == std::floor(exponent);
+    if (is_small_and_whole && std::memcmp(exponents, exponents + 1, (size - 1) * sizeof(float)) == 0) {
+      multiply_out(bases, static_cast<int>(exponent), results, size);
+    } else {
+      const std::array<const void*, 2> operands = {bases, exponents};
+      common_case::loop<decltype(common), decltype(any_power), 0, 1>(operands.data(), results, size);
+    }
+  }
 }
 
 Values power_gradient(const Grad& g) {
@@ -44,12 +87,12 @@ const Family family([] {
   sparse_unary(
       "log1p", "log(1 + x) for each element, accurate near 0.", [](auto x) { return math::log1p(x); },
       [](const Grad& g) { return g.dy / (1 + g.x); });
-  sparse_unary(
-      "log2", "Logarithm to base 2 of each element.", [](auto x) { return std::log2(x); },
-      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln2); });
-  sparse_unary(
-      "log10", "Logarithm to base 10 of each element.", [](auto x) { return std::log10(x); },
-      [](const Grad& g) { return g.dy / (g.x * std::numbers::ln10); });
+  common_case::sparse_unary(
+      "log2", "Logarithm to base 2 of each element.", [](float x) { return common_case::log2(x); },
+      [](auto x) { return std::log2(x); }, [](const Grad& g) { return g.dy / (g.x * std::numbers::ln2); });
+  common_case::sparse_unary(
+      "log10", "Logarithm to base 10 of each element.", [](float x) { return common_case::log10(x); },
+      [](auto x) { return std::log10(x); }, [](const Grad& g) { return g.dy / (g.x * std::numbers::ln10); });
   sparse_unary(
       "cbrt", "Cube root of each element.", [](auto x) { return std::cbrt(x); },
       [](const Grad& g) { return g.dy / (3 * square(g.y)); });
@@ -60,13 +103,13 @@ const Family family([] {
       "reciprocal", "One over each element.", [](auto x) { return math::divide<decltype(x)>(1, x); },
       [](const Grad& g) { return -(g.dy * square(g.y)); });
 
-  binary(
-      {.same_shape = {"_power", "_Power"},
-       .broadcast = {"broadcast_power"},
-       .scalar = {"_power_scalar", "_PowerScalar"},
-       .reversed_scalar = {"_rpower_scalar", "_RPowerScalar"}},
-      "The first argument to the power of the second.", [](auto a, auto b) { return power(a, b); },
-      power_gradient);
+  ElementLoops powers = element_loops<2>(any_power);
+  powers.float32 = float_powers;
+  declare_binary({.same_shape = {"_power", "_Power"},
+                  .broadcast = {"broadcast_power"},
+                  .scalar = {"_power_scalar", "_PowerScalar"},
+                  .reversed_scalar = {"_rpower_scalar", "_RPowerScalar"}},
+                 "The first argument to the power of the second.", powers, power_gradient);
   broadcasting<2>(
       "_internal_positive_power", "A faster power, for positive bases and modest exponents.",
       [](auto base, auto exponent) { return math::exp(exponent * math::log(base)); },

@@ -1,4 +1,5 @@
 #include "elementwise.h"
+#include "vector_math.h"
 
 namespace mx {
 namespace {
@@ -9,15 +10,15 @@ constexpr double degrees_per_radian = 180 / std::numbers::pi;
 Value one_minus_square(const Value& x) { return (1 - x) * (1 + x); }
 
 const Family family([] {
-  sparse_unary(
-      "sin", "Sine of each element, given in radians.", [](auto x) { return std::sin(x); },
-      [](const Grad& g) { return g.dy * call("cos", {g.x}); });
-  sparse_unary(
-      "cos", "Cosine of each element, given in radians.", [](auto x) { return std::cos(x); },
-      [](const Grad& g) { return -(g.dy * call("sin", {g.x})); });
-  sparse_unary(
-      "tan", "Tangent of each element, given in radians.", [](auto x) { return std::tan(x); },
-      [](const Grad& g) { return g.dy * (1 + square(g.y)); });
+  common_case::sparse_unary(
+      "sin", "Sine of each element, given in radians.", [](float x) { return common_case::sin(x); },
+      [](auto x) { return std::sin(x); }, [](const Grad& g) { return g.dy * call("cos", {g.x}); });
+  common_case::sparse_unary(
+      "cos", "Cosine of each element, given in radians.", [](float x) { return common_case::cos(x); },
+      [](auto x) { return std::cos(x); }, [](const Grad& g) { return -(g.dy * call("sin", {g.x})); });
+  common_case::sparse_unary(
+      "tan", "Tangent of each element, given in radians.", [](float x) { return common_case::tan(x); },
+      [](auto x) { return std::tan(x); }, [](const Grad& g) { return g.dy * (1 + square(g.y)); });
   sparse_unary(
       "arcsin", "Inverse sine of each element, in radians.", [](auto x) { return std::asin(x); },
       [](const Grad& g) { return g.dy * rsqrt(one_minus_square(g.x)); });
