@@ -37,10 +37,20 @@ struct TruePositions {
   void run(const KernelCall& call) const {
     int64_t found = 0;
     auto* positions = call.output<int64_t>(0);
-    for_each_as<int64_t>(call.in[0], [&](int64_t index, int64_t flag) {
-      if (found < count) positions[found] = index;
-      found += flag != 0 ? 1 : 0;
-    });
+    PerTile<int64_t> room;
+    for (int64_t first = 0, elements = call.in[0].elements(); first < elements; first += tile_capacity) {
+      const int64_t size = std::min(tile_capacity, elements - first);
+      const int64_t* flags = read_tile(call.in[0], first, size, room);
+      // Each position is written, and kept only if its flag is set: a branch would be hard to predict.
+      int64_t kept = 0;
+      for (int64_t index = 0; index < size; ++index) {
+        const bool is_set = flags[index] != 0;
+        room[kept] = first + index;
+        kept += is_set ? 1 : 0;
+      }
+      if (found + kept <= count) std::copy_n(room.begin(), kept, positions + found);
+      found += kept;
+    }
     require(found == count, found, " flags are set, not ", count);
   }
 };

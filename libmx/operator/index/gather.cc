@@ -42,7 +42,14 @@ class Positions {
     for (int64_t block = begin / count; block * count < end; ++block) {
       const int64_t* indices = entries_.data() + (block * outer_stride_);
       const int64_t stop = std::min(count, end - (block * count));
-      for (int64_t entry = std::max<int64_t>(0, begin - (block * count)); entry < stop; ++entry) {
+      const int64_t start = std::max<int64_t>(0, begin - (block * count));
+      if (lanes == 1) {
+        const int64_t whole = block * size;
+        const int64_t chosen = block * count;
+        for (int64_t entry = start; entry < stop; ++entry) visit(whole + indices[entry], chosen + entry);
+        continue;
+      }
+      for (int64_t entry = start; entry < stop; ++entry) {
         for (int64_t lane = 0; lane < lanes; ++lane) {
           visit((((block * size) + indices[(entry * lanes) + lane]) * lanes) + lane,
                 (((block * count) + entry) * lanes) + lane);
@@ -173,8 +180,21 @@ void Gather::take(const View& array, const View& indices, const View& values) co
   const Positions positions(*this, indices);
   const size_t bytes = positions.run * size_of(array.dtype);
   parallel_for(positions.outer * positions.count, whole[2], [&](int64_t begin, int64_t end) {
-    positions.for_chosen_rows(begin, end,
-                              [&](int64_t from, int64_t to) { copy_run(array, from, values, to, bytes); });
+    // A constant size saves a call for each short run.
+    const auto copy_runs = [&](auto size) {
+      positions.for_chosen_rows(
+          begin, end,
+          [size, source = array.as<char>(), target = values.as<char>()](int64_t from, int64_t to) {
+            std::memcpy(target + (to * size), source + (from * size), size);
+          });
+    };
+    switch (bytes) {
+      case 1: return copy_runs(std::integral_constant<size_t, 1>());
+      case 2: return copy_runs(std::integral_constant<size_t, 2>());
+      case 4: return copy_runs(std::integral_constant<size_t, 4>());
+      case 8: return copy_runs(std::integral_constant<size_t, 8>());
+      default: return copy_runs(bytes);
+    }
   });
 }
 

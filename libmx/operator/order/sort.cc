@@ -1,22 +1,150 @@
 #include <bit>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
+#include "mx/kernels/vectorize.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
 
 namespace mx {
 namespace {
 
-// An integer that compares as `value` does, with NaN above all else.
-int64_t ordinal(double value) {
-  constexpr int64_t largest = std::numeric_limits<int64_t>::max();
-  if (std::isnan(value)) return largest;
-  const auto magnitude = std::bit_cast<int64_t>(std::abs(value));
-  return value < 0 ? -magnitude : magnitude;
-}
+/// Finds the order of lines of one size, whose elements are read as `T`. `Key` is as wide, and holds any
+/// position.
+template <class T, class Key>
+class LineSorter {
+ public:
+  LineSorter(int64_t size, bool is_ascend) : size_(size), flip_(is_ascend ? 0 : ~Key{0}) {}
+
+  /// Writes the positions of the first `count` elements. Both lines have their elements `stride` apart.
+  void sort(const T* line, int64_t stride, int64_t count, int64_t* positions) {
+    const Entry* sorted = count < size_ / 32 ? select(line, stride, count) : sort_all(line, stride);
+    parallel_each(count, 1, [=](int64_t index) { positions[index * stride] = sorted[index].position; });
+  }
+
+ private:
+  struct Entry {
+    Key key;
+    Key position;
+
+    bool operator<(const Entry& other) const {
+      return key != other.key ? key < other.key : position < other.position;
+    }
+  };
+
+  // An integer that compares as `value` does, with NaN above all else.
+  static Key key_of(T value) {
+    constexpr Key middle = Key{1} << ((8 * sizeof(T)) - 1);
+    if constexpr (std::is_integral_v<T>) {
+      return static_cast<Key>(value) ^ middle;
+    } else {
+      const auto bits = std::bit_cast<Key>(value);
+      const Key negative = -(bits / middle);
+      const Key key = middle + (((bits & ~middle) ^ negative) - negative);
+      return key | -Key{std::isnan(value)};
+    }
+  }
+
+  // A small heap rejects most blocks of elements with a few comparisons of vectors.
+  const Entry* select(const T* line, int64_t stride, int64_t count) {
+    constexpr int64_t block = 32;
+    heap_.clear();
+    for (int64_t at = 0; at < count; ++at)
+      heap_.push_back({key_of(line[at * stride]) ^ flip_, static_cast<Key>(at)});
+    std::make_heap(heap_.begin(), heap_.end());
+    for (int64_t first = count; first < size_; first += block) {
+      if (stride == 1) {
+        vectorized_for<T>([&first, line, size = size_, flip = flip_, worst = heap_[0].key] {
+          for (; first + block <= size; first += block) {
+            int better = 0;
+            for (int64_t at = 0; at < block; ++at)
+              better |= (key_of(line[first + at]) ^ flip) < worst ? 1 : 0;
+            if (better != 0) return;
+          }
+        });
+      }
+      for (int64_t at = first; at < std::min(size_, first + block); ++at) {
+        const Key key = key_of(line[at * stride]) ^ flip_;
+        if (key >= heap_[0].key) continue;
+        std::pop_heap(heap_.begin(), heap_.end());
+        heap_.back() = {key, static_cast<Key>(at)};
+        std::push_heap(heap_.begin(), heap_.end());
+      }
+    }
+    std::sort_heap(heap_.begin(), heap_.end());
+    return heap_.data();
+  }
+
+  // A radix sort, on the bits in which the keys differ.
+  const Entry* sort_all(const T* line, int64_t stride) {
+    if (!room_) room_.emplace(2 * size_);
+    Entry* entries = room_->data();
+    Entry* spare = entries + size_;
+    Key differing = 0;
+    vectorized_for<T>([=, &differing, size = size_, flip = flip_] {
+      const Key first = key_of(line[0]);
+      Key found = 0;
+      for (int64_t at = 0; at < size; ++at) {
+        const Key key = key_of(line[at * stride]);
+        entries[at] = {static_cast<Key>(key ^ flip), static_cast<Key>(at)};
+        found |= key ^ first;
+      }
+      differing = found;
+    });
+    if (differing == 0) return entries;
+    const int lowest = std::countr_zero(differing);
+    const int bits = std::bit_width(differing) - lowest;
+    const auto passes = static_cast<int>(ceil_div(bits, size_ < 4096 ? 8 : 11));
+    if (size_ < 12 * passes) {
+      std::sort(entries, spare);
+      return entries;
+    }
+    const auto digit_bits = static_cast<int>(ceil_div(bits, passes));
+    for (int shift = lowest; shift < lowest + bits; shift += digit_bits) {
+      distribute(entries, spare, shift, int64_t{1} << digit_bits);
+      std::swap(entries, spare);
+    }
+    return entries;
+  }
+
+  /// Orders entries by one digit, and keeps the order of those that share it. Each thread takes a piece.
+  void distribute(const Entry* from, Entry* to, int shift, int64_t digits) {
+    const int pieces = threads_for(static_cast<double>(size_));
+    starts_.assign(pieces * digits, 0);
+    const auto for_entries = [&](auto visit) {
+      parallel_tasks(pieces, pieces, [=, this](int64_t piece, int /*member*/) {
+        Key* starts = &starts_[piece * digits];
+        const int own_shift = shift;
+        const Key mask = digits - 1;
+        const Entry* end = from + (size_ * (piece + 1) / pieces);
+#pragma GCC unroll 4
+        for (const Entry* entry = from + (size_ * piece / pieces); entry < end; ++entry)
+          visit(*entry, starts[(entry->key >> own_shift) & mask]);
+      });
+    };
+    for_entries([](Entry /*entry*/, Key& count) { ++count; });
+    if (pieces == 1) {
+      std::exclusive_scan(starts_.begin(), starts_.end(), starts_.begin(), Key{0});
+    } else {
+      Key total = 0;
+      for (int64_t digit = 0; digit < digits; ++digit) {
+        for (int piece = 0; piece < pieces; ++piece)
+          total += std::exchange(starts_[(piece * digits) + digit], total);
+      }
+    }
+    for_entries([to](Entry entry, Key& start) { to[start++] = entry; });
+  }
+
+  int64_t size_;
+  Key flip_;
+  std::vector<Entry> heap_;
+  std::optional<Scratch<Entry>> room_;
+  std::vector<Key> starts_;
+};
 
 /// The positions of the first `count` elements in sorted order along an axis. Ties keep their order.
 struct Order {
@@ -40,36 +168,28 @@ struct Order {
     io.set_output(0, data.with(data.axis(axis), count));
   }
 
-  void run(const KernelCall& call) const {
-    const View& data = call.in[0];
-    if (call.out[0].elements() == 0) return;
-    const ScratchView wide(data.shape, is_floating(data.dtype) ? DType::float64 : DType::int64);
-    copy(data, wide);
-    const AxisSplit split(data.shape, data.shape.axis(axis));
+  template <class T, class Key>
+  void sort_lines(const View& data, AxisSplit split, int64_t* positions) const {
+    const ReadAs<T> values(data);
     parallel_for(split.outer * split.inner, 16 * split.size, [&](int64_t begin, int64_t end) {
-      std::vector<std::pair<int64_t, int64_t>> line(split.size);
-      for (int64_t item = begin; item < end; ++item) {
-        const int64_t outer = item / split.inner;
-        const int64_t inner = item % split.inner;
-        for (int64_t index = 0; index < split.size; ++index) {
-          const int64_t at = (((outer * split.size) + index) * split.inner) + inner;
-          const int64_t key =
-              wide.dtype == DType::int64 ? wide.as<int64_t>()[at] : ordinal(wide.as<double>()[at]);
-          line[index] = {is_ascend ? key : ~key, index};
-        }
-        sort_front(line);
-        for (int64_t index = 0; index < count; ++index)
-          call.output<int64_t>(0)[(((outer * count) + index) * split.inner) + inner] = line[index].second;
+      LineSorter<T, Key> sorter(split.size, is_ascend);
+      for (int64_t line = begin; line < end; ++line) {
+        const auto [outer, inner] = std::div(line, split.inner);
+        sorter.sort(&values[(outer * split.size * split.inner) + inner], split.inner, count,
+                    positions + (outer * count * split.inner) + inner);
       }
     });
   }
 
-  void sort_front(std::vector<std::pair<int64_t, int64_t>>& line) const {
-    const auto stop = line.begin() + count;
-    // A small heap rejects most elements with one comparison.
-    if (count < std::ssize(line) / 32) return std::partial_sort(line.begin(), stop, line.end());
-    std::nth_element(line.begin(), stop, line.end());
-    std::sort(line.begin(), stop);
+  void run(const KernelCall& call) const {
+    const View& data = call.in[0];
+    if (call.out[0].elements() == 0) return;
+    const AxisSplit split(data.shape, data.shape.axis(axis));
+    auto* positions = call.output<int64_t>(0);
+    if (!is_floating(data.dtype)) return sort_lines<int64_t, uint64_t>(data, split, positions);
+    if (data.dtype == DType::float64 || !std::in_range<uint32_t>(split.size))
+      return sort_lines<double, uint64_t>(data, split, positions);
+    sort_lines<float, uint32_t>(data, split, positions);
   }
 };
 

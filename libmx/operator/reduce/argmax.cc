@@ -3,10 +3,67 @@
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
+#include "mx/kernels/vectorize.h"
 #include "reduced_axes.h"
 
 namespace mx {
 namespace {
+
+/// The best element so far of each line in a group of tiles, and its position.
+template <class T, bool finds_largest>
+struct Leaders {
+  // A tie goes to the earlier one, and NaN beats any number.
+  static bool beats(T value, T best) {
+    return !(finds_largest ? value <= best : value >= best) & !std::isnan(best);
+  }
+
+  void see_row(const T* row, int64_t count, int64_t first_position, int64_t line) {
+    constexpr int64_t block = 32;
+    T best = first_position == 0 ? row[0] : values[line];
+    int64_t position = first_position == 0 ? 0 : positions[line];
+    for (int64_t first = 0; first < count && !std::isnan(best); first += block) {
+      // Few blocks hold a new leader, and whole vectors can tell.
+      if (first + block <= count) {
+        int better = 0;
+#pragma omp simd reduction(| : better)
+        for (int64_t at = 0; at < block; ++at) better |= beats(row[first + at], best) ? 1 : 0;
+        if (better == 0) continue;
+      }
+      for (int64_t at = first; at < std::min(count, first + block); ++at) {
+        if (!beats(row[at], best)) continue;
+        best = row[at];
+        position = first_position + at;
+      }
+    }
+    values[line] = best;
+    positions[line] = position;
+  }
+
+  void see(const T* elements, const Tiling::Tile tile) {
+    for (int64_t row = 0; row < tile.rows; ++row, elements += tile.columns) {
+      const int64_t position = tile.first_position + row;
+      if (tile.lines_are_rows) {
+        see_row(elements, tile.columns, tile.first_position, row);
+      } else if (position == 0) {
+        std::copy_n(elements, tile.columns, values.begin());
+        std::fill_n(positions.begin(), tile.columns, 0);
+      } else {
+#pragma omp simd
+        for (int64_t line = 0; line < tile.columns; ++line) {
+          const T value = elements[line];
+          const T best = values[line];
+          // Arithmetic, since a choice would become a slow masked store.
+          positions[line] += (position - positions[line]) & -int64_t{beats(value, best)};
+          const T number = (finds_largest ? value > best : value < best) ? value : best;
+          values[line] = std::isnan(value) ? value : number;
+        }
+      }
+    }
+  }
+
+  PerTile<T> values;
+  PerTile<int64_t> positions;
+};
 
 struct PositionOfExtreme {
   bool finds_largest = true;
@@ -24,29 +81,25 @@ struct PositionOfExtreme {
 
   template <class T>
   void search(const View& input, const View& output) const {
+    finds_largest ? search_for<T, true>(input, output) : search_for<T, false>(input, output);
+  }
+
+  template <class T, bool largest>
+  void search_for(const View& input, const View& output) const {
     const AxisSplit split = axis && !input.shape.empty() ? AxisSplit(input.shape, input.shape.axis(*axis))
                                                          : AxisSplit({input.elements()}, 0);
     if (output.elements() == 0) return;
     const Tiling tiling(split);
     parallel_each(tiling.groups(), input.elements() / tiling.groups(), [&](int64_t group) {
       PerTile<T> room;
-      PerTile<T> extremes;
-      PerTile<int64_t> positions;
+      Leaders<T, largest> leaders;
       Tiling::Tile tile;
       for (int64_t step = 0; step < tiling.steps(); ++step) {
         tile = tiling.at(group, step);
         const T* values = read_tile(input, tile.first, tile.elements(), room);
-        tile.each([&, values, is_largest = finds_largest](int64_t at, int64_t line, int64_t position) {
-          const T value = values[at];
-          const auto is_no_better = [&](T best) {
-            return (is_largest ? value <= best : value >= best) || std::isnan(best);
-          };
-          if (position > 0 && is_no_better(extremes[line])) return;
-          positions[line] = position;
-          extremes[line] = value;
-        });
+        vectorized_for<T>([&leaders, values, tile] { leaders.see(values, tile); });
       }
-      copy_positions(view_of(positions.data(), {tile.lines()}),
+      copy_positions(view_of(leaders.positions.data(), {tile.lines()}),
                      part_of(output, tile.first_line, tile.lines()));
     });
   }

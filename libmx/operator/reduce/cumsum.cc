@@ -27,20 +27,30 @@ struct RunningSum {
   }
 
   template <class T>
-  void accumulate(const View& values) const {
-    if (values.elements() == 0) return;
-    const Tiling tiling(AxisSplit(values.shape, values.shape.axis(axis.value_or(0))));
-    parallel_each(tiling.groups(), values.elements() / tiling.groups(), [&](int64_t group) {
+  void accumulate(const View& input, const View& output) const {
+    if (input.elements() == 0) return;
+    const Tiling tiling(AxisSplit(output.shape, output.shape.axis(axis.value_or(0))));
+    parallel_each(tiling.groups(), input.elements() / tiling.groups(), [&](int64_t group) {
+      const auto plus = [](T total, T term) -> T { return narrowed(TotalOf<T>{total} + term); };
       PerTile<T> sums;
       PerTile<T> totals;
+      std::fill_n(totals.begin(), tiling.at(group, 0).lines(), static_cast<T>(-0.0));  // keeps a zero's sign
       for (int64_t step = 0; step < tiling.steps(); ++step) {
         const Tiling::Tile tile = tiling.at(group, step);
-        const T* terms = read_tile(values, tile.first, tile.elements(), sums);
-        tile.each([&](int64_t at, int64_t line, int64_t position) {
-          sums[at] = totals[line] =
-              position == 0 ? terms[at] : narrowed(TotalOf<T>{totals[line]} + terms[at]);
-        });
-        copy_results(view_of(sums.data(), {tile.elements()}), part_of(values, tile.first, tile.elements()));
+        const T* terms = read_tile(input, tile.first, tile.elements(), sums);
+        for (int64_t row = 0; row < tile.rows; ++row) {
+          const int64_t start = row * tile.columns;
+          if (tile.lines_are_rows) {
+            T total = totals[row];
+            for (int64_t at = start; at < start + tile.columns; ++at)
+              sums[at] = total = plus(total, terms[at]);
+            totals[row] = total;
+          } else {
+            for (int64_t line = 0; line < tile.columns; ++line)
+              sums[start + line] = totals[line] = plus(totals[line], terms[start + line]);
+          }
+        }
+        copy_results(view_of(sums.data(), {tile.elements()}), part_of(output, tile.first, tile.elements()));
       }
     });
   }
@@ -48,8 +58,10 @@ struct RunningSum {
   // In double precision, since the error of a running sum grows with its length.
   void run(const KernelCall& call) const {
     const View& result = call.out[0];
-    copy_results(call.in[0], {result.data, call.in[0].shape, result.dtype});
-    is_floating(result.dtype) ? accumulate<double>(result) : accumulate<int64_t>(result);
+    const bool converts = call.in[0].dtype != result.dtype;
+    if (converts) copy_results(call.in[0], {result.data, call.in[0].shape, result.dtype});
+    const View& terms = converts ? result : call.in[0];
+    is_floating(result.dtype) ? accumulate<double>(terms, result) : accumulate<int64_t>(terms, result);
   }
 
   Value gradient(const Grad& g) const {
