@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "long_stream.h"
 #include "mx/common/error.h"
 #include "mx/kernels/convert.h"
+#include "mx/resource/ziggurat.h"
 
 namespace mx {
 namespace {
@@ -29,7 +31,8 @@ double rounded_to(DType dtype, double value) {
   return value;
 }
 
-double draw_uniform(RandomStream& stream, double low, double high, DType dtype) {
+template <class Stream>
+double draw_uniform(Stream& stream, double low, double high, DType dtype) {
   // Rounding can reach `high`, which the interval leaves out.
   constexpr int attempts = 16;
   for (int attempt = 0; attempt < attempts && low < high; ++attempt) {
@@ -38,6 +41,18 @@ double draw_uniform(RandomStream& stream, double low, double high, DType dtype) 
     if (value < high) return value;
   }
   return low;
+}
+
+template <class Stream>
+double draw_normal(Stream& stream, double mean, double deviation, DType /*dtype*/) {
+  return mean + (deviation * Ziggurat::get().draw(stream));
+}
+
+template <auto draw>
+[[gnu::flatten]] void draw_many(RandomKey key, uint64_t index, double first, double second, DType dtype,
+                                std::span<double> values) {
+  LongStream stream(key, index);
+  for (double& value : values) value = draw(stream, first, second, dtype);
 }
 
 // Hörmann's transformed rejection, which needs a mean of at least 10.
@@ -102,7 +117,8 @@ constinit const std::array<Distribution, 7> distributions = {{
        require_finite(high, "high");
        require(low <= high, "low is ", low, ", but must not be above high, which is ", high);
      },
-     draw_uniform},
+     draw_uniform<RandomStream>,
+     draw_many<draw_uniform<LongStream>>},
     {"normal",
      "a normal distribution",
      {{{"loc", "mu", 0, "The mean."}, {"scale", "sigma", 1, "The standard deviation."}}},
@@ -110,9 +126,8 @@ constinit const std::array<Distribution, 7> distributions = {{
        require_finite(mean, "the mean");
        require_non_negative(deviation, "the standard deviation");
      },
-     [](RandomStream& stream, double mean, double deviation, DType) {
-       return mean + (deviation * stream.normal());
-     }},
+     draw_normal<RandomStream>,
+     draw_many<draw_normal<LongStream>>},
     {"gamma",
      "a gamma distribution",
      {{{"alpha", "alpha", 1, "The shape parameter."},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <span>
 
 #include "mx/common/dtype.h"
 #include "mx/resource/random.h"
@@ -26,6 +27,9 @@ struct Distribution {
   void (*check)(double first, double second);
   /// One value, which will be stored as `dtype`. The parameters have passed `check`.
   double (*draw)(RandomStream& stream, double first, double second, DType dtype);
+  /// Optional, and faster: what `draw` gives in turn from the stream `(key, index)`.
+  void (*draw_many)(RandomKey key, uint64_t index, double first, double second, DType dtype,
+                    std::span<double> values) = nullptr;
 };
 
 extern const std::array<Distribution, 7> distributions;

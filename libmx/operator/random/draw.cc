@@ -8,21 +8,29 @@
 namespace mx {
 namespace {
 
-/// Fills the output with `draw(stream, position)`. Each fixed block has its own stream.
-template <class T, class Draw>
-void draw_all(const KernelCall& call, const Draw& draw) {
+/// Fills the output by `fill(block, first position, values)`. Each fixed block has its own stream.
+template <class T, class Fill>
+void draw_blocks(const KernelCall& call, const Fill& fill) {
   constexpr int64_t block_size = 256;
   constexpr int64_t draw_cost = 32;
   const View& out = call.out[0];
   const int64_t total = out.elements();
   parallel_each(ceil_div(total, block_size), block_size * draw_cost, [&](int64_t block) {
-    RandomStream stream(call.random, block);
     const int64_t first = block * block_size;
     const int64_t count = std::min(block_size, total - first);
     std::array<T, block_size> values;
-    for (int64_t index = 0; index < count; ++index) values[index] = draw(stream, first + index);
+    fill(block, first, std::span(values.data(), count));
     convert_elements(values.data(), dtype_of<T>, out.as<char>() + (first * size_of(out.dtype)), out.dtype,
                      count);
+  });
+}
+
+/// The same by `draw(stream, position)`.
+template <class T, class Draw>
+void draw_all(const KernelCall& call, const Draw& draw) {
+  draw_blocks<T>(call, [&](int64_t block, int64_t position, std::span<T> values) {
+    RandomStream stream(call.random, block);
+    for (T& value : values) value = draw(stream, position++);
   });
 }
 
@@ -69,6 +77,11 @@ struct Draw {
   }
 
   void run(const KernelCall& call) const {
+    if (distribution->draw_many != nullptr) {
+      return draw_blocks<double>(call, [&](int64_t block, int64_t /*position*/, std::span<double> values) {
+        distribution->draw_many(call.random, block, parameters[0], parameters[1], call.out[0].dtype, values);
+      });
+    }
     draw_all<double>(call, [&](RandomStream& stream, int64_t /*position*/) {
       return distribution->draw(stream, parameters[0], parameters[1], call.out[0].dtype);
     });
