@@ -4,6 +4,7 @@
 
 #include "mx/common/parallel.h"
 #include "mx/kernels/add_rows.h"
+#include "mx/kernels/convert.h"
 #include "mx/kernels/convolution.h"
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
@@ -23,18 +24,38 @@ void for_each_output(const SlidingWindow& window, int64_t channels, const Visito
   });
 }
 
-/// The same for adjoints, which add into `images`. Windows overlap, so threads take whole images.
+/// The same for adjoints, which add into `images`. Windows overlap, so threads take whole images. If those
+/// are too few, they take stripes along the first axis: the even ones, which share no pixel, and then the odd
+/// ones.
 template <class T, class Visitor>
 void for_each_output_into(T* images, const SlidingWindow& window, int64_t channels, const Visitor& visit) {
   if (window.batch == 0) return;
   const int64_t image_elements = window.input_pixels() / window.batch * channels;
   const int64_t pixels = window.output_pixels() / window.batch;
-  parallel_each(window.batch, image_elements, [&](int64_t index) {
-    std::fill_n(images + (index * image_elements), image_elements, T{0});
+  const auto visit_between = [&](int64_t begin, int64_t end) {
     vectorized_for<T>([=] {
-      for (int64_t pixel = index * pixels; pixel < (index + 1) * pixels; ++pixel) visit(pixel, channels);
+      for (int64_t pixel = begin; pixel < end; ++pixel) visit(pixel, channels);
     });
-  });
+  };
+  const WindowAxis& axis = window.axes[3 - window.rank];
+  const int threads = threads_for(static_cast<double>(image_elements) * static_cast<double>(window.batch));
+  const int64_t pairs =
+      std::min(ceil_div(threads, window.batch), axis.output / ceil_div(axis.extent(), axis.stride) / 2);
+  if (pairs <= 1) {
+    return parallel_each(window.batch, image_elements, [&](int64_t index) {
+      std::fill_n(images + (index * image_elements), image_elements, T{0});
+      visit_between(index * pixels, (index + 1) * pixels);
+    });
+  }
+  fill(view_of(images, {window.batch, image_elements}), 0);
+  const auto start_of = [&](int64_t stripe) {
+    return stripe * axis.output / (2 * pairs) * (pixels / axis.output);
+  };
+  for (const int parity : {0, 1}) {
+    parallel_tasks(window.batch * pairs, threads, [&](int64_t pair, int /*member*/) {
+      visit_between(start_of((2 * pair) + parity), start_of((2 * pair) + parity + 1));
+    });
+  }
 }
 
 /// Runs `op.pool<T>(window, slab)` over the whole call.

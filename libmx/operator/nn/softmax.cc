@@ -1,7 +1,7 @@
 #include "softmax.h"
 
 #include "floating.h"
-#include "lines.h"
+#include "long_lines.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/math.h"
 #include "slabs.h"
@@ -124,14 +124,14 @@ struct SoftmaxBackward {
     T* dx = call.output<T>(0);
     const auto factor = static_cast<T>(scale);
     if (is_logarithm) {
-      return for_lines<T>(split, [=](const auto& lines) {
+      return for_long_lines<T>(split, [=](const auto& lines) {
         const auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t) { return dy[at]; });
         lines.each([&](int64_t at, int64_t, int64_t line) {
           dx[at] = factor * (dy[at] - (math::exp(y[at]) * totals[line]));
         });
       });
     }
-    for_lines<T>(split, [=](const auto& lines) {
+    for_long_lines<T>(split, [=](const auto& lines) {
       const auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t) { return dy[at] * y[at]; });
       lines.each(
           [&](int64_t at, int64_t, int64_t line) { dx[at] = factor * y[at] * (dy[at] - totals[line]); });
@@ -179,7 +179,7 @@ const Family family([] {
 
 template <class T>
 void softmax(const T* input, T* output, AxisSplit split, T scale) {
-  for_lines<T>(split, [=](const auto& lines) {
+  for_long_lines<T>(split, [=](const auto& lines) {
     const auto peaks = peaks_of(lines, input, scale);
     auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
       return output[at] = math::exp((input[at] - peaks[line]) * scale);
@@ -191,7 +191,7 @@ void softmax(const T* input, T* output, AxisSplit split, T scale) {
 
 template <class T>
 void log_softmax(const T* input, T* output, AxisSplit split, T scale) {
-  for_lines<T>(split, [=](const auto& lines) {
+  for_long_lines<T>(split, [=](const auto& lines) {
     const auto peaks = peaks_of(lines, input, scale);
     auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
       return math::exp((input[at] - peaks[line]) * scale);
