@@ -124,23 +124,52 @@ struct SumWindows : SumPool {
     return pool_in_slabs(*this, over(inputs[0].shape));
   }
 
+  static constexpr int64_t run_capacity = 1024;
+
+  /// How many pixels from `pixel` on to sum as one row. Few channels do not fill a vector, but neighbouring
+  /// windows that are not cut off at a side do, even with the windows that the stride skips.
+  static int64_t run_at(const PoolingSlab& slab, int64_t pixel) {
+    const WindowAxis& axis = slab.window.axes[2];
+    if (slab.channels >= 16 || slab.channels == 0 || axis.stride * slab.channels > 32) return 1;
+    const int64_t x = pixel % axis.output;
+    const int64_t room = axis.input - axis.extent() - axis.first_input(x);
+    if (axis.first_input(x) < 0 || room < 0) return 1;
+    return std::min(
+        {(room / axis.stride) + 1, axis.output - x, run_capacity / (axis.stride * slab.channels)});
+  }
+
+  template <class T>
+  void pool_run(const SlidingWindow& window, const PoolingSlab& slab, int64_t pixel, int64_t run) const {
+    const int64_t channels = slab.channels;
+    const int64_t step = slab.window.axes[2].stride * channels;
+    const T* images = slab.images.as<T>();
+    T* pooled = slab.pooled.as<T>() + (pixel * channels);
+    std::array<T, run_capacity> room;
+    T* sums = run == 1 || step == channels ? pooled : room.data();
+    add_rows(sums, ((run - 1) * step) + channels, window.taps(), [&](const auto& add) {
+      slab.window.for_each_tap(
+          pixel, [&](int64_t /*tap*/, int64_t source) { add(images + (source * channels), 1); });
+    });
+    for (int64_t channel = 0; channel < channels && sums != pooled; ++channel) {
+      for (int64_t at = 0; at < run; ++at) pooled[(at * channels) + channel] = sums[(at * step) + channel];
+    }
+    // Integers come as doubles, and would be cut to one less after a product with a rounded weight.
+    const auto count = static_cast<T>(divisor_of(window, slab.first_pixel + pixel));
+    const T weight = 1 / count;
+    for (int64_t at = 0; at < run * channels; ++at)
+      pooled[at] = std::is_same_v<T, float> ? pooled[at] * weight : pooled[at] / count;
+  }
+
   template <class T>
   void pool(const SlidingWindow& window, const PoolingSlab& slab) const {
-    for_each_output<T>(
-        slab.window, slab.channels,
-        [this, &window, &slab, images = slab.images.as<T>(), pooled = slab.pooled.as<T>()](int64_t pixel,
-                                                                                           int64_t channels) {
-          T* sum = pooled + (pixel * channels);
-          add_rows(sum, channels, window.taps(), [&](const auto& add) {
-            slab.window.for_each_tap(
-                pixel, [&](int64_t /*tap*/, int64_t source) { add(images + (source * channels), 1); });
-          });
-          // Integers come as doubles, and would be cut to one less after a product with a rounded weight.
-          const auto count = static_cast<T>(divisor_of(window, slab.first_pixel + pixel));
-          const T weight = 1 / count;
-          for (int64_t channel = 0; channel < channels; ++channel)
-            sum[channel] = std::is_same_v<T, float> ? sum[channel] * weight : sum[channel] / count;
-        });
+    parallel_for(slab.window.output_pixels(), window.taps() * slab.channels, [&](int64_t begin, int64_t end) {
+      vectorized_for<T>([this, &window, &slab, begin, end] {
+        for (int64_t pixel = begin, run = 0; pixel < end; pixel += run) {
+          run = std::min(run_at(slab, pixel), end - pixel);
+          pool_run<T>(window, slab, pixel, run);
+        }
+      });
+    });
   }
 
   // The divisor counts on equal padding at both ends, which a band does not have.

@@ -99,7 +99,7 @@ class LineSorter {
     const int lowest = std::countr_zero(differing);
     const int bits = std::bit_width(differing) - lowest;
     const auto passes = static_cast<int>(ceil_div(bits, size_ < 4096 ? 8 : 11));
-    if (size_ < 12 * passes) {
+    if (size_ < int64_t{12} * passes) {
       std::sort(entries, spare);
       return entries;
     }

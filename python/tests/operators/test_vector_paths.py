@@ -220,3 +220,17 @@ def test_long_masks_are_counted_and_applied(share: float) -> None:
     flags = np.random.default_rng(0).random(5003) < share
     x = drawn(5003, "int32")
     assert_array_equal(nd.contrib.boolean_mask(array(x), array(flags)).asnumpy(), x[flags])
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("channels", "stride"), [(1, 1), (3, 2), (5, 3), (15, 1)])
+def test_averages_of_few_channels(
+    dtype: str, channels: int, stride: int, set_team: Callable[[int], None]
+) -> None:
+    set_team(3)
+    x = drawn((2, channels, 9, 1201), dtype)
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)], constant_values=np.nan)
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 4), (2, 3))[:, :, ::stride, ::stride]
+    settings = {"kernel": (3, 4), "stride": (stride, stride), "pad": (1, 2), "count_include_pad": False}
+    pooled = nd.Pooling(array(x), pool_type="avg", **settings)
+    assert_allclose(pooled.asnumpy(), np.nanmean(windows, (4, 5)), atol=1e-6)
