@@ -27,8 +27,9 @@ class Positions {
         entries_(indices.elements()) {
     require_no_nan(indices);
     copy(indices, entries_.view(indices.shape));
+    const auto limit = static_cast<uint64_t>(size);
     for (int64_t& index : entries_) {
-      if (index >= 0 && index < size) continue;
+      if (static_cast<uint64_t>(index) < limit) continue;
       require(gather.mode != IndexMode::raise && size > 0, "index ", index,
               " is out of range for an axis of size ", size);
       index = gather.mode == IndexMode::clip ? std::clamp<int64_t>(index, 0, size - 1)

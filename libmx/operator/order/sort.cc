@@ -13,6 +13,86 @@
 namespace mx {
 namespace {
 
+// An integer that compares as `value` does, with NaN above all else.
+template <class T, class Key = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>>
+Key key_of(T value) {
+  constexpr Key middle = Key{1} << ((8 * sizeof(T)) - 1);
+  if constexpr (std::is_integral_v<T>) {
+    return static_cast<Key>(value) ^ middle;
+  } else {
+    const auto bits = std::bit_cast<Key>(value);
+    const Key negative = -(bits / middle);
+    const Key key = middle + (((bits & ~middle) ^ negative) - negative);
+    return key | -Key{std::isnan(value)};
+  }
+}
+
+/// Finds the order of a few short lines of floats at once, one in each lane of a vector. Batcher's network
+/// compares the same places whatever the values are, so it needs no branch.
+class SortingNetwork {
+ public:
+  static constexpr int64_t lanes = 4;
+  static constexpr int64_t longest = 2048;
+
+  SortingNetwork(int64_t size, bool is_ascend)
+      : size_(size), flip_(is_ascend ? 0 : ~0U), entries_(size * lanes) {}
+
+  // Key and position together are the fraction of a double, of which vectors can take the minimum.
+  void load(const std::array<const float*, lanes>& lines, int64_t stride) {
+    vectorized([lines, stride, entries = entries_.data(), size = size_, flip = flip_] {
+      for (int64_t at = 0; at < size; ++at) {
+        std::array<float, lanes> values;
+#pragma GCC unroll 4
+        for (int64_t lane = 0; lane < lanes; ++lane) values[lane] = lines[lane][at * stride];
+#pragma omp simd
+        for (int64_t lane = 0; lane < lanes; ++lane) {
+          const uint64_t key = key_of(values[lane]) ^ flip;
+          entries[(at * lanes) + lane] =
+              std::bit_cast<double>(std::bit_cast<uint64_t>(1.0) | (key << 16) | at);
+        }
+      }
+    });
+  }
+
+  void sort() {
+    vectorized([entries = entries_.data(), end = size_ * lanes] {
+      // Orders each entry whose `bit` is as in `first` with the one `distance` after it.
+      const auto exchange = [=](int64_t bit, int64_t first, int64_t distance) {
+        const int64_t span = end - distance - first;
+        const int64_t pairs = (span / (2 * bit) * bit) + std::min(span % (2 * bit), bit);
+#pragma GCC unroll 2
+        for (int64_t pair = 0; pair < pairs; pair += lanes) {
+          double* low = entries + first + pair + (pair & -bit);
+          double* high = low + distance;
+#pragma omp simd
+          for (int64_t lane = 0; lane < lanes; ++lane) {
+            const double a = low[lane];
+            const double b = high[lane];
+            low[lane] = a < b ? a : b;
+            high[lane] = a > b ? a : b;
+          }
+        }
+      };
+      const auto half = static_cast<int64_t>(std::bit_ceil<uint64_t>(end) / 2);
+      for (int64_t bit = half; bit >= lanes; bit /= 2) {
+        exchange(bit, 0, bit);
+        for (int64_t reach = half; reach > bit; reach /= 2) exchange(bit, bit, reach - bit);
+      }
+    });
+  }
+
+  void store(int64_t lane, int64_t count, int64_t* positions, int64_t stride) const {
+    const double* entries = entries_.data() + lane;
+    for (int64_t at = 0; at < count; ++at)
+      positions[at * stride] = std::bit_cast<int64_t>(entries[at * lanes]) & 0xFFFF;
+  }
+
+ private:
+  int64_t size_;
+  uint32_t flip_;
+  Scratch<double> entries_;
+};
+
 /// Finds the order of lines of one size, whose elements are read as `T`. `Key` is as wide, and holds any
 /// position.
 template <class T, class Key>
@@ -35,19 +115,6 @@ class LineSorter {
       return key != other.key ? key < other.key : position < other.position;
     }
   };
-
-  // An integer that compares as `value` does, with NaN above all else.
-  static Key key_of(T value) {
-    constexpr Key middle = Key{1} << ((8 * sizeof(T)) - 1);
-    if constexpr (std::is_integral_v<T>) {
-      return static_cast<Key>(value) ^ middle;
-    } else {
-      const auto bits = std::bit_cast<Key>(value);
-      const Key negative = -(bits / middle);
-      const Key key = middle + (((bits & ~middle) ^ negative) - negative);
-      return key | -Key{std::isnan(value)};
-    }
-  }
 
   // A small heap rejects most blocks of elements with a few comparisons of vectors.
   const Entry* select(const T* line, int64_t stride, int64_t count) {
@@ -171,13 +238,29 @@ struct Order {
   template <class T, class Key>
   void sort_lines(const View& data, AxisSplit split, int64_t* positions) const {
     const ReadAs<T> values(data);
-    parallel_for(split.outer * split.inner, 16 * split.size, [&](int64_t begin, int64_t end) {
-      LineSorter<T, Key> sorter(split.size, is_ascend);
-      for (int64_t line = begin; line < end; ++line) {
-        const auto [outer, inner] = std::div(line, split.inner);
-        sorter.sort(&values[(outer * split.size * split.inner) + inner], split.inner, count,
-                    positions + (outer * count * split.inner) + inner);
+    const int64_t lines = split.outer * split.inner;
+    const auto start_of = [&](int64_t line, int64_t size) {
+      return (line / split.inner * size * split.inner) + (line % split.inner);
+    };
+    parallel_for(lines, 16 * split.size, [&](int64_t line, int64_t end) {
+      if constexpr (std::is_same_v<T, float>) {
+        if (split.size <= SortingNetwork::longest && count >= split.size / 32) {
+          SortingNetwork network(split.size, is_ascend);
+          for (constexpr int64_t lanes = SortingNetwork::lanes; line + lanes <= end; line += lanes) {
+            std::array<const float*, lanes> starts;
+            for (int64_t lane = 0; lane < lanes; ++lane)
+              starts[lane] = &values[start_of(line + lane, split.size)];
+            network.load(starts, split.inner);
+            network.sort();
+            for (int64_t lane = 0; lane < lanes; ++lane)
+              network.store(lane, count, positions + start_of(line + lane, count), split.inner);
+          }
+        }
       }
+      LineSorter<T, Key> sorter(split.size, is_ascend);
+      for (; line < end; ++line)
+        sorter.sort(&values[start_of(line, split.size)], split.inner, count,
+                    positions + start_of(line, count));
     });
   }
 

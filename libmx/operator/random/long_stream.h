@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 #ifdef MX_HAS_WIDE_KERNELS
 #include <immintrin.h>
 #endif
@@ -29,7 +30,7 @@ class LongStream {
   double uniform() { return static_cast<double>(bits64() >> 11) * 0x1p-53; }
 
  private:
-  static constexpr int64_t counters = 16;
+  static constexpr int64_t counters = 12;
 
   [[gnu::noinline]] void refill() {
     next_ = 0;
@@ -41,29 +42,36 @@ class LongStream {
   }
 
 #ifdef MX_HAS_WIDE_KERNELS
-  // `philox` of four counters at once. Each word is the low half of a lane, whatever the high half holds.
+  // `philox` of four counters in each vector. Each word is the low half of a lane, whatever the high half
+  // holds.
   [[gnu::target("avx2")]] void refill_with_avx2() {
     using Lanes = uint64_t __attribute__((vector_size(32)));
-    for (int64_t at = 0; at < counters; at += 4, counter_ += 4) {
-      Lanes first = Lanes{0, 1, 2, 3} + counter_;
-      Lanes second = first >> 32;
-      Lanes third = Lanes{} + index_;
-      Lanes fourth = third >> 32;
-#pragma GCC unroll 10
-      for (uint64_t round = 0; round < 10; ++round) {
-        const auto left = Lanes(_mm256_mul_epu32(__m256i(first), _mm256_set1_epi64x(0xD2511F53)));
-        const auto right = Lanes(_mm256_mul_epu32(__m256i(third), _mm256_set1_epi64x(0xCD9E8D57)));
-        first = (right >> 32) ^ second ^ (key_.bits + (round * 0x9E3779B9));
-        second = right;
-        third = (left >> 32) ^ fourth ^ ((key_.bits >> 32) + (round * 0xBB67AE85));
-        fourth = left;
+    std::array<std::array<Lanes, 4>, counters / 4> states;
+#pragma GCC unroll 4
+    for (auto& state : states) {
+      const Lanes low = Lanes{0, 1, 2, 3} + std::exchange(counter_, counter_ + 4);
+      state = {low, low >> 32, Lanes{} + index_, Lanes{} + (index_ >> 32)};
+    }
+    Lanes key0 = Lanes{} + key_.bits;
+    Lanes key1 = key0 >> 32;
+    for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9, key1 += 0xBB67AE85) {
+#pragma GCC unroll 4
+      for (auto& state : states) {
+        const auto left = Lanes(_mm256_mul_epu32(__m256i(state[0]), _mm256_set1_epi64x(0xD2511F53)));
+        const auto right = Lanes(_mm256_mul_epu32(__m256i(state[2]), _mm256_set1_epi64x(0xCD9E8D57)));
+        state = {(right >> 32) ^ state[1] ^ key0, right, (left >> 32) ^ state[3] ^ key1, left};
       }
-      const Lanes front = (first & 0xFFFFFFFF) | (second << 32);
-      const Lanes back = (third & 0xFFFFFFFF) | (fourth << 32);
+    }
+    uint32_t* words = words_.data();
+#pragma GCC unroll 4
+    for (const auto& state : states) {
+      const Lanes front = (state[0] & 0xFFFFFFFF) | (state[1] << 32);
+      const Lanes back = (state[2] & 0xFFFFFFFF) | (state[3] << 32);
       const Lanes early = {front[0], back[0], front[1], back[1]};
       const Lanes late = {front[2], back[2], front[3], back[3]};
-      std::memcpy(&words_[4 * at], &early, sizeof(Lanes));
-      std::memcpy(&words_[(4 * at) + 8], &late, sizeof(Lanes));
+      std::memcpy(words, &early, sizeof(Lanes));
+      std::memcpy(words + 8, &late, sizeof(Lanes));
+      words += 16;
     }
   }
 #endif

@@ -117,7 +117,7 @@ def test_powers_are_exact_to_the_last_place() -> None:
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int64"])
-@pytest.mark.parametrize("shape", [(3, 5), (2, 131), (2, 5003), (1, 70_001)])
+@pytest.mark.parametrize("shape", [(9, 5), (6, 131), (5, 2048), (4, 1025), (2, 5003), (1, 70_001)])
 def test_orders_are_stable(dtype: str, shape: tuple[int, int], set_team: Callable[[int], None]) -> None:
     set_team(3)
     x = drawn(shape, dtype)
@@ -234,3 +234,9 @@ def test_averages_of_few_channels(
     settings = {"kernel": (3, 4), "stride": (stride, stride), "pad": (1, 2), "count_include_pad": False}
     pooled = nd.Pooling(array(x), pool_type="avg", **settings)
     assert_allclose(pooled.asnumpy(), np.nanmean(windows, (4, 5)), atol=1e-6)
+
+
+def test_short_lines_of_every_length_are_sorted() -> None:
+    for length in range(1, 70):
+        x = drawn((33, length))
+        assert_array_equal(nd.sort(array(x)).asnumpy(), np.sort(x))
