@@ -169,11 +169,22 @@ class BlockedProduct {
   bool transposes_result_;
 };
 
-// One row has no use for packing: its products with the rows of `weights` just stream those through.
+// One row has no use for packing: the rows of `weights` just stream through.
 void multiply_one_row(GemmSizes sizes, const float* row, Matrix<float> weights, const Destination& to) {
-  parallel_for(sizes.columns, sizes.depth, [&](int64_t begin, int64_t end) {
-    vector_kernels().dot_rows(row, weights.data + (begin * weights.row_stride), weights.row_stride,
-                              end - begin, sizes.depth, to.from(0, begin));
+  const VectorKernels& kernels = vector_kernels();
+  const int64_t depth = sizes.depth;
+  const int64_t stride = weights.row_stride;
+  parallel_for(sizes.columns, depth, [&](int64_t begin, int64_t end) {
+    if (weights.is_transposed)
+      return kernels.dot_rows(row, weights.data + (begin * stride), stride, end - begin, depth,
+                              to.from(0, begin));
+    // A core follows only a few streams, but the sum of very many chunks would drift.
+    const int64_t chunk = std::max({int64_t{8}, depth / most_chunk_terms, stride < 512 ? int64_t{64} : 0});
+    for (int64_t first = 0; first < depth; first += chunk) {
+      kernels.combine_rows(row + first, weights.data + (first * stride) + begin, stride,
+                           std::min(chunk, depth - first), end - begin,
+                           to.from(0, begin).for_part(first == 0, first + chunk >= depth));
+    }
   });
 }
 
@@ -193,8 +204,12 @@ void multiply_long(const LongProduct& product, Destination to) {
 void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to) {
   if (sizes.rows == 0 || sizes.columns == 0) return;
   if (sizes.depth > LongProduct::longest_part) return multiply_long(LongProduct(sizes, a, b), to);
-  if (sizes.rows == 1 && b.is_transposed && (!a.is_transposed || a.row_stride == 1))
+  if (sizes.rows == 1 && sizes.depth > 0 && (!a.is_transposed || a.row_stride == 1))
     return multiply_one_row(sizes, a.data, b, to);
+  // A column without gaps is a row too.
+  if (sizes.columns == 1 && sizes.rows > 1 && to.stride == 1 && to.bias == nullptr &&
+      (to.residual == nullptr || to.residual_stride == 1))
+    return gemm({1, sizes.rows, sizes.depth}, transposed(b), transposed(a), to);
   const BlockedProduct plain(sizes, a, b, false);
   const BlockedProduct swapped({sizes.columns, sizes.rows, sizes.depth}, transposed(b), transposed(a), true);
   (plain.cost() <= swapped.cost() ? plain : swapped).run(to);

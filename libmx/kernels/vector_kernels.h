@@ -111,6 +111,9 @@ struct VectorKernels {
   /// `to[0][index]` is the dot product of `vector` with that row of `rows`.
   void (*dot_rows)(const float* vector, const float* rows, int64_t stride, int64_t count, int64_t length,
                    const Destination& to);
+  /// `to[0]` is the sum of the rows of `rows`, each times its element of `vector`.
+  void (*combine_rows)(const float* vector, const float* rows, int64_t stride, int64_t count, int64_t length,
+                       const Destination& to);
   /// `to[column][row] = from[row][column]`.
   void (*transpose)(const float* from, int64_t stride, int64_t rows, int64_t columns, const Destination& to);
   /// Copies rows that start at `from + row.target * stride`, filling each up to whole vectors with zeros.

@@ -134,7 +134,7 @@ const Test winograd("convolutions by Winograd's method", [] {
 
 const Test products("products of any shape", [] {
   for_each_seed(200, [](Draws& draws, unsigned seed) {
-    const auto side = [&] { return draws.between(1, draws.one_of({3, 40, 130, 900})); };
+    const auto side = [&] { return draws.between(1, draws.one_of({1, 3, 40, 130, 900})); };
     const GemmSizes sizes{side(), side(), side()};
     const bool a_is_transposed = draws.between(0, 1) == 1;
     const bool b_is_transposed = draws.between(0, 1) == 1;

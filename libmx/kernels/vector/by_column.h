@@ -11,14 +11,14 @@ inline constexpr int column_block_vectors = registers / 8;
 
 /// Calls `body(first, vectors, last)` for blocks of columns, where `last` is the access to a block's last
 /// vector.
-template <class Body>
+template <int most = column_block_vectors, class Body>
 MX_INLINE inline void for_each_column_block(int64_t columns, const Body& body) {
-  constexpr int64_t width = column_block_vectors * lanes;
+  constexpr int64_t width = most * lanes;
   int64_t first = 0;
   for (; first + width <= columns; first += width)
-    body(first, std::integral_constant<int, column_block_vectors>(), AllLanes());
+    body(first, std::integral_constant<int, most>(), AllLanes());
   if (first == columns) return;
-  with_constant<column_block_vectors>(padded(columns - first) / lanes, [&](auto vectors) MX_INLINE {
+  with_constant<most>(padded(columns - first) / lanes, [&](auto vectors) MX_INLINE {
     body(first, vectors, FirstLanes(columns - first - ((vectors - 1) * lanes)));
   });
 }
@@ -62,6 +62,20 @@ inline void multiply_by_column(const Product& product) {
         count, [&](auto rows) MX_INLINE { multiply_rows_by_column<rows>(product, product.rows + row); });
     row += count;
   }
+}
+
+inline void combine_rows(const float* vector, const float* rows, int64_t stride, int64_t count,
+                         int64_t length, const Destination& to) {
+  for_each_column_block<4>(length, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
+    Block<1, vectors> sums{};
+    for (int64_t row = 0; row < count; ++row) {
+      unrolled<vectors>([&](auto index) MX_INLINE {
+        sums.values[0][index] +=
+            vector[row] * load_of_block<vectors>(rows + (row * stride) + first, index, last);
+      });
+    }
+    sums.store(to, first, [](int /*row*/) MX_INLINE { return 0; }, last);
+  });
 }
 
 inline void maximum_by_column(const Product& product) {

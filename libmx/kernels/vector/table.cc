@@ -15,6 +15,7 @@ extern const VectorKernels MX_KERNEL_TABLE = {
     .maximum_by_column = maximum_by_column,
     .sum_by_column = sum_by_column,
     .dot_rows = dot_rows,
+    .combine_rows = combine_rows,
     .transpose = transpose,
     .pack_rows = pack_rows,
     .winograd = {.large_in_patch = large_pixels<6>,

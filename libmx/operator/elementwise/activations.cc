@@ -62,6 +62,14 @@ float normal_below(float x) {
 }
 double normal_below(auto x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
 
+// Twice the series of atanh. Unlike `math::log1p`, it leaves the compiler nothing to branch on.
+float log1p_of_fraction(float x) {
+  const float ratio = x / (2 + x);
+  return ratio *
+         math::polynomial(ratio * ratio, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13);
+}
+double log1p_of_fraction(double x) { return std::log1p(x); }
+
 constexpr double normal_peak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 
 const Family rectifiers([] {
@@ -94,7 +102,7 @@ const Family rectifiers([] {
 
   unary(
       "_internal_softrelu", "log(1 + exp(x)) for each element.",
-      [](auto x) { return (x > 0 ? x : 0) + math::log1p(math::exp(-std::abs(x))); },
+      [](auto x) { return (x > 0 ? x : 0) + log1p_of_fraction(math::exp(-std::abs(x))); },
       [](const Grad& g) { return g.dy * call("sigmoid", {g.x}); });
 
   unary(
