@@ -36,8 +36,15 @@ def pictures(d2l: Any, count: int, side: int, batch_size: int) -> Any:
     return made_up(d2l, (images, labels), batch_size)
 
 
+def adam(d2l: Any, model: Any, rate: float) -> Any:
+    return d2l.gluon.Trainer(model.parameters(), "adam", {"learning_rate": rate})
+
+
 def lenet(d2l: Any) -> tuple[Any, Any]:
-    return d2l.LeNet(lr=0.9), pictures(d2l, 2560, 28, 128)
+    """With the book's plain SGD, its sigmoids would learn nothing in so few steps."""
+    model = d2l.LeNet()
+    model.configure_optimizers = lambda: adam(d2l, model, 0.005)
+    return model, pictures(d2l, 2560, 28, 128)
 
 
 def resnet(d2l: Any) -> tuple[Any, Any]:
@@ -71,7 +78,7 @@ def transformer(d2l: Any) -> tuple[Any, Any]:
             return self.head(self.encoder(words, lengths))
 
         def configure_optimizers(self) -> Any:
-            return d2l.gluon.Trainer(self.parameters(), "adam", {"learning_rate": 0.001})
+            return adam(d2l, self, 0.001)
 
     text = counting(d2l, 512, WORDS, STEPS).astype("float32")
     lengths = d2l.np.random.randint(1, STEPS + 1, 512).astype("float32")
