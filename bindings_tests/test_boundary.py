@@ -24,7 +24,7 @@ INTEGERS |= {"unsigned": c_uint32, "uint32_t": c_uint32, "nn_uint": c_uint32, "u
 
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
-    |epoch|profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|i|num_\w+_vars)$"""
+    |epoch|profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|type_codes|i|num_\w+_vars)$"""
 OFFSETS = r"\ (\w+_indptr|(arg_)?ind_ptr|provided_arg_shape_idx)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
 IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
@@ -137,7 +137,15 @@ class Samples:
             "ProfileHandle": lambda: self.keep(mx.profiler.Domain("domain")),
             "FunctionHandle": lambda: new_handle(lib.MXGetFunction, b"_set_value"),
             "OpHandle": lambda: new_handle(lib.NNGetOpHandle, b"relu"),
+            "MXNetFunctionHandle": lambda: new_handle(lib.MXNetFuncGetGlobal, b"_Integer"),
+            "MXNetObjectHandle": self.packed_integer,
         }
+
+    def packed_integer(self):
+        function, result = self.makers()["MXNetFunctionHandle"](), c_void_p()
+        arguments = (list_of(c_int64, 1), list_of(c_int, 0), 1)
+        lib.MXNetFuncCall(function, *arguments, ctypes.byref(result), list_of(c_int, 0))
+        return result
 
     def shared_memory(self):
         descriptor = os.memfd_create("array")
