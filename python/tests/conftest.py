@@ -35,8 +35,13 @@ def models():
 @pytest.fixture
 def set_threads():
     """Sets the size of the team, which decides how kernels cut their work and whether bands are formed."""
-    yield mx._abi.lib.MXSetNumOMPThreads
-    mx._abi.lib.MXSetNumOMPThreads(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
+
+    def set_size(size):
+        mx.nd.waitall()
+        mx._abi.lib.MXSetNumOMPThreads(size)
+
+    yield set_size
+    set_size(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
 
 
 @pytest.fixture

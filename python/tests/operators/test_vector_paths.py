@@ -1,8 +1,7 @@
 """The general kernels take other paths by size, dtype and team. Each must give NumPy's values."""
 
 import itertools
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,6 @@ import mx
 
 nd = mx.nd
 SPECIAL = [0.0, -0.0, np.inf, -np.inf, np.nan, 1e-42, -1e-42, 3e38, -3e38, 1, -1]
-
-
-@pytest.fixture
-def set_team() -> Iterator[Callable[[int], None]]:
-    def set_size(size: int) -> None:
-        nd.waitall()
-        mx._abi.lib.MXSetNumOMPThreads(size)
-
-    yield set_size
-    set_size(int(os.environ.get("OMP_NUM_THREADS", len(os.sched_getaffinity(0)))))
 
 
 def drawn(shape: Any, dtype: str = "float32", seed: int = 0) -> np.ndarray:
@@ -37,8 +26,8 @@ def array(values: np.ndarray) -> Any:
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "int64"])
-def test_transposes_of_few_and_many_planes(dtype: str, set_team: Callable[[int], None]) -> None:
-    set_team(3)
+def test_transposes_of_few_and_many_planes(dtype: str, set_threads: Callable[[int], None]) -> None:
+    set_threads(3)
     for planes, pixels in itertools.product([2, 3, 4, 5, 7, 19], [0, 3, 37, 9001]):
         x = drawn((2, planes, pixels), dtype)
         with mx.np_shape():
@@ -49,8 +38,8 @@ def test_transposes_of_few_and_many_planes(dtype: str, set_team: Callable[[int],
 
 
 @pytest.mark.parametrize("length", [2, 3, 7, 8, 100, 513])
-def test_short_rows_broadcast_and_repeat(length: int, set_team: Callable[[int], None]) -> None:
-    set_team(3)
+def test_short_rows_broadcast_and_repeat(length: int, set_threads: Callable[[int], None]) -> None:
+    set_threads(3)
     whole = drawn((5, 1031, length))
     for shape in [(1, 1, length), (5, 1, length), (5, 1031, 1), (1, 1031, 1), (1, 1031, length)]:
         part = drawn(shape, seed=1)
@@ -118,8 +107,8 @@ def test_powers_are_exact_to_the_last_place() -> None:
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "uint8", "int64"])
 @pytest.mark.parametrize("shape", [(9, 5), (6, 131), (5, 2048), (4, 1025), (2, 5003), (1, 70_001)])
-def test_orders_are_stable(dtype: str, shape: tuple[int, int], set_team: Callable[[int], None]) -> None:
-    set_team(3)
+def test_orders_are_stable(dtype: str, shape: tuple[int, int], set_threads: Callable[[int], None]) -> None:
+    set_threads(3)
     x = drawn(shape, dtype)
     x[:, 1::3] = x[:, :1]
     if x.dtype.kind == "f":
@@ -187,11 +176,11 @@ def with_gradient(function: Callable[[Any], Any], x: np.ndarray) -> tuple[np.nda
     ],
 )
 def test_a_team_shares_one_line_or_image(
-    function: Callable[[Any], Any], shape: tuple[int, ...], set_team: Callable[[int], None]
+    function: Callable[[Any], Any], shape: tuple[int, ...], set_threads: Callable[[int], None]
 ) -> None:
-    set_team(1)
+    set_threads(1)
     alone = with_gradient(function, drawn(shape))
-    set_team(16)
+    set_threads(16)
     for shared, expected in zip(with_gradient(function, drawn(shape)), alone, strict=True):
         assert_allclose(shared, expected, rtol=1e-5, atol=1e-6 * np.abs(expected).max())
 
@@ -208,8 +197,10 @@ def test_remainders_are_exact() -> None:
 @pytest.mark.parametrize(
     "widths", [(0, 0, 0, 0, 1, 2, 3, 0), (0, 0, 2, 1, 0, 0, 0, 9), (1, 2, 1, 0, 1, 1, 1, 1)]
 )
-def test_borders_of_many_images(mode: Any, widths: tuple[int, ...], set_team: Callable[[int], None]) -> None:
-    set_team(3)
+def test_borders_of_many_images(
+    mode: Any, widths: tuple[int, ...], set_threads: Callable[[int], None]
+) -> None:
+    set_threads(3)
     x = drawn((3, 37, 31, 33))
     expected = np.pad(x, np.reshape(widths, (4, 2)), mode)
     assert_array_equal(nd.pad(array(x), mode=mode, pad_width=widths).asnumpy(), expected)
@@ -225,9 +216,9 @@ def test_long_masks_are_counted_and_applied(share: float) -> None:
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize(("channels", "stride"), [(1, 1), (3, 2), (5, 3), (15, 1)])
 def test_averages_of_few_channels(
-    dtype: str, channels: int, stride: int, set_team: Callable[[int], None]
+    dtype: str, channels: int, stride: int, set_threads: Callable[[int], None]
 ) -> None:
-    set_team(3)
+    set_threads(3)
     x = drawn((2, channels, 9, 1201), dtype)
     padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (2, 2)], constant_values=np.nan)
     windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 4), (2, 3))[:, :, ::stride, ::stride]
