@@ -65,5 +65,5 @@ target_compile_definitions(mx_kernels PRIVATE MX_OPENBLAS_FILE="${MX_OPENBLAS_FI
 target_link_libraries(mx_formats PRIVATE ZLIB::ZLIB)
 target_link_libraries(mx_operator PRIVATE mx_codecs)
 target_link_libraries(mx_io PRIVATE ZLIB::ZLIB)
-target_include_directories(mx_formats SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})
+target_include_directories(mx_formats SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR} ${MX_PROTOZERO_INCLUDE_DIR})
 target_include_directories(mx_model SYSTEM PRIVATE ${MX_JSON_INCLUDE_DIR})

@@ -63,6 +63,7 @@ bool PassOptions::has_gradients() const {
 void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   Graph& graph = compiled.graph;
   const bool has_gradients = options.has_gradients();
+  skip_roundings(graph);
   graph.remove_dead_steps();
   options.backend.optimize(graph, Backend::Stage::lowered, has_gradients);
   if (has_gradients) {

@@ -19,6 +19,9 @@ void gate_absent_heads(CompiledGraph& compiled);
 /// Makes steps that repeat an earlier one use its results.
 void merge_duplicate_steps(Graph& graph);
 
+/// Keeps the values between ONNX's operators in float32, where a model has 16-bit floats.
+void skip_roundings(Graph& graph);
+
 /// Replaces what the rules in rewrite_rules.cc find.
 void apply_rewrite_rules(Graph& graph);
 

@@ -10,7 +10,7 @@ namespace {
 // Expansions and passes may go by ranks and dtypes without saying so.
 bool resize_value(Graph& graph, ValueId id, const TensorType& type) {
   TensorType& example = graph.types[id];
-  if (example == type) return true;
+  if (example == type && are_equal(example.content, type.content)) return true;
   const bool may_resize = graph.is_resizable[id] && !graph.depends_on_sizes && type.dtype == example.dtype &&
                           type.shape.rank() == example.shape.rank();
   example = type;

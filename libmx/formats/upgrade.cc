@@ -3,6 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
 #include "mx/common/shape_mode.h"
+#include "mx/operator/onnx.h"
 #include "mx/operator/registry.h"
 #include "mx/symbol/node_setup.h"
 
@@ -16,7 +17,8 @@ constexpr std::string_view stored_private_operators =
     "_backward_prelu _backward_recurrence _backward_relu _backward_sigmoid _backward_softmax "
     "_backward_stored _backward_sum_pool _backward_tanh _internal_add_rows _internal_adjugate "
     "_internal_anchors_of_plane _internal_assign _internal_broadcast _internal_call _internal_cast_indices "
-    "_internal_cast_result _internal_convolve _internal_convolve_to_data _internal_convolve_to_weight "
+    "_internal_cast_result _internal_constant _internal_convolve _internal_convolve_to_data "
+    "_internal_convolve_to_weight "
     "_internal_decaying_sum _internal_decode_image _internal_elu _internal_first _internal_full "
     "_internal_gather _internal_gather_patches _internal_gelu _internal_image_snapshot "
     "_internal_layer_norm _internal_leaky_relu _internal_left_eigen _internal_max_pool "
@@ -106,7 +108,10 @@ void drop_window_sizes(Node& node, const Definition& definition) {
 
 const Definition& definition_in_files(const std::string& op) {
   const bool is_listed = stored_private_operators.find(text(" ", op, " ")) != std::string_view::npos;
-  return is_listed ? Registry::get().at(op) : Registry::get().at_public(op);
+  if (!op.starts_with(onnx_prefix)) return is_listed ? Registry::get().at(op) : Registry::get().at_public(op);
+  const Definition* definition = Registry::get().find_any(op);
+  require(definition != nullptr, "libmx lacks this operator");
+  return *definition;
 }
 
 void finish_loaded_node(Node& node, const Definition* definition, Subgraphs subgraphs,

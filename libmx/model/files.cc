@@ -1,5 +1,7 @@
 #include "mx/model/files.h"
 
+#include <strings.h>
+
 #include <charconv>
 #include <filesystem>
 #include <fstream>
@@ -161,11 +163,18 @@ ModelFiles locate_from_params(const ModelFolder& folder, const fs::path& params,
   return {only_symbol, params, only_symbol};
 }
 
+ModelFiles locate_onnx(const fs::path& file, Epoch epoch) {
+  require(!epoch, file.string(), " is an ONNX file, which has no epochs");
+  return {file};
+}
+
 ModelFiles locate_in_folder(const fs::path& path, Epoch epoch) {
   const ModelFolder folder(path);
   if (folder.symbols.size() == 1) return locate_from_symbol(folder, folder.symbols[0], epoch);
-  require(folder.symbols.empty(), path.string(), " holds several models; name one of ",
-          file_names(folder.symbols));
+  const Paths onnx = paths_where(folder.files, [](const fs::path& file) { return is_onnx_file(file); });
+  const Paths& models = folder.symbols.empty() ? onnx : folder.symbols;
+  require(models.size() <= 1, path.string(), " holds several models; name one of ", file_names(models));
+  if (!onnx.empty()) return locate_onnx(onnx[0], epoch);
   if (folder.entries.size() == 1 && folder.files.size() == 1)
     return locate_from_params(folder, folder.files[0], epoch);
   require(is_one_series(folder.arrays), path.string(), " holds no symbol file; it has ",
@@ -177,6 +186,7 @@ ModelFiles locate_both(const fs::path& model, Epoch epoch) {
   const fs::file_type type = type_of_file(model);
   const ModelFolder folder(model.parent_path());
   if (type == fs::file_type::regular) {
+    if (is_onnx_file(model)) return locate_onnx(model, epoch);
     // A safetensors file may start with a brace too, as a part of its first number.
     const std::string start = start_of_text(model);
     const bool is_json =
@@ -197,6 +207,8 @@ ModelFiles locate_both(const fs::path& model, Epoch epoch) {
   }
   if (type == fs::file_type::directory) return locate_in_folder(model, epoch);
   const Paths checkpoints = folder.checkpoints(name);
+  const fs::path onnx = model.string() + ".onnx";
+  if (checkpoints.empty() && type_of_file(onnx) == fs::file_type::regular) return locate_onnx(onnx, epoch);
   require(!checkpoints.empty(), "there is no file or folder ", model.string(), ", and no ", model.string(),
           "-symbol.json", nearby.empty() ? "" : text("; did you mean ", name_list(nearby), "?"));
   return locate_from_params(folder, pick_epoch(checkpoints, epoch, model), {});
@@ -213,6 +225,10 @@ fs::path params_to_save(const Paths& checkpoints, const fs::path& prefix) {
 }
 
 }  // namespace
+
+bool is_onnx_file(const std::string& path) {
+  return strcasecmp(fs::path(path).extension().c_str(), ".onnx") == 0;
+}
 
 ModelFiles locate_model(const std::string& path, std::optional<int64_t> epoch, const std::string& params) {
   require(!path.empty(), "the path of the model is empty");

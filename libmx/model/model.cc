@@ -6,7 +6,9 @@
 #include "mx/autograd/autograd.h"
 #include "mx/common/atomic_file.h"
 #include "mx/common/error.h"
+#include "mx/common/parse.h"
 #include "mx/compiler/lower.h"
+#include "mx/formats/onnx.h"
 #include "mx/formats/symbol_json.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
@@ -51,6 +53,21 @@ void sort_numbered_inputs(std::span<std::string> names) {
   };
   if (std::ranges::all_of(names, is_numbered))
     std::ranges::sort(names, {}, [](const std::string& name) { return std::pair(name.size(), name); });
+}
+
+// An ONNX file gives the order itself. Inputs that were added since come last.
+void sort_by_position(std::span<std::string> names, const std::map<std::string, int64_t>& positions) {
+  std::ranges::stable_sort(names, {}, [&](const std::string& name) {
+    return positions.contains(name) ? positions.at(name) : std::numeric_limits<int64_t>::max();
+  });
+}
+
+// An exporter may have built the sizes that it declares into the graph, which would give wrong results for
+// others.
+Shape declared_shape(const Node& variable) {
+  const auto tag = variable.attributes.find("__shape__");
+  const bool is_declared = variable.attributes.contains(position_tag) && tag != variable.attributes.end();
+  return is_declared ? Shape(parse_dims(tag->second)) : Shape::unknown();
 }
 
 ModelFacts facts_of(const Model::Shapes& shapes, const NamedArrays& saved) {
@@ -125,12 +142,19 @@ Model::Model(const Symbol& symbol, const NamedArrays& saved, std::span<const std
   const Topology& topology = found.types.topology();
   std::map<std::string, Variable> by_name;
   std::map<Role, std::vector<std::string>> names;
+  std::map<std::string, int64_t> positions;
   std::vector<std::string> missing;
   for (const NodeRef& node : topology.variables(InputKind::all)) {
     const std::string& name = node->name;
     const Role role = named.contains(name) ? Role::input : found.roles[topology.index(*node)];
-    const Variable variable{name, role, found.types.type(*node).dtype,
-                            found.takes_any_dtype.contains(node.get()), topology.is_auxiliary(*node)};
+    const Variable variable{name,
+                            role,
+                            found.types.type(*node).dtype,
+                            found.takes_any_dtype.contains(node.get()),
+                            topology.is_auxiliary(*node),
+                            declared_shape(*node)};
+    if (node->attributes.contains(position_tag))
+      positions[name] = parse_integer(node->attributes.at(position_tag));
     if (!by_name.emplace(name, variable).second || named.contains(name)) continue;
     names[role].push_back(name);
     if (is_weight(role) && !saved.contains(name)) missing.push_back(name);
@@ -142,6 +166,7 @@ Model::Model(const Symbol& symbol, const NamedArrays& saved, std::span<const std
           "; to give one yourself, name it among the inputs");
   for (const Role role : {Role::input, Role::state, Role::label}) {
     sort_numbered_inputs(names[role]);
+    sort_by_position(names[role], positions);
     std::ranges::copy(names[role], std::back_inserter(role == Role::input ? inputs_ : optional_inputs_));
   }
   state_count_ = names[Role::state].size();
@@ -152,6 +177,14 @@ Model::Model(const Symbol& symbol, const NamedArrays& saved, std::span<const std
 
 Model Model::load(const ModelFiles& files, std::span<const std::string> inputs,
                   std::span<const std::string> layers) {
+  if (is_onnx_file(files.symbol)) {
+    const OnnxModel file = load_onnx(files.symbol);
+    NamedArrays saved = files.params.empty() ? NamedArrays() : Checkpoint::load(files.params).arrays;
+    for (size_t index = 0; index < file.parameters.names.size(); ++index)
+      saved.emplace(file.parameters.names[index], file.parameters.arrays[index]);
+    return at_place([&] { return files.symbol; },
+                    [&] { return Model(select_layers(file.symbol, layers), saved, inputs); });
+  }
   require(!files.symbol.empty(), "found no symbol for ", files.params,
           ", and parameters alone do not say how to compute; name the symbol file too");
   const Symbol symbol = load_symbol(files.symbol);
@@ -199,6 +232,11 @@ Arrays Model::run(const NamedArrays& inputs) const {
   }
   for (const std::string& name : inputs_) {
     if (!inputs.contains(name)) fail("the input ", name, " is missing; the model takes ", describe_inputs());
+  }
+  for (const Variable& variable : variables_) {
+    if (!variable.declared.has_rank() || !shapes.contains(variable.name)) continue;
+    require(Shape(variable.declared).merge(shapes.at(variable.name)), "the input ", variable.name,
+            " has shape ", shapes.at(variable.name), ", but the model takes ", variable.declared);
   }
   std::vector<NDArray> arrays = arrays_for(shapes);
   for (size_t index = 0; index < arrays.size(); ++index) {
@@ -287,8 +325,16 @@ Symbol select_layers(const Symbol& symbol, std::span<const std::string> names) {
   for (const std::string& name : names) {
     auto found = std::ranges::find(available, name + "_output");
     if (found == available.end()) found = std::ranges::find(available, name);
-    require(found != available.end(), "the model has no layer '", name, "'; 'mx info' lists its layers");
-    selected.outputs.push_back(internals.outputs[found - available.begin()]);
+    // A layer from ONNX gives its outputs names of their own.
+    const auto output =
+        found != available.end()
+            ? internals.outputs.begin() + (found - available.begin())
+            : std::ranges::find_if(internals.outputs, [&](const Entry& entry) {
+                return entry.node->name == name && entry.node->attributes.contains(output_name_tag(0));
+              });
+    require(output != internals.outputs.end(), "the model has no layer '", name,
+            "'; 'mx info' lists its layers");
+    selected.outputs.push_back(*output);
   }
   return selected;
 }

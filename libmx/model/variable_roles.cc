@@ -38,6 +38,9 @@ Role role_of(const Node& variable, const Uses& uses, const ModelFacts& facts) {
   // Gluon gives every parameter both tags.
   const bool is_tagged =
       variable.attributes.contains("__lr_mult__") && variable.attributes.contains("__shape__");
+  if (variable.attributes.contains(position_tag)) return Role::input;
+  if (variable.attributes.contains(weight_tag))
+    return facts.shapes.contains(name) ? Role::input : Role::parameter;
   if (name == "data") return Role::input;  // some converters save it with the parameters
   if (!uses.reaches_output || name.ends_with("label")) return Role::label;
   if (uses.is_parameter) return Role::parameter;

@@ -71,8 +71,9 @@ void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner)
     run_so_far(so_far, operands, run_as_part);
     return numbers_in(operands[std::ranges::find(so_far.inputs, id) - so_far.inputs.begin()]);
   };
+  const bool may_read = call.op->traits().reads_values || call.op->traits().reads_content;
   const std::shared_ptr<const Graph> graph =
-      call.op->traits().reads_values ? expand_call(call, outputs, read) : cached_expansion(call, outputs);
+      may_read ? expand_call(call, outputs, read) : cached_expansion(call, outputs);
   place_outputs(call, *graph, outputs);
   evaluate(*graph, std::move(operands), outputs, run_as_part);
 }
@@ -90,6 +91,7 @@ void append_type_key(std::string& key, const TensorType& type, bool flag) {
   key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.storage),
           static_cast<char>(type.shape.rank())};
   key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
+  if (type.content) key.append(1, '=').append(type.content->data(), type.content->size());
 }
 
 SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outputs) {

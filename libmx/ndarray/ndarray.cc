@@ -96,6 +96,7 @@ NDArray::NDArray(const TensorType& type, Context context) {
   check_array_type(type);
   device_for(context);
   state_ = std::make_shared<State>(State{make_chunk(type, context), 0, type, context, nullptr});
+  state_->type.content = nullptr;
   set_meaning(meaning_of(type.dtype));
 }
 

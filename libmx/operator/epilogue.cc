@@ -3,7 +3,8 @@
 namespace mx {
 namespace {
 
-const std::initializer_list<const char*> activation_names = {"none", "relu", "leaky_relu", "clip"};
+const std::initializer_list<const char*> activation_names = {"none", "relu", "leaky_relu", "clip",
+                                                             "hard_swish"};
 
 }  // namespace
 
@@ -17,7 +18,7 @@ Attributes activation_settings(const Activation& activation) {
   if (activation.kind == Activation::Kind::none) return {};
   Attributes settings = {{"activation", activation_names.begin()[static_cast<size_t>(activation.kind)]}};
   if (activation.kind != Activation::Kind::relu) settings.emplace_back("alpha", activation.alpha);
-  if (activation.kind == Activation::Kind::clip) settings.emplace_back("beta", activation.beta);
+  if (activation.kind >= Activation::Kind::clip) settings.emplace_back("beta", activation.beta);
   return settings;
 }
 
@@ -27,6 +28,8 @@ Value activate(const Value& x, const Activation& activation) {
     case Activation::Kind::leaky_relu:
       return call("_internal_leaky_relu", {x}, {{"slope", activation.alpha}});
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
+    case Activation::Kind::hard_swish:
+      return (call("_internal_hard_swish", {x}) * activation.alpha) + activation.beta;
     case Activation::Kind::none: break;
   }
   return x;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "mx/common/error.h"
+#include "mx/kernels/convert.h"
 
 namespace mx {
 
@@ -12,6 +13,11 @@ DType Value::dtype() const { return graph_->types[id_].dtype; }
 const TensorType& Value::type() const {
   if (is_resizable()) graph_->depends_on_sizes = true;
   return graph_->types[id_];
+}
+
+std::optional<double> Value::known_number() const {
+  if (is_resizable() || !type().content || shape().elements() != 1) return std::nullopt;
+  return graph_->read(*this)[0];
 }
 
 bool Value::is_resizable() const { return graph_->is_resizable[id_]; }
@@ -62,6 +68,11 @@ Values Graph::append(const OperatorRef& op, const Values& operands, std::span<co
 }
 
 std::vector<double> Graph::read(const Value& value) const {
+  if (const TensorType& type = value.type(); type.content) {
+    std::vector<double> numbers(type.shape.elements());
+    copy(view_of_content(type), view_of(numbers.data(), type.shape));
+    return numbers;
+  }
   require(static_cast<bool>(reader), "it depends on the values of its inputs, which are not known here");
   return reader(value.id());
 }

@@ -110,7 +110,8 @@ void infer_outputs(const Operator& op, std::span<TensorType> inputs, std::span<T
   Inference io(op, inputs, outputs);
   io.infer_dtypes();
   io.infer_shapes();
-  if ((op.traits().reads_values && op.is_expansion()) || !op.subgraphs().empty()) return;
+  const bool may_read = op.traits().reads_values || op.traits().reads_content;
+  if ((may_read && op.is_expansion()) || !op.subgraphs().empty()) return;
   for (size_t output = 0; output < outputs.size(); ++output) {
     require(outputs[output].is_known(), "cannot infer ", op.outputs()[output].name, "; so far it is ",
             outputs[output]);

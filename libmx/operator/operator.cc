@@ -18,6 +18,8 @@ OperatorRef Definition::create(Attributes attributes, Subgraphs subgraphs) const
 OperatorRef Definition::adopt(std::unique_ptr<Operator> op) const {
   op->definition_ = this;
   op->validate();
+  op->traits_ = traits;
+  op->adjust(op->traits_);
   op->ports_ = &fixed_ports;
   if (op->ports(op->own_ports_)) {
     op->own_ports_.resolve();

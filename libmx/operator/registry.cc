@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "mx/operator/declare.h"
+#include "mx/operator/onnx.h"
 
 namespace mx {
 namespace {
@@ -29,8 +30,9 @@ const Registry& Registry::get() {
     for (const Family* family = newest_family; family != nullptr; family = family->next) family->declare();
     auto first = std::make_unique<Registry>();
     for (const Definition& definition : built_in())
-      first->enter(definition,
-                   definition.name.starts_with("_internal_") || definition.name.starts_with("_backward_"));
+      first->enter(definition, definition.name.starts_with("_internal_") ||
+                                   definition.name.starts_with("_backward_") ||
+                                   definition.name.starts_with(onnx_prefix));
     newest_registry = first.release();
     return true;
   }();
@@ -61,14 +63,19 @@ void Registry::enter(const Definition& definition, bool is_private) {
   if (!is_private) public_.insert(&definition);
 }
 
-const Definition* Registry::find(std::string_view name) const {
+const Definition* Registry::find_any(std::string_view name) const {
   const auto found = by_name_.find(name);
-  return found == by_name_.end() || !is_public(found->second) ? nullptr : found->second;
+  return found == by_name_.end() ? nullptr : found->second;
+}
+
+const Definition* Registry::find(std::string_view name) const {
+  const Definition* definition = find_any(name);
+  return is_public(definition) ? definition : nullptr;
 }
 
 const Definition& Registry::at(std::string_view name) const {
-  const auto found = by_name_.find(name);
-  return found == by_name_.end() ? at_public(name) : *found->second;
+  const Definition* definition = find_any(name);
+  return definition == nullptr ? at_public(name) : *definition;
 }
 
 const Definition& Registry::at_public(std::string_view name) const {

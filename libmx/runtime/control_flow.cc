@@ -4,10 +4,10 @@
 #include "mx/common/interrupt.h"
 #include "mx/common/shape_mode.h"
 #include "mx/compiler/lower.h"
-#include "mx/kernels/convert.h"
-#include "mx/operator/declare.h"
+#include "onnx_control_flow.h"
 #include "segment.h"
 #include "stacked_rows.h"
+#include "with_bodies.h"
 
 // Operators whose bodies are symbols. Each body is a Program, which is called once for every time that it
 // runs. The autograd tape records those calls, so the operators need no gradient rules.
@@ -17,140 +17,16 @@ namespace {
 
 using Types = std::span<const TensorType>;
 
-struct Bodies {
-  std::span<const std::unique_ptr<const Program>> programs;
-  Context context;  ///< Of their results.
-};
-
-// Gradients pass through the copy.
-NDArray dense(const NDArray& array) {
-  return array.is_sparse() ? autograd::apply("cast_storage", {&array, 1}, {{"stype", "default"}}) : array;
-}
-
-template <class T>
-std::vector<T> picked(std::span<const T> items, const Dims& indices) {
-  std::vector<T> result;
-  for (const int64_t index : indices) result.push_back(items[index]);
-  return result;
-}
-
 TensorType stacked(TensorType type, int64_t count) {
   if (type.shape.has_rank()) type.shape = type.shape.with_inserted(0, count);
   return type;
 }
 
-struct BodyTypes {
-  std::vector<TensorType> variables;
-  std::vector<TensorType> outputs;
-};
-
-/// Inference visits a node several times, which would multiply with each level of nesting.
-/// A copy starts empty, since it may get other bodies.
-struct InferredBodies : LruCache<std::string, BodyTypes> {
-  InferredBodies() : LruCache(32) {}
-  InferredBodies(const InferredBodies& /*other*/) : InferredBodies() {}
-};
-
-BodyTypes infer_body_types(const Symbol& body, std::span<const TensorType> given) {
-  TypeInference types(body);
-  const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
-  for (size_t index = 0; index < variables.size(); ++index) types.type(*variables[index]) = given[index];
-  types.infer_dtypes();
-  types.infer_shapes();
-  BodyTypes found;
-  for (const NodeRef& variable : variables) found.variables.push_back(types.type(*variable));
-  for (const Entry& output : body.outputs) found.outputs.push_back(types.type(output));
-  return found;
+/// Body 0 is the condition.
+bool holds(const WithBodies& op, const Bodies& bodies, std::span<const NDArray> inputs) {
+  const autograd::ModeScope without_gradient(false, autograd::is_training());
+  return number_in(op.call_body(bodies, 0, inputs)[0], "the condition") != 0;
 }
-
-/// What the operators with bodies share. `input_of[b][v]` is the operator's input that feeds variable `v` of
-/// body `b`.
-struct WithBodies {
-  Subgraphs subgraphs;
-  std::vector<Dims> input_of;
-  int64_t num_args = 0;
-  int64_t num_outputs = 1;
-  mutable InferredBodies inferred;
-
-  void count_fields(Fields& f) {
-    f("num_args", num_args, "Number of subgraphs and inputs.").required().at_least(1).at_most(1 << 20);
-    f("num_outputs", num_outputs, "Number of outputs.").required().at_least(1);
-  }
-  static void location_field(Fields& f, const char* name, Dims& locations, const char* doc) {
-    f(name, locations, doc).required().at_least(0).described_as("tuple of <long>");
-  }
-
-  int64_t input_count() const { return subgraphs.empty() ? 0 : num_args - std::ssize(subgraphs); }
-
-  void check_body(size_t body, int64_t outputs) const {
-    const size_t variables = subgraphs[body]->variables(InputKind::all).size();
-    require(input_of[body].size() == variables, "subgraph ", body, " has ", variables, " inputs, but ",
-            input_of[body].size(), " locations");
-    for (const int64_t input : input_of[body])
-      require(input >= 0 && input < input_count(), "location ", input, " is not one of the ", input_count(),
-              " inputs");
-    require(std::ssize(subgraphs[body]->outputs) == outputs, "subgraph ", body, " has ",
-            subgraphs[body]->outputs.size(), " outputs, but must have ", outputs);
-  }
-
-  void ports(Ports& p) const {
-    p.variadic("data", 0, "The arrays that the subgraphs use.");
-    for (int64_t input = 0; input < input_count(); ++input) p.input(text("arg", input)).any_dtype();
-    for (size_t body = 0; body < subgraphs.size(); ++body) {
-      const Topology topology(*subgraphs[body]);
-      const std::vector<NodeRef> variables = topology.variables(InputKind::all);
-      for (size_t index = 0; index < variables.size(); ++index) {
-        if (topology.is_auxiliary(*variables[index]))
-          p.inputs[1 + input_of[body][index]].mutated(Mutation::in_training);
-      }
-    }
-    if (num_outputs > 1) p.numbered_outputs(num_outputs);
-  }
-
-  static std::vector<TensorType> input_types(const Inference& io) {
-    std::vector<TensorType> types;
-    for (int input = 0; input < io.input_count(); ++input)
-      types.push_back({io.partial_input(input), io.dtype(input)});
-    return types;
-  }
-
-  // Infers a body as far as `inputs` allow, adds what it learns of them, and returns the types of its
-  // outputs.
-  std::vector<TensorType> infer_body(size_t body, std::vector<TensorType>& inputs) const {
-    const std::vector<TensorType> given = picked<TensorType>(inputs, input_of[body]);
-    const BodyTypes found = inferred.get(text(body, " ", is_numpy_shape(), given),
-                                         [&] { return infer_body_types(*subgraphs[body], given); });
-    for (size_t index = 0; index < given.size(); ++index)
-      inputs[input_of[body][index]] = found.variables[index];
-    return found.outputs;
-  }
-
-  static void report_input(Inference& io, int input, const TensorType& type) {
-    io.expect_input(input, type.shape);
-    io.expect_dtype(input, type.dtype);
-  }
-  static void report_output(Inference& io, int output, const TensorType& type) {
-    io.set_output(output, type.shape);
-    io.set_output_dtype(output, type.dtype);
-  }
-
-  void run(const KernelCall& /*call*/) const { fail("only a program can run its bodies"); }
-  double multiply_adds(Types /*inputs*/, Types /*outputs*/) const { fail("its work depends on the data"); }
-
-  Arrays call_body(const Bodies& bodies, size_t body, std::span<const NDArray> inputs) const {
-    return bodies.programs[body]->call(picked(inputs, input_of[body]), bodies.context);
-  }
-
-  bool holds(const Bodies& bodies, std::span<const NDArray> inputs) const {
-    const autograd::ModeScope without_gradient(false, autograd::is_training());
-    const NDArray condition = dense(call_body(bodies, 0, inputs)[0]);
-    require(condition.shape().elements() == 1, "the condition has shape ", condition.shape(),
-            ", but must have one element");
-    double number = 0;
-    condition.read([&](const View& value) { copy(value, view_of(&number, value.shape)); });
-    return number != 0;
-  }
-};
 
 struct Cond : WithBodies {
   Dims cond_inputs;
@@ -185,7 +61,7 @@ struct Cond : WithBodies {
   }
 
   Arrays call(const Bodies& bodies, std::span<const NDArray> inputs) const {
-    return call_body(bodies, holds(bodies, inputs) ? 1 : 2, inputs);
+    return call_body(bodies, holds(*this, bodies, inputs) ? 1 : 2, inputs);
   }
 };
 
@@ -358,7 +234,7 @@ struct WhileLoop : Loop {
 
   Arrays call(const Bodies& bodies, std::span<const NDArray> given, Types outputs) const {
     return run_loop(bodies, given, outputs, max_iterations,
-                    [&](int64_t /*step*/, const Arrays& inputs) { return holds(bodies, inputs); });
+                    [&](int64_t /*step*/, const Arrays& inputs) { return holds(*this, bodies, inputs); });
   }
 };
 
@@ -411,7 +287,8 @@ const Family family(declare_control_flow);
 
 }  // namespace
 
-std::vector<bool> loop_invariants(const Operator& op, size_t body) {
+std::vector<bool> weights_of_body(const Operator& op, size_t body, const std::vector<bool>& is_weight) {
+  if (const auto* onnx = settings_of<OnnxBodies>(op)) return onnx->weights_of(body, is_weight);
   if (const auto* loop = settings_of<ForEach>(op))
     return loop->invariants(body, std::ssize(loop->data_variables));
   if (const auto* loop = settings_of<WhileLoop>(op)) return loop->invariants(body, 0);
@@ -421,6 +298,7 @@ std::vector<bool> loop_invariants(const Operator& op, size_t body) {
 Arrays run_bodies(const Operator& op, std::span<const std::unique_ptr<const Program>> programs,
                   std::span<const NDArray> inputs, Context context) {
   const Bodies bodies{programs, context};
+  if (const auto* onnx = settings_of<OnnxBodies>(op)) return onnx->call(bodies, inputs);
   std::vector<TensorType> input_types;
   for (const NDArray& input : inputs) input_types.push_back({input.shape(), input.dtype()});
   std::vector<TensorType> outputs(op.outputs().size());

@@ -94,7 +94,10 @@ std::vector<bool> PlanCache::choose_resizable(Types inputs) {
     return is_data;
   }
   for (size_t index = 0; index < inputs.size(); ++index) {
-    if (!is_weight_[index] && inputs[index].shape != first_inputs_[index].shape) has_varied_[index] = true;
+    const TensorType& first = first_inputs_[index];
+    const bool differs =
+        inputs[index].shape != first.shape || !are_equal(inputs[index].content, first.content);
+    if (!is_weight_[index] && differs) has_varied_[index] = true;
   }
   return has_varied_;
 }

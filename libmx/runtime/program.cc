@@ -24,7 +24,7 @@ std::vector<bool> find_parameters(const Topology& topology) {
   }
   std::vector<bool> is_parameter;
   for (const NodeRef& variable : topology.variables(InputKind::all))
-    is_parameter.push_back(!is_data[topology.index(*variable)]);
+    is_parameter.push_back(!is_data[topology.index(*variable)] || variable->attributes.contains(weight_tag));
   return is_parameter;
 }
 
@@ -79,6 +79,10 @@ Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backen
   if (!any_operator(topology(), is_host_call) && !any_operator(topology(), asks_for_sparse))
     whole_ = std::make_shared<PlanCache>(blank_.starting_from({}), is_weight_, backend, arenas_);
   op_ = whole_ ? whole_->op() : call_operator(symbol);
+  const std::vector<NodeRef> variables = topology().variables(InputKind::all);
+  for (size_t index = 0; index < variables.size(); ++index) {
+    if (variables[index]->attributes.contains(inferred_tag)) inferred_inputs_.push_back(index);
+  }
 }
 
 std::shared_ptr<PlanCache> Program::sole_segment(Types inputs, bool has_gradients) const {
@@ -111,6 +115,7 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
       if (is_watched || meets_sparse[topology().index(node)] || is_host_call(*node.op) ||
           (has_gradients && makes_sparse_gradient(*node.op)))
         return NodeKind::host_call;
+      if (node.op->traits().is_inferred) return NodeKind::kernel_of_any_segment;
       const auto has_size = [&](const Entry& input) { return types.type(input).shape.is_known(); };
       return std::ranges::all_of(node.inputs, has_size) ? NodeKind::kernel : NodeKind::kernel_of_varying_size;
     };
@@ -137,7 +142,9 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
 Arrays Program::call(std::span<const NDArray> inputs) const { return call(inputs, context_for_call(inputs)); }
 
 Arrays Program::call(std::span<const NDArray> inputs, Context context, Types outputs) const {
-  const std::vector<TensorType> types = types_of(inputs);
+  std::vector<TensorType> types = types_of(inputs);
+  for (const size_t index : inferred_inputs_)
+    inputs[index].read([&](const View& values) { types[index].content = content_of(values); });
   const bool is_recording = autograd::is_recording();
   if (const auto kernels = sole_segment(types, is_recording))
     return call_compiled(kernels, inputs, types, outputs, context);

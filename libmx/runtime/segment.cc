@@ -5,6 +5,10 @@
 namespace mx {
 namespace {
 
+bool is_inferred(const Node& node) {
+  return node.is_variable() ? node.attributes.contains(inferred_tag) : node.op->traits().is_inferred;
+}
+
 class Splitter {
  public:
   explicit Splitter(const Program& program)
@@ -26,17 +30,26 @@ class Splitter {
 
   std::vector<Segment> run(const std::vector<NodeKind>& kinds) {
     std::vector<NodeRef> kernels;
+    std::vector<NodeRef> undecided;  // they stay with the next node, which most likely reads them
+    NodeKind current = NodeKind::kernel;
     for (const NodeRef& node : topology_.nodes()) {
       if (node->is_variable()) continue;
       const NodeKind kind = kinds[topology_.index(*node)];
-      if (!kernels.empty() && kind != kinds[topology_.index(*kernels.back())])
+      if (kind == NodeKind::kernel_of_any_segment) {
+        undecided.push_back(node);
+        continue;
+      }
+      if (kind != NodeKind::host_call && std::exchange(current, kind) != kind)
         add_kernels(std::exchange(kernels, {}));
+      std::ranges::copy(std::exchange(undecided, {}), std::back_inserter(kernels));
       if (kind == NodeKind::host_call) {
+        add_kernels(std::exchange(kernels, {}));
         add_host_call(node);
       } else {
         kernels.push_back(node);
       }
     }
+    std::ranges::copy(undecided, std::back_inserter(kernels));
     add_kernels(kernels);
     return std::move(segments_);
   }
@@ -47,10 +60,12 @@ class Splitter {
     for (const Entry& input : node->inputs) segment.inputs.push_back(topology_.entry(input));
     for (int output = 0; output < node->output_count(); ++output)
       segment.outputs.push_back(topology_.entry(*node, output));
-    // What depends on invariants alone is thus computed once, and not at every step.
+    std::vector<bool> is_weight;
+    for (const int entry : segment.inputs) is_weight.push_back(is_weight_[entry]);
+    // What depends on weights alone is thus computed once, and not at every step.
     for (const auto& body : node->op->subgraphs()) {
-      segment.bodies.push_back(
-          std::make_unique<Program>(*body, loop_invariants(*node->op, segment.bodies.size()), program_));
+      segment.bodies.push_back(std::make_unique<Program>(
+          *body, weights_of_body(*node->op, segment.bodies.size(), is_weight), program_));
     }
     add(std::move(segment), *node);
   }
@@ -70,6 +85,7 @@ class Splitter {
         if (!copies.contains(entry)) {
           copies[entry] = Symbol::variable(input.name()).outputs[0];
           entry_of_variable[copies[entry].node.get()] = entry;
+          if (is_inferred(*input.node)) copies[entry].node->attributes[inferred_tag] = "1";
         }
         input = copies[entry];
       }

@@ -17,13 +17,14 @@ struct Segment {
 };
 
 /// Kernels whose sizes depend on values need a new plan for most calls, so they share no segment with others.
-enum class NodeKind : uint8_t { kernel, kernel_of_varying_size, host_call };
+enum class NodeKind : uint8_t { kernel, kernel_of_varying_size, kernel_of_any_segment, host_call };
 
 /// `kinds` has an entry for each node.
 std::vector<Segment> split_into_segments(const Program& program, const std::vector<NodeKind>& kinds);
 
-/// For a loop, which variables of a body are the same at every step. Empty for other operators.
-std::vector<bool> loop_invariants(const Operator& op, size_t body);
+/// Which variables of a body count as its weights, if these inputs of `op` are. In MXNet's loops, all do that
+/// are the same at every step. It is empty where the body is left to judge.
+std::vector<bool> weights_of_body(const Operator& op, size_t body, const std::vector<bool>& is_weight);
 
 /// Runs a branch or a loop. It follows this thread's autograd flags.
 Arrays run_bodies(const Operator& op, std::span<const std::unique_ptr<const Program>> bodies,

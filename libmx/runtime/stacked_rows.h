@@ -13,6 +13,8 @@ class RowReader {
  public:
   RowReader(NDArray data, Shape row_shape);
   NDArray row(int64_t index) const;
+  /// One without values, for its type.
+  NDArray blank_row() const { return NDArray({row_shape_, data_.dtype()}); }
 
  private:
   NDArray data_;

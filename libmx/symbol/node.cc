@@ -26,6 +26,8 @@ std::string Node::place() const { return is_variable() ? name : place_of(name, o
 
 std::string Entry::name() const {
   if (node->is_variable()) return node->name;
+  if (const auto own = node->attributes.find(output_name_tag(output)); own != node->attributes.end())
+    return own->second;
   const std::string& port = node->op->outputs()[output].name;
   return node->name.empty() ? port : text(node->name, "_", port);
 }

@@ -21,12 +21,14 @@ void with_tag(const Node& variable, const char* key, FunctionRef<void(const std:
 
 // Adds `news` to `known`, and says whether that changed it. One value may fill two inputs of a node.
 bool learn(TensorType& known, const TensorType& news) {
-  if (known == news) return false;
+  const bool learns_content = news.content && !known.content;
+  if (learns_content) known.content = news.content;
+  if (known == news) return learns_content;
   const TensorType before = known;
   if (!has_dtype(known)) known.dtype = news.dtype;
   require(known.shape.merge(news.shape) && (!has_dtype(news) || news.dtype == known.dtype),
           "one value feeds two inputs, which need ", before, " and ", news);
-  return known != before;
+  return learns_content || known != before;
 }
 
 }  // namespace
@@ -39,7 +41,8 @@ TypeInference TypeInference::starting_from(std::span<const TensorType> variables
   auto next = variables.begin();
   for (int index = 0; next != variables.end(); ++index) {
     if (!topology_->nodes()[index]->is_variable()) continue;
-    fresh.types_[topology_->first_entry(index)] = {next->shape, next->dtype};
+    fresh.types_[topology_->first_entry(index)] = {next->shape, next->dtype, StorageType::dense,
+                                                   next->content};
     ++next;
   }
   return fresh;
@@ -138,7 +141,13 @@ void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> f
 }
 
 void TypeInference::infer_shapes() {
-  for (const NodeRef& variable : topology_->variables(InputKind::all)) {
+  const std::vector<NodeRef> variables = topology_->variables(InputKind::all);
+  // ONNX's operators find their shapes by expanding, for which they need their dtypes.
+  const auto is_from_onnx = [](const NodeRef& node) {
+    return node->attributes.contains(position_tag) || node->attributes.contains(weight_tag);
+  };
+  if (std::ranges::any_of(variables, is_from_onnx)) infer_dtypes();
+  for (const NodeRef& variable : variables) {
     Shape& shape = type(*variable).shape;
     if (shape.has_rank()) continue;
     with_tag(*variable, "__shape__",

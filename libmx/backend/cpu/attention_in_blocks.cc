@@ -32,32 +32,6 @@ View part_for(const View& whole, const Operand& operand, const RowBlock& block) 
           whole.dtype};
 }
 
-/// Runs the steps on this thread, and gives `take(number, values)` each output.
-void run_steps(const Graph& graph, std::span<const View> inputs,
-               FunctionRef<void(size_t, const View&)> take) {
-  std::vector<std::shared_ptr<ScratchView>> owned(graph.types.size());
-  std::vector<View> views(graph.types.size());
-  for (size_t input = 0; input < inputs.size(); ++input) views[graph.inputs[input]] = inputs[input];
-  std::vector<int> readers = graph.count_readers();
-  for (const Step& step : graph.steps) {
-    const ValueId result = step.outputs[0];
-    const TensorType& type = graph.types[result];
-    SmallVector<View> operands;
-    for (const ValueId input : step.inputs) {
-      const bool is_free = owned[input] && readers[input] == 1 && graph.types[input] == type;
-      if (is_free && step.op->may_overwrite(0, operands.size())) owned[result] = owned[input];
-      operands.push_back(views[input]);
-    }
-    if (!owned[result]) owned[result] = std::make_shared<ScratchView>(type.shape, type.dtype);
-    views[result] = *owned[result];
-    step.op->run({operands, {&views[result], 1}});
-    for (const ValueId input : step.inputs) {
-      if (--readers[input] == 0) owned[input] = nullptr;
-    }
-  }
-  for (size_t output = 0; output < graph.outputs.size(); ++output) take(output, views[graph.outputs[output]]);
-}
-
 /// The chain, or the gradients of some of its operands. For those it gets the result's gradient as a last
 /// input, and makes each block's scores again.
 struct InBlocks {

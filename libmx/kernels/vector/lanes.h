@@ -161,6 +161,13 @@ struct Block {
       case Activation::Kind::clip:
         map([&](Vector x) MX_INLINE { return smaller_or_second(beta, larger_or_second(alpha, x)); });
         break;
+      case Activation::Kind::hard_swish:
+        map([&](Vector x) MX_INLINE {
+          const Vector gate =
+              smaller_or_second(splat(1), larger_or_second(Vector{}, (x * (1.0F / 6)) + 0.5F));
+          return (x * alpha * gate) + beta;
+        });
+        break;
     }
   }
 

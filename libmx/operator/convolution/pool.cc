@@ -355,6 +355,10 @@ Value sum_pool(const PaddedWindow& window, PoolDivisor divisor, const Value& ima
   return call(SumWindows{{window, divisor}}, {images});
 }
 
+Value take_at_maxima(const PaddedWindow& window, const Values& inputs) {
+  return call(RouteByMaximum<false>{window}, inputs);
+}
+
 Value max_pool(const PaddedWindow& window, const Value& images) {
   return call(MaxOfWindows{window}, {images});
 }

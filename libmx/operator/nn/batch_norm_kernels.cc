@@ -24,6 +24,7 @@ void with_activation(const Activation& activation, const Body& body) {
     case Activation::Kind::clip:
       return body([=](T x) { return x > beta ? beta : (x < alpha ? alpha : x); },
                   [=](T dy, T x) { return x >= alpha ? (x <= beta ? dy : 0) : 0; });
+    case Activation::Kind::hard_swish: fail("it cannot apply hard_swish");
   }
 }
 

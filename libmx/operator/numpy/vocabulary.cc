@@ -59,7 +59,7 @@ Value take(const Value& x, const Value& indices, int axis, const char* mode) {
 
 Value within(const Value& indices, int64_t size) {
   const Value offsets = call("_internal_offsets", {with_unit_axis(indices, 0)}, {{"shape", Dims{size}}});
-  return reshape(offsets, indices.shape());
+  return indices.rank() == 0 ? reshape(offsets, {}) : offsets;
 }
 
 Value argsort(const Value& vector) { return call("argsort", {vector}, {{"dtype", DType::int64}}); }

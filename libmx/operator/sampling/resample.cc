@@ -12,13 +12,6 @@ namespace {
 
 constexpr std::array method_names = {"nearest", "average", "linear", "linear_corners"};
 
-/// One entry of the sparse matrix that takes an axis to its new size.
-struct Tap {
-  int64_t target;
-  int64_t source;
-  double weight;
-};
-
 double position_in_source(Resampling method, int64_t target, int64_t sources, int64_t targets) {
   if (targets == 1) return 0;
   if (method == Resampling::linear_corners)
@@ -85,23 +78,44 @@ struct ResampleAxis {
   int64_t size = 0;
   Resampling method = Resampling::nearest;
   bool is_adjoint = false;
+  Dims targets;
+  Dims sources;
+  std::vector<double> weights;
 
   void fields(Fields& f) {
     f("axis", axis, "Axis to resize.");
     f("size", size, "Its new size.").at_least(0);
-    f.choice("method", method, {method_names[0], method_names[1], method_names[2], method_names[3]},
+    f.choice("method", method, {method_names[0], method_names[1], method_names[2], method_names[3], "listed"},
              "How entries are weighted.");
     f("is_adjoint", is_adjoint, "Apply the transpose of resizing from `size` to the input's size.");
+    f("targets", targets, "With method 'listed', the entry that each tap adds to.").at_least(0);
+    f("sources", sources, "The entry that each tap reads.").at_least(0);
+    f("weights", weights, "The weight of each tap.");
   }
 
-  void infer(Inference& io) const { io.set_output(0, io.shape(0).with(io.shape(0).axis(axis), size)); }
+  void infer(Inference& io) const {
+    const int along = io.shape(0).axis(axis);
+    const auto fit = [&](const Dims& entries, bool are_read) {
+      return entries.size() == weights.size() &&
+             (entries.empty() || std::ranges::max(entries) < (are_read ? io.shape(0)[along] : size));
+    };
+    require(fit(targets, is_adjoint) && fit(sources, !is_adjoint), "the taps do not fit data ", io.shape(0));
+    io.set_output(0, io.shape(0).with(along, size));
+  }
+
+  std::vector<Tap> taps_between(int64_t old_size, int64_t new_size) const {
+    if (method != Resampling::listed) return list_taps(method, old_size, new_size);
+    std::vector<Tap> taps;
+    for (size_t tap = 0; tap < weights.size(); ++tap)
+      taps.push_back({targets[tap], sources[tap], weights[tap]});
+    return taps;
+  }
 
   template <class T>
   void compute(const KernelCall& call) const {
     if (call.out[0].elements() == 0) return;
     const AxisSplit from(call.in[0].shape, call.in[0].shape.axis(axis));
-    std::vector<Tap> taps =
-        is_adjoint ? list_taps(method, size, from.size) : list_taps(method, from.size, size);
+    std::vector<Tap> taps = is_adjoint ? taps_between(size, from.size) : taps_between(from.size, size);
     if (is_adjoint) {
       for (Tap& tap : taps) std::swap(tap.source, tap.target);
     }
@@ -146,6 +160,16 @@ const Family family([] {
 });
 
 }  // namespace
+
+Value resample_axis(const Value& x, int axis, int64_t size, const std::vector<Tap>& taps) {
+  ResampleAxis op{axis, size, Resampling::listed};
+  for (const auto& [target, source, weight] : taps) {
+    op.targets.push_back(target);
+    op.sources.push_back(source);
+    op.weights.push_back(weight);
+  }
+  return call(std::move(op), {x});
+}
 
 Value resample(const Value& images, int64_t height, int64_t width, Resampling method) {
   // The pass along rows is not vectorised, so it runs when there are the fewest rows.

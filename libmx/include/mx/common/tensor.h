@@ -1,5 +1,8 @@
 #pragma once
 
+#include <memory>
+#include <vector>
+
 #include "mx/common/dtype.h"
 #include "mx/common/shape.h"
 
@@ -8,17 +11,25 @@ namespace mx {
 /// How an array's values are stored, numbered as in the C ABI.
 enum class StorageType : int8_t { undefined = -1, dense = 0, row_sparse = 1, csr = 2 };
 
+/// The bytes of a value that is known before a program runs, such as a list of sizes.
+using Content = std::shared_ptr<const std::vector<char>>;
+
+inline bool are_equal(const Content& a, const Content& b) { return a == b || (a && b && *a == *b); }
+
 /// All that inference knows about a value.
 struct TensorType {
   Shape shape = Shape::unknown();
   DType dtype = DType::unknown;
   StorageType storage = StorageType::dense;
+  Content content;  ///< Usually null. It is no part of `==`, and the type of an array has none.
 
   bool is_known() const { return dtype != DType::unknown && shape.is_known(); }
   /// Fails where the size overflows.
   size_t bytes() const { return checked_product(shape.elements(), static_cast<int64_t>(size_of(dtype))); }
 
-  friend bool operator==(const TensorType&, const TensorType&) = default;
+  friend bool operator==(const TensorType& a, const TensorType& b) {
+    return a.shape == b.shape && a.dtype == b.dtype && a.storage == b.storage;
+  }
 };
 
 void append_text(std::string& out, const TensorType& type);

@@ -7,7 +7,8 @@
 #include "mx/symbol/symbol.h"
 
 /// \file
-/// A model on disk: PREFIX-symbol.json beside PREFIX-0007.params.
+/// A model on disk: PREFIX-symbol.json beside PREFIX-0007.params, or one ONNX file, which counts as the
+/// symbol.
 
 namespace mx {
 
@@ -17,6 +18,9 @@ struct ModelFiles {
   std::string params;
   std::string guessed;  ///< The one of the two that was taken only because nothing else lies in its folder.
 };
+
+/// It goes by the ending.
+bool is_onnx_file(const std::string& path);
 
 /// Finds at least one of the files from a prefix, from either of them, or from their folder. The last epoch
 /// is the default. With `params`, only the symbol is looked for.

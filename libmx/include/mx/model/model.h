@@ -18,6 +18,7 @@ class Model {
     DType dtype;
     bool takes_any_dtype;  ///< Then `dtype` is only assumed.
     bool is_auxiliary;
+    Shape declared;  ///< What an ONNX file demands of an input.
   };
 
   /// Shares the arrays. Every weight must be among them, or among `inputs`: the variables that callers give

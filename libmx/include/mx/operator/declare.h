@@ -12,6 +12,7 @@
 /// |---|---|
 /// | `void fields(Fields&)` | Lists the settings. |
 /// | `void validate()` | Checks settings against each other, and fills in those that depend on others. |
+/// | `void adjust(Traits&) const` | Traits that depend on the settings. |
 /// | `void ports(Ports&) const` | Inputs and outputs, if `Declaration::inputs` cannot say them. |
 /// | `void infer(Inference&) const` | Shapes. |
 /// | `void infer_dtypes(Inference&) const` | Dtypes, if the ports cannot say them. |
@@ -192,6 +193,10 @@ class Declared final : public Operator {
   void validate() override {
     if constexpr (requires { op_.subgraphs; }) op_.subgraphs = subgraphs();
     if constexpr (requires { &Op::validate; }) op_.validate();
+  }
+
+  void adjust(Traits& traits) const override {
+    if constexpr (requires { &Op::adjust; }) op_.adjust(traits);
   }
 
   bool ports(Ports& ports) const override {

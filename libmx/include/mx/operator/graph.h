@@ -33,8 +33,8 @@ class Graph {
   /// Appends `op` as it is, and trusts `out_types`.
   Values append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types);
 
-  /// The elements of a value as numbers. Only the graph of an eager call knows them: it runs its steps so
-  /// far.
+  /// The elements of a value as numbers. Unless inference has found them, only the graph of an eager call
+  /// knows them: it runs its steps so far.
   std::vector<double> read(const Value& value) const;
 
   Values values(std::span<const ValueId> ids);
@@ -65,6 +65,13 @@ class Graph {
 /// Expands `op` in `graph`, and checks that the results have the types that inference promised.
 Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
                  std::span<const TensorType> out_types);
+
+/// Runs the steps on this thread, outside the engine, and gives `take(number, values)` each output.
+void run_steps(const Graph& graph, std::span<const View> inputs, FunctionRef<void(size_t, const View&)> take);
+
+/// The content of `type`, which must outlive the view.
+View view_of_content(const TensorType& type);
+Content content_of(const View& values);
 
 /// Appends the steps that carry `out_grads` from `outputs` back to each of `variables`, through the
 /// steps from `first_step` on. A result is empty where the gradient is zero.

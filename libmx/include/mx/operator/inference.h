@@ -31,6 +31,11 @@ class Inference {
   const Shape& partial_input(int input) const { return inputs_[input].shape; }
   const Shape& partial_output(int output) const { return outputs_[output].shape; }
 
+  /// All that is known so far, with the content.
+  const TensorType& input_type(int input) const { return inputs_[input]; }
+  const TensorType& output_type(int output) const { return outputs_[output]; }
+  void set_content(int output, Content content) { outputs_[output].content = std::move(content); }
+
   /// States an input's shape, such as that of a weight. It may hold unknown sizes.
   void expect_input(int input, const Shape& shape);
   void set_output(int output, const Shape& shape);

@@ -43,7 +43,9 @@ struct Traits {
   bool is_heavy = false;      ///< Costs much more than touching its operands once.
   bool is_loss_head = false;  ///< Starts a gradient of its own, even if none flows into it.
   bool has_zero_gradient = false;
-  bool reads_values = false;  ///< It needs the values of its inputs on the host, between compiled segments.
+  bool reads_values = false;   ///< It needs the values of its inputs on the host, between compiled segments.
+  bool reads_content = false;  ///< Its sizes follow from the values of inputs which inference finds.
+  bool is_inferred = false;    ///< Inference finds the values of its outputs.
   bool is_concatenation = false;
   bool takes_channel_ranges = false;  ///< See ChannelRanges.
   bool is_cheap_to_repeat = false;    ///< A backward pass may compute it again instead of keeping its output.
@@ -131,7 +133,7 @@ class Operator {
 
   const Definition& definition() const { return *definition_; }
   const std::string& name() const { return definition_->name; }
-  const Traits& traits() const { return definition_->traits; }
+  const Traits& traits() const { return traits_; }
   /// As they were given, or else printed from the settings.
   const Attributes& attributes() const { return was_parsed_ ? attributes_ : printed_settings(); }
   /// Every setting, in one spelling whichever it was given in.
@@ -178,10 +180,12 @@ class Operator {
 
   virtual void fields(Fields& fields) = 0;
   virtual void validate() = 0;
+  virtual void adjust(Traits& /*traits*/) const {}
   /// Returns false if the definition's fixed ports apply.
   virtual bool ports(Ports& ports) const = 0;
 
   const Definition* definition_ = nullptr;
+  Traits traits_;
   Attributes attributes_;
   bool was_parsed_ = false;
   mutable std::atomic<const Attributes*> printed_ = nullptr;

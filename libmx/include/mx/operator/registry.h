@@ -11,7 +11,8 @@ namespace mx {
 /// The operators at one moment. It never changes, so it is read without locks: adding operators makes a new
 /// one. Registries and their definitions live for ever.
 ///
-/// Built-in operators named "_internal_..." or "_backward_..." are private: only the library may name them.
+/// Built-in operators named "_internal_...", "_backward_..." or "_onnx_..." are private: only the library may
+/// name them.
 class Registry {
  public:
   /// The newest registry, with every built-in family declared.
@@ -19,6 +20,7 @@ class Registry {
 
   /// Any operator, by name or alias; fails if there is none.
   const Definition& at(std::string_view name) const;
+  const Definition* find_any(std::string_view name) const;
   /// These two are for names from outside, and know no private operator.
   const Definition& at_public(std::string_view name) const;
   const Definition* find(std::string_view name) const;

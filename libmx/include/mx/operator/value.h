@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,9 @@ class Value {
   /// Always fully known. An expansion that asks this of a resizable value is made anew for each shape.
   const TensorType& type() const;
   const Shape& shape() const { return type().shape; }
+
+  /// Its value, if it is one float or integer that is the same for all sizes of the graph's inputs.
+  std::optional<double> known_number() const;
 
   /// Whether its sizes follow from inputs that the graph may be given in other sizes.
   bool is_resizable() const;

@@ -73,6 +73,7 @@ class Program {
   TypeInference blank_;
   OperatorRef op_;  // what a call is on the autograd tape
   std::vector<bool> is_weight_;
+  std::vector<size_t> inferred_inputs_;  // their values are a part of their types
   const Backend& backend_;
   std::shared_ptr<IdleArenas> arenas_;
   std::shared_ptr<PlanCache> whole_;  // null if there are host calls

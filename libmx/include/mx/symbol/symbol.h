@@ -19,9 +19,18 @@ struct Entry {
   NodeRef node;
   int output = 0;
 
-  /// As users see it: a variable's own name, or "fc1_output".
+  /// As users see it: a variable's own name, the one in `output_name_tag`, or "fc1_output".
   std::string name() const;
 };
+
+/// Tags that graphs from ONNX files have. The first gives an output of a node its whole name.
+inline std::string output_name_tag(int output) { return text("__output", output, "__"); }
+/// On an input of a model or of a body: its number.
+inline constexpr const char* position_tag = "__position__";
+/// On a variable that is a weight, whatever its name.
+inline constexpr const char* weight_tag = "__is_weight__";
+/// On an input of a segment or of a body, whose values inference needs.
+inline constexpr const char* inferred_tag = "__is_inferred__";
 
 /// A variable, or an operator applied to outputs of other nodes. Inputs never change once set, so
 /// graphs have no cycles.

@@ -1,0 +1,215 @@
+#include <numbers>
+
+#include "declare_onnx.h"
+#include "floating.h"
+
+namespace mx {
+namespace {
+
+// Kernels with a scalar are quicker, and are what patterns and fusion look for.
+std::optional<double> scalar_operand(const OnnxCall& c, int position) {
+  const Value other = c[1 - position];
+  return is_floating(other.dtype()) && c[position].rank() <= other.rank() ? c.known_number(position)
+                                                                          : std::nullopt;
+}
+
+template <class Operation>
+Value arithmetic(const OnnxCall& c) {
+  if (const std::optional<double> right = scalar_operand(c, 1)) return Operation()(c[0], *right);
+  if (const std::optional<double> left = scalar_operand(c, 0)) return Operation()(*left, c[1]);
+  return Operation()(c[0], c[1]);
+}
+
+Value raise_to_power(const OnnxCall& c) {
+  const std::optional<double> exponent = scalar_operand(c, 1);
+  if (exponent == 2) return square(c[0]);
+  if (exponent) return call("_power_scalar", {c[0]}, {{"scalar", *exponent}});
+  const bool is_mixed = !is_floating(c[0].dtype()) && is_floating(c[1].dtype());
+  return call("broadcast_power", is_mixed ? cast_all(c.in, DType::float64) : promoted(c.in));
+}
+
+Value modulo(const OnnxCall& c) {
+  if (!c.flag("fmod")) return call("_npi_mod", {c[0], c[1]});
+  const Values wide = cast_all({c[0], c[1]}, compute_dtype(c[0].dtype()));
+  return call("_npi_copysign", {call("_npi_mod", {call("abs", {wide[0]}), call("abs", {wide[1]})}), wide[0]});
+}
+
+Value combine_all(const char* function, const OnnxCall& c) {
+  Value total = c[0];
+  for (const Value& next : std::span(c.in).subspan(1)) total = call(function, {total, next});
+  return total;
+}
+
+Value clip_between(const OnnxCall& c) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const std::optional<double> low = c.has(1) ? c.known_number(1) : -infinity;
+  const std::optional<double> high = c.has(2) ? c.known_number(2) : infinity;
+  if (low && high && *low <= *high && is_floating(c[0].dtype())) return clip(c[0], *low, *high);
+  const Value raised = c.has(1) ? call("broadcast_maximum", {c[0], c[1]}) : c[0];
+  return c.has(2) ? call("broadcast_minimum", {raised, c[2]}) : raised;
+}
+
+Value elu(const Value& x, double alpha) {
+  return call("LeakyReLU", {x}, {{"act_type", "elu"}, {"slope", alpha}});
+}
+Value softplus(const Value& x) { return call("Activation", {x}, {{"act_type", "softrelu"}}); }
+Value swish(const OnnxCall& c) { return c[0] * sigmoid(c[0] * c.real("alpha", 1)); }
+
+Value gelu(const OnnxCall& c) {
+  const Value x = c[0];
+  if (c.choice("approximate", {"none", "tanh"}) == "none") return call("_internal_gelu", {x});
+  return x * sigmoid(x * (1 + (square(x) * 0.044715)) * (2 * std::sqrt(2 / std::numbers::pi)));
+}
+
+Value is_infinite(const OnnxCall& c) {
+  const bool below = c.flag("detect_negative", true);
+  const bool above = c.flag("detect_positive", true);
+  if (!below && !above) return zeros_like(c[0]);
+  return call(below && above ? "_npi_isinf" : below ? "_npi_isneginf" : "_npi_isposinf", {c[0]});
+}
+
+Value dropout_mask(const OnnxCall& c) {
+  const bool drops = c.read_real(2, c.graph.is_training) != 0;
+  if (!drops) return {};
+  return call("Dropout", {call("ones_like", {c[0]})}, {{"p", c.read_real(1, 0.5)}, {"mode", "always"}});
+}
+
+// Shapes are inferred with floats in the place of unknown dtypes.
+Values as_integers(const OnnxCall& c) {
+  return is_floating(c[0].dtype()) ? cast_all(c.in, DType::int64) : c.in;
+}
+
+Value shift_bits(const OnnxCall& c) {
+  const auto bits = static_cast<double>(8 * size_of(c[0].dtype()));
+  const Value x = cast(c[0], DType::int64);
+  const Value count = cast(c[1], DType::int64);
+  const Value is_within = (count >= 0) * (count < bits);
+  const auto two_to = [&](const Value& exponent) {
+    return call("_rpower_scalar", {exponent}, {{"scalar", 2}});
+  };
+  const Value half = masked(count, is_within) / 2;  // 2 to the 63 is no int64
+  const Values factors = {two_to(half), two_to(masked(count, is_within) - half)};
+  if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
+    return masked(x * factors[0] * factors[1], is_within);
+  const auto floor_divide = [](const Value& a, const Value& b) { return (a - call("_npi_mod", {a, b})) / b; };
+  return select(is_within, floor_divide(floor_divide(x, factors[0]), factors[1]), -(x < 0));
+}
+
+using Names = std::initializer_list<std::pair<const char*, const char*>>;
+
+const Family functions([] {
+  for (const auto& [name, ours] :
+       Names{{"Abs", "abs"},           {"Acos", "arccos"},     {"Acosh", "arccosh"},
+             {"Asin", "arcsin"},       {"Asinh", "arcsinh"},   {"Atan", "arctan"},
+             {"Atanh", "arctanh"},     {"Ceil", "ceil"},       {"Cos", "cos"},
+             {"Cosh", "cosh"},         {"Erf", "erf"},         {"Exp", "exp"},
+             {"Expm1", "expm1"},       {"Floor", "floor"},     {"Log", "log"},
+             {"Log1p", "log1p"},       {"Neg", "negative"},    {"Reciprocal", "reciprocal"},
+             {"Relu", "relu"},         {"Round", "_npi_rint"}, {"Sigmoid", "sigmoid"},
+             {"Sign", "_npi_sign"},    {"Sin", "sin"},         {"Sinh", "sinh"},
+             {"Softsign", "softsign"}, {"Sqrt", "sqrt"},       {"Tan", "tan"},
+             {"Tanh", "tanh"}})
+    onnx(name, [function = ours](const OnnxCall& c) { return call(function, c.in); });
+
+  onnx("Add", arithmetic<std::plus<>>).inputs(2);
+  onnx("Sub", arithmetic<std::minus<>>).inputs(2);
+  onnx("Mul", arithmetic<std::multiplies<>>).inputs(2);
+  onnx("Div", arithmetic<std::divides<>>).inputs(2);
+  onnx("Pow", raise_to_power).inputs(2);
+  onnx("Mod", modulo).inputs(2).attributes({"fmod"});
+  onnx("Clip", clip_between).inputs(3);
+  for (const auto& [name, ours] :
+       Names{{"Sum", "broadcast_add"}, {"Max", "broadcast_maximum"}, {"Min", "broadcast_minimum"}})
+    onnx(name, [function = ours](const OnnxCall& c) {
+      return combine_all(function, c);
+    }).inputs(OnnxSignature::any_number);
+  onnx("Mean", [](const OnnxCall& c) {
+    return combine_all("broadcast_add", c) / static_cast<double>(c.in.size());
+  }).inputs(OnnxSignature::any_number);
+});
+
+const Family conversions([] {
+  const auto itself = [](const OnnxCall& c) { return c[0]; };
+  onnx("Identity", itself);
+  onnx("Cast", itself)
+      .attributes({"to", "saturate", "round_mode"})
+      .with(&OnnxSignature::converts)
+      .gives([](const OnnxDTypes& t) { return t.dtype("to", t[0]); });
+  onnx("CastLike", itself)
+      .inputs(2)
+      .attributes({"saturate", "round_mode"})
+      .with(&OnnxSignature::converts)
+      .gives([](const OnnxDTypes& t) { return t[1]; });
+  onnx("Where", [](const OnnxCall& c) { return select(c[0], c[1], c[2]); })
+      .inputs(3)
+      .gives([](const OnnxDTypes& t) { return t[1]; });
+});
+
+const Family logic([] {
+  for (const auto& [name, ours] : Names{{"Equal", "_npi_equal"},
+                                        {"Greater", "_npi_greater"},
+                                        {"GreaterOrEqual", "_npi_greater_equal"},
+                                        {"Less", "_npi_less"},
+                                        {"LessOrEqual", "_npi_less_equal"},
+                                        {"And", "broadcast_logical_and"},
+                                        {"Or", "broadcast_logical_or"},
+                                        {"Xor", "broadcast_logical_xor"},
+                                        {"Not", "_npi_logical_not"},
+                                        {"IsNaN", "_npi_isnan"}})
+    onnx(name, [function = ours](const OnnxCall& c) { return call(function, c.in); })
+        .inputs(2)
+        .gives(booleans);
+  onnx("IsInf", is_infinite).attributes({"detect_negative", "detect_positive"}).gives(booleans);
+  for (const auto& [name, ours] : Names{{"BitwiseAnd", "_npi_bitwise_and"},
+                                        {"BitwiseOr", "_npi_bitwise_or"},
+                                        {"BitwiseXor", "_npi_bitwise_xor"},
+                                        {"BitwiseNot", "_npi_bitwise_not"}})
+    onnx(name, [function = ours](const OnnxCall& c) { return call(function, as_integers(c)); }).inputs(2);
+  onnx("BitShift", shift_bits).inputs(2).attributes({"direction"});
+});
+
+const Family activations([] {
+  onnx("LeakyRelu", [](const OnnxCall& c) {
+    return call("_internal_leaky_relu", c.in, {{"slope", c.real("alpha", 0.01)}});
+  }).attributes({"alpha"});
+  onnx("PRelu", [](const OnnxCall& c) { return call("_internal_prelu", c.in); }).inputs(2);
+  onnx("Elu", [](const OnnxCall& c) { return elu(c[0], c.real("alpha", 1)); }).attributes({"alpha"});
+  onnx("Celu", [](const OnnxCall& c) {
+    const double alpha = c.real("alpha", 1);
+    return elu(c[0] / alpha, 1) * alpha;
+  }).attributes({"alpha"});
+  onnx("Selu", [](const OnnxCall& c) {
+    return elu(c[0], c.real("alpha", 1.67326319)) * c.real("gamma", 1.05070102);
+  }).attributes({"alpha", "gamma"});
+  onnx("HardSigmoid", [](const OnnxCall& c) {
+    return call("hard_sigmoid", c.in, {{"alpha", c.real("alpha", 0.2)}, {"beta", c.real("beta", 0.5)}});
+  }).attributes({"alpha", "beta"});
+  onnx("HardSwish",
+       [](const OnnxCall& c) { return c[0] * call("hard_sigmoid", c.in, {{"alpha", 1.0 / 6}}); });
+  onnx("ThresholdedRelu", [](const OnnxCall& c) {
+    return masked(c[0], c[0] > c.real("alpha", 1));
+  }).attributes({"alpha"});
+  onnx("Shrink", [](const OnnxCall& c) {
+    const Value x = as_floating(c[0]);
+    return masked(x - (call("sign", {x}) * c.real("bias", 0)), call("abs", {x}) > c.real("lambd", 0.5));
+  }).attributes({"bias", "lambd"});
+  onnx("Softplus", [](const OnnxCall& c) { return softplus(c[0]); });
+  onnx("Mish", [](const OnnxCall& c) { return c[0] * call("tanh", {softplus(c[0])}); });
+  onnx("Swish", swish).attributes({"alpha"});
+  onnx("SwiGLU", [](const OnnxCall& c) { return swish(c) * c[1]; }).inputs(2).attributes({"alpha"});
+  onnx("Gelu", gelu).attributes({"approximate"});
+  onnx("GeGLU", [](const OnnxCall& c) { return gelu(c) * c[1]; }).inputs(2).attributes({"approximate"});
+  // Without the input `training_mode`, it follows the pass, so that a model is fine-tuned with its dropout.
+  onnx("Dropout",
+       [](const OnnxCall& c) {
+         const Value mask = dropout_mask(c);
+         return mask ? Values{c[0] * mask, mask} : Values{c[0], call("ones_like", {c[0]})};
+       })
+      .reads({1, 2})
+      .attributes({"seed"})
+      .with(&OnnxSignature::is_random)
+      .gives([](const OnnxDTypes& t) { return t.output == 0 ? t[0] : DType::boolean; });
+});
+
+}  // namespace
+}  // namespace mx

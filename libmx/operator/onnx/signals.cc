@@ -1,0 +1,108 @@
+#include <numbers>
+
+#include "declare_onnx.h"
+#include "mx/operator/window.h"
+
+/// \file
+/// Fourier transforms, their windows, and noise.
+
+namespace mx {
+namespace {
+
+/// The last axis of `x` has a real part and perhaps an imaginary one. The transform runs along the one
+/// before.
+Value fourier_transform(const Value& x, bool is_inverse, bool keeps_half) {
+  const int last = x.rank() - 1;
+  const int64_t length = x.shape()[last - 1];
+  require(x.shape().back() == 1 || x.shape().back() == 2, "the last axis of ", x.shape(),
+          " must have size 1 or 2");
+  const Shape complex = x.shape().with(last, 2);
+  const auto pair = [&](double real, double imaginary) {
+    return cast(constant(x.graph(), view_of(std::array{real, imaginary}.data(), {2})), x.dtype());
+  };
+  const auto of_part = [&](int part) {
+    const Value lines =
+        reshape(slice_axis(x, last, part, part + 1), {x.shape().product(0, last - 1), length});
+    const Value spectrum = reshape(call("_contrib_fft", {lines}), complex);
+    return is_inverse ? spectrum * pair(1, -1) / static_cast<double>(length) : spectrum;
+  };
+  const Value result =
+      x.shape().back() == 1 ? of_part(0) : of_part(0) + (flip(of_part(1), {last}) * pair(-1, 1));
+  return keeps_half ? slice_axis(result, last - 1, 0, (length / 2) + 1) : result;
+}
+
+Value discrete_transform(const OnnxCall& c) {
+  require(c[0].rank() >= 2, "the input has shape ", c[0].shape(), ", but must have at least 2 axes");
+  require(!c.flag("inverse") || !c.flag("onesided"), "libmx lacks the inverse of a one-sided transform");
+  const int axis = normalize_axis(c.opset < 20 ? c.integer("axis", 1) : c.read_integer(2, -2), c[0].rank());
+  const int64_t size = c[0].shape()[axis];
+  const int64_t length = c.read_integer(1, size);
+  Window used(c[0].shape().with(axis, std::max(size, length)));
+  used.narrow(axis, {0, std::min(size, length)});
+  const Value lines = move_axes(length > size ? used.embed(c[0]) : used.take(c[0]), {axis}, {-2});
+  return move_axes(fourier_transform(lines, c.flag("inverse"), c.flag("onesided")), {-2}, {axis});
+}
+
+Value short_time_transform(const OnnxCall& c) {
+  const Value signal = c[0].rank() == 2 ? with_unit_axis(c[0], 2) : c[0];
+  const int64_t step = c.read_integer(1);
+  const int64_t length = c.has(2) ? c[2].shape().elements() : c.read_integer(3);
+  require(signal.rank() == 3 && step > 0 && length > 0 && length <= signal.shape()[1], "frames of ", length,
+          " samples, ", step, " apart, do not fit a signal of shape ", signal.shape());
+  const Value starts = iota(c.graph, ((signal.shape()[1] - length) / step) + 1) * static_cast<double>(step);
+  const Value frames = take(signal, with_unit_axis(starts, 1) + iota(c.graph, length), 1);
+  return fourier_transform(c.has(2) ? frames * with_unit_axis(c[2], 1) : frames, false,
+                           c.flag("onesided", true));
+}
+
+/// `level - first * cos(angle) + second * cos(2 * angle)`, where the angle makes one turn.
+OnnxSignature& cosine_window(const char* name, double level, double first, double second) {
+  return onnx(name,
+              [=](const OnnxCall& c) {
+                const int64_t size = c.read_integer(0);
+                const auto period = static_cast<double>(c.flag("periodic", true) ? size : size - 1);
+                const Value angle =
+                    cast(iota(c.graph, size), DType::float64) * (2 * std::numbers::pi / period);
+                // Hamming's window had other factors before it got attributes for them.
+                const bool has_factors = c.opset >= 29 && level > 0.5;
+                return (has_factors ? c.real("alpha", 0.54) : level) -
+                       (call("cos", {angle}) * (has_factors ? c.real("beta", 0.46) : first)) +
+                       (call("cos", {angle * 2}) * second);
+              })
+      .reads({0})
+      .attributes({"output_datatype", "periodic"})
+      .gives([](const OnnxDTypes& t) { return t.dtype("output_datatype", DType::float32); });
+}
+
+Value draw_noise(const OnnxCall& c, bool is_normal) {
+  const Shape shape = c.has(0) ? c[0].shape() : Shape(c.integers("shape"));
+  const Attributes range = is_normal ? Attributes{{"loc", c.real("mean", 0)}, {"scale", c.real("scale", 1)}}
+                                     : Attributes{{"low", c.real("low", 0)}, {"high", c.real("high", 1)}};
+  return call(is_normal ? "_random_normal_like" : "_random_uniform_like",
+              {full(c.graph, shape, DType::float32, 0)}, range);
+}
+
+template <class Expand>
+OnnxSignature& noise(const char* name, Expand expand) {
+  return onnx(name, expand)
+      .attributes({"dtype", "seed"})
+      .with(&OnnxSignature::is_random)
+      .gives([](const OnnxDTypes& t) { return t.dtype("dtype", t.has(0) ? t[0] : DType::float32); });
+}
+
+const Family family([] {
+  onnx("DFT", discrete_transform).reads({1, 2}).attributes({"axis", "inverse", "onesided"});
+  onnx("STFT", short_time_transform).reads({1, 3}).attributes({"onesided"});
+  cosine_window("HannWindow", 0.5, 0.5, 0);
+  cosine_window("HammingWindow", 25.0 / 46, 21.0 / 46, 0).attributes({"alpha", "beta"});
+  cosine_window("BlackmanWindow", 0.42, 0.5, 0.08);
+
+  for (const char* name : {"RandomNormal", "RandomNormalLike"})
+    noise(name, [](const OnnxCall& c) { return draw_noise(c, true); }).attributes({"mean", "scale", "shape"});
+  for (const char* name : {"RandomUniform", "RandomUniformLike"})
+    noise(name, [](const OnnxCall& c) { return draw_noise(c, false); }).attributes({"low", "high", "shape"});
+  noise("Bernoulli", [](const OnnxCall& c) { return call("_npi_less", {draw_noise(c, false), c[0]}); });
+});
+
+}  // namespace
+}  // namespace mx
