@@ -1,6 +1,9 @@
 #include "mx/model/model.h"
 
 #include "handles.h"
+#include "mx/formats/onnx.h"
+#include "mx/formats/symbol_json.h"
+#include "shapes.h"
 
 using namespace mx;
 
@@ -104,6 +107,24 @@ int MXModelGetParams(ModelHandle handle, uint32_t* out_size, const char*** out_n
 
 int MXModelSave(ModelHandle handle, const char* path) {
   return guard([&] { model_of(handle).save(read_text(path, "path")); });
+}
+
+int MXModelSaveEx(ModelHandle handle, const char* path, uint32_t num_shapes, const char** input_names,
+                  const uint32_t* shape_starts, const int64_t* sizes) {
+  return guard([&] {
+    model_of(handle).save(read_text(path, "path"),
+                          read_named_shapes(num_shapes, input_names, shape_starts, sizes));
+  });
+}
+
+int MXModelReadONNX(const char* fname, const char** out_json, uint32_t* out_size, const char*** out_names,
+                    NDArrayHandle** out_arrays) {
+  return guard([&] {
+    StandIns stand_ins;
+    const OnnxModel model = salvage_onnx(read_text(fname, "fname"), stand_ins);
+    give_text(out_json, "out_json", [&] { return symbol_to_json(model.symbol); });
+    per_thread([] { return ReturnedArrays(); }).give(model.parameters, out_size, out_names, out_arrays);
+  });
 }
 
 int MXModelLocate(const char* path, int64_t epoch, const char* params_file, const char** out_symbol,

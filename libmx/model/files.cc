@@ -239,8 +239,7 @@ ModelFiles locate_model(const std::string& path, std::optional<int64_t> epoch, c
 
 ModelFiles files_to_save(const std::string& path) {
   fs::path target = local_path(path);
-  require(!path.empty() && target.extension() != ".onnx", "cannot save a model as '", path,
-          "'; give a prefix, a folder, or the name of a .json or .params file");
+  require(!path.empty(), "the path to save the model to is empty");
   if (type_of_file(target) == fs::file_type::directory || !target.has_filename()) {
     const Paths symbols = ModelFolder(target).symbols;
     require(symbols.size() <= 1, path, " holds several models; name one of ", file_names(symbols));

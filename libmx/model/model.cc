@@ -14,6 +14,7 @@
 #include "mx/kernels/tiling.h"
 #include "mx/ndarray/sparse.h"
 #include "mx/operator/registry.h"
+#include "onnx_export.h"
 
 namespace mx {
 namespace {
@@ -196,7 +197,10 @@ Model Model::load(const ModelFiles& files, std::span<const std::string> inputs,
   return at_place(place, [&] { return Model(select_layers(symbol, layers), saved, inputs); });
 }
 
-void Model::save(const std::string& path) const {
+void Model::save(const std::string& path, const Shapes& shapes) const {
+  if (is_onnx_file(path))
+    return at_place([&] { return path; }, [&] { save_onnx(path, prepare_export(*this, shapes)); });
+  require(shapes.empty(), "shapes are only for an ONNX file, but ", path, " does not end in .onnx");
   const ModelFiles files = files_to_save(path);
   AtomicFile graph(files.symbol);
   AtomicFile weights(files.params);

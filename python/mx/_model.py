@@ -25,12 +25,13 @@ from ._abi import (
     list_of,
     names_from,
     new_handle,
+    packed_shapes,
     texts,
 )
 from ._dtypes import bfloat16
 from .base import ArgumentError
 from .ndarray.creation import array
-from .ndarray.ndarray import NDArray, is_scipy_sparse, wrap_all
+from .ndarray.ndarray import NDArray, as_shape, is_scipy_sparse, wrap_all
 from .symbol.symbol import Symbol
 
 Names = str | Sequence[str] | None
@@ -40,7 +41,7 @@ class Model(Owner):
     """A trained network for inference: `scores, = mx.Model("resnet50_v1")(image)`.
 
     It takes any shapes, and any number of threads may call it at once. `path` is a prefix, a symbol file, a
-    parameter file, or their folder. The parameters are those of the last epoch, unless `epoch` or
+    parameter file, their folder, or a `.onnx` file. The parameters are those of the last epoch, unless `epoch` or
     `params_file` says otherwise. With `layers`, it gives the outputs of those. The variables in `inputs`
     become its first inputs, even if they seem to be weights, labels or states.
     """
@@ -129,12 +130,15 @@ class Model(Owner):
             key.partition(":")[2]: value for key, value in _arrays_from(lib.MXModelGetParams, self.handle)
         }
 
-    def save(self, path: FilePath) -> None:
-        """Write the two files that `Model(path)` will then read, or neither.
+    def save(self, path: FilePath, shapes: Mapping[str, Sequence[int | None]] | None = None) -> None:
+        """Write the two files that `Model(path)` will then read, or neither; or else one `.onnx` file.
 
         A new prefix gets epoch 0. One with a single epoch has it replaced; one with several gets the next.
+        An ONNX file needs `shapes`, with None on dynamic axes, for the inputs that did not come from one.
         """
-        lib.MXModelSave(self.handle, encode_path(path))
+        shapes = shapes or {}
+        sizes = [as_shape([-1 if size is None else size for size in shape]) for shape in shapes.values()]
+        lib.MXModelSaveEx(self.handle, encode_path(path), *_counted(list(shapes)), *packed_shapes(sizes))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_parts, (self.symbol, self.params, self.inputs)
@@ -183,6 +187,13 @@ def file_arguments(path: FilePath, epoch: int | None, params_file: FilePath | No
         raise ArgumentError(f"there is no epoch {epoch}; leave it out for the last")
     params = None if params_file is None else encode_path(params_file)
     return encode_path(path), -1 if epoch is None else epoch, params
+
+
+def read_onnx(path: FilePath) -> tuple[str, dict[str, NDArray]]:
+    """The JSON of an ONNX file's graph and its parameters, even if operators are missing."""
+    graph = c_char_p()
+    arrays = _arrays_from(lambda source, *out: lib.MXModelReadONNX(source, byref(graph), *out), encode_path(path))
+    return decode(graph.value), dict(arrays)
 
 
 def read_params(path: FilePath) -> tuple[dict[str, NDArray], ...]:

@@ -40,12 +40,6 @@ void read_floats(pbf_reader& field, FunctionRef<void(double)> take) {
   for (const float number : field.get_packed_float()) take(number);
 }
 
-// A float must not look like an integer.
-std::string float_text(double number) {
-  const std::string digits = text(static_cast<float>(number));
-  return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
-}
-
 /// The field `number` of `message` that holds bytes, or nothing.
 std::optional<std::string_view> part_of(std::string_view message, uint32_t number) {
   pbf_reader field = fields_of(message);
@@ -179,7 +173,7 @@ class Parser {
         case bytes(1): graph.nodes.push_back(parse_node(view_from(field), depth)); break;
         case bytes(5): graph.initializers.push_back(parse_tensor(view_from(field))); break;
         case bytes(11): graph.inputs.push_back(parse_value_info(view_from(field))); break;
-        case bytes(12): graph.outputs.push_back(part_of(view_from(field), 1).value_or("")); break;
+        case bytes(12): graph.outputs.push_back(parse_value_info(view_from(field))); break;
         case bytes(15): fail("libmx lacks sparse initializers");
         default: field.skip();
       }
@@ -211,6 +205,11 @@ class Parser {
 };
 
 }  // namespace
+
+std::string float_text(double number) {
+  const std::string digits = text(static_cast<float>(number));
+  return digits.find_first_of(".en") == std::string::npos ? digits + ".0" : digits;
+}
 
 ModelMessage parse_model(std::string_view bytes) {
   try {

@@ -6,6 +6,7 @@
 
 #include "mx/common/function_ref.h"
 #include "mx/common/shape.h"
+#include "mx/common/text.h"
 
 /// \file
 /// The messages of onnx.proto, as far as libmx reads them. They point into the file's bytes.
@@ -13,6 +14,9 @@
 namespace mx::onnx_file {
 
 inline constexpr int deepest_nesting = 32;
+
+/// On a node: the number of axes that its file declares for an output of the model.
+inline std::string rank_tag(int output) { return text("__rank", output, "__"); }
 
 struct Tensor {
   std::string_view name;
@@ -57,7 +61,7 @@ struct GraphMessage {
   std::vector<NodeMessage> nodes;
   std::vector<std::shared_ptr<const Tensor>> initializers;
   std::vector<ValueInfo> inputs;
-  Names outputs;
+  std::vector<ValueInfo> outputs;
 };
 
 /// `call` has its name, its formal inputs and outputs, and the defaults of its attributes.
@@ -72,6 +76,9 @@ struct ModelMessage {
   std::shared_ptr<const GraphMessage> graph;
   std::vector<FunctionMessage> functions;
 };
+
+/// The text of a float attribute, which must not look like an integer.
+std::string float_text(double number);
 
 ModelMessage parse_model(std::string_view bytes);
 

@@ -112,7 +112,8 @@ class Reader {
   Symbol read_nodes_and_outputs(const GraphMessage& graph, Scope& scope) {
     for (const NodeMessage& node : graph.nodes) read_node(node, scope);
     Symbol symbol;
-    for (const std::string_view name : graph.outputs) {
+    for (const ValueInfo& output : graph.outputs) {
+      const std::string_view name = output.name;
       Entry value = at_place([] { return "an output"; }, [&] { return find(scope, name); });
       if (value.node->inputs.empty() || (scope.frame == nullptr && value.name() != name)) {
         const NodeRef copy = new_node(text(name, "_copy"), {value}, scope);
@@ -120,6 +121,7 @@ class Reader {
         builder_.finish(copy, "Identity", {0}, 1);
         value = {copy};
       }
+      if (output.shape.has_rank()) value.node->attributes[rank_tag(value.output)] = text(output.shape.rank());
       symbol.outputs.push_back(value);
     }
     return symbol;

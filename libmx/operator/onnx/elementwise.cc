@@ -52,7 +52,6 @@ Value clip_between(const OnnxCall& c) {
 Value elu(const Value& x, double alpha) {
   return call("LeakyReLU", {x}, {{"act_type", "elu"}, {"slope", alpha}});
 }
-Value softplus(const Value& x) { return call("Activation", {x}, {{"act_type", "softrelu"}}); }
 Value swish(const OnnxCall& c) { return c[0] * sigmoid(c[0] * c.real("alpha", 1)); }
 
 Value gelu(const OnnxCall& c) {
@@ -98,19 +97,11 @@ Value shift_bits(const OnnxCall& c) {
 using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
 const Family functions([] {
-  for (const auto& [name, ours] :
-       Names{{"Abs", "abs"},           {"Acos", "arccos"},     {"Acosh", "arccosh"},
-             {"Asin", "arcsin"},       {"Asinh", "arcsinh"},   {"Atan", "arctan"},
-             {"Atanh", "arctanh"},     {"Ceil", "ceil"},       {"Cos", "cos"},
-             {"Cosh", "cosh"},         {"Erf", "erf"},         {"Exp", "exp"},
-             {"Expm1", "expm1"},       {"Floor", "floor"},     {"Log", "log"},
-             {"Log1p", "log1p"},       {"Neg", "negative"},    {"Reciprocal", "reciprocal"},
-             {"Relu", "relu"},         {"Round", "_npi_rint"}, {"Sigmoid", "sigmoid"},
-             {"Sign", "_npi_sign"},    {"Sin", "sin"},         {"Sinh", "sinh"},
-             {"Softsign", "softsign"}, {"Sqrt", "sqrt"},       {"Tan", "tan"},
-             {"Tanh", "tanh"}})
+  for (const auto& [name, ours] : onnx_functions)
     onnx(name, [function = ours](const OnnxCall& c) { return call(function, c.in); });
 
+  onnx("Expm1", [](const OnnxCall& c) { return call("expm1", c.in); });
+  onnx("Log1p", [](const OnnxCall& c) { return call("log1p", c.in); });
   onnx("Add", arithmetic<std::plus<>>).inputs(2);
   onnx("Sub", arithmetic<std::minus<>>).inputs(2);
   onnx("Mul", arithmetic<std::multiplies<>>).inputs(2);
@@ -193,8 +184,7 @@ const Family activations([] {
     const Value x = as_floating(c[0]);
     return masked(x - (call("sign", {x}) * c.real("bias", 0)), call("abs", {x}) > c.real("lambd", 0.5));
   }).attributes({"bias", "lambd"});
-  onnx("Softplus", [](const OnnxCall& c) { return softplus(c[0]); });
-  onnx("Mish", [](const OnnxCall& c) { return c[0] * call("tanh", {softplus(c[0])}); });
+  onnx("Mish", [](const OnnxCall& c) { return c[0] * call("tanh", {call("_internal_softrelu", c.in)}); });
   onnx("Swish", swish).attributes({"alpha"});
   onnx("SwiGLU", [](const OnnxCall& c) { return swish(c) * c[1]; }).inputs(2).attributes({"alpha"});
   onnx("Gelu", gelu).attributes({"approximate"});

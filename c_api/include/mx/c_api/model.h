@@ -12,8 +12,8 @@ extern "C" {
 
 typedef void* ModelHandle;
 
-/** Loads the last epoch of the model at `path`: a prefix, a symbol file, a parameter file, or their folder.
- * Names in the parameter file may lack "arg:" and "aux:". A weight that it lacks is an error. */
+/** Loads the last epoch of the model at `path`: a prefix, a symbol file, a parameter file, their folder, or a
+ * .onnx file. Names in the parameter file may lack "arg:" and "aux:". A weight that it lacks is an error. */
 MX_API int MXModelLoad(const char* path, ModelHandle* out);
 
 /** The same, with the parameters of `epoch` unless that is -1, or those in `params_file` unless that is NULL.
@@ -57,8 +57,19 @@ MX_API int MXModelGetParams(ModelHandle handle, uint32_t* out_size, const char**
  * with one epoch has it replaced, and one with several gets the next. */
 MX_API int MXModelSave(ModelHandle handle, const char* path);
 
-/** The files that MXModelLoadEx would read, of which one may be "". Unless it is "", `out_guessed` is the one
- * that was taken only because nothing else lies in its folder. */
+/** The same, or for a `path` that ends in ".onnx", an ONNX file. That needs the shapes of the inputs, unless
+ * the model came from one. Shape `i` is `sizes[shape_starts[i]]` up to `sizes[shape_starts[i + 1]]`, where -1
+ * is a dynamic axis. A recurrent state is an input of the file only if it is given a shape. */
+MX_API int MXModelSaveEx(ModelHandle handle, const char* path, uint32_t num_shapes, const char** input_names,
+                         const uint32_t* shape_starts, const int64_t* sizes);
+
+/** An ONNX file as the JSON of a symbol and its parameters, even if libmx lacks some of its operators. That
+ * is for MXSymbolSummarize, which lists them. */
+MX_API int MXModelReadONNX(const char* fname, const char** out_json, uint32_t* out_size,
+                           const char*** out_names, NDArrayHandle** out_arrays);
+
+/** The files that MXModelLoadEx would read, of which one may be "". An ONNX file counts as the symbol. Unless
+ * it is "", `out_guessed` is the one that was taken only because nothing else lies in its folder. */
 MX_API int MXModelLocate(const char* path, int64_t epoch, const char* params_file, const char** out_symbol,
                          const char** out_params, const char** out_guessed);
 

@@ -27,8 +27,9 @@ class Model {
   /// `layers` is as for `select_layers`.
   static Model load(const ModelFiles& files, std::span<const std::string> inputs,
                     std::span<const std::string> layers);
-  /// Replaces both files or neither.
-  void save(const std::string& path) const;
+  /// Replaces both files or neither. An ONNX file needs the `shapes` of the inputs, whose unknown sizes stay
+  /// dynamic.
+  void save(const std::string& path, const Shapes& shapes = {}) const;
 
   /// Queues a pass, and converts the inputs for it. Ignores the thread's autograd flags.
   Arrays run(const NamedArrays& inputs) const;

@@ -15,6 +15,35 @@ inline constexpr int onnx_base_opset = 18;
 /// On a Cast to 16 bits that may be skipped where its result is widened again.
 inline constexpr const char* optional_rounding_tag = "__is_optional__";
 
+/// Functions of one array without attributes: ONNX's name, and ours.
+inline constexpr std::pair<const char*, const char*> onnx_functions[] = {{"Abs", "abs"},
+                                                                         {"Acos", "arccos"},
+                                                                         {"Acosh", "arccosh"},
+                                                                         {"Asin", "arcsin"},
+                                                                         {"Asinh", "arcsinh"},
+                                                                         {"Atan", "arctan"},
+                                                                         {"Atanh", "arctanh"},
+                                                                         {"Ceil", "ceil"},
+                                                                         {"Cos", "cos"},
+                                                                         {"Cosh", "cosh"},
+                                                                         {"Erf", "erf"},
+                                                                         {"Exp", "exp"},
+                                                                         {"Floor", "floor"},
+                                                                         {"Log", "log"},
+                                                                         {"Neg", "negative"},
+                                                                         {"Reciprocal", "reciprocal"},
+                                                                         {"Relu", "relu"},
+                                                                         {"Round", "_npi_rint"},
+                                                                         {"Sigmoid", "sigmoid"},
+                                                                         {"Sign", "_npi_sign"},
+                                                                         {"Sin", "sin"},
+                                                                         {"Sinh", "sinh"},
+                                                                         {"Softplus", "_internal_softrelu"},
+                                                                         {"Softsign", "softsign"},
+                                                                         {"Sqrt", "sqrt"},
+                                                                         {"Tan", "tan"},
+                                                                         {"Tanh", "tanh"}};
+
 /// How the reader must treat a node.
 struct OnnxUse {
   uint32_t read_inputs = 0;    ///< Bit `i`: the steps or the sizes depend on the values of input `i`.
