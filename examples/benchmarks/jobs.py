@@ -19,6 +19,7 @@ import attention_networks
 import mobile_networks
 import networks
 import numpy as np
+import onnx_models
 from case import Case
 
 import mx
@@ -58,12 +59,16 @@ class Job:
     gain: float = 1
     #: Takes the place of the number of threads that was asked for.
     threads: int | None = None
+    #: Gives the path of an ONNX file, which all run in the place of `network`.
+    onnx_file: Callable[[], Path] | None = None
     #: Why the peers that are not among `peers` are left out.
     why_no_others: str = "its target does not concern them"
 
     def case(self, folder: Path, threads: int) -> Case:
         arrays = (list(self.inputs), self.inputs, self.index_limits)
         case = Case(folder, self.work, threads, self.precision, None, *arrays, gain=self.gain)
+        if self.onnx_file:
+            (folder / "standard.onnx").symlink_to(self.onnx_file())
         if self.network:
             symbol = self.network(mx)
             internals = symbol.get_internals()
@@ -76,7 +81,7 @@ class Job:
 
 
 #: The geometric mean of its ratios that a group aims for.
-GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4, "sequences": 1.5}
+GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4, "sequences": 1.5, "onnx": 1.15}
 #: These run only when they are asked for.
 EXTRA_GROUPS = ("published", "bfloat16")
 
@@ -145,6 +150,25 @@ def _training(name, group, network, shape, labels, classes, reads_indices=False)
 def _attention(name, work):
     model = (attention_networks.attention, dict.fromkeys(("query", "key", "value"), (12, 4096, 64)))
     return Job(name, "attention", work, ("pytorch",), 1, *model, memory_target=(1, ("pytorch",)))
+
+
+def _minilm(tokens):
+    limits = {"input_ids": 30522, "attention_mask": 2, "token_type_ids": 2}
+    return {"onnx_file": onnx_models.minilm, "inputs": dict.fromkeys(limits, (1, tokens)), "index_limits": limits}
+
+
+_ONNX_MODELS = {f"minilm-{tokens}": _minilm(tokens) for tokens in (16, 128, 512)} | {
+    # On noise, it finds no text, and its probabilities are the far tail of a sigmoid.
+    "ocr-detect": {"onnx_file": partial(onnx_models.paddle_ocr, "det"), "inputs": {"x": (1, 3, 640, 640)}, "tolerance": 0.01},
+    "ocr-read": {"onnx_file": partial(onnx_models.paddle_ocr, "rec"), "inputs": {"x": (1, 3, 48, 320)}},
+}
+
+
+def _onnx_jobs():
+    for name, model in _ONNX_MODELS.items():
+        yield Job(name, "onnx", "inference", ("onnxruntime", "openvino"), 0.95, why_no_others="they read no ONNX", **model)
+    for name, model in _ONNX_MODELS.items():
+        yield Job(f"first-{name}", "first-call", "first_call", ("onnxruntime",), 1, **model)
 
 
 def _product(side):
@@ -218,6 +242,7 @@ def all_jobs() -> list[Job]:
         ),
         _product(1024),
         *(_inference(f"bert-{steps}", "bert", 1, _bert(steps)) for steps in (16, 128, 512)),
+        *_onnx_jobs(),
         _attention("attention-4096", "inference"),
         _attention("train-attention-4096", "gradients"),
         _training("train-resnet18", "training", partial(networks.resnet, depth=18), images, 16, 1000),

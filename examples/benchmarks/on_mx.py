@@ -23,6 +23,9 @@ def bind(case: Case, trains: bool):
 
 
 def inference(case: Case, _variant: str) -> Work:
+    if case.graph is None:
+        model, inputs = mx.Model(case.folder / "standard.onnx"), case.inputs(np.int64)
+        return Work(lambda: model(**inputs))
     (executor, _), inputs = bind(case, trains=False), case.inputs()
     return Work(lambda: [output.asnumpy() for output in executor.forward(is_train=False, **inputs)])
 

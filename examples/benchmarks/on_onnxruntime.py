@@ -5,12 +5,13 @@ import os
 import numpy as np
 from case import Case, Work
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the library is loaded
+import onnxruntime
+
+onnxruntime.disable_telemetry_events()
+
 
 def inference(case: Case, variant: str) -> Work:
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # before the library is loaded
-    import onnxruntime
-
-    onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = case.threads

@@ -33,11 +33,32 @@ class Import(Work):
         return float(subprocess.check_output([sys.executable, "-c", self.code], env=self.environment))
 
 
+class FirstCall(Work):
+    """Loading a model and running it once, in a new interpreter that has imported the library."""
+
+    def __init__(self, library: str, variant: str, case: Case) -> None:
+        super().__init__(lambda: module_of(library).inference(case, variant).run())
+        self.command = [sys.executable, __file__, library, variant, case.folder, "first-call"]
+
+    def seconds(self) -> float:
+        return float(subprocess.check_output(self.command))
+
+
+def module_of(library: str):
+    return importlib.import_module(MODULES.get(library, f"on_{library}"))
+
+
+def time_first_call(library: str, variant: str, folder: str) -> None:
+    module, case = module_of(library), Case.load(folder)
+    print(Work(lambda: module.inference(case, variant).run()).seconds())
+
+
 def set_up(library: str, variant: str, case: Case) -> Work:
+    if case.work == "first_call":
+        return FirstCall(library, variant, case)
     if case.work == "import":
         return Import("mx" if library == "libmx" else library, case.folder)
-    module = importlib.import_module(MODULES.get(library, f"on_{library}"))
-    return getattr(module, case.work)(case, variant)
+    return getattr(module_of(library), case.work)(case, variant)
 
 
 def first_results(work: Work, case: Case) -> list[np.ndarray]:
@@ -74,4 +95,4 @@ def main(library: str, variant: str, folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (time_first_call if sys.argv[4:] == ["first-call"] else main)(*sys.argv[1:4])

@@ -75,13 +75,14 @@ void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   options.backend.optimize(graph, Backend::Stage::differentiated, has_gradients);
   tidy(graph);  // a weight that several layers share is packed once
   if (has_gradients && !is_disabled("recompute")) repeat_cheap_steps(graph);
-  if (options.is_inference() && !is_disabled("constants")) fold_constants(compiled, options.is_weight);
+  if (!graph.is_weight.empty()) fold_constants(compiled);
 }
 
 CompiledGraph compile(const TypeInference& types, const CompileOptions& options,
                       const std::vector<bool>& may_resize) {
   CompiledGraph compiled{.graph = Graph(options.is_training)};
   Graph& graph = compiled.graph;
+  if (options.is_inference() && !is_disabled("constants")) graph.is_weight = options.is_weight;
   Values variables;
   for (const NodeRef& variable : types.topology().variables(InputKind::all)) {
     const bool is_example = !may_resize.empty() && may_resize[variables.size()];

@@ -1,4 +1,5 @@
 #include <numeric>
+#include <set>
 #include <unordered_map>
 
 #include "passes.h"
@@ -24,6 +25,18 @@ class Groups {
 // Copies one group of steps into a graph of its own.
 class ConstantBuilder {
  public:
+  // Steps that depend on nothing belong to no group. Each that reads them gets copies.
+  void add_with_sources(const Graph& source, const Step& step, const std::vector<int>& slot_of,
+                        const std::vector<const Step*>& literal_makers) {
+    std::set<const Step*> needed = {&step};  // in the graph's order
+    for (auto next = needed.rbegin(); next != needed.rend(); ++next) {
+      for (const ValueId input : (*next)->inputs) {
+        if (literal_makers[input] != nullptr && !mapped_.contains(input)) needed.insert(literal_makers[input]);
+      }
+    }
+    for (const Step* each : needed) add(source, *each, slot_of);
+  }
+
   void add(const Graph& source, const Step& step, const std::vector<int>& slot_of) {
     Values operands;
     for (const ValueId input : step.inputs) {
@@ -34,7 +47,7 @@ class ConstantBuilder {
       operands.push_back(mapped_[input]);
       constant_.signature += text(operands.back().id(), operands.back().type());
     }
-    constant_.signature += operator_text(*step.op);
+    constant_.signature += text(operator_text(*step.op), source.types[step.outputs[0]]);
     constant_.graph.current_place = step.place;
     const Values results = constant_.graph.append(step.op, operands, source.types_of(step.outputs));
     for (size_t index = 0; index < results.size(); ++index) mapped_[step.outputs[index]] = results[index];
@@ -61,30 +74,26 @@ class ConstantBuilder {
 
 }  // namespace
 
-void fold_constants(CompiledGraph& compiled, const std::vector<bool>& is_weight) {
+void fold_constants(CompiledGraph& compiled) {
   Graph& graph = compiled.graph;
-  const std::vector<bool> is_mutated = find_mutated(graph);
+  const std::vector<Dependence> dependences = find_dependences(graph);
+  const auto is_constant = [&](ValueId id) { return dependences[id] == Dependence::weights; };
   std::vector<int> slot_of(graph.types.size());
-  std::vector<bool> is_constant(graph.types.size());
-  for (size_t slot = 0; slot < compiled.variable_count; ++slot) {
-    slot_of[graph.inputs[slot]] = static_cast<int>(slot);
-    is_constant[graph.inputs[slot]] = is_weight[slot] && !is_mutated[graph.inputs[slot]];
-  }
+  for (size_t slot = 0; slot < compiled.variable_count; ++slot) slot_of[graph.inputs[slot]] = static_cast<int>(slot);
 
   // A mere view of a parameter costs nothing where it is, and a copy if moved.
   std::vector<bool> is_computed(graph.types.size());
+  std::vector<const Step*> literal_makers(graph.types.size());
   Groups groups(graph.types.size());
   for (const Step& step : graph.steps) {
-    const bool is_foldable =
-        !step.inputs.empty() && !step.op->traits().is_random && !is_mutated[step.outputs[0]] &&
-        std::ranges::all_of(step.inputs, [&](ValueId input) -> bool { return is_constant[input]; });
-    if (!is_foldable) continue;
     for (const ValueId output : step.outputs) {
-      is_constant[output] = true;
+      if (dependences[output] == Dependence::nothing) literal_makers[output] = &step;
+      if (!is_constant(output)) continue;
       is_computed[output] = !step.op->traits().is_view || is_computed[step.inputs[0]];
-      groups.join(output, step.inputs[0]);
+      for (const ValueId input : step.inputs) {
+        if (is_constant(input)) groups.join(output, input);
+      }
     }
-    for (const ValueId input : step.inputs) groups.join(input, step.inputs[0]);
   }
 
   std::map<ValueId, ConstantBuilder> builders;
@@ -93,7 +102,7 @@ void fold_constants(CompiledGraph& compiled, const std::vector<bool>& is_weight)
     is_computed[id] = false;
   };
   for (const Step& step : graph.steps) {
-    if (is_constant[step.outputs[0]]) builders[groups.of(step.outputs[0])].add(graph, step, slot_of);
+    if (is_constant(step.outputs[0])) builders[groups.of(step.outputs[0])].add_with_sources(graph, step, slot_of, literal_makers);
   }
   std::erase_if(graph.steps, [&](const Step& step) -> bool { return is_computed[step.outputs[0]]; });
   for (const Step& step : graph.steps) std::ranges::for_each(step.inputs, need);

@@ -30,7 +30,7 @@ void apply_rewrite_rules(Graph& graph);
 void repeat_cheap_steps(Graph& graph);
 
 /// Moves the steps that depend on weights alone out of the graph. Their results become new inputs.
-void fold_constants(CompiledGraph& compiled, const std::vector<bool>& is_weight);
+void fold_constants(CompiledGraph& compiled);
 
 // The rest are part of `specialize`.
 

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "mx/common/parse.h"
+#include "mx/operator/expression.h"
 #include "mx/operator/rewrite.h"
 
 namespace mx {
@@ -11,78 +13,92 @@ const std::string& general_name(const Operator& op) {
   return op.definition().general_form.empty() ? op.name() : op.definition().general_form;
 }
 
-// Whether a scalar was written as an integer makes no difference to floats.
-bool act_alike(const Operator& a, const Operator& b) {
-  const auto agree = [](const Attribute& x, const Attribute& y) { return x == y || x.key == "is_int"; };
-  return general_name(a) == general_name(b) &&
-         std::ranges::equal(a.printed_settings(), b.printed_settings(), agree);
-}
+/// What stands for the values of a pattern, and for its open number.
+struct Binding {
+  SmallVector<ValueId, 16> values;
+  double number = 0;
+};
 
 class Matcher {
  public:
-  explicit Matcher(const Graph& graph)
-      : graph_(graph),
-        readers_(graph.count_readers()),
-        is_mutated_(find_mutated(graph)),
-        maker_(graph.types.size()) {
-    for (const Step& step : graph.steps) maker_[step.outputs[0]] = &step;
-  }
+  Matcher(const Graph& graph, const std::vector<int>& readers, const std::vector<bool>& is_mutated,
+          const std::vector<const Step*>& makers, const Graph& pattern, const Step& last)
+      : graph_(graph), readers_(readers), is_mutated_(is_mutated), makers_(makers), pattern_(pattern), last_(last) {}
 
-  /// The value that stands for the pattern's input, if `last` ends a match.
-  std::optional<ValueId> match(const Graph& pattern, const Step& last) const {
-    Attempt attempt{pattern, last};
-    const TensorType& result = graph_.types[last.outputs[0]];
-    return is_floating(result.dtype) && match_step(attempt, pattern.steps.back(), last) ? attempt.input
-                                                                                        : std::nullopt;
+  std::optional<Binding> match() const {
+    Binding binding{decltype(Binding::values)(pattern_.types.size(), -1)};
+    return is_floating(result().dtype) && match_step(binding, pattern_.steps.back(), last_) ? std::optional(binding) : std::nullopt;
   }
 
  private:
-  struct Attempt {
-    const Graph& pattern;
-    const Step& last;
-    std::optional<ValueId> input;
-  };
+  const TensorType& result() const { return graph_.types[last_.outputs[0]]; }
 
-  bool match_step(Attempt& attempt, const Step& wanted, const Step& step) const {
-    if (step.is_backward != attempt.last.is_backward || step.inputs.size() != wanted.inputs.size() ||
-        !act_alike(*wanted.op, *step.op))
+  bool match_attribute(Binding& binding, const Attribute& wanted, const Attribute& found) const {
+    if (wanted.key == "axis") {
+      const Dims axes = parse_dims(found.value);
+      return axes.size() == 1 && (axes[0] < 0 ? axes[0] : axes[0] - result().shape.rank()) == parse_dims(wanted.value)[0];
+    }
+    // Whether a scalar was written as an integer makes no difference to floats.
+    if (wanted.key != "scalar") return wanted == found || wanted.key == "is_int";
+    const double expected = parse_real(wanted.value);
+    const double number = parse_real(found.value);
+    if (expected == Match::any_number) binding.number = number;
+    return expected == Match::any_number || expected == number ||
+           (result().dtype != DType::float64 && static_cast<float>(expected) == static_cast<float>(number));
+  }
+
+  bool match_step(Binding& binding, const Step& wanted, const Step& step) const {
+    const auto agree = [&](const Attribute& a, const Attribute& b) { return match_attribute(binding, a, b); };
+    if (general_name(*wanted.op) != general_name(*step.op) || step.is_backward != last_.is_backward ||
+        step.inputs.size() != wanted.inputs.size() ||
+        !std::ranges::equal(wanted.op->printed_settings(), step.op->printed_settings(), agree))
       return false;
-    const std::optional<ValueId> before = attempt.input;
-    const auto matches = [&](ValueId part, ValueId id) { return match_value(attempt, part, id); };
+    const Binding before = binding;
+    const auto matches = [&](ValueId part, ValueId id) { return match_value(binding, part, id); };
     if (std::ranges::equal(wanted.inputs, step.inputs, matches)) return true;
-    attempt.input = before;
+    binding = before;
     return step.op->traits().is_commutative && matches(wanted.inputs[0], step.inputs[1]) &&
            matches(wanted.inputs[1], step.inputs[0]);
   }
 
-  bool match_value(Attempt& attempt, ValueId part, ValueId id) const {
-    if (is_mutated_[id] || graph_.types[id] != graph_.types[attempt.last.outputs[0]]) return false;
-    if (part == attempt.pattern.inputs[0]) return std::exchange(attempt.input, id).value_or(id) == id;
-    const auto wanted =
-        std::ranges::find(attempt.pattern.steps, part, [](const Step& step) { return step.outputs[0]; });
-    return maker_[id] != nullptr && readers_[id] == 1 && match_step(attempt, *wanted, *maker_[id]);
+  bool match_value(Binding& binding, ValueId part, ValueId id) const {
+    if (binding.values[part] >= 0) return binding.values[part] == id;
+    binding.values[part] = id;
+    const TensorType& type = graph_.types[id];
+    if (is_mutated_[id] || type.dtype != result().dtype) return false;
+    if (part == pattern_.inputs[0]) return type == result();
+    if (part <= pattern_.inputs.back()) return !graph_.is_resizable[id] && is_per_channel(type.shape, result().shape);
+    const auto wanted = std::ranges::find(pattern_.steps, part, [](const Step& step) { return step.outputs[0]; });
+    return makers_[id] != nullptr && readers_[id] == pattern_.count_readers()[part] && match_step(binding, *wanted, *makers_[id]);
   }
 
   const Graph& graph_;
-  std::vector<int> readers_;
-  std::vector<bool> is_mutated_;
-  std::vector<const Step*> maker_;
+  const std::vector<int>& readers_;
+  const std::vector<bool>& is_mutated_;
+  const std::vector<const Step*>& makers_;
+  const Graph& pattern_;
+  const Step& last_;
 };
 
 }  // namespace
 
 Rule::Rule(Expression pattern, Expression replacement) : replacement_(replacement) {
-  pattern(pattern_.add_input({{2}, DType::float32}));
+  const Value x = pattern_.add_input({{2, 2}, DType::float32});
+  const Value first = pattern_.add_input({{2}, DType::float32});
+  pattern({x, {first, pattern_.add_input(first.type())}});
 }
 
 // The steps of a match are copied too. Once nothing reads them, they are dropped.
 void apply_rules(Graph& graph, std::span<const Rule> rules) {
-  const Matcher matcher(graph);
-  std::map<const Step*, std::pair<const Rule*, ValueId>> matches;  // by their last step, with their input
+  const std::vector<int> readers = graph.count_readers();
+  const std::vector<bool> is_mutated = find_mutated(graph);
+  std::vector<const Step*> makers(graph.types.size());
+  std::map<const Step*, std::pair<const Rule*, Binding>> matches;  // by their last step
   for (const Step& step : graph.steps) {
+    makers[step.outputs[0]] = &step;
     for (const Rule& rule : rules) {
-      if (const std::optional<ValueId> input = matcher.match(rule.pattern_, step))
-        matches[&step] = {&rule, *input};
+      if (const std::optional<Binding> binding = Matcher(graph, readers, is_mutated, makers, rule.pattern_, step).match())
+        matches[&step] = {&rule, *binding};
     }
   }
   if (matches.empty()) return;
@@ -92,8 +108,12 @@ void apply_rules(Graph& graph, std::span<const Rule> rules) {
     rewrite.copy(step);
     const auto found = matches.find(&step);
     if (found == matches.end()) continue;
-    const auto [rule, input] = found->second;
-    rewrite.replace(step, {rule->replacement_(rewrite[input])});
+    const auto& [rule, binding] = found->second;
+    Match match{rewrite[binding.values[0]], {}, binding.number};
+    for (size_t index = 0; index < match.vectors.size(); ++index) {
+      if (const ValueId id = binding.values[index + 1]; id >= 0) match.vectors[index] = reshape(rewrite[id], {graph.types[id].shape.back()});
+    }
+    rewrite.replace(step, {rule->replacement_(match)});
   }
   graph = rewrite.finish();
 }

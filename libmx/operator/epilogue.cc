@@ -28,20 +28,19 @@ Value activate(const Value& x, const Activation& activation) {
     case Activation::Kind::leaky_relu:
       return call("_internal_leaky_relu", {x}, {{"slope", activation.alpha}});
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
-    case Activation::Kind::hard_swish:
-      return (call("_internal_hard_swish", {x}) * activation.alpha) + activation.beta;
+    case Activation::Kind::hard_swish: fail("only a convolution or a product applies hard_swish");
     case Activation::Kind::none: break;
   }
   return x;
 }
 
 void fold_scale(Values& inputs, const Epilogue& epilogue, const Shape& scale_shape) {
-  if (!epilogue.scale) return;
+  if (!epilogue.shift) return;
   const Shape channels = {scale_shape.elements()};
-  inputs[1] = inputs[1] * reshape(epilogue.scale, scale_shape);
+  if (epilogue.scale) inputs[1] = inputs[1] * reshape(epilogue.scale, scale_shape);
   const Value shift = reshape(epilogue.shift, channels);
   if (inputs.size() == 2) return inputs.push_back(shift);
-  inputs[2] = inputs[2] * reshape(epilogue.scale, channels) + shift;
+  inputs[2] = (epilogue.scale ? inputs[2] * reshape(epilogue.scale, channels) : inputs[2]) + shift;
 }
 
 void EpilogueSettings::fields(Fields& f) {

@@ -20,9 +20,25 @@ std::vector<bool> find_mutated(const Graph& graph) {
   return is_mutated;
 }
 
+std::vector<Dependence> find_dependences(const Graph& graph) {
+  const std::vector<bool> is_mutated = find_mutated(graph);
+  std::vector<Dependence> found(graph.types.size(), Dependence::data);
+  for (size_t index = 0; index < graph.is_weight.size(); ++index) {
+    if (graph.is_weight[index] && !is_mutated[graph.inputs[index]]) found[graph.inputs[index]] = Dependence::weights;
+  }
+  for (const Step& step : graph.steps) {
+    if (step.op->traits().is_random || is_mutated[step.outputs[0]]) continue;
+    Dependence most = Dependence::nothing;
+    for (const ValueId input : step.inputs) most = std::max(most, found[input]);
+    for (const ValueId output : step.outputs) found[output] = most;
+  }
+  return found;
+}
+
 Rewrite::Rewrite(const Graph& source)
     : source_(source), result_(source.is_training), mapped_(source.types.size()) {
   result_.depends_on_sizes = source.depends_on_sizes;
+  result_.is_weight = source.is_weight;
   for (const ValueId input : source.inputs)
     mapped_[input] = result_.add_input(source.types[input], source.is_resizable[input]);
 }

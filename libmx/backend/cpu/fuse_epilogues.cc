@@ -1,14 +1,36 @@
+#include <cmath>
+
+#include "mx/common/parse.h"
+#include "mx/operator/expression.h"
 #include "passes.h"
 
 namespace mx {
 namespace {
 
+/// `x * scale + shift`.
+struct Line {
+  double scale = 1;
+  double shift = 0;
+};
+
+std::optional<Line> line_of(const Operator& op) {
+  const auto scalar = [&] { return parse_real(*find_attribute(op.printed_settings(), "scalar")); };
+  std::optional<Line> line;
+  if (op.name() == "_mul_scalar") line = {scalar(), 0};
+  if (op.name() == "_div_scalar") line = {1 / scalar(), 0};
+  if (op.name() == "_plus_scalar") line = {1, scalar()};
+  if (op.name() == "_minus_scalar") line = {1, -scalar()};
+  // Far from 1, a weight times the scale might leave float32's range where the result does not.
+  const bool is_modest = line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
+  return is_modest ? line : std::nullopt;
+}
+
 // A step that can take an epilogue, and the steps after it that will form it.
 struct Chain {
   const Step* producer = nullptr;
-  const Step* scale_shift = nullptr;
+  std::vector<const Step*> scalings;  // each multiplies by a constant for each channel, adds one, or does both
   const Step* sum = nullptr;
-  const Step* activation = nullptr;
+  Activation activation;
   ValueId residual = -1;
   ValueId result = -1;
 };
@@ -22,6 +44,7 @@ class Fuser {
         readers_(source.count_readers()),
         last_reader_(source.types.size()),
         is_mutated_(find_mutated(source)),
+        dependences_(find_dependences(source)),
         is_absorbed_(source.steps.size()) {
     for (const Step& step : source.steps) {
       for (const ValueId input : step.inputs) last_reader_[input] = &step;
@@ -55,10 +78,10 @@ class Fuser {
     return std::ranges::any_of(step.inputs, [&](ValueId input) -> bool { return is_mutated_[input]; });
   }
 
-  // The only reader of the chain's result, if it plays `role` and leaves the type as it is.
-  const Step* next_step(const Chain& chain, EpilogueRole role) const {
+  // The only reader of the chain's result, if it leaves the type as it is.
+  const Step* next_step(const Chain& chain) const {
     const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
-    if (step == nullptr || step->op->traits().epilogue != role || is_absorbed_[step - source_.steps.data()])
+    if (step == nullptr || is_absorbed_[step - source_.steps.data()])
       return nullptr;
     // The fused step stands where the last one stood.
     if (step->is_backward != chain.producer->is_backward || reads_mutated(*chain.producer) ||
@@ -73,34 +96,66 @@ class Fuser {
     return step;
   }
 
+  static bool plays(const Step* step, EpilogueRole role) { return step != nullptr && step->op->traits().epilogue == role; }
+  static ValueId other_operand(const Step& step, ValueId id) { return step.inputs[step.inputs[0] == id ? 1 : 0]; }
+
+  bool is_scaling(const Step* step, const Chain& chain) const {
+    const Shape& shape = source_.types[chain.result].shape;
+    const auto fits = [&](ValueId id) { return is_per_channel(source_.types[id].shape, shape); };
+    if (plays(step, EpilogueRole::scale_shift))
+      return step->inputs[0] == chain.result && fits(step->inputs[1]) && fits(step->inputs[2]);
+    // The rest costs nothing only where the new weights are folded.
+    const ValueId weight = chain.producer->inputs[1];
+    if (step == nullptr || dependences_[weight] != Dependence::weights || source_.is_resizable[weight]) return false;
+    if (step->op->name() != "broadcast_add" && step->op->name() != "broadcast_mul") return line_of(*step->op).has_value();
+    const ValueId factor = other_operand(*step, chain.result);
+    return dependences_[factor] != Dependence::data && !source_.is_resizable[factor] && fits(factor);
+  }
+
   Chain find_chain(const Step& producer) {
     Chain chain{.producer = &producer, .result = producer.outputs[0]};
-    const TensorType& type = source_.types[chain.result];
-    if (const Step* step = next_step(chain, EpilogueRole::scale_shift);
-        step != nullptr && step->inputs[0] == chain.result) {
-      const auto fits = [&](int input) {
-        return is_per_channel(source_.types[step->inputs[input]].shape, type.shape);
-      };
-      if (fits(1) && fits(2)) chain.scale_shift = absorb(chain, step);
+    while (is_scaling(next_step(chain), chain)) chain.scalings.push_back(absorb(chain, next_step(chain)));
+    if (const Step* step = next_step(chain); plays(step, EpilogueRole::sum) && step->inputs.size() == 2) {
+      chain.residual = other_operand(*step, chain.result);
+      if (source_.types[chain.residual] == source_.types[chain.result]) chain.sum = absorb(chain, step);
     }
-    if (const Step* step = next_step(chain, EpilogueRole::sum); step != nullptr && step->inputs.size() == 2) {
-      chain.residual = step->inputs[step->inputs[0] == chain.result ? 1 : 0];
-      if (source_.types[chain.residual] == type) chain.sum = absorb(chain, step);
+    if (const Step* step = next_step(chain); plays(step, EpilogueRole::activation)) {
+      chain.activation = step->op->activation();
+      if (chain.activation.kind != Activation::Kind::none) absorb(chain, step);
     }
-    if (const Step* step = next_step(chain, EpilogueRole::activation)) {
-      if (step->op->activation().kind != Activation::Kind::none) chain.activation = absorb(chain, step);
+    while (chain.activation.kind == Activation::Kind::hard_swish && next_step(chain) != nullptr) {
+      const std::optional<Line> line = line_of(*next_step(chain)->op);
+      if (!line) break;
+      chain.activation.alpha = static_cast<float>(chain.activation.alpha * line->scale);
+      chain.activation.beta = static_cast<float>((chain.activation.beta * line->scale) + line->shift);
+      absorb(chain, next_step(chain));
     }
     return chain;
   }
 
-  void fuse(const Chain& chain) {
-    Epilogue epilogue{.mode = mode_};
-    if (chain.scale_shift != nullptr) {
-      epilogue.scale = rewrite_[chain.scale_shift->inputs[1]];
-      epilogue.shift = rewrite_[chain.scale_shift->inputs[2]];
+  void add_scaling(Epilogue& epilogue, const Step& step, ValueId input) {
+    const TensorType& type = source_.types[input];
+    const auto vector_of = [&](double number) { return full(rewrite_.graph(), {type.shape.back()}, type.dtype, number); };
+    Value scale;
+    Value shift;
+    if (const std::optional<Line> line = line_of(*step.op)) {
+      (line->scale == 1 ? shift : scale) = vector_of(line->scale == 1 ? line->shift : line->scale);
+    } else if (step.inputs.size() == 3) {
+      std::tie(scale, shift) = std::pair(rewrite_[step.inputs[1]], rewrite_[step.inputs[2]]);
+    } else {
+      (plays(&step, EpilogueRole::sum) ? shift : scale) = rewrite_[other_operand(step, input)];
     }
+    if (scale) epilogue.scale = epilogue.scale ? epilogue.scale * scale : scale;
+    if (scale && epilogue.shift) epilogue.shift = epilogue.shift * scale;
+    if (shift) epilogue.shift = epilogue.shift ? epilogue.shift + shift : shift;
+    if (!epilogue.shift) epilogue.shift = vector_of(0);
+  }
+
+  void fuse(const Chain& chain) {
+    Epilogue epilogue{.activation = chain.activation, .mode = mode_};
+    ValueId input = chain.producer->outputs[0];
+    for (const Step* step : chain.scalings) add_scaling(epilogue, *step, std::exchange(input, step->outputs[0]));
     if (chain.sum != nullptr) epilogue.residual = rewrite_[chain.residual];
-    if (chain.activation != nullptr) epilogue.activation = chain.activation->op->activation();
     const Step& producer = *chain.producer;
     rewrite_.enter(producer);
     const SmallVector<TensorType> types = source_.types_of(producer.outputs);
@@ -118,6 +173,7 @@ class Fuser {
   std::vector<int> readers_;
   std::vector<const Step*> last_reader_;
   std::vector<bool> is_mutated_;
+  std::vector<Dependence> dependences_;
   std::vector<bool> is_absorbed_;
 };
 

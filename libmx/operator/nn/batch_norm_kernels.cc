@@ -107,7 +107,8 @@ struct Normalize {
 
   Value fuse(const Call& c, const Epilogue& epilogue) const {
     const bool is_plain = !has_residual && fused.kind == Activation::Kind::none;
-    if (!is_plain || epilogue.scale || c.in[0].dtype() != DType::float32) return {};
+    const bool has_other_parts = epilogue.shift || epilogue.activation.kind == Activation::Kind::hard_swish;
+    if (!is_plain || has_other_parts || c.in[0].dtype() != DType::float32) return {};
     if (!epilogue.residual)
       return call("_internal_normalize_channels", c.in, activation_settings(epilogue.activation));
     // After a residual, only relu's gradient can be told from the output.

@@ -57,7 +57,8 @@ Value swish(const OnnxCall& c) { return c[0] * sigmoid(c[0] * c.real("alpha", 1)
 Value gelu(const OnnxCall& c) {
   const Value x = c[0];
   if (c.choice("approximate", {"none", "tanh"}) == "none") return call("_internal_gelu", {x});
-  return x * sigmoid(x * (1 + (square(x) * 0.044715)) * (2 * std::sqrt(2 / std::numbers::pi)));
+  const Value cubic = x + (0.044715 * call("_power_scalar", {x}, {{"scalar", 3}}));
+  return x * 0.5 * (1 + call("tanh", {std::sqrt(2 / std::numbers::pi) * cubic}));
 }
 
 Value is_infinite(const OnnxCall& c) {

@@ -52,6 +52,8 @@ class Graph {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
 
+  /// For the leading inputs. It is empty unless what depends on weights alone is to be folded.
+  std::vector<bool> is_weight;
   std::vector<bool> is_resizable;  ///< By ValueId.
   /// Whether steps were chosen by the sizes of resizable values, and so hold for those sizes alone.
   bool depends_on_sizes = false;

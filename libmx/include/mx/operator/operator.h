@@ -103,7 +103,7 @@ enum class FusionMode : uint8_t {
 };
 
 /// `activation(x * scale + shift + residual)`, with one scale and shift for each entry of the last
-/// axis. Any part may be missing.
+/// axis. Any part may be missing, but a scale comes with a shift.
 struct Epilogue {
   Value scale;
   Value shift;

@@ -7,6 +7,11 @@ namespace mx {
 /// For each value, whether a step writes to its memory. A step that reads such a value must stay where it is.
 std::vector<bool> find_mutated(const Graph& graph);
 
+enum class Dependence : uint8_t { nothing, weights, data };
+
+/// For each value, what it is computed from.
+std::vector<Dependence> find_dependences(const Graph& graph);
+
 /// Builds a graph from the steps of another, which may be copied or replaced.
 class Rewrite {
  public:
