@@ -65,13 +65,14 @@ void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   const bool has_gradients = options.has_gradients();
   skip_roundings(graph);
   graph.remove_dead_steps();
+  if (!is_disabled("patterns")) apply_early_rules(graph);
   options.backend.optimize(graph, Backend::Stage::lowered, has_gradients);
   if (has_gradients) {
     add_backward_pass(compiled, options);
     if (options.allows_absent_heads && compiled.forward_output_count > 1) gate_absent_heads(compiled);
   }
   tidy(graph);
-  if (!is_disabled("patterns")) apply_rewrite_rules(graph);
+  if (!is_disabled("patterns")) apply_late_rules(graph);
   options.backend.optimize(graph, Backend::Stage::differentiated, has_gradients);
   tidy(graph);  // a weight that several layers share is packed once
   if (has_gradients && !is_disabled("recompute")) repeat_cheap_steps(graph);

@@ -23,7 +23,8 @@ void merge_duplicate_steps(Graph& graph);
 void skip_roundings(Graph& graph);
 
 /// Replaces what the rules in rewrite_rules.cc find.
-void apply_rewrite_rules(Graph& graph);
+void apply_early_rules(Graph& graph);
+void apply_late_rules(Graph& graph);
 
 /// Makes the backward pass repeat cheap steps whose inputs it keeps anyway, instead of keeping their results
 /// too.

@@ -6,8 +6,8 @@
 #include "pattern.h"
 
 /// \file
-/// Activations and layers that models spell out, each as one kernel. Rules run after differentiation, so a
-/// replacement needs no gradient.
+/// Activations and layers that models spell out, each as one kernel. The early rules see the model's own layout.
+/// The late ones run after differentiation, so their replacements need no gradient.
 
 namespace mx {
 namespace {
@@ -33,7 +33,18 @@ Value normalized(const Match& m, Value (*squared)(const Value&)) {
 
 }  // namespace
 
-void apply_rewrite_rules(Graph& graph) {
+void apply_early_rules(Graph& graph) {
+  static const auto* const rules = new std::vector<Rule>{
+      {[](const Match& m) { return m.x * 0.5 * (1 + erf(m.x / sqrt2)); }, gelu},
+      {[](const Match& m) { return m.x * (0.5 * (1 + erf(m.x / sqrt2))); }, gelu},
+      {[](const Match& m) { return m.x * (1 + erf(m.x / sqrt2)) * 0.5; }, gelu},
+      {[](const Match& m) { return normalized(m, square); }, layer_norm},
+      {[](const Match& m) { return normalized(m, [](const Value& x) { return x * x; }); }, layer_norm},
+  };
+  apply_rules(graph, *rules);
+}
+
+void apply_late_rules(Graph& graph) {
   static const auto* const rules = new std::vector<Rule>{
       {[](const Match& m) { return m.x * sigmoid(m.x); }, silu},
       // Gluon's Swish multiplies by its beta, even if that is 1.
@@ -41,14 +52,9 @@ void apply_rewrite_rules(Graph& graph) {
       {[](const Match& m) { return m.x * call("hard_sigmoid", {m.x}, {{"alpha", 1.0 / 6}}); }, hard_swish},
       {[](const Match& m) { return m.x * (clip(m.x + 3, 0, 6) / 6); }, hard_swish},
       {[](const Match& m) { return m.x * clip(m.x + 3, 0, 6) / 6; }, hard_swish},
-      {[](const Match& m) { return m.x * 0.5 * (1 + erf(m.x / sqrt2)); }, gelu},
-      {[](const Match& m) { return m.x * (0.5 * (1 + erf(m.x / sqrt2))); }, gelu},
-      {[](const Match& m) { return m.x * (1 + erf(m.x / sqrt2)) * 0.5; }, gelu},
       {[](const Match& m) { return m.x * 0.5 * tanh_gate(m.x, cubed(m.x)); }, tanh_gelu},
       {[](const Match& m) { return m.x * (0.5 * tanh_gate(m.x, cubed(m.x))); }, tanh_gelu},
       {[](const Match& m) { return m.x * (0.5 * tanh_gate(m.x, m.x * (m.x * m.x))); }, tanh_gelu},
-      {[](const Match& m) { return normalized(m, square); }, layer_norm},
-      {[](const Match& m) { return normalized(m, [](const Value& x) { return x * x; }); }, layer_norm},
   };
   apply_rules(graph, *rules);
 }

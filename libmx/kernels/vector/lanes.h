@@ -98,7 +98,19 @@ class FirstLanes {
   MX_INLINE Vector load(const float* from) const { return _mm256_maskload_ps(from, mask()); }
   // A masked store is slow on AMD's cores.
   MX_INLINE void store(float* to, Vector value) const {
-    count_ == lanes ? AllLanes::store(to, value) : _mm256_maskstore_ps(to, mask(), value);
+    if (count_ == lanes) return AllLanes::store(to, value);
+    __m128 rest = _mm256_castps256_ps128(value);
+    if ((count_ & 4) != 0) {
+      _mm_storeu_ps(to, rest);
+      rest = _mm256_extractf128_ps(value, 1);
+      to += 4;
+    }
+    if ((count_ & 2) != 0) {
+      _mm_storel_pi(reinterpret_cast<__m64*>(to), rest);
+      rest = _mm_movehl_ps(rest, rest);
+      to += 2;
+    }
+    if ((count_ & 1) != 0) _mm_store_ss(to, rest);
   }
 
  private:

@@ -2,6 +2,7 @@
 #include "epilogue.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
+#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {
@@ -98,8 +99,9 @@ struct FullyConnected {
     Values inputs = c.in;
     if (flatten && inputs[0].rank() != 2) inputs[0] = call("Flatten", {inputs[0]});
     if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
-    // `gemm` reads the weight where it lies, so only a change of precision calls for a packed copy.
-    if (epilogue.mode == FusionMode::bfloat16 && has_bfloat16_products()) {
+    // `gemm` reads the weight where it lies, and is almost as fast. So it is packed only if it is copied anyway.
+    const bool is_copied = !c.graph.is_weight.empty() && !c.in[1].is_resizable() && std::ranges::count(c.graph.inputs, c.in[1].id()) == 0;
+    if (is_copied || (epilogue.mode == FusionMode::bfloat16 && has_bfloat16_products())) {
       if (const Value fused = fuse_pointwise(1, inputs, epilogue)) return fused;
     }
     fold_scale(inputs, epilogue, {num_hidden, 1});

@@ -39,23 +39,9 @@ struct LeakyRelu {
   Activation activation() const { return {Kind::leaky_relu, slope}; }
 };
 
-/// Half the steps of `math::exp`, for an error of 3e-7, and with nothing between 0 and the normal numbers.
-float quick_exp(float x) {
-  constexpr float rounder = 0x1.8p23F + 127;  // adding it leaves the exponent's field in the low bits
-  constexpr float ln2_high = 0.693359375F;
-  x = x < -88.0F ? -88.0F : x;
-  x = x > 89.0F ? 89.0F : x;
-  const float shifted = (x * std::numbers::log2e_v<float>)+rounder;
-  const float whole = shifted - rounder;
-  const float rest = (x - (whole * ln2_high)) - (whole * static_cast<float>(std::numbers::ln2 - ln2_high));
-  return math::polynomial(rest, 1, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F) *
-         std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
-}
-double quick_exp(auto x) { return math::exp(x); }
-
 // The polynomial is a minimax fit to the logarithm of the tail, and falls for ever.
 float normal_below(float x) {
-  const float tail = quick_exp(math::polynomial(
+  const float tail = math::quick_exp(math::polynomial(
       std::abs(x), -std::numbers::ln2_v<float>, -0.797888976F, -0.318258892F, -0.0365274037F, 0.00511617454F,
       -0.000272001666F, -5.39871912e-05F, 1.14347259e-05F, -6.57270823e-07F));
   return x > 0 ? 1 - tail : tail;
@@ -112,7 +98,7 @@ const Family rectifiers([] {
   broadcasting<2>(
       "_backward_gelu", "The gradient of gelu.",
       [](auto dy, auto x) {
-        const auto bell = quick_exp(-0.5F * x * x);
+        const auto bell = math::quick_exp(-0.5F * x * x);
         return dy * (normal_below(x) + (x * bell * static_cast<decltype(bell)>(normal_peak)));
       },
       [](const Grad& g) {
@@ -160,10 +146,10 @@ const Family family([] {
       "softsign", "x / (1 + |x|) for each element.", [](auto x) { return math::divide(x, 1 + std::abs(x)); },
       [](const Grad& g) { return g.dy / square(1 + call("abs", {g.x})); });
   // Only rewrite rules make these three, once there is nothing left to differentiate.
-  unary("_internal_silu", "Each element times its sigmoid.", [](auto x) { return x / (1 + quick_exp(-x)); });
+  unary("_internal_silu", "Each element times its sigmoid.", [](auto x) { return x / (1 + math::quick_exp(-x)); });
   unary("_internal_tanh_gelu", "GELU with tanh in the place of erf.", []<class T>(T x) {
-    using Real = decltype(quick_exp(x));
-    return x / (1 + quick_exp(-x * (1 + (static_cast<Real>(0.044715) * x * x)) * static_cast<Real>(4 * normal_peak)));
+    using Real = decltype(math::quick_exp(x));
+    return x / (1 + math::quick_exp(-x * (1 + (static_cast<Real>(0.044715) * x * x)) * static_cast<Real>(4 * normal_peak)));
   });
   const auto hard_swish = [](auto x) { return x * (std::clamp<decltype(x)>(x + 3, 0, 6) / 6); };
   declare_elementwise("_internal_hard_swish", "x * clip(x + 3, 0, 6) / 6 for each element.",

@@ -182,7 +182,7 @@ void softmax(const T* input, T* output, AxisSplit split, T scale) {
   for_long_lines<T>(split, [=](const auto& lines) {
     const auto peaks = peaks_of(lines, input, scale);
     auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
-      return output[at] = math::exp((input[at] - peaks[line]) * scale);
+      return output[at] = math::quick_exp((input[at] - peaks[line]) * scale);
     });
     for (int64_t line = 0; line < lines.count; ++line) totals[line] = 1 / totals[line];
     lines.each([&](int64_t at, int64_t, int64_t line) { output[at] *= totals[line]; });

@@ -62,6 +62,10 @@ struct SparseRows {
 
   /// The same where each entry of the axis is a vector of `length` elements.
   void entries(int64_t target, const T* lines, int64_t length, T* sums) const {
+    if (const int64_t tap = starts[target]; starts[target + 1] == tap + 1 && weights[tap] == 1) {
+      std::copy_n(lines + (sources[tap] * length), length, sums);
+      return;
+    }
     add_rows(sums, length, starts[target + 1] - starts[target], [&](const auto& add) {
       for (int64_t tap = starts[target]; tap < starts[target + 1]; ++tap)
         add(lines + (sources[tap] * length), weights[tap]);

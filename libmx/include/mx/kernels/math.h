@@ -40,6 +40,20 @@ inline float exp(float x) {
   return series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
 
+/// Half the steps of `exp`, for an error of 3e-7, and with nothing between 0 and the normal numbers.
+inline float quick_exp(float x) {
+  constexpr float rounder = 0x1.8p23F + 127;  // adding it leaves the exponent's field in the low bits
+  constexpr float ln2_high = 0.693359375F;
+  x = x < -88.0F ? -88.0F : x;
+  x = x > 89.0F ? 89.0F : x;
+  const float shifted = (x * std::numbers::log2e_v<float>)+rounder;
+  const float whole = shifted - rounder;
+  const float rest = (x - (whole * ln2_high)) - (whole * static_cast<float>(std::numbers::ln2 - ln2_high));
+  return polynomial(rest, 1, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F) *
+         std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
+}
+double quick_exp(auto x) { return std::exp(x); }
+
 inline float expm1(float x) {
   const float near_zero = x * polynomial(x, 1, 1 / 2.0F, 1 / 6.0F, 1 / 24.0F, 1 / 120.0F, 1 / 720.0F,
                                          1 / 5040.0F, 1 / 40320.0F, 1 / 362880.0F);
