@@ -119,6 +119,8 @@ struct VectorKernels {
   /// Copies rows that start at `from + row.target * stride`, filling each up to whole vectors with zeros.
   void (*pack_rows)(const float* from, int64_t stride, const Row* rows, int64_t count, int64_t columns,
                     float* packed);
+  /// The softmax of `scale * x` for rows of at least one vector. The scale is positive, and `y` may be `x`.
+  void (*softmax_rows)(const float* x, float* y, int64_t rows, int64_t length, float scale);
   WinogradTransforms winograd;
 };
 

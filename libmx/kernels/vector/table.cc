@@ -2,6 +2,7 @@
 #include "large_pixels.h"
 #include "product.h"
 #include "rearrange.h"
+#include "softmax.h"
 #include "winograd.h"
 
 namespace mx {
@@ -18,6 +19,7 @@ extern const VectorKernels MX_KERNEL_TABLE = {
     .combine_rows = combine_rows,
     .transpose = transpose,
     .pack_rows = pack_rows,
+    .softmax_rows = softmax_rows,
     .winograd = {.large_in_patch = large_pixels<6>,
                  .large_in_tile = large_pixels<4>,
                  .patch = winograd::from_pixels<6, winograd::of_patch>,

@@ -4,6 +4,7 @@
 #include "long_lines.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/math.h"
+#include "mx/kernels/softmax_rows.h"
 #include "slabs.h"
 
 namespace mx {
@@ -179,10 +180,13 @@ const Family family([] {
 
 template <class T>
 void softmax(const T* input, T* output, AxisSplit split, T scale) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (split.inner == 1 && try_softmax_rows(input, output, split.outer, split.size, scale)) return;
+  }
   for_long_lines<T>(split, [=](const auto& lines) {
     const auto peaks = peaks_of(lines, input, scale);
     auto totals = sum_lines<T>(lines, [&](int64_t at, int64_t, int64_t line) {
-      return output[at] = math::quick_exp((input[at] - peaks[line]) * scale);
+      return output[at] = math::exp((input[at] - peaks[line]) * scale);
     });
     for (int64_t line = 0; line < lines.count; ++line) totals[line] = 1 / totals[line];
     lines.each([&](int64_t at, int64_t, int64_t line) { output[at] *= totals[line]; });
