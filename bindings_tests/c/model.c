@@ -66,6 +66,20 @@ static void finds_and_reads_files(void) {
   free_arrays(count, arrays);
 }
 
+static void reads_onnx(void) {
+  ModelHandle model;
+  const char* json;
+  const char** names;
+  uint32_t count;
+  NDArrayHandle* arrays;
+  OK(MXModelLoad("net.onnx", &model));
+  serves_threads(model);
+  OK(MXModelFree(model));
+  OK(MXModelReadONNX("net.onnx", &json, &count, &names, &arrays));
+  CHECK(strstr(json, "_onnx_Gemm") != NULL && same_texts(count, names, TEXTS("fc_weight", "fc_bias")));
+  free_arrays(count, arrays);
+}
+
 void run(void) {
   SymbolHandle net = new_dense_layer("1");
   NDArrayHandle weights[] = {new_array(SHAPE(1, 2), FLOATS(3, 4)), new_filled(SHAPE(1), 5)};
@@ -85,6 +99,9 @@ void run(void) {
   serves_threads(model);
   tells_its_parts(model);
   refuses_wrong_inputs(model);
+  FAILS(MXModelSave(model, "net.onnx"), "needs the shape of the input data");
+  OK(MXModelSaveEx(model, "net.onnx", TEXTS("data"), (const uint32_t[]){0, 2}, (const int64_t[]){-1, 2}));
   OK(MXModelFree(model));
+  reads_onnx();
   CHECK(bytes_in_use() == 0);
 }

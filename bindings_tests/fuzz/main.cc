@@ -18,11 +18,12 @@ struct Target {
   bool has_settings;  // which are numbers in text, and may ask for any amount of memory
 };
 
-constexpr std::array<Target, 9> targets = {{
+constexpr std::array<Target, 10> targets = {{
     {"params", fuzz::load_params, false},
     {"numpy", fuzz::load_numpy, false},
     {"safetensors", fuzz::load_safetensors, false},
     {"symbol", fuzz::run_symbol, true},
+    {"onnx", fuzz::run_onnx, true},
     {"operator", fuzz::run_operator, true},
     {"csv", fuzz::read_csv, true},
     {"libsvm", fuzz::read_libsvm, true},

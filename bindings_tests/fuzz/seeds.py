@@ -6,13 +6,17 @@ import json
 import re
 import struct
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from onnx import numpy_helper
+from onnx.backend.test.case.node import collect_testcases
 
 import mx
 from internal_cases import function_of, internal_cases
+from onnx_files import onnx_model
 from operator_cases import collect
 from pictures import encoded, picture, with_orientation, write_records
 from random_graphs import random_graph
@@ -191,7 +195,24 @@ def recordio():
             yield with_files("ImageDetRecordIter", settings | boxes, path.read_bytes())
 
 
-TARGETS = (params, numpy, safetensors, symbol, operator, csv, libsvm, mnist, recordio)
+def onnx():
+    """The standard's cases, also with their small inputs as initializers, where sizes are read from those."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        cases = collect_testcases(None)
+    for case in cases[::4]:
+        model, (inputs, _) = case.model, case.data_sets[0]
+        for info, value in zip(model.graph.input[1:], inputs[1:], strict=False):
+            if getattr(value, "size", 99) <= 8:
+                model.graph.initializer.append(numpy_helper.from_array(np.asarray(value), info.name))
+        if model.ByteSize() < 6000:
+            yield model.SerializeToString()
+    text = """g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = local.f<alpha = 0.5>(x, w) }
+        <domain: "local", opset_import: ["": 18]> f <alpha> (a, b) => (d) { c = Add(a, b) d = Elu<alpha: float = @alpha>(c) }"""
+    yield onnx_model(text).SerializeToString()
+
+
+TARGETS = (params, numpy, safetensors, symbol, onnx, operator, csv, libsvm, mnist, recordio)
 
 
 def words_for(target):

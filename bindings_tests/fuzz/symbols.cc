@@ -1,4 +1,5 @@
 #include <array>
+#include <fstream>
 
 #include "client.h"
 #include "targets.h"
@@ -53,6 +54,18 @@ void run_symbol(std::string_view input) {
   const char* description = nullptr;
   call(MXSymbolPrint, symbol.get(), &description);
   if (!is_small(symbol)) return;
+  accepts([&] { run(symbol, false); });
+  run(symbol, true);
+}
+
+void run_onnx(std::string_view input) {
+  std::ofstream("model.onnx", std::ios::binary) << input;
+  const Handle model = create(MXModelFree, MXModelLoad, "model.onnx");
+  const Handle symbol = reloaded(create(MXSymbolFree, MXModelGetSymbol, model.get()));
+  if (!is_small(symbol)) return;
+  accepts([&] { call(MXModelSave, model.get(), "copy.onnx"); });
+  // A loop is right to run for as long as the file says.
+  if (input.find("Loop") != input.npos) return;
   accepts([&] { run(symbol, false); });
   run(symbol, true);
 }

@@ -15,6 +15,9 @@ void load_safetensors(std::string_view input);
 /// Symbol JSON whose variables carry their shapes.
 void run_symbol(std::string_view input);
 
+/// The bytes of an ONNX file.
+void run_onnx(std::string_view input);
+
 /// An operator's name, then lines of "key=value", of "array DTYPE STORAGE SIZE... : VALUE..." and of modes.
 void run_operator(std::string_view input);
 

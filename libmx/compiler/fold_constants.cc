@@ -31,7 +31,8 @@ class ConstantBuilder {
     std::set<const Step*> needed = {&step};  // in the graph's order
     for (auto next = needed.rbegin(); next != needed.rend(); ++next) {
       for (const ValueId input : (*next)->inputs) {
-        if (literal_makers[input] != nullptr && !mapped_.contains(input)) needed.insert(literal_makers[input]);
+        if (literal_makers[input] != nullptr && !mapped_.contains(input))
+          needed.insert(literal_makers[input]);
       }
     }
     for (const Step* each : needed) add(source, *each, slot_of);
@@ -79,7 +80,8 @@ void fold_constants(CompiledGraph& compiled) {
   const std::vector<Dependence> dependences = find_dependences(graph);
   const auto is_constant = [&](ValueId id) { return dependences[id] == Dependence::weights; };
   std::vector<int> slot_of(graph.types.size());
-  for (size_t slot = 0; slot < compiled.variable_count; ++slot) slot_of[graph.inputs[slot]] = static_cast<int>(slot);
+  for (size_t slot = 0; slot < compiled.variable_count; ++slot)
+    slot_of[graph.inputs[slot]] = static_cast<int>(slot);
 
   // A mere view of a parameter costs nothing where it is, and a copy if moved.
   std::vector<bool> is_computed(graph.types.size());
@@ -102,7 +104,8 @@ void fold_constants(CompiledGraph& compiled) {
     is_computed[id] = false;
   };
   for (const Step& step : graph.steps) {
-    if (is_constant(step.outputs[0])) builders[groups.of(step.outputs[0])].add_with_sources(graph, step, slot_of, literal_makers);
+    if (is_constant(step.outputs[0]))
+      builders[groups.of(step.outputs[0])].add_with_sources(graph, step, slot_of, literal_makers);
   }
   std::erase_if(graph.steps, [&](const Step& step) -> bool { return is_computed[step.outputs[0]]; });
   for (const Step& step : graph.steps) std::ranges::for_each(step.inputs, need);

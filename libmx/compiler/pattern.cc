@@ -23,11 +23,18 @@ class Matcher {
  public:
   Matcher(const Graph& graph, const std::vector<int>& readers, const std::vector<bool>& is_mutated,
           const std::vector<const Step*>& makers, const Graph& pattern, const Step& last)
-      : graph_(graph), readers_(readers), is_mutated_(is_mutated), makers_(makers), pattern_(pattern), last_(last) {}
+      : graph_(graph),
+        readers_(readers),
+        is_mutated_(is_mutated),
+        makers_(makers),
+        pattern_(pattern),
+        last_(last) {}
 
   std::optional<Binding> match() const {
     Binding binding{decltype(Binding::values)(pattern_.types.size(), -1)};
-    return is_floating(result().dtype) && match_step(binding, pattern_.steps.back(), last_) ? std::optional(binding) : std::nullopt;
+    return is_floating(result().dtype) && match_step(binding, pattern_.steps.back(), last_)
+               ? std::optional(binding)
+               : std::nullopt;
   }
 
  private:
@@ -36,7 +43,8 @@ class Matcher {
   bool match_attribute(Binding& binding, const Attribute& wanted, const Attribute& found) const {
     if (wanted.key == "axis") {
       const Dims axes = parse_dims(found.value);
-      return axes.size() == 1 && (axes[0] < 0 ? axes[0] : axes[0] - result().shape.rank()) == parse_dims(wanted.value)[0];
+      return axes.size() == 1 &&
+             (axes[0] < 0 ? axes[0] : axes[0] - result().shape.rank()) == parse_dims(wanted.value)[0];
     }
     // Whether a scalar was written as an integer makes no difference to floats.
     if (wanted.key != "scalar") return wanted == found || wanted.key == "is_int";
@@ -67,9 +75,12 @@ class Matcher {
     const TensorType& type = graph_.types[id];
     if (is_mutated_[id] || type.dtype != result().dtype) return false;
     if (part == pattern_.inputs[0]) return type == result();
-    if (part <= pattern_.inputs.back()) return !graph_.is_resizable[id] && is_per_channel(type.shape, result().shape);
-    const auto wanted = std::ranges::find(pattern_.steps, part, [](const Step& step) { return step.outputs[0]; });
-    return makers_[id] != nullptr && readers_[id] == pattern_.count_readers()[part] && match_step(binding, *wanted, *makers_[id]);
+    if (part <= pattern_.inputs.back())
+      return !graph_.is_resizable[id] && is_per_channel(type.shape, result().shape);
+    const auto wanted =
+        std::ranges::find(pattern_.steps, part, [](const Step& step) { return step.outputs[0]; });
+    return makers_[id] != nullptr && readers_[id] == pattern_.count_readers()[part] &&
+           match_step(binding, *wanted, *makers_[id]);
   }
 
   const Graph& graph_;
@@ -97,7 +108,8 @@ void apply_rules(Graph& graph, std::span<const Rule> rules) {
   for (const Step& step : graph.steps) {
     makers[step.outputs[0]] = &step;
     for (const Rule& rule : rules) {
-      if (const std::optional<Binding> binding = Matcher(graph, readers, is_mutated, makers, rule.pattern_, step).match())
+      if (const std::optional<Binding> binding =
+              Matcher(graph, readers, is_mutated, makers, rule.pattern_, step).match())
         matches[&step] = {&rule, *binding};
     }
   }
@@ -111,7 +123,8 @@ void apply_rules(Graph& graph, std::span<const Rule> rules) {
     const auto& [rule, binding] = found->second;
     Match match{rewrite[binding.values[0]], {}, binding.number};
     for (size_t index = 0; index < match.vectors.size(); ++index) {
-      if (const ValueId id = binding.values[index + 1]; id >= 0) match.vectors[index] = reshape(rewrite[id], {graph.types[id].shape.back()});
+      if (const ValueId id = binding.values[index + 1]; id >= 0)
+        match.vectors[index] = reshape(rewrite[id], {graph.types[id].shape.back()});
     }
     rewrite.replace(step, {rule->replacement_(match)});
   }

@@ -17,8 +17,8 @@ struct Match {
 /// Finds an expression of a floating-point value, and puts another in its place.
 ///
 /// A match may swap the operands of a commutative operator, use any form of one (`elemwise_mul` for
-/// `broadcast_mul`), spell attributes in any way, and round them to its dtype. Axes count from the back. Nothing
-/// outside it may read its inner values.
+/// `broadcast_mul`), spell attributes in any way, and round them to its dtype. Axes count from the back.
+/// Nothing outside it may read its inner values.
 class Rule {
  public:
   using Expression = Value (*)(const Match& m);

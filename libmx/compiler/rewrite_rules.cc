@@ -6,8 +6,8 @@
 #include "pattern.h"
 
 /// \file
-/// Activations and layers that models spell out, each as one kernel. The early rules see the model's own layout.
-/// The late ones run after differentiation, so their replacements need no gradient.
+/// Activations and layers that models spell out, each as one kernel. The early rules see the model's own
+/// layout. The late ones run after differentiation, so their replacements need no gradient.
 
 namespace mx {
 namespace {
@@ -18,7 +18,9 @@ Value silu(const Match& m) { return call("_internal_silu", {m.x}); }
 Value hard_swish(const Match& m) { return call("_internal_hard_swish", {m.x}); }
 Value gelu(const Match& m) { return call("_internal_gelu", {m.x}); }
 Value tanh_gelu(const Match& m) { return call("_internal_tanh_gelu", {m.x}); }
-Value layer_norm(const Match& m) { return call("LayerNorm", {m.x, m.vectors[0], m.vectors[1]}, {{"eps", m.number}}); }
+Value layer_norm(const Match& m) {
+  return call("LayerNorm", {m.x, m.vectors[0], m.vectors[1]}, {{"eps", m.number}});
+}
 
 /// Twice the chance that GELU multiplies by, as GPT-2 approximates it.
 Value tanh_gate(const Value& x, const Value& cube) {

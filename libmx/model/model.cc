@@ -63,14 +63,6 @@ void sort_by_position(std::span<std::string> names, const std::map<std::string, 
   });
 }
 
-// An exporter may have built the sizes that it declares into the graph, which would give wrong results for
-// others.
-Shape declared_shape(const Node& variable) {
-  const auto tag = variable.attributes.find("__shape__");
-  const bool is_declared = variable.attributes.contains(position_tag) && tag != variable.attributes.end();
-  return is_declared ? Shape(parse_dims(tag->second)) : Shape::unknown();
-}
-
 ModelFacts facts_of(const Model::Shapes& shapes, const NamedArrays& saved) {
   ModelFacts facts{.shapes = shapes};
   for (const auto& [name, array] : saved) facts.saved[name] = {array.shape(), array.dtype()};
@@ -238,9 +230,8 @@ Arrays Model::run(const NamedArrays& inputs) const {
     if (!inputs.contains(name)) fail("the input ", name, " is missing; the model takes ", describe_inputs());
   }
   for (const Variable& variable : variables_) {
-    if (!variable.declared.has_rank() || !shapes.contains(variable.name)) continue;
-    require(Shape(variable.declared).merge(shapes.at(variable.name)), "the input ", variable.name,
-            " has shape ", shapes.at(variable.name), ", but the model takes ", variable.declared);
+    if (variable.declared.has_rank() && shapes.contains(variable.name))
+      check_declared_shape(variable.name, variable.declared, shapes.at(variable.name));
   }
   std::vector<NDArray> arrays = arrays_for(shapes);
   for (size_t index = 0; index < arrays.size(); ++index) {

@@ -1,6 +1,7 @@
 #include "model_types.h"
 
 #include "mx/common/error.h"
+#include "mx/common/parse.h"
 
 namespace mx {
 namespace {
@@ -48,6 +49,8 @@ class Inferrer {
 
   // Saved arrays only settle what the graph leaves open: old files hold (1, n) where (n) is meant.
   void infer_shapes() {
+    for (const NodeRef& variable : variables_)
+      check_declared_shape(variable->name, declared_shape(*variable), model_.types.type(*variable).shape);
     model_.types.infer_shapes();
     for_each_saved(
         [](const Node&, TensorType& type, const TensorType& saved) { type.shape.merge(saved.shape); });
@@ -105,6 +108,16 @@ std::vector<Shape> candidates_for(const Node& variable, const ModelTypes& model,
 }
 
 }  // namespace
+
+Shape declared_shape(const Node& variable) {
+  const auto tag = variable.attributes.find("__shape__");
+  const bool is_declared = variable.attributes.contains(position_tag) && tag != variable.attributes.end();
+  return is_declared ? Shape(parse_dims(tag->second)) : Shape::unknown();
+}
+
+void check_declared_shape(const std::string& input, Shape declared, const Shape& given) {
+  require(declared.merge(given), input, " has shape ", given, ", but the model takes ", declared);
+}
 
 ModelTypes infer_model_types(const Symbol& symbol, const ModelFacts& facts) {
   Shapes guesses;

@@ -116,8 +116,8 @@ OnnxExport prepare_export(const Model& model, const Shapes& shapes) {
       Shape shape = shapes.contains(name) ? shapes.at(name) : variable->declared;
       require(shape.has_rank(), "an ONNX file needs the shape of the input ", name,
               ", in which sizes may be left dynamic");
-      require(shape.merge(variable->declared), "the input ", name, " cannot have shape ", shape,
-              "; the model takes ", variable->declared);
+      check_declared_shape(name, variable->declared, shape);
+      shape.merge(variable->declared);
       result.inputs.push_back({name, {open[name] = shape, variable->dtype}});
     }
   }

@@ -7,11 +7,16 @@
 #include "mx/common/error.h"
 #include "mx/compiler/lower.h"
 #include "mx/formats/stand_ins.h"
+#include "mx/operator/onnx.h"
 
 namespace mx {
 namespace {
 
 using OrderedJson = nlohmann::ordered_json;
+
+std::string shown_name(const std::string& op) {
+  return op.starts_with(onnx_prefix) ? op.substr(onnx_prefix.size()) : op;
+}
 
 template <class T>
 OrderedJson or_null(const std::optional<T>& value) {
@@ -56,7 +61,8 @@ class Summarizer {
       nodes.push_back(node->is_variable() ? describe_variable(*node) : describe_layer(node));
     OrderedJson missing = OrderedJson::array();
     for (const auto& [definition, layers] : stand_ins_.uses())
-      missing.push_back({{"operator", definition.name}, {"reason", definition.doc}, {"layers", layers}});
+      missing.push_back(
+          {{"operator", shown_name(definition.name)}, {"reason", definition.doc}, {"layers", layers}});
     return {{"mxnet_version", or_null(file_.version)},
             {"nodes", nodes},
             {"outputs", edges(file_.symbol.outputs)},
@@ -88,8 +94,8 @@ class Summarizer {
     }
     const bool is_missing = stand_ins_.contains(*node);
     return {{"name", node->name},
-            {"role", "layer"},
-            {"operator", node->op->name()},
+            {"role", node->op->name() == "_internal_constant" ? "constant" : "layer"},
+            {"operator", shown_name(node->op->name())},
             {"is_missing", is_missing},
             {"attributes", node->attributes},
             {"inputs", edges(node->inputs)},

@@ -87,13 +87,6 @@ std::string operator_key(const Operator& op, bool is_training) {
   return key += {'\0', static_cast<char>(is_training), static_cast<char>(is_numpy_shape())};
 }
 
-void append_type_key(std::string& key, const TensorType& type, bool flag) {
-  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.storage),
-          static_cast<char>(type.shape.rank())};
-  key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
-  if (type.content) key.append(1, '=').append(type.content->data(), type.content->size());
-}
-
 SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outputs) {
   SmallVector<TensorType> in_types;
   for (const NDArray& input : call.inputs) in_types.push_back(input.type());

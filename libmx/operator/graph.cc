@@ -115,6 +115,13 @@ void Graph::remove_dead_steps() {
   std::erase_if(steps, [](const Step& step) { return step.op == nullptr; });
 }
 
+void append_type_key(std::string& key, const TensorType& type, bool flag) {
+  key += {'\0', static_cast<char>(flag), static_cast<char>(type.dtype), static_cast<char>(type.storage),
+          static_cast<char>(type.shape.rank())};
+  key.append(reinterpret_cast<const char*>(type.shape.data()), type.shape.size() * sizeof(int64_t));
+  if (type.content) key.append(1, '=').append(type.content->data(), type.content->size());
+}
+
 Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
                  std::span<const TensorType> out_types) {
   Values outputs = op.expand({graph, op.attributes(), inputs, {graph, out_types}, graph.is_training});

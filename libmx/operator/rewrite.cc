@@ -24,7 +24,8 @@ std::vector<Dependence> find_dependences(const Graph& graph) {
   const std::vector<bool> is_mutated = find_mutated(graph);
   std::vector<Dependence> found(graph.types.size(), Dependence::data);
   for (size_t index = 0; index < graph.is_weight.size(); ++index) {
-    if (graph.is_weight[index] && !is_mutated[graph.inputs[index]]) found[graph.inputs[index]] = Dependence::weights;
+    if (graph.is_weight[index] && !is_mutated[graph.inputs[index]])
+      found[graph.inputs[index]] = Dependence::weights;
   }
   for (const Step& step : graph.steps) {
     if (step.op->traits().is_random || is_mutated[step.outputs[0]]) continue;

@@ -3,7 +3,6 @@
 #include "mx/common/environment.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
-#include "mx/ndarray/invoke.h"
 #include "mx/operator/registry.h"
 
 namespace mx {

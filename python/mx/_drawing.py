@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._extras import plotting_module
-from ._summary import WEIGHT_ROLES, Node, Summary
+from ._summary import FIXED_ROLES, Node, Summary
 from ._text import printable, shape_text
 from .base import MXNetError
 
@@ -37,7 +37,8 @@ def _as_label(*lines: str) -> str:
 def _settings_of(layer: Node) -> str:
     """The few settings that tell layers of one operator apart, as in "3x3/2, 64"."""
     settings = layer["attributes"]
-    kernel, strides = (re.findall(r"\d+", settings.get(key, "")) for key in ("kernel", "stride"))
+    kernel = re.findall(r"\d+", settings.get("kernel", settings.get("kernel_shape", "")))
+    strides = re.findall(r"\d+", settings.get("stride", settings.get("strides", "")))
     window = "x".join(kernel)
     if kernel and set(strides) - {"1"}:
         window += "/" + "x".join(strides[:1] if len(set(strides)) == 1 else strides)
@@ -50,7 +51,7 @@ def _settings_of(layer: Node) -> str:
 
 def _look_of(node: Node) -> dict[str, str]:
     if node["role"] != "layer":
-        colour = "white" if node["role"] in WEIGHT_ROLES else _INPUT
+        colour = "white" if node["role"] in FIXED_ROLES else _INPUT
         return {"label": _as_label(node["name"]), "shape": "oval", "fillcolor": colour}
     operator = node["operator"]
     matches = (colour for pattern, colour in _COLOURS.items() if re.search(pattern, operator.lower()))
@@ -81,7 +82,7 @@ def draw(
     )
 
     def is_shown(node: Node) -> bool:
-        return not (hide_weights and node["role"] in WEIGHT_ROLES)
+        return not (hide_weights and node["role"] in FIXED_ROLES)
 
     def type_of(value: Node) -> str:
         shape = shape_text(value["shape"]) if any(value["shape"] or ()) else ""

@@ -15,6 +15,8 @@ Shapes = Mapping[str, Sequence[int]]
 
 INPUT_ROLES = ("input", "label", "state")
 WEIGHT_ROLES = ("parameter", "auxiliary")
+#: What says little about the structure of a graph.
+FIXED_ROLES = (*WEIGHT_ROLES, "constant")
 
 
 class Summary:
@@ -58,7 +60,7 @@ class Summary:
     def sources_of(self, layer: Node) -> list[str]:
         """The names of the layers and inputs that feed `layer`."""
         sources = (self.nodes[node] for node, _ in layer["inputs"])
-        return [source["name"] for source in sources if source["role"] not in WEIGHT_ROLES]
+        return [source["name"] for source in sources if source["role"] not in FIXED_ROLES]
 
 
 def is_known(shape: Sequence[int | None] | None) -> bool:

@@ -21,14 +21,16 @@ std::optional<Line> line_of(const Operator& op) {
   if (op.name() == "_plus_scalar") line = {1, scalar()};
   if (op.name() == "_minus_scalar") line = {1, -scalar()};
   // Far from 1, a weight times the scale might leave float32's range where the result does not.
-  const bool is_modest = line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
+  const bool is_modest =
+      line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
   return is_modest ? line : std::nullopt;
 }
 
 // A step that can take an epilogue, and the steps after it that will form it.
 struct Chain {
   const Step* producer = nullptr;
-  std::vector<const Step*> scalings;  // each multiplies by a constant for each channel, adds one, or does both
+  std::vector<const Step*>
+      scalings;  // each multiplies by a constant for each channel, adds one, or does both
   const Step* sum = nullptr;
   Activation activation;
   ValueId residual = -1;
@@ -81,8 +83,7 @@ class Fuser {
   // The only reader of the chain's result, if it leaves the type as it is.
   const Step* next_step(const Chain& chain) const {
     const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
-    if (step == nullptr || is_absorbed_[step - source_.steps.data()])
-      return nullptr;
+    if (step == nullptr || is_absorbed_[step - source_.steps.data()]) return nullptr;
     // The fused step stands where the last one stood.
     if (step->is_backward != chain.producer->is_backward || reads_mutated(*chain.producer) ||
         reads_mutated(*step))
@@ -96,8 +97,12 @@ class Fuser {
     return step;
   }
 
-  static bool plays(const Step* step, EpilogueRole role) { return step != nullptr && step->op->traits().epilogue == role; }
-  static ValueId other_operand(const Step& step, ValueId id) { return step.inputs[step.inputs[0] == id ? 1 : 0]; }
+  static bool plays(const Step* step, EpilogueRole role) {
+    return step != nullptr && step->op->traits().epilogue == role;
+  }
+  static ValueId other_operand(const Step& step, ValueId id) {
+    return step.inputs[step.inputs[0] == id ? 1 : 0];
+  }
 
   bool is_scaling(const Step* step, const Chain& chain) const {
     const Shape& shape = source_.types[chain.result].shape;
@@ -106,8 +111,10 @@ class Fuser {
       return step->inputs[0] == chain.result && fits(step->inputs[1]) && fits(step->inputs[2]);
     // The rest costs nothing only where the new weights are folded.
     const ValueId weight = chain.producer->inputs[1];
-    if (step == nullptr || dependences_[weight] != Dependence::weights || source_.is_resizable[weight]) return false;
-    if (step->op->name() != "broadcast_add" && step->op->name() != "broadcast_mul") return line_of(*step->op).has_value();
+    if (step == nullptr || dependences_[weight] != Dependence::weights || source_.is_resizable[weight])
+      return false;
+    if (step->op->name() != "broadcast_add" && step->op->name() != "broadcast_mul")
+      return line_of(*step->op).has_value();
     const ValueId factor = other_operand(*step, chain.result);
     return dependences_[factor] != Dependence::data && !source_.is_resizable[factor] && fits(factor);
   }
@@ -135,7 +142,9 @@ class Fuser {
 
   void add_scaling(Epilogue& epilogue, const Step& step, ValueId input) {
     const TensorType& type = source_.types[input];
-    const auto vector_of = [&](double number) { return full(rewrite_.graph(), {type.shape.back()}, type.dtype, number); };
+    const auto vector_of = [&](double number) {
+      return full(rewrite_.graph(), {type.shape.back()}, type.dtype, number);
+    };
     Value scale;
     Value shift;
     if (const std::optional<Line> line = line_of(*step.op)) {
@@ -154,7 +163,8 @@ class Fuser {
   void fuse(const Chain& chain) {
     Epilogue epilogue{.activation = chain.activation, .mode = mode_};
     ValueId input = chain.producer->outputs[0];
-    for (const Step* step : chain.scalings) add_scaling(epilogue, *step, std::exchange(input, step->outputs[0]));
+    for (const Step* step : chain.scalings)
+      add_scaling(epilogue, *step, std::exchange(input, step->outputs[0]));
     if (chain.sum != nullptr) epilogue.residual = rewrite_[chain.residual];
     const Step& producer = *chain.producer;
     rewrite_.enter(producer);

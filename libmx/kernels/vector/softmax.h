@@ -19,7 +19,8 @@ MX_INLINE inline Vector exp_up_to_zero(Vector x) {
   return series * reinterpret_cast<Vector>(reinterpret_cast<Bits>(shifted) << 23);
 }
 
-/// Calls `body(first, chain)` for the whole vectors of a row, in several chains that need not wait for each other.
+/// Calls `body(first, chain)` for the whole vectors of a row, in several chains that need not wait for each
+/// other.
 template <int chains, class Body>
 MX_INLINE inline void in_chains(int64_t length, const Body& body) {
   int64_t first = 0;
@@ -33,10 +34,14 @@ inline void softmax_rows(const float* x, float* y, int64_t rows, int64_t length,
   const FirstLanes last(length - whole);
   for (; rows > 0; --rows, x += length, y += length) {
     Vector peaks[2] = {splat(-__builtin_inff()), splat(-__builtin_inff())};
-    in_chains<2>(length, [&](int64_t at, int chain) MX_INLINE { peaks[chain] = larger_or_second(AllLanes::load(x + at), peaks[chain]); });
-    const Vector by_lane = larger_or_second(larger_or_second(peaks[0], peaks[1]), AllLanes::load(x + length - lanes));
+    in_chains<2>(length, [&](int64_t at, int chain) MX_INLINE {
+      peaks[chain] = larger_or_second(AllLanes::load(x + at), peaks[chain]);
+    });
+    const Vector by_lane =
+        larger_or_second(larger_or_second(peaks[0], peaks[1]), AllLanes::load(x + length - lanes));
     float peak = by_lane[0];
-    unrolled<lanes>([&](auto lane) MX_INLINE { peak = by_lane[int{lane}] > peak ? by_lane[int{lane}] : peak; });
+    unrolled<lanes>([&](auto lane)
+                        MX_INLINE { peak = by_lane[int{lane}] > peak ? by_lane[int{lane}] : peak; });
 
     Vector sums[4]{};
     in_chains<4>(length, [&](int64_t at, int chain) MX_INLINE {
@@ -52,7 +57,8 @@ inline void softmax_rows(const float* x, float* y, int64_t rows, int64_t length,
     float total = 0;
     unrolled<lanes>([&](auto lane) MX_INLINE { total += sum[int{lane}]; });
     const float share = 1 / total;
-    for_each_vector(length, [&](int64_t at, const auto& access) MX_INLINE { access.store(y + at, access.load(y + at) * share); });
+    for_each_vector(length, [&](int64_t at, const auto& access)
+                                MX_INLINE { access.store(y + at, access.load(y + at) * share); });
   }
 }
 

@@ -99,8 +99,10 @@ struct FullyConnected {
     Values inputs = c.in;
     if (flatten && inputs[0].rank() != 2) inputs[0] = call("Flatten", {inputs[0]});
     if (!no_bias) inputs[2] = reshape(inputs[2], {num_hidden});
-    // `gemm` reads the weight where it lies, and is almost as fast. So it is packed only if it is copied anyway.
-    const bool is_copied = !c.graph.is_weight.empty() && !c.in[1].is_resizable() && std::ranges::count(c.graph.inputs, c.in[1].id()) == 0;
+    // `gemm` reads the weight where it lies, and is almost as fast. So it is packed only if it is copied
+    // anyway.
+    const bool is_copied = !c.graph.is_weight.empty() && !c.in[1].is_resizable() &&
+                           std::ranges::count(c.graph.inputs, c.in[1].id()) == 0;
     if (is_copied || (epilogue.mode == FusionMode::bfloat16 && has_bfloat16_products())) {
       if (const Value fused = fuse_pointwise(1, inputs, epilogue)) return fused;
     }

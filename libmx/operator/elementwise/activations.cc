@@ -146,10 +146,12 @@ const Family family([] {
       "softsign", "x / (1 + |x|) for each element.", [](auto x) { return math::divide(x, 1 + std::abs(x)); },
       [](const Grad& g) { return g.dy / square(1 + call("abs", {g.x})); });
   // Only rewrite rules make these three, once there is nothing left to differentiate.
-  unary("_internal_silu", "Each element times its sigmoid.", [](auto x) { return x / (1 + math::quick_exp(-x)); });
+  unary("_internal_silu", "Each element times its sigmoid.",
+        [](auto x) { return x / (1 + math::quick_exp(-x)); });
   unary("_internal_tanh_gelu", "GELU with tanh in the place of erf.", []<class T>(T x) {
     using Real = decltype(math::quick_exp(x));
-    return x / (1 + math::quick_exp(-x * (1 + (static_cast<Real>(0.044715) * x * x)) * static_cast<Real>(4 * normal_peak)));
+    return x / (1 + math::quick_exp(-x * (1 + (static_cast<Real>(0.044715) * x * x)) *
+                                    static_cast<Real>(4 * normal_peak)));
   });
   const auto hard_swish = [](auto x) { return x * (std::clamp<decltype(x)>(x + 3, 0, 6) / 6); };
   declare_elementwise("_internal_hard_swish", "x * clip(x + 3, 0, 6) / 6 for each element.",

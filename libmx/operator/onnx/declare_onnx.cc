@@ -1,5 +1,7 @@
 #include "declare_onnx.h"
 
+#include "elementwise.h"
+#include "mx/common/lru_cache.h"
 #include "mx/common/parse.h"
 
 namespace mx {
@@ -7,6 +9,7 @@ namespace {
 
 // Arithmetic on sizes works on a few numbers, or at most on one for each position of a sequence.
 constexpr int64_t most_inferred_elements = 1 << 22;
+constexpr size_t most_cached_bytes = size_t{2} << 20;
 
 constexpr std::array onnx_dtype_names = {
     "undefined", "float32",    "uint8",      "int8",         "uint16",         "int16",      "int32",
@@ -21,10 +24,16 @@ int64_t saturated(double number) {
                           : static_cast<int64_t>(std::max(number, -0x1p63));
 }
 
+struct Inferred {
+  SmallVector<TensorType> outputs;
+  size_t bytes;
+};
+
 struct OnnxOperator : OnnxNode {
   enum class Evaluation : uint8_t { compiled, inferred, on_host };
 
   Evaluation evaluation = Evaluation::compiled;
+  std::string settings_key;
 
   void fields(Fields& f) {
     texts.resize(signature->attribute_names.size());
@@ -39,7 +48,9 @@ struct OnnxOperator : OnnxNode {
              "inferred: inference computes it, since sizes depend on it; on_host: its sizes depend on data.");
   }
 
-  void validate() const {
+  void validate() {
+    settings_key = text(reinterpret_cast<uintptr_t>(signature), texts, positions, output_count, " ", opset,
+                        evaluation == Evaluation::inferred);
     require(evaluation != Evaluation::inferred || !signature->is_random, "random values cannot be inferred");
     for (const char* attribute : {"to", "dtype", "output_dtype", "output_datatype"}) dtype(attribute, {});
   }
@@ -79,32 +90,48 @@ struct OnnxOperator : OnnxNode {
   void infer(Inference& io) const {
     if (evaluation == Evaluation::on_host || has_nothing_to_infer(io)) return;
     infer_dtypes(io);
-    Graph graph(false);
-    Values inputs;
+    if (signature->broadcasts && evaluation == Evaluation::compiled)
+      return Elementwise{.broadcasts = true}.infer(io);
+    SmallVector<TensorType> inputs;
+    std::string key = settings_key;
     for (int input = 0; input < io.input_count(); ++input) {
       TensorType type = io.input_type(input);
       if (!type.shape.is_known() || (needs_content(input) && !type.content)) return;
       if (type.dtype == DType::unknown) type.dtype = DType::float32;
-      inputs.push_back(graph.add_input(type));
+      append_type_key(key, type, true);
+      inputs.push_back(std::move(type));
     }
-    for (const Value& result : spell_out(graph, inputs)) graph.outputs.push_back(result.id());
-    for (int output = 0; output < output_count; ++output)
-      io.set_output(output, graph.types[graph.outputs[output]].shape);
-    if (evaluation == Evaluation::inferred) compute_now(graph, io);
+    // The layers of a model repeat the same arithmetic on sizes, and each new shape is inferred several
+    // times.
+    static auto* const cache = new LruCache<std::string, Inferred>(
+        most_cached_bytes, [](const Inferred& entry) { return entry.bytes; });
+    const Inferred found = cache->get(key, [&] { return infer_from(inputs, key.size()); });
+    for (int output = 0; output < output_count; ++output) {
+      io.set_output(output, found.outputs[output].shape);
+      if (evaluation == Evaluation::inferred) io.set_content(output, found.outputs[output].content);
+    }
   }
 
-  static void compute_now(Graph& graph, Inference& io) {
+  Inferred infer_from(std::span<const TensorType> types, size_t key_bytes) const {
+    Graph graph(false);
+    Values inputs;
+    for (const TensorType& type : types) inputs.push_back(graph.add_input(type));
+    for (const Value& result : spell_out(graph, inputs)) graph.outputs.push_back(result.id());
+    Inferred found{graph.types_of(graph.outputs), key_bytes + (sizeof(Inferred) * output_count)};
+    if (evaluation != Evaluation::inferred) return found;
+
     graph.remove_dead_steps();
     for (const Step& step : graph.steps) {
       require(graph.types[step.outputs[0]].shape.elements() <= most_inferred_elements,
               "sizes depend on it, so it may have at most ", most_inferred_elements, " elements");
     }
-    SmallVector<View> inputs;
-    for (const ValueId input : graph.inputs)
-      inputs.push_back(graph.types[input].content ? view_of_content(graph.types[input]) : View());
-    run_steps(graph, inputs, [&](size_t output, const View& values) {
-      io.set_content(static_cast<int>(output), content_of(values));
+    SmallVector<View> contents;
+    for (const TensorType& type : types) contents.push_back(type.content ? view_of_content(type) : View());
+    run_steps(graph, contents, [&](size_t output, const View& values) {
+      found.outputs[output].content = content_of(values);
+      found.bytes += values.bytes();
     });
+    return found;
   }
 
   Values spell_out(Graph& graph, const Values& inputs) const {

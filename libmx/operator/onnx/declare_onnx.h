@@ -89,6 +89,8 @@ struct OnnxSignature : OnnxUse {
   std::vector<const char*> attribute_names;
   int64_t most_inputs = 1;
   DType (*dtype_rule)(const OnnxDTypes&) = [](const OnnxDTypes& t) { return t[0]; };
+  bool broadcasts =
+      false;              ///< That is all there is to its shapes, which are then found without expanding it.
   bool converts = false;  ///< Its purpose is the conversion, so no pass may skip the rounding.
 };
 

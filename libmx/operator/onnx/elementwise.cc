@@ -79,37 +79,27 @@ Values as_integers(const OnnxCall& c) {
   return is_floating(c[0].dtype()) ? cast_all(c.in, DType::int64) : c.in;
 }
 
-Value shift_bits(const OnnxCall& c) {
-  const auto bits = static_cast<double>(8 * size_of(c[0].dtype()));
-  const Value x = cast(c[0], DType::int64);
-  const Value count = cast(c[1], DType::int64);
-  const Value is_within = (count >= 0) * (count < bits);
-  const auto two_to = [&](const Value& exponent) {
-    return call("_rpower_scalar", {exponent}, {{"scalar", 2}});
-  };
-  const Value half = masked(count, is_within) / 2;  // 2 to the 63 is no int64
-  const Values factors = {two_to(half), two_to(masked(count, is_within) - half)};
-  if (c.choice("direction", {"LEFT", "RIGHT"}) == "LEFT")
-    return masked(x * factors[0] * factors[1], is_within);
-  const auto floor_divide = [](const Value& a, const Value& b) { return (a - call("_npi_mod", {a, b})) / b; };
-  return select(is_within, floor_divide(floor_divide(x, factors[0]), factors[1]), -(x < 0));
+/// For those that most models consist of.
+template <class Expand>
+OnnxSignature& broadcasting_onnx(const char* name, int inputs, Expand expand) {
+  return onnx(name, expand).inputs(inputs).with(&OnnxSignature::broadcasts);
 }
 
 using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
 const Family functions([] {
   for (const auto& [name, ours] : onnx_functions)
-    onnx(name, [function = ours](const OnnxCall& c) { return call(function, c.in); });
+    broadcasting_onnx(name, 1, [function = ours](const OnnxCall& c) { return call(function, c.in); });
 
   onnx("Expm1", [](const OnnxCall& c) { return call("expm1", c.in); });
   onnx("Log1p", [](const OnnxCall& c) { return call("log1p", c.in); });
-  onnx("Add", arithmetic<std::plus<>>).inputs(2);
-  onnx("Sub", arithmetic<std::minus<>>).inputs(2);
-  onnx("Mul", arithmetic<std::multiplies<>>).inputs(2);
-  onnx("Div", arithmetic<std::divides<>>).inputs(2);
-  onnx("Pow", raise_to_power).inputs(2);
+  broadcasting_onnx("Add", 2, arithmetic<std::plus<>>);
+  broadcasting_onnx("Sub", 2, arithmetic<std::minus<>>);
+  broadcasting_onnx("Mul", 2, arithmetic<std::multiplies<>>);
+  broadcasting_onnx("Div", 2, arithmetic<std::divides<>>);
+  broadcasting_onnx("Pow", 2, raise_to_power);
   onnx("Mod", modulo).inputs(2).attributes({"fmod"});
-  onnx("Clip", clip_between).inputs(3);
+  broadcasting_onnx("Clip", 3, clip_between);
   for (const auto& [name, ours] :
        Names{{"Sum", "broadcast_add"}, {"Max", "broadcast_maximum"}, {"Min", "broadcast_minimum"}})
     onnx(name, [function = ours](const OnnxCall& c) {
@@ -157,7 +147,6 @@ const Family logic([] {
                                         {"BitwiseXor", "_npi_bitwise_xor"},
                                         {"BitwiseNot", "_npi_bitwise_not"}})
     onnx(name, [function = ours](const OnnxCall& c) { return call(function, as_integers(c)); }).inputs(2);
-  onnx("BitShift", shift_bits).inputs(2).attributes({"direction"});
 });
 
 const Family activations([] {

@@ -158,21 +158,6 @@ Value pad(const OnnxCall& c) {
   return inside.assign(broadcast_to(reshape(c[2], {}), inside.whole), x);
 }
 
-Value crop_or_pad(const OnnxCall& c) {
-  const Shape sizes = as_shape(c.read_integers(1));
-  const Dims axes = distinct_axes(c.integers("axes", other_axes(c[0].rank())), c[0].rank());
-  require(axes.size() == sizes.size(), "shape ", sizes, " must have a size for each of the axes ", axes);
-  Value x = c[0];
-  for (size_t index = 0; index < axes.size(); ++index) {
-    const auto axis = static_cast<int>(axes[index]);
-    const auto [small, large] = std::pair<int64_t, int64_t>(std::minmax(sizes[index], x.shape()[axis]));
-    Window middle(x.shape().with(axis, large));
-    middle.narrow(axis, {(large - small) / 2, small});
-    x = sizes[index] == small ? middle.take(x) : middle.embed(x);
-  }
-  return x;
-}
-
 Value move_blocks(const OnnxCall& c, bool to_space) {
   const int64_t block = c.integer("blocksize");
   const Shape& shape = c[0].shape();
@@ -225,7 +210,6 @@ const Family family([] {
   onnx("Split", split).reads({1}).attributes({"axis", "num_outputs"});
   onnx("Slice", slice).reads({1, 2, 3, 4});
   onnx("Pad", pad).reads({1, 3}).attributes({"mode"});
-  onnx("CenterCropPad", crop_or_pad).reads({1}).attributes({"axes"});
   onnx("Expand", [](const OnnxCall& c) {
     return broadcast_to(c[0], broadcast_shapes(c[0].shape(), as_shape(c.read_integers(1))));
   }).reads({1});

@@ -20,6 +20,7 @@ _COMMANDS = {
     "info": "describe a model, a file of arrays or records, or this install",
     "run": "run a model on images or .npy files",
     "bench": "time a model",
+    "convert": "write a model as an ONNX file, or an ONNX file as a checkpoint",
     "plot": "draw a model",
     "demo": "train a small network on Fashion-MNIST",
     "im2rec": "pack a folder or a list of images into RecordIO",

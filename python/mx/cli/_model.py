@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from .. import library
 from .. import ndarray as nd
 from .._abi import decode, lib
-from .._model import Model, file_arguments, read_params
+from .._model import Model, file_arguments, read_onnx, read_params
 from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary
 from .._text import name_list, read_text
 from ..base import ArgumentError, MXNetError
@@ -23,6 +23,10 @@ class ModelFiles(NamedTuple):
     params: Path | None
     #: The one of the two that was taken only because nothing else lies in its folder.
     guessed: Path | None
+
+
+def is_onnx(path: Path) -> bool:
+    return path.suffix.lower() == ".onnx"
 
 
 def find_files(options: argparse.Namespace) -> ModelFiles:
@@ -43,13 +47,13 @@ class SavedModel:
         for plugin in options.plugin:
             library.load(plugin.resolve(), verbose=False)
         self.symbol_path, self.params_path = files.symbol, files.params
-        self.graph = read_text(files.symbol, "surrogateescape")
+        self.is_onnx = is_onnx(files.symbol)
+        self.graph, self.saved = read_onnx(files.symbol) if self.is_onnx else (read_text(files.symbol, "surrogateescape"), {})
         try:
             # A NUL would end the text early, and is no more valid than this.
             bare = Summary(self.graph.replace("\0", "\1"))
         except MXNetError as error:
             raise ArgumentError(f"{files.symbol}: {error}") from error
-        self.saved: dict[str, nd.NDArray] = {}
         #: Why the parameters could not be read.
         self.params_error: MXNetError | None = None
         try:
@@ -80,6 +84,11 @@ class SavedModel:
                 raise ArgumentError(f"{option} is given twice for {name}{hint}")
             named[name] = value
         return named
+
+    def weights_path(self) -> str | None:
+        """The file that holds the parameters."""
+        path = self.params_path or (self.symbol_path if self.is_onnx else None)
+        return None if path is None else str(path)
 
     def summarize(self, shapes: Shapes) -> Summary:
         return Summary(self.graph, shapes, self.saved)

@@ -130,7 +130,7 @@ def _measure(model: SavedModel, options: argparse.Namespace) -> dict[str, Any]:
     multiply_adds, uncounted = summary.multiply_adds()
     return {
         "symbol": str(model.symbol_path),
-        "params": model.params_path and str(model.params_path),
+        "params": model.weights_path(),
         "random_parameters": len(model.unsaved(summary)),
         "inputs": inputs,
         "threads": result_of(c_int, lib.MXGetNumThreads),

@@ -15,6 +15,7 @@ from ._output import print_json
 EXAMPLES = """
 mx info resnet-18 --shape data=1,3,224,224
 mx info resnet-18-0000.params
+mx info model.onnx
 mx info train.rec
 mx info --json
 """
@@ -53,8 +54,9 @@ def _describe_model(model: SavedModel, summary: Summary) -> dict[str, Any]:
     return {
         "kind": "model",
         "symbol": str(model.symbol_path),
-        "params": model.params_path and str(model.params_path),
-        "mxnet_version": _version_text(summary.mxnet_version),
+        "params": model.weights_path(),
+        "format": "onnx" if model.is_onnx else "mxnet",
+        "mxnet_version": None if model.is_onnx else _version_text(summary.mxnet_version),
         "inputs": _picked(summary.variables(*INPUT_ROLES), "name", "role", "shape", "dtype"),
         "outputs": _picked(summary.outputs, "name", "shape", "dtype"),
         "layers": layers,
@@ -101,6 +103,8 @@ def _print_model(model: dict[str, Any]) -> None:
         ("Parameter file", model["params"] or "none found; name one with --params"),
         ("Written by", f"MXNet {model['mxnet_version'] or '0.9 or older, which left no version'}"),
     ]
+    if model["format"] == "onnx":
+        facts = [("ONNX file", model["symbol"])]
     for value in [*model["inputs"], *model["outputs"]]:
         described = f"{value['name']}  {shape_text(value['shape'])}  {value['dtype'] or ''}"
         facts.append((value.get("role", "output").capitalize(), described))

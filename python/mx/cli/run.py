@@ -82,7 +82,9 @@ class _Runner:
         if missing := [name for name in inputs if name not in given and name not in model.shapes]:
             raise ArgumentError(f"nothing is given for {name_list(missing)}; add --input {missing[0]}=FILE")
         variables = summary.variables(*INPUT_ROLES)
-        self._wanted = {node["name"]: node["shape"] for node in variables if is_known(node["shape"])}
+        # A sample is a batch of one.
+        shapes = {node["name"]: [node["shape"][0] or 1, *node["shape"][1:]] for node in variables if node["shape"]}
+        self._wanted = {name: shape for name, shape in shapes.items() if is_known(shape)}
         #: Roles are partly guessed, so the user is told of these.
         self.zeros = [
             node["name"]
@@ -222,6 +224,6 @@ def run(options: argparse.Namespace) -> int:
                 _print(result)
         results.append(result)
     if options.json:
-        files = {"symbol": str(model.symbol_path), "params": model.params_path and str(model.params_path)}
+        files = {"symbol": str(model.symbol_path), "params": model.weights_path()}
         print_json(files | {"zero_inputs": runner.zeros, "results": results})
     return int(any("error" in result for result in results))

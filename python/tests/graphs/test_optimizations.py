@@ -185,6 +185,7 @@ SPELLED_OUT = [
     ("_internal_gelu", lambda F, x: 0.5 * x * (1 + erf_term(F, x))),
     ("_internal_gelu", lambda F, x: (erf_term(F, x) + 1.0) * 0.5 * x),
     ("_internal_gelu", lambda F, x: x * (1 + erf_term(F, x)) * 0.5),
+    ("_internal_tanh_gelu", lambda F, x: 0.5 * x * (1 + F.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3)))),
     (None, lambda F, x: x * F.sigmoid(-x)),
     (None, lambda F, x: x * (F.clip(x + 3, 0, 5) / 6)),
     (None, lambda F, x: x * F.sigmoid(x) + F.sigmoid(x)),
@@ -199,6 +200,39 @@ def test_an_activation_that_is_spelled_out_becomes_one_step(kernel, formula, dty
     np.testing.assert_allclose(executor.forward()[0], formula(mx.nd, x), rtol=1e-6, atol=1e-6)
     steps = [line for line in executor.debug_str().splitlines() if " -> " in line]
     assert len(steps) == 1 and kernel in steps[0] if kernel else len(steps) > 2
+
+
+def spelled_layer_norm(F, x, gamma, beta, axis):
+    centred = F.broadcast_sub(x, x.mean(axis=axis, keepdims=True))
+    deviation = F.sqrt((centred * centred).mean(axis=axis, keepdims=True) + 0.25)
+    return F.broadcast_add(F.broadcast_mul(F.broadcast_div(centred, deviation), gamma), beta)
+
+
+@pytest.mark.parametrize(("axis", "gamma_shape", "is_found"), [(-1, (4,), True), (2, (1, 1, 4), True), (1, (4,), False), (2, (4, 1), False)])
+def test_layer_norm_that_is_spelled_out_becomes_one_step(axis, gamma_shape, is_found):
+    shapes = {"x": (2, 4, 4), "gamma": gamma_shape, "beta": (4,)}
+    arrays = {name: mx.nd.random.normal(shape=shape) for name, shape in shapes.items()}
+    executor = mx.bind(spelled_layer_norm(mx.sym, *map(mx.sym.var, shapes), axis), args=arrays)
+    np.testing.assert_allclose(executor.forward()[0], spelled_layer_norm(mx.nd, *arrays.values(), axis), atol=1e-5)
+    assert ("LayerNorm" in executor.debug_str()) == is_found
+
+
+@pytest.mark.parametrize("groups", [1, 4])
+def test_scalings_and_hard_swish_join_the_convolution_before_them(groups):
+    def block(F, x, weight, scale, shift):
+        y = F.Convolution(x, weight, kernel=(3, 3), num_filter=4, num_group=groups, no_bias=True)
+        y = F.broadcast_mul(F.broadcast_add(y * 1.5 - 0.25, shift), scale) / 2
+        return y * F.clip(y + 3, 0, 6) / 6 * 0.5 + 2
+
+    shapes = {"x": (2, 4, 6, 6), "weight": (4, 4 // groups, 3, 3), "scale": (1, 4, 1, 1), "shift": (4, 1, 1)}
+    arrays = {name: mx.nd.random.normal(shape=shape) for name, shape in shapes.items()}
+    symbol = block(mx.sym, *(mx.sym.var(name, __is_weight__="1") if name != "x" else mx.sym.var(name) for name in shapes))
+    executor = mx.bind(symbol, args=arrays, grad_req="null")
+    for _ in range(2):
+        np.testing.assert_allclose(executor.forward()[0], block(mx.nd, *arrays.values()), atol=1e-5, rtol=1e-5)
+        arrays["scale"] += 1
+    steps = [line for line in executor.debug_str().splitlines() if " -> " in line and "transpose(" not in line]
+    assert len(steps) == 1 and "hard_swish" in steps[0]
 
 
 def doubling_convolution():

@@ -68,8 +68,7 @@ void submit(Task task, const engine::Access& access, WorkSize size, size_t new_b
   engine::push(std::move(task), access, size.demand(), new_bytes);
 }
 
-/// The start of the key for a cache of what `op` comes to, and a type with a flag to append to it.
+/// The start of the key for a cache of what `op` comes to.
 std::string operator_key(const Operator& op, bool is_training);
-void append_type_key(std::string& key, const TensorType& type, bool flag);
 
 }  // namespace mx

@@ -68,6 +68,9 @@ class Graph {
 Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
                  std::span<const TensorType> out_types);
 
+/// For a cache of what something comes to with values of this type.
+void append_type_key(std::string& key, const TensorType& type, bool flag);
+
 /// Runs the steps on this thread, outside the engine, and gives `take(number, values)` each output.
 void run_steps(const Graph& graph, std::span<const View> inputs, FunctionRef<void(size_t, const View&)> take);
 
