@@ -54,9 +54,8 @@ Written leaky_activation(const Layer& l) {
     return node("PRelu", {l[0], l[1].rank() == 1 && l[0].rank() > 2
                                     ? reshape(l[1], join({-1}, Dims(l[0].rank() - 2, 1)))
                                     : l[1]});
-  const double slope =
-      kind == "leaky" ? l.real("slope") : (l.real("lower_bound") + l.real("upper_bound")) / 2;
-  return node("LeakyRelu", {l[0]}, {{"alpha", float_text(slope)}});
+  require(kind == "leaky", "ONNX has no ", kind);
+  return node("LeakyRelu", {l[0]}, {{"alpha", float_text(l.real("slope"))}});
 }
 
 }  // namespace

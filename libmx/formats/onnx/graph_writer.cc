@@ -171,8 +171,8 @@ Written node(std::string_view op, const WrittenList& inputs, const Attributes& a
   return nodes(op, inputs, attributes, 1)[0];
 }
 
-Written number(const Written& like, double value) {
-  const ScratchView converted({}, like.dtype);
+Written number(const Written& like, double value, const Shape& shape) {
+  const ScratchView converted(shape, like.dtype);
   fill(converted, value);
   return like.writer->add_constant(converted);
 }

@@ -75,7 +75,7 @@ WrittenList nodes(std::string_view op, const WrittenList& inputs, const Attribut
 Written node(std::string_view op, const WrittenList& inputs, const Attributes& attributes = {});
 
 /// Constants in the graph of `like`. A number has its dtype.
-Written number(const Written& like, double value);
+Written number(const Written& like, double value, const Shape& shape = {});
 Written integers(const Written& like, const Dims& list);
 Written cast(const Written& x, DType dtype);
 Written operator+(const Written& a, const Written& b);

@@ -151,7 +151,7 @@ WrittenList batch_norm(const Layer& l) {
       l.flag("output_mean_var"))
     return {};
   WrittenList inputs = l.in;
-  if (l.flag("fix_gamma")) inputs[1] = cast(integers(l[1], Dims(l[1].shapes[0][0], 1)), l[1].dtype);
+  if (l.flag("fix_gamma")) inputs[1] = number(l[1], 1, l[1].shapes[0]);
   return {node("BatchNormalization", inputs,
                {{"epsilon", float_text(l.real("eps"))}, {"momentum", float_text(l.real("momentum"))}})};
 }

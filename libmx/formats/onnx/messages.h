@@ -13,7 +13,7 @@
 
 namespace mx::onnx_file {
 
-inline constexpr int deepest_nesting = 32;
+inline constexpr int deepest_nesting = 16;  // as for the subgraphs of a saved symbol
 
 /// On a node: the number of axes that its file declares for an output of the model.
 inline std::string rank_tag(int output) { return text("__rank", output, "__"); }

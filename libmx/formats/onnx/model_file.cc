@@ -84,6 +84,7 @@ NDArray ModelFile::read(const Tensor& tensor) {
 
 NDArray ModelFile::read_external(const Tensor& tensor, const TensorType& type) {
   const fs::path location = tensor.external.at("location");
+  require(location.native().find('\0') == std::string::npos, "the name of its data file holds a NUL");
   const fs::path file = resolved_path(path_.parent_path() / location);
   // Download caches link both the model and its data to files in another folder.
   const bool is_beside = lies_in(file, resolved_path(path_.parent_path())) ||

@@ -102,8 +102,6 @@ Entry SymbolBuilder::tensor(const Tensor& source, std::string_view name, bool is
   }
   tag_type(*node, facts.array.type());
   node->attributes[weight_tag] = "1";
-  if (!is_floating(facts.array.dtype()))
-    node->attributes.insert({{"__lr_mult__", "0"}, {"__wd_mult__", "0"}});
   return {node};
 }
 

@@ -74,7 +74,6 @@ struct OnnxOperator : OnnxNode {
   }
 
   bool needs_content(int input) const {
-    if (evaluation == Evaluation::inferred) return !signature->reads_only_sizes;
     return positions[input] < 32 && (signature->read_inputs >> positions[input] & 1) != 0;
   }
 
@@ -118,7 +117,9 @@ struct OnnxOperator : OnnxNode {
     for (const TensorType& type : types) inputs.push_back(graph.add_input(type));
     for (const Value& result : spell_out(graph, inputs)) graph.outputs.push_back(result.id());
     Inferred found{graph.types_of(graph.outputs), key_bytes + (sizeof(Inferred) * output_count)};
-    if (evaluation != Evaluation::inferred) return found;
+    // An eager call has no contents.
+    const auto has_content = [&](const TensorType& type) { return type.content || signature->reads_only_sizes; };
+    if (evaluation != Evaluation::inferred || !std::ranges::all_of(types, has_content)) return found;
 
     graph.remove_dead_steps();
     for (const Step& step : graph.steps) {

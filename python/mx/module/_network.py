@@ -335,7 +335,10 @@ class Network(BaseModule):
             if not known or known[arguments.index(each.name)] is None:
                 dtypes[each.name] = each.dtype or np.float32
         parameters = sorted({*arguments} & {*self._param_names})
-        requests = {name: self._request_for(name) for name in parameters if name not in self._fixed_names}
+        # Integers, such as quantised weights, cannot be learned.
+        found = zip(arguments, symbol.infer_type_partial(**dtypes)[0] or (), strict=False)
+        fixed = {*self._fixed_names, *(name for name, dtype in found if dtype and np.dtype(dtype).kind in "biu")}
+        requests = {name: self._request_for(name) for name in parameters if name not in fixed}
         if self.inputs_need_grad:
             requests |= {name: self._request_for(name) for name in self._data_names}
         shapes = {each.name: each.shape for each in inputs}

@@ -202,6 +202,12 @@ def test_an_activation_that_is_spelled_out_becomes_one_step(kernel, formula, dty
     assert len(steps) == 1 and kernel in steps[0] if kernel else len(steps) > 2
 
 
+def data_and_weights(names):
+    """All but the first are tagged as in a graph from ONNX, since an executor could not tell otherwise."""
+    data, *weights = names
+    return [mx.sym.var(data), *(mx.sym.var(name, __is_weight__="1") for name in weights)]
+
+
 def spelled_layer_norm(F, x, gamma, beta, axis):
     centred = F.broadcast_sub(x, x.mean(axis=axis, keepdims=True))
     deviation = F.sqrt((centred * centred).mean(axis=axis, keepdims=True) + 0.25)
@@ -212,7 +218,7 @@ def spelled_layer_norm(F, x, gamma, beta, axis):
 def test_layer_norm_that_is_spelled_out_becomes_one_step(axis, gamma_shape, is_found):
     shapes = {"x": (2, 4, 4), "gamma": gamma_shape, "beta": (4,)}
     arrays = {name: mx.nd.random.normal(shape=shape) for name, shape in shapes.items()}
-    executor = mx.bind(spelled_layer_norm(mx.sym, *map(mx.sym.var, shapes), axis), args=arrays)
+    executor = mx.bind(spelled_layer_norm(mx.sym, *data_and_weights(shapes), axis), args=arrays)
     np.testing.assert_allclose(executor.forward()[0], spelled_layer_norm(mx.nd, *arrays.values(), axis), atol=1e-5)
     assert ("LayerNorm" in executor.debug_str()) == is_found
 
@@ -226,7 +232,7 @@ def test_scalings_and_hard_swish_join_the_convolution_before_them(groups):
 
     shapes = {"x": (2, 4, 6, 6), "weight": (4, 4 // groups, 3, 3), "scale": (1, 4, 1, 1), "shift": (4, 1, 1)}
     arrays = {name: mx.nd.random.normal(shape=shape) for name, shape in shapes.items()}
-    symbol = block(mx.sym, *(mx.sym.var(name, __is_weight__="1") if name != "x" else mx.sym.var(name) for name in shapes))
+    symbol = block(mx.sym, *data_and_weights(shapes))
     executor = mx.bind(symbol, args=arrays, grad_req="null")
     for _ in range(2):
         np.testing.assert_allclose(executor.forward()[0], block(mx.nd, *arrays.values()), atol=1e-5, rtol=1e-5)

@@ -77,9 +77,9 @@ def test_a_value_that_nothing_makes_is_named(tmp_path):
 def test_functions_have_limits(tmp_path):
     graph, header = "g (float[N] x) => (float[N] y) { y = local.f0(x) }", '<domain: "local", opset_import: ["": 18]>'
     endless = f"{graph} {header} f0 (a) => (b) {{ b = local.f0(a) }}"
-    assert "nested more than 32 deep" in refusal(tmp_path / "model.onnx", onnx_model(endless))
-    doubling = "".join(f"{header} f{n} (a) => (c) {{ b = local.f{n + 1}(a) c = local.f{n + 1}(b) }}" for n in range(30))
-    doubling += f"{header} f30 (a) => ({'b' * 9999}) {{ {'b' * 9999} = Neg(a) }}"
+    assert "nested more than 16 deep" in refusal(tmp_path / "model.onnx", onnx_model(endless))
+    doubling = "".join(f"{header} f{n} (a) => (c) {{ b = local.f{n + 1}(a) c = local.f{n + 1}(b) }}" for n in range(15))
+    doubling += f"{header} f15 (a) => ({'b' * 9999}) {{ {'b' * 9999} = Neg(a) }}"
     assert "more than 256 MiB" in refusal(tmp_path / "model.onnx", onnx_model(graph + doubling))
 
 
@@ -110,7 +110,7 @@ def test_external_data_stays_within_the_folder(external, tmp_path):
     (path.parent / "weights.bin").rename(tmp_path / "secret")
     (path.parent / "link").symlink_to("../secret")
     (path.parent / "up").symlink_to("..")
-    for location in ("../secret", tmp_path / "secret", "link", "up/secret", "a/../../secret", "..\0"):
+    for location in ("../secret", tmp_path / "secret", "link", "up/secret", "a/../../secret"):
         set_entry(model, "location", location)
         assert "outside the model's folder" in refusal(path, model)
 

@@ -17,12 +17,13 @@ x = sym.var("x")
 rows = x.reshape((0, 0, -1))
 table = x.mean(axis=(2, 3))
 ids = sym.abs(table * 9).floor()
-regions = sym.concat(sym.floor(table[:, :1] * 0), *(sym.abs(table[:, :2]) + side for side in (0, 4)), dim=1)
+counts = ids.min(axis=1).clip(0, 3)
+regions = sym.concat(sym.floor(table.slice_axis(1, 0, 1) * 0), *(sym.abs(table.slice_axis(1, 0, 2)) + side for side in (0, 4)), dim=1)
 
 
 def recurrent(mode, **settings):
-    steps, passes = rows.transpose((1, 0, 2))[:, :, :5], 4 if settings else 1
-    first = sym.broadcast_axis(table[:, :3].expand_dims(0), axis=0, size=passes)
+    steps, passes = rows.transpose((1, 0, 2)).slice_axis(2, 0, 5), 4 if settings else 1
+    first = sym.broadcast_axis(table.slice_axis(1, 0, 3).expand_dims(0), axis=0, size=passes)
     states = {"state": first} | ({"state_cell": first} if mode == "lstm" else {})
     return sym.RNN(steps, mode=mode, state_size=3, state_outputs=True, **states, **({"num_layers": 1} | settings))
 
@@ -40,21 +41,21 @@ DYNAMIC = {
                  sym.contrib.BilinearResize2D(x, scale_height=1.5, scale_width=0.5, align_corners=False)],
     "normalisations": [sym.BatchNorm(x), sym.BatchNorm(table, fix_gamma=False), sym.BatchNorm(x.transpose((0, 2, 3, 1)), axis=3),
                        sym.LayerNorm(x, axis=1), sym.InstanceNorm(x), sym.LRN(x, nsize=3), sym.L2Normalization(table)],
-    "activations": [*(sym.LeakyReLU(x, act_type=kind) for kind in ("leaky", "prelu", "elu", "selu", "gelu", "rrelu")),
+    "activations": [*(sym.LeakyReLU(x, act_type=kind) for kind in ("leaky", "prelu", "elu", "selu", "gelu")),
                     *(sym.Activation(x, act_type=kind) for kind in ("softrelu", "softsign")), sym.hard_sigmoid(x),
                     sym.LeakyReLU(table, act_type="prelu"), sym.Dropout(x)],
-    "arithmetic": [2 - x, 1 / (x * x + 1), sym.maximum(x, 0.5) ** 1.5, x != 0, sym.where(table[:, 0].reshape(-1) > 0, table, -table),
-                   sym.broadcast_greater(x, x[:, :1]), x.clip(-1, 0.5).astype("int32"), sym.add_n(x, x, x), sym.rsqrt(x.abs())],
+    "arithmetic": [2 - x, 1 / (x * x + 1), sym.maximum(x, 0.5) ** 1.5, x != 0, sym.where(table.sum(axis=1) > 0, table, -table),
+                   sym.broadcast_greater(x, x.slice_axis(1, 0, 1)), x.clip(-1, 0.5).astype("int32"), sym.add_n(x, x, x), sym.rsqrt(x.abs())],
     "softmax": [x.softmax(axis=1, temperature=2), x.log_softmax(), sym.SoftmaxOutput(x), sym.SoftmaxActivation(x, mode="channel"),
-                sym.softmax(table, ids[:, 0].reshape(-1).astype("int32") + 1, use_length=True)],
+                sym.softmax(table, counts.astype("int32") + 1, use_length=True)],
     "shapes": [x.reshape((-3, -2)), x.reshape((0, -4, 2, -1, 0, 0)), x.transpose(), x.swapaxes(1, 3), x.flatten(), x.tile((2, 1, 1, 1, 2)),
                x.repeat(2, axis=2), x.flip(3), sym.stack(x, x, axis=-1), *x.split(4, squeeze_axis=True), x.zeros_like(), x.shape_array(),
                sym.broadcast_like(table.reshape((0, 0, 1, 1)), x), sym.pad(x, mode="reflect", pad_width=(0, 0, 0, 0, 1, 2, 3, 0)),
                sym.contrib.arange_like(x, axis=3, step=2)],
-    "slices": [x.slice((None, 1, -1), (None, None, 0), (1, 2, -2)), x.slice_axis(3, 1, -1), x.slice_like(x[:, :, 2:], axes=(2,)),
-               sym.Crop(x, x[:, :, 3:, 1:], center_crop=True), sym.Crop(x, h_w=(2, 3), offset=(1, 0))],
-    "choices": [sym.Embedding(ids, input_dim=3, output_dim=2), x.take(ids, axis=1, mode="wrap"), table.pick(ids[:, 0].reshape(-1)),
-                sym.SequenceMask(rows, ids[:, 0].reshape(-1), use_sequence_length=True, axis=1, value=7),
+    "slices": [x.slice((None, 1, -1), (None, None, 0), (1, 2, -2)), x.slice_axis(3, 1, -1), x.slice_like(x.slice_axis(2, 2, None), axes=(2,)),
+               sym.Crop(x, x.slice((0, 0, 3, 1), (None,) * 4), center_crop=True), sym.Crop(x, h_w=(2, 3), offset=(1, 0))],
+    "choices": [sym.Embedding(ids, input_dim=3, output_dim=2), x.take(ids, axis=1, mode="wrap"), table.pick(counts),
+                sym.SequenceMask(rows, counts, use_sequence_length=True, axis=1, value=7),
                 sym.gather_nd(x, sym.stack(ids * 0, ids.clip(0, 3)))],
     "reductions": [x.sum(), x.max(axis=1, exclude=True), x.norm(axis=-1, keepdims=True), x.argmax(axis=1), x.argsort(axis=2), x.sort(),
                    *x.topk(k=2, ret_typ="both")],
@@ -76,7 +77,7 @@ def with_weights(symbol, saved=None, **shapes):
         elif name not in shapes and "label" not in name:
             values = floats(*shape, seed=len(params)) * math.sqrt(1.3 / (math.prod(shape[1:]) if shape[1:] else 400))
             params[name] = values + name.endswith(("gamma", "_var"))
-    return mx.Model.from_symbol(symbol, params, inputs=list(shapes))
+    return mx.Model.from_symbol(symbol, params, inputs=[name for name in shapes if "label" not in name])
 
 
 def check_export(model, path, shapes, calls, tolerance=1e-5):
@@ -150,9 +151,10 @@ def test_what_cannot_be_written_is_one_error_and_the_old_file_stays(tmp_path):
 def test_published_models(models, name, tmp_path):
     entry = next(entry for entry in json.loads((models / "manifest.json").read_text()) if entry["name"] == name)
     saved = mx.nd.load(models / name / entry["params"]) if entry.get("params") else {}
-    shapes = {key: tuple(shape) for key, shape in entry["inputs"].items() if "label" not in key}
+    shapes = {key: tuple(shape) for key, shape in entry["inputs"].items()}
     symbol = sym.load(models / name / entry["symbol"])
     model = with_weights(symbol, {key.split(":")[-1]: value for key, value in saved.items() if "label" not in key}, **shapes)
+    shapes = {key: shapes[key] for key in model.inputs}
     calls = [{key: np.abs(floats(times * shape[0], *shape[1:])) for key, shape in shapes.items()} for times in (1, 2)]
     check_export(model, tmp_path / "model.onnx", {key: (None, *shape[1:]) for key, shape in shapes.items()}, calls, 1e-4)
 

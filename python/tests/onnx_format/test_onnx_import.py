@@ -1,5 +1,7 @@
 """Graphs as exporters write them, beside ONNX Runtime."""
 
+import gzip
+import json
 import pickle
 import runpy
 import sys
@@ -100,6 +102,15 @@ def test_gradients_agree_with_differences(name, tmp_path):
     assert (weight.grad.asnumpy() * step).sum() == pytest.approx((sides[0] - sides[1]) / 2, rel=0.02)
 
 
+@pytest.mark.parametrize("name", ["sizes across a host call", "a branch that fits only some shapes", "a loop with a growing state", "a scan backwards"])
+def test_a_checkpoint_that_a_release_wrote_still_runs(name, tmp_path):
+    opset, text, weights = GRAPHS[name]
+    graphs = json.loads(gzip.decompress((Path(__file__).parents[1] / "fixtures" / "onnx-symbols.json.gz").read_bytes()))
+    path, x = write_onnx(tmp_path / "model.onnx", text, opset, **weights), floats(2, 4, 5)
+    model = mx.Model.from_symbol(mx.sym.load_json(graphs[name]), weights)
+    assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
+
+
 def test_arithmetic_on_sizes_leaves_no_steps(tmp_path):
     opset, text, weights = GRAPHS["arithmetic on sizes"]
     steps = steps_of(mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights)), x=(2, 4, 5))
@@ -156,7 +167,7 @@ def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
     model = mx.Model(write_onnx(tmp_path / "model.onnx", text, **weights, table=table, w=floats(2000, 2) / 99))
     module, x = mx.mod.Module(mx.sym.SoftmaxOutput(model.symbol, name="softmax"), data_names=["x"]), floats(64, 4) + 5
     batches = mx.io.NDArrayIter({"x": x}, x[:, 0] > 5, batch_size=32)
-    settings = {"learning_rate": 1e-3, "wd": 0.1}
+    settings = {"learning_rate": 1e-3, "momentum": 0.9, "wd": 0.1}
     module.fit(batches, arg_params=model.params, aux_params=model.params, num_epoch=30, optimizer_params=settings)
     arguments, states = module.get_params()
     np.testing.assert_allclose(states["mean"], x.mean(axis=0), atol=0.2)
