@@ -40,7 +40,9 @@ def token_ids(text: str, vocabulary: dict[str, int]) -> list[int]:
 
 def examples(sentences: tuple[str, ...], words: slice) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The model's three inputs, and the labels."""
-    vocabulary = json.loads(Path(hf_hub_download(REPOSITORY, "tokenizer.json")).read_bytes())["model"]["vocab"]
+    vocabulary = json.loads(Path(hf_hub_download(REPOSITORY, "tokenizer.json")).read_bytes())["model"][
+        "vocab"
+    ]
     rows, labels = [], []
     for label, topic in enumerate(TOPICS.values()):
         for sentence, word in itertools.product(sentences, topic.split()[words]):

@@ -81,7 +81,14 @@ class Job:
 
 
 #: The geometric mean of its ratios that a group aims for.
-GROUP_TARGETS = {"inference": 1.35, "architectures": 1.25, "bert": 1.15, "training": 2.4, "sequences": 1.5, "onnx": 1.15}
+GROUP_TARGETS = {
+    "inference": 1.35,
+    "architectures": 1.25,
+    "bert": 1.15,
+    "training": 2.4,
+    "sequences": 1.5,
+    "onnx": 1.15,
+}
 #: These run only when they are asked for.
 EXTRA_GROUPS = ("published", "bfloat16")
 
@@ -154,19 +161,35 @@ def _attention(name, work):
 
 def _minilm(tokens):
     limits = {"input_ids": 30522, "attention_mask": 2, "token_type_ids": 2}
-    return {"onnx_file": onnx_models.minilm, "inputs": dict.fromkeys(limits, (1, tokens)), "index_limits": limits}
+    return {
+        "onnx_file": onnx_models.minilm,
+        "inputs": dict.fromkeys(limits, (1, tokens)),
+        "index_limits": limits,
+    }
 
 
 _ONNX_MODELS = {f"minilm-{tokens}": _minilm(tokens) for tokens in (16, 128, 512)} | {
     # On noise, it finds no text, and its probabilities are the far tail of a sigmoid.
-    "ocr-detect": {"onnx_file": partial(onnx_models.paddle_ocr, "det"), "inputs": {"x": (1, 3, 640, 640)}, "tolerance": 0.01},
+    "ocr-detect": {
+        "onnx_file": partial(onnx_models.paddle_ocr, "det"),
+        "inputs": {"x": (1, 3, 640, 640)},
+        "tolerance": 0.01,
+    },
     "ocr-read": {"onnx_file": partial(onnx_models.paddle_ocr, "rec"), "inputs": {"x": (1, 3, 48, 320)}},
 }
 
 
 def _onnx_jobs():
     for name, model in _ONNX_MODELS.items():
-        yield Job(name, "onnx", "inference", ("onnxruntime", "openvino"), 0.95, why_no_others="they read no ONNX", **model)
+        yield Job(
+            name,
+            "onnx",
+            "inference",
+            ("onnxruntime", "openvino"),
+            0.95,
+            why_no_others="they read no ONNX",
+            **model,
+        )
     for name, model in _ONNX_MODELS.items():
         yield Job(f"first-{name}", "first-call", "first_call", ("onnxruntime",), 1, **model)
 

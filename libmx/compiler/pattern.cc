@@ -76,7 +76,8 @@ class Matcher {
     if (is_mutated_[id] || type.dtype != result().dtype) return false;
     if (part == pattern_.inputs[0]) return type == result();
     if (part <= pattern_.inputs.back())
-      return (type.shape.rank() == 1 || !graph_.is_resizable[id]) && is_per_channel(type.shape, result().shape);
+      return (type.shape.rank() == 1 || !graph_.is_resizable[id]) &&
+             is_per_channel(type.shape, result().shape);
     const auto wanted =
         std::ranges::find(pattern_.steps, part, [](const Step& step) { return step.outputs[0]; });
     return makers_[id] != nullptr && readers_[id] == pattern_.count_readers()[part] &&
@@ -124,7 +125,8 @@ void apply_rules(Graph& graph, std::span<const Rule> rules) {
     Match match{rewrite[binding.values[0]], {}, binding.number};
     for (size_t index = 0; index < match.vectors.size(); ++index) {
       if (const ValueId id = binding.values[index + 1]; id >= 0)
-        match.vectors[index] = rewrite[id].rank() == 1 ? rewrite[id] : reshape(rewrite[id], {graph.types[id].shape.back()});
+        match.vectors[index] =
+            rewrite[id].rank() == 1 ? rewrite[id] : reshape(rewrite[id], {graph.types[id].shape.back()});
     }
     rewrite.replace(step, {rule->replacement_(match)});
   }

@@ -122,7 +122,16 @@ OnnxExport prepare_export(const Model& model, const Shapes& shapes) {
     }
   }
   ExampleFinder finder(model, open);
-  result.examples = finder.find();
+  try {
+    result.examples = finder.find();
+  } catch (const Error&) {
+    // The axes of an ONNX file may be tied, as a mask's length is to the tokens so far. Its own operators
+    // need no sizes.
+    if (!shapes.empty()) throw;
+    result.examples.push_back(infer_model_types(model.graph(), {}).types);
+    result.weights = Checkpoint(model.parameters()).arrays;
+    return result;
+  }
   const std::vector<NDArray> arrays = model.arrays_for(finder.first());
   for (size_t index = 0; index < arrays.size(); ++index) {
     if (!arrays[index].is_none()) result.weights[model.variables()[index].name] = arrays[index];

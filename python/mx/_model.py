@@ -192,7 +192,9 @@ def file_arguments(path: FilePath, epoch: int | None, params_file: FilePath | No
 def read_onnx(path: FilePath) -> tuple[str, dict[str, NDArray]]:
     """The JSON of an ONNX file's graph and its parameters, even if operators are missing."""
     graph = c_char_p()
-    arrays = _arrays_from(lambda source, *out: lib.MXModelReadONNX(source, byref(graph), *out), encode_path(path))
+    arrays = _arrays_from(
+        lambda source, *out: lib.MXModelReadONNX(source, byref(graph), *out), encode_path(path)
+    )
     return decode(graph.value), dict(arrays)
 
 

@@ -147,9 +147,8 @@ Written upsampling(const Layer& l) {
 }
 
 WrittenList batch_norm(const Layer& l) {
-  if (l[0].rank() < 2 || normalize_axis(l.has("axis") ? l.integer("axis") : 1, l[0].rank()) != 1 ||
-      l.flag("output_mean_var"))
-    return {};
+  const int64_t axis = l.has("axis") ? l.integer("axis") : 1;
+  if ((axis < 0 ? axis + l[0].rank() : axis) != 1 || l.flag("output_mean_var")) return {};
   WrittenList inputs = l.in;
   if (l.flag("fix_gamma")) inputs[1] = number(l[1], 1, l[1].shapes[0]);
   return {node("BatchNormalization", inputs,

@@ -118,7 +118,9 @@ struct OnnxOperator : OnnxNode {
     for (const Value& result : spell_out(graph, inputs)) graph.outputs.push_back(result.id());
     Inferred found{graph.types_of(graph.outputs), key_bytes + (sizeof(Inferred) * output_count)};
     // An eager call has no contents.
-    const auto has_content = [&](const TensorType& type) { return type.content || signature->reads_only_sizes; };
+    const auto has_content = [&](const TensorType& type) {
+      return type.content || signature->reads_only_sizes;
+    };
     if (evaluation != Evaluation::inferred || !std::ranges::all_of(types, has_content)) return found;
 
     graph.remove_dead_steps();

@@ -48,7 +48,9 @@ class SavedModel:
             library.load(plugin.resolve(), verbose=False)
         self.symbol_path, self.params_path = files.symbol, files.params
         self.is_onnx = is_onnx(files.symbol)
-        self.graph, self.saved = read_onnx(files.symbol) if self.is_onnx else (read_text(files.symbol, "surrogateescape"), {})
+        self.graph, self.saved = (
+            read_onnx(files.symbol) if self.is_onnx else (read_text(files.symbol, "surrogateescape"), {})
+        )
         try:
             # A NUL would end the text early, and is no more valid than this.
             bare = Summary(self.graph.replace("\0", "\1"))

@@ -34,7 +34,9 @@ def sizes(text: str) -> tuple[int, ...]:
     return _sizes(text, ())
 
 
-def add_model_arguments(parser: argparse.ArgumentParser, is_optional: bool = False, has_dynamic_axes: bool = False) -> None:
+def add_model_arguments(
+    parser: argparse.ArgumentParser, is_optional: bool = False, has_dynamic_axes: bool = False
+) -> None:
     """A dynamic axis gets the size -1."""
 
     def named_shape(text: str) -> tuple[str | None, tuple[int, ...]]:

@@ -26,9 +26,13 @@ _ROUNDING = 1e-3
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.description = "Convert a model to or from ONNX, run both on a random input, and report the difference."
+    parser.description = (
+        "Convert a model to or from ONNX, run both on a random input, and report the difference."
+    )
     add_model_arguments(parser, has_dynamic_axes=True)
-    parser.add_argument("-o", "--output", type=Path, required=True, metavar="PATH", help="a .onnx file, or a prefix")
+    parser.add_argument(
+        "-o", "--output", type=Path, required=True, metavar="PATH", help="a .onnx file, or a prefix"
+    )
     add_json_argument(parser)
 
 
@@ -72,9 +76,15 @@ def run(options: argparse.Namespace) -> None:
     refuse_to_overwrite([target], [saved.symbol_path, saved.params_path])
     summary = saved.summarize(saved.shapes)
     saved.check_loaded(summary)
-    inputs = [node for node in summary.variables(*INPUT_ROLES) if node["role"] == "input" or node["name"] in saved.shapes]
+    inputs = [
+        node
+        for node in summary.variables(*INPUT_ROLES)
+        if node["role"] == "input" or node["name"] in saved.shapes
+    ]
     if unknown := [node["name"] for node in inputs if node["shape"] is None and is_onnx(target)]:
-        raise ArgumentError(f"give --shape {unknown[0]}=SIZES, such as None,3,224,224, where None is a dynamic axis")
+        raise ArgumentError(
+            f"give --shape {unknown[0]}=SIZES, such as None,3,224,224, where None is a dynamic axis"
+        )
     model = saved.runnable([], {})
     model.save(target, saved.shapes if is_onnx(target) else None)
     converted = Model(target)
@@ -84,7 +94,10 @@ def run(options: argparse.Namespace) -> None:
         return
     print(f"Saved {printable(target)}")
     rows = [("Random input", f"{name}  {shape_text(shape)}") for name, shape in result["inputs"].items()]
-    rows += [("Difference", f"{name}  {share:.1e} of its largest value") for name, share in result["differences"].items()]
+    rows += [
+        ("Difference", f"{name}  {share:.1e} of its largest value")
+        for name, share in result["differences"].items()
+    ]
     print(table(rows))
     if not max(result["differences"].values()) <= _ROUNDING:
         print("That is more than rounding. The model may draw random numbers, or sort nearly equal scores.")

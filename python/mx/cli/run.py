@@ -83,7 +83,9 @@ class _Runner:
             raise ArgumentError(f"nothing is given for {name_list(missing)}; add --input {missing[0]}=FILE")
         variables = summary.variables(*INPUT_ROLES)
         # A sample is a batch of one.
-        shapes = {node["name"]: [node["shape"][0] or 1, *node["shape"][1:]] for node in variables if node["shape"]}
+        shapes = {
+            node["name"]: [node["shape"][0] or 1, *node["shape"][1:]] for node in variables if node["shape"]
+        }
         self._wanted = {name: shape for name, shape in shapes.items() if is_known(shape)}
         #: Roles are partly guessed, so the user is told of these.
         self.zeros = [

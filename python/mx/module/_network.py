@@ -337,7 +337,10 @@ class Network(BaseModule):
         parameters = sorted({*arguments} & {*self._param_names})
         # Integers, such as quantised weights, cannot be learned.
         found = zip(arguments, symbol.infer_type_partial(**dtypes)[0] or (), strict=False)
-        fixed = {*self._fixed_names, *(name for name, dtype in found if dtype and np.dtype(dtype).kind in "biu")}
+        fixed = {
+            *self._fixed_names,
+            *(name for name, dtype in found if dtype and np.dtype(dtype).kind in "biu"),
+        }
         requests = {name: self._request_for(name) for name in parameters if name not in fixed}
         if self.inputs_need_grad:
             requests |= {name: self._request_for(name) for name in self._data_names}

@@ -214,12 +214,17 @@ def spelled_layer_norm(F, x, gamma, beta, axis):
     return F.broadcast_add(F.broadcast_mul(F.broadcast_div(centred, deviation), gamma), beta)
 
 
-@pytest.mark.parametrize(("axis", "gamma_shape", "is_found"), [(-1, (4,), True), (2, (1, 1, 4), True), (1, (4,), False), (2, (4, 1), False)])
+@pytest.mark.parametrize(
+    ("axis", "gamma_shape", "is_found"),
+    [(-1, (4,), True), (2, (1, 1, 4), True), (1, (4,), False), (2, (4, 1), False)],
+)
 def test_layer_norm_that_is_spelled_out_becomes_one_step(axis, gamma_shape, is_found):
     shapes = {"x": (2, 4, 4), "gamma": gamma_shape, "beta": (4,)}
     arrays = {name: mx.nd.random.normal(shape=shape) for name, shape in shapes.items()}
     executor = mx.bind(spelled_layer_norm(mx.sym, *data_and_weights(shapes), axis), args=arrays)
-    np.testing.assert_allclose(executor.forward()[0], spelled_layer_norm(mx.nd, *arrays.values(), axis), atol=1e-5)
+    np.testing.assert_allclose(
+        executor.forward()[0], spelled_layer_norm(mx.nd, *arrays.values(), axis), atol=1e-5
+    )
     assert ("LayerNorm" in executor.debug_str()) == is_found
 
 
@@ -235,9 +240,13 @@ def test_scalings_and_hard_swish_join_the_convolution_before_them(groups):
     symbol = block(mx.sym, *data_and_weights(shapes))
     executor = mx.bind(symbol, args=arrays, grad_req="null")
     for _ in range(2):
-        np.testing.assert_allclose(executor.forward()[0], block(mx.nd, *arrays.values()), atol=1e-5, rtol=1e-5)
+        np.testing.assert_allclose(
+            executor.forward()[0], block(mx.nd, *arrays.values()), atol=1e-5, rtol=1e-5
+        )
         arrays["scale"] += 1
-    steps = [line for line in executor.debug_str().splitlines() if " -> " in line and "transpose(" not in line]
+    steps = [
+        line for line in executor.debug_str().splitlines() if " -> " in line and "transpose(" not in line
+    ]
     assert len(steps) == 1 and "hard_swish" in steps[0]
 
 

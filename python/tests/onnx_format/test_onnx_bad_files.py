@@ -31,7 +31,9 @@ def test_one_error_lists_all_that_is_missing(tmp_path):
 def test_info_describes_a_file_that_cannot_run(command):
     write_onnx("model.onnx", LACKING)
     described = command.json("info model.onnx")
-    assert {"local.Mystery", "CumProd", "Cast"} < {entry["operator"] for entry in described["missing_operators"]}
+    assert {"local.Mystery", "CumProd", "Cast"} < {
+        entry["operator"] for entry in described["missing_operators"]
+    }
     assert "libmx lacks this operator" in command.text("info model.onnx")
     assert "CumProd" in command.error("bench model.onnx --shape x=3")
 
@@ -46,7 +48,12 @@ def test_a_file_that_is_cut_anywhere_is_refused(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "cause"),
-    [(b"", "empty"), (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"), (b"<html>", "HTML"), (b"\xff" * 99, "damaged")],
+    [
+        (b"", "empty"),
+        (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
+        (b"<html>", "HTML"),
+        (b"\xff" * 99, "damaged"),
+    ],
 )
 def test_another_kind_of_file_is_named(tmp_path, content, cause):
     (tmp_path / "model.onnx").write_bytes(content)
@@ -67,7 +74,9 @@ def test_sizes_are_checked_before_anything_is_allocated(tmp_path, shape, is_list
 
 @pytest.mark.parametrize("opset", [6, 99])
 def test_an_unknown_opset_is_refused(tmp_path, opset):
-    assert f"opset {opset}, but libmx reads opsets 7 to" in refusal(tmp_path / "model.onnx", onnx_model(PRODUCT, opset, w=floats(4, 3)))
+    assert f"opset {opset}, but libmx reads opsets 7 to" in refusal(
+        tmp_path / "model.onnx", onnx_model(PRODUCT, opset, w=floats(4, 3))
+    )
 
 
 def test_a_value_that_nothing_makes_is_named(tmp_path):
@@ -75,10 +84,15 @@ def test_a_value_that_nothing_makes_is_named(tmp_path):
 
 
 def test_functions_have_limits(tmp_path):
-    graph, header = "g (float[N] x) => (float[N] y) { y = local.f0(x) }", '<domain: "local", opset_import: ["": 18]>'
+    graph, header = (
+        "g (float[N] x) => (float[N] y) { y = local.f0(x) }",
+        '<domain: "local", opset_import: ["": 18]>',
+    )
     endless = f"{graph} {header} f0 (a) => (b) {{ b = local.f0(a) }}"
     assert "nested more than 16 deep" in refusal(tmp_path / "model.onnx", onnx_model(endless))
-    doubling = "".join(f"{header} f{n} (a) => (c) {{ b = local.f{n + 1}(a) c = local.f{n + 1}(b) }}" for n in range(15))
+    doubling = "".join(
+        f"{header} f{n} (a) => (c) {{ b = local.f{n + 1}(a) c = local.f{n + 1}(b) }}" for n in range(15)
+    )
     doubling += f"{header} f15 (a) => ({'b' * 9999}) {{ {'b' * 9999} = Neg(a) }}"
     assert "more than 256 MiB" in refusal(tmp_path / "model.onnx", onnx_model(graph + doubling))
 

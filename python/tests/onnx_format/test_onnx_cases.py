@@ -42,7 +42,8 @@ def is_right(model, case):
     found = model(*inputs)
     tolerances = max(case.rtol, 1e-3), max(case.atol, 1e-5)
     return len(found) == len(expected) and all(
-        (got.shape, got.dtype) == (want.shape, want.dtype) and np.allclose(got, want, *tolerances, equal_nan=True)
+        (got.shape, got.dtype) == (want.shape, want.dtype)
+        and np.allclose(got, want, *tolerances, equal_nan=True)
         for got, want in zip(found, expected, strict=True)
     )
 
@@ -62,7 +63,9 @@ def test_each_case_is_right_or_known_to_be_refused(cases, tmp_path):
 
 @pytest.mark.parametrize("name", ["copy.onnx", "checkpoint"])
 def test_a_case_is_still_right_after_saving(cases, tmp_path, name):
-    chosen = [case for case in cases if not case.name.startswith(REFUSED)][:: 5 if name == "checkpoint" else 3]
+    chosen = [case for case in cases if not case.name.startswith(REFUSED)][
+        :: 5 if name == "checkpoint" else 3
+    ]
     for case in chosen:
         onnx.save(case.model, tmp_path / "case.onnx")
         mx.Model(tmp_path / "case.onnx").save(tmp_path / name)

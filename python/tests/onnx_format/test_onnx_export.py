@@ -18,14 +18,20 @@ rows = x.reshape((0, 0, -1))
 table = x.mean(axis=(2, 3))
 ids = sym.abs(table * 9).floor()
 counts = ids.min(axis=1).clip(0, 3)
-regions = sym.concat(sym.floor(table.slice_axis(1, 0, 1) * 0), *(sym.abs(table.slice_axis(1, 0, 2)) + side for side in (0, 4)), dim=1)
+regions = sym.concat(
+    sym.floor(table.slice_axis(1, 0, 1) * 0),
+    *(sym.abs(table.slice_axis(1, 0, 2)) + side for side in (0, 4)),
+    dim=1,
+)
 
 
 def recurrent(mode, **settings):
     steps, passes = rows.transpose((1, 0, 2)).slice_axis(2, 0, 5), 4 if settings else 1
     first = sym.broadcast_axis(table.slice_axis(1, 0, 3).expand_dims(0), axis=0, size=passes)
     states = {"state": first} | ({"state_cell": first} if mode == "lstm" else {})
-    return sym.RNN(steps, mode=mode, state_size=3, state_outputs=True, **states, **({"num_layers": 1} | settings))
+    return sym.RNN(
+        steps, mode=mode, state_size=3, state_outputs=True, **states, **({"num_layers": 1} | settings)
+    )
 
 
 #: Of an `x` of shape (batch, 4, height, width), where all but the channels are dynamic.
@@ -75,7 +81,9 @@ def with_weights(symbol, saved=None, **shapes):
         if name in (saved or {}):
             params[name] = saved[name]
         elif name not in shapes and "label" not in name:
-            values = floats(*shape, seed=len(params)) * math.sqrt(1.3 / (math.prod(shape[1:]) if shape[1:] else 400))
+            values = floats(*shape, seed=len(params)) * math.sqrt(
+                1.3 / (math.prod(shape[1:]) if shape[1:] else 400)
+            )
             params[name] = values + name.endswith(("gamma", "_var"))
     return mx.Model.from_symbol(symbol, params, inputs=[name for name in shapes if "label" not in name])
 
@@ -115,7 +123,10 @@ def test_suppression_keeps_the_same_rows(settings, tmp_path):
     check_export(model, tmp_path / "model.onnx", {"x": (None, 3, None, 6)}, calls, tolerance=0)
 
 
-@pytest.mark.parametrize("settings", [{}, {"nms_topk": 9, "force_suppress": True, "threshold": 0.4}, {"background_id": 1, "nms_threshold": 0}])
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"nms_topk": 9, "force_suppress": True, "threshold": 0.4}, {"background_id": 1, "nms_threshold": 0}],
+)
 def test_single_shot_detection_gives_the_same_rows(settings, tmp_path):
     anchors = sym.contrib.MultiBoxPrior(x, sizes=(0.5,))
     detections = sym.contrib.MultiBoxDetection(rows.softmax(axis=1), x.flatten(), anchors, **settings)
@@ -124,9 +135,13 @@ def test_single_shot_detection_gives_the_same_rows(settings, tmp_path):
 
 
 def test_a_state_is_zeros_unless_it_gets_a_shape(tmp_path):
-    model = with_weights(sym.RNN(x, mode="gru", state_size=3, num_layers=1, name="gru"), x=(5, 2, 4), gru_state=(1, 2, 3))
+    model = with_weights(
+        sym.RNN(x, mode="gru", state_size=3, num_layers=1, name="gru"), x=(5, 2, 4), gru_state=(1, 2, 3)
+    )
     model = mx.Model.from_symbol(model.symbol, model.params)
-    check_export(model, tmp_path / "a.onnx", {"x": (None, None, 4)}, [{"x": floats(6, batch, 4)} for batch in (1, 3)])
+    check_export(
+        model, tmp_path / "a.onnx", {"x": (None, None, 4)}, [{"x": floats(6, batch, 4)} for batch in (1, 3)]
+    )
     shapes = {"x": (None, None, 4), "gru_state": (1, None, 3)}
     with pytest.raises(mx.MXNetError, match="found no sizes"):
         model.save(tmp_path / "b.onnx", shapes | {"x": (None, None, 5)})
@@ -136,10 +151,16 @@ def test_a_state_is_zeros_unless_it_gets_a_shape(tmp_path):
 def test_what_cannot_be_written_is_one_error_and_the_old_file_stays(tmp_path):
     path = tmp_path / "model.onnx"
     path.write_text("old")
-    model = mx.Model.from_symbol(sym.Group([sym.gammaln(x).relu(), sym.contrib.MultiBoxPrior(x), sym.erfinv(x)]))
+    model = mx.Model.from_symbol(
+        sym.Group([sym.gammaln(x).relu(), sym.contrib.MultiBoxPrior(x), sym.erfinv(x)])
+    )
     with pytest.raises(mx.MXNetError, match=r"(?s)MultiBoxPrior.*dynamic axis.*erfinv.*gammaln"):
         model.save(path, {"x": (1, 3, None, None)})
-    for shapes, cause in (({}, "needs the shape of the input x"), ({"y": (1,)}, "no input 'y'"), ({"x": (1, 3)}, "do not fit")):
+    for shapes, cause in (
+        ({}, "needs the shape of the input x"),
+        ({"y": (1,)}, "no input 'y'"),
+        ({"x": (1, 3)}, "do not fit"),
+    ):
         with pytest.raises(mx.MXNetError, match=cause):
             model.save(path, shapes)
     with pytest.raises(mx.MXNetError, match="axis 0 of x cannot be dynamic"):
@@ -147,16 +168,39 @@ def test_what_cannot_be_written_is_one_error_and_the_old_file_stays(tmp_path):
     assert path.read_text() == "old"
 
 
-@pytest.mark.parametrize("name", ["mtcnn-det2", "lffd-plate-small", "gluoncv-cifar-resnet20-v1", "lstm-ptb", "mobileface-id-v3", "mxnet-save-000800"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "mtcnn-det2",
+        "lffd-plate-small",
+        "gluoncv-cifar-resnet20-v1",
+        "lstm-ptb",
+        "mobileface-id-v3",
+        "mxnet-save-000800",
+    ],
+)
 def test_published_models(models, name, tmp_path):
-    entry = next(entry for entry in json.loads((models / "manifest.json").read_text()) if entry["name"] == name)
+    entry = next(
+        entry for entry in json.loads((models / "manifest.json").read_text()) if entry["name"] == name
+    )
     saved = mx.nd.load(models / name / entry["params"]) if entry.get("params") else {}
     shapes = {key: tuple(shape) for key, shape in entry["inputs"].items()}
     symbol = sym.load(models / name / entry["symbol"])
-    model = with_weights(symbol, {key.split(":")[-1]: value for key, value in saved.items() if "label" not in key}, **shapes)
+    model = with_weights(
+        symbol, {key.split(":")[-1]: value for key, value in saved.items() if "label" not in key}, **shapes
+    )
     shapes = {key: shapes[key] for key in model.inputs}
-    calls = [{key: np.abs(floats(times * shape[0], *shape[1:])) for key, shape in shapes.items()} for times in (1, 2)]
-    check_export(model, tmp_path / "model.onnx", {key: (None, *shape[1:]) for key, shape in shapes.items()}, calls, 1e-4)
+    calls = [
+        {key: np.abs(floats(times * shape[0], *shape[1:])) for key, shape in shapes.items()}
+        for times in (1, 2)
+    ]
+    check_export(
+        model,
+        tmp_path / "model.onnx",
+        {key: (None, *shape[1:]) for key, shape in shapes.items()},
+        calls,
+        1e-4,
+    )
 
 
 def test_the_command_converts_both_ways(command):
@@ -171,9 +215,14 @@ def test_the_command_converts_both_ways(command):
     assert "Difference" in command.text("convert net.onnx -o back") and Path("back-0000.params").exists()
 
     np.save("image.npy", floats(3, 6, 8))
-    outputs = [command.json(f"run {name} -i image.npy")["results"][0]["outputs"] for name in ("net.onnx", "back")]
+    outputs = [
+        command.json(f"run {name} -i image.npy")["results"][0]["outputs"] for name in ("net.onnx", "back")
+    ]
     assert outputs[0] == outputs[1]
-    assert command.json("info net.onnx --shape 1,3,6,8")["multiply_adds"] == command.json("info net --shape 1,3,6,8")["multiply_adds"]
+    assert (
+        command.json("info net.onnx --shape 1,3,6,8")["multiply_adds"]
+        == command.json("info net --shape 1,3,6,8")["multiply_adds"]
+    )
     assert command.json("bench net.onnx --shape 1,3,6,8 --runs 1")["random_parameters"] == 0
     command.text("plot net.onnx -o net.dot")
     assert "Conv 3x3" in Path("net.dot").read_text()

@@ -102,10 +102,20 @@ def test_gradients_agree_with_differences(name, tmp_path):
     assert (weight.grad.asnumpy() * step).sum() == pytest.approx((sides[0] - sides[1]) / 2, rel=0.02)
 
 
-@pytest.mark.parametrize("name", ["sizes across a host call", "a branch that fits only some shapes", "a loop with a growing state", "a scan backwards"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sizes across a host call",
+        "a branch that fits only some shapes",
+        "a loop with a growing state",
+        "a scan backwards",
+    ],
+)
 def test_a_checkpoint_that_a_release_wrote_still_runs(name, tmp_path):
     opset, text, weights = GRAPHS[name]
-    graphs = json.loads(gzip.decompress((Path(__file__).parents[1] / "fixtures" / "onnx-symbols.json.gz").read_bytes()))
+    graphs = json.loads(
+        gzip.decompress((Path(__file__).parents[1] / "fixtures" / "onnx-symbols.json.gz").read_bytes())
+    )
     path, x = write_onnx(tmp_path / "model.onnx", text, opset, **weights), floats(2, 4, 5)
     model = mx.Model.from_symbol(mx.sym.load_json(graphs[name]), weights)
     assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
@@ -119,7 +129,9 @@ def test_arithmetic_on_sizes_leaves_no_steps(tmp_path):
 
 def test_a_monitor_sees_each_layer_by_its_onnx_name(tmp_path):
     opset, text, weights = GRAPHS["arithmetic on sizes"]
-    executor = mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights)).symbol.simple_bind(x=(2, 4, 5))
+    executor = mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights)).symbol.simple_bind(
+        x=(2, 4, 5)
+    )
     seen = {}
     executor.set_monitor_callback(lambda name, array: seen.setdefault(name, array.asnumpy()))
     executor.forward()[0].wait_to_read()
@@ -131,12 +143,22 @@ def test_layers_that_exporters_spell_out_become_single_steps(tmp_path):
         float one = {1}, float half = {0.5}> { m = ReduceMean<axes = [-1]>(x) c = Sub(x, m) p = Pow(c, two)
         v = ReduceMean<axes = [2]>(p) e = Add(v, eps) d = Sqrt(e) n = Div(c, d) s = Mul(n, gamma) l = Add(s, beta)
         t = MatMul(l, w) h = Add(bias, t) q = Div(h, root) r = Erf(q) a = Add(r, one) z = Mul(h, a) y = Mul(z, half) }"""
-    weights = {"gamma": floats(16), "beta": floats(16, seed=1), "w": floats(16, 16), "bias": floats(16, seed=2)}
+    weights = {
+        "gamma": floats(16),
+        "beta": floats(16, seed=1),
+        "w": floats(16, 16),
+        "bias": floats(16, seed=2),
+    }
     path = write_onnx(tmp_path / "model.onnx", text, 11, **weights)
     model, x = mx.Model(path), floats(2, 5, 16)
     assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
     steps = steps_of(model, x=x.shape)
-    assert len(steps) == 3 and "LayerNorm" in steps[0] and "has_bias=1" in steps[1] and "_internal_gelu" in steps[2]
+    assert (
+        len(steps) == 3
+        and "LayerNorm" in steps[0]
+        and "has_bias=1" in steps[1]
+        and "_internal_gelu" in steps[2]
+    )
 
 
 def test_inputs_keep_their_order_names_and_shapes(tmp_path):
@@ -145,10 +167,24 @@ def test_inputs_keep_their_order_names_and_shapes(tmp_path):
     model = mx.Model(write_onnx(tmp_path / "model.onnx", text, data=np.ones(1, "f")))
     model.save(tmp_path / "checkpoint")
     for each in (model, mx.Model(tmp_path / "checkpoint"), mx.Model(tmp_path / "model")):
-        assert (each.inputs, each.outputs, list(each.params)) == (["label", "unused", "a"], ["sum", "label"], ["data"])
+        assert (each.inputs, each.outputs, list(each.params)) == (
+            ["label", "unused", "a"],
+            ["sum", "label"],
+            ["data"],
+        )
         assert each([1], 0, [[2], [3]])[0].tolist() == [[4], [5]]
         with pytest.raises(mx.MXNetError, match=r"a has shape \(3, 1\), but the model takes \(2, "):
             each([1], 0, [[2], [3], [4]])
+
+
+def test_a_file_whose_dynamic_axes_are_tied_is_written_again(tmp_path):
+    text = """g (float[P, 2] past, float[N, 2] new, float[T, 2] mask) => (float[T, 2] y) {
+        all = Concat<axis = 0>(past, new) masked = Mul(all, mask) y = BatchNormalization(masked, a, b, c, d) }"""
+    path = write_onnx(tmp_path / "model.onnx", text, **{name: np.array([1, 2], "f") for name in "abcd"})
+    mx.Model(path).save(tmp_path / "again.onnx")
+    onnx.checker.check_model(tmp_path / "again.onnx", full_check=True)
+    inputs = {"past": floats(3, 2), "new": floats(2, 2), "mask": floats(5, 2)}
+    assert_same_outputs(run_in_onnxruntime(tmp_path / "again.onnx", inputs), mx.Model(path)(**inputs))
 
 
 def test_a_model_is_cut_at_a_value_or_at_a_node(tmp_path):
@@ -164,11 +200,18 @@ def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
         f = Cast<to = 1>(table) p = MatMul(b, f) y = MatMul(p, w) }"""
     weights = {name: np.ones(4, "f") for name in ("scale", "shift", "mean", "variance")}
     table = np.random.default_rng(0).integers(-1, 2, (4, 2000), np.int8)
-    model = mx.Model(write_onnx(tmp_path / "model.onnx", text, **weights, table=table, w=floats(2000, 2) / 99))
-    module, x = mx.mod.Module(mx.sym.SoftmaxOutput(model.symbol, name="softmax"), data_names=["x"]), floats(64, 4) + 5
+    model = mx.Model(
+        write_onnx(tmp_path / "model.onnx", text, **weights, table=table, w=floats(2000, 2) / 99)
+    )
+    module, x = (
+        mx.mod.Module(mx.sym.SoftmaxOutput(model.symbol, name="softmax"), data_names=["x"]),
+        floats(64, 4) + 5,
+    )
     batches = mx.io.NDArrayIter({"x": x}, x[:, 0] > 5, batch_size=32)
     settings = {"learning_rate": 1e-3, "momentum": 0.9, "wd": 0.1}
-    module.fit(batches, arg_params=model.params, aux_params=model.params, num_epoch=30, optimizer_params=settings)
+    module.fit(
+        batches, arg_params=model.params, aux_params=model.params, num_epoch=30, optimizer_params=settings
+    )
     arguments, states = module.get_params()
     np.testing.assert_allclose(states["mean"], x.mean(axis=0), atol=0.2)
     np.testing.assert_array_equal(arguments["table"], table)
@@ -176,12 +219,19 @@ def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
 
 
 def test_sums_of_integer_products_are_exact(tmp_path):
-    path = write_onnx(tmp_path / "model.onnx", "g (uint8[1, K] a, int8[K, 1] b) => (int32[1, 1] y) { y = MatMulInteger(a, b) }")
+    path = write_onnx(
+        tmp_path / "model.onnx",
+        "g (uint8[1, K] a, int8[K, 1] b) => (int32[1, 1] y) { y = MatMulInteger(a, b) }",
+    )
     assert mx.Model(path)(np.full((1, 60001), 255), np.full((60001, 1), 127))[0].item() == 60001 * 255 * 127
 
 
 def test_an_index_out_of_range_is_an_error(tmp_path):
-    path = write_onnx(tmp_path / "model.onnx", "g (int64[N] ids) => (float[N, 2] y) { y = Gather(table, ids) }", table=floats(3, 2))
+    path = write_onnx(
+        tmp_path / "model.onnx",
+        "g (int64[N] ids) => (float[N, 2] y) { y = Gather(table, ids) }",
+        table=floats(3, 2),
+    )
     np.testing.assert_array_equal(mx.Model(path)([-3, 2])[0], floats(3, 2)[[0, 2]])
     with pytest.raises(mx.MXNetError, match="out of"):
         mx.Model(path)([3])

@@ -13,7 +13,9 @@ onnxruntime.set_default_logger_severity(4)
 def onnx_model(text, opset=18, **weights):
     """`text` is a graph, and then perhaps functions of the domain `local`."""
     model = onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]> {text}')
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(array, name) for name, array in weights.items())
+    model.graph.initializer.extend(
+        onnx.numpy_helper.from_array(array, name) for name, array in weights.items()
+    )
     return model
 
 
@@ -32,7 +34,9 @@ def run_in_onnxruntime(path, inputs):
 
 def assert_same_outputs(found, expected, tolerance=1e-5):
     """To that share of each output's largest value."""
-    assert [(array.shape, array.dtype) for array in found] == [(array.shape, array.dtype) for array in expected]
+    assert [(array.shape, array.dtype) for array in found] == [
+        (array.shape, array.dtype) for array in expected
+    ]
     for got, want in zip(found, expected, strict=True):
         np.testing.assert_allclose(got, want, rtol=0, atol=tolerance * np.abs(want, dtype="d").max(initial=0))
 
