@@ -208,7 +208,8 @@ def onnx():
         if model.ByteSize() < 6000:
             yield model.SerializeToString()
     text = """g (float[2, 3] x) => (float[2, 3] y) <float[3] w = {1, 2, 3}> { y = local.f<alpha = 0.5>(x, w) }
-        <domain: "local", opset_import: ["": 18]> f <alpha> (a, b) => (d) { c = Add(a, b) d = Elu<alpha: float = @alpha>(c) }"""
+        <domain: "local", opset_import: ["": 18]>
+        f <alpha> (a, b) => (d) { c = Add(a, b) d = Elu<alpha: float = @alpha>(c) }"""
     yield onnx_model(text).SerializeToString()
 
 

@@ -116,7 +116,7 @@ Value along_axis(const Value& vector, int axis, int rank) {
 }
 
 Value slice_axis(const Value& x, int axis, int64_t begin, int64_t end) {
-  if (begin == 0 && end == x.shape()[axis]) return x;
+  if (begin == 0 && end == x.shape()[x.shape().axis(axis)]) return x;
   return call("slice_axis", {x}, {{"axis", axis}, {"begin", begin}, {"end", end}});
 }
 

@@ -41,9 +41,9 @@ class Model(Owner):
     """A trained network for inference: `scores, = mx.Model("resnet50_v1")(image)`.
 
     It takes any shapes, and any number of threads may call it at once. `path` is a prefix, a symbol file, a
-    parameter file, their folder, or a `.onnx` file. The parameters are those of the last epoch, unless `epoch` or
-    `params_file` says otherwise. With `layers`, it gives the outputs of those. The variables in `inputs`
-    become its first inputs, even if they seem to be weights, labels or states.
+    parameter file, their folder, or a `.onnx` file. The parameters are those of the last epoch, unless
+    `epoch` or `params_file` says otherwise. With `layers`, it gives the outputs of those. The variables in
+    `inputs` become its first inputs, even if they seem to be weights, labels or states.
     """
 
     _free = lib.MXModelFree
@@ -195,7 +195,7 @@ def read_onnx(path: FilePath) -> tuple[str, dict[str, NDArray]]:
     arrays = _arrays_from(
         lambda source, *out: lib.MXModelReadONNX(source, byref(graph), *out), encode_path(path)
     )
-    return decode(graph.value), dict(arrays)
+    return decode(graph.value or b""), dict(arrays)
 
 
 def read_params(path: FilePath) -> tuple[dict[str, NDArray], ...]:

@@ -98,7 +98,7 @@ Written pad(const Layer& l) {
 }
 
 Written indices_into(const Written& array, int64_t axis, const Written& given, std::string_view mode) {
-  const Written indices = cast(given, DType::int64);
+  Written indices = cast(given, DType::int64);
   if (mode == "raise") return indices;
   const Written size = reshape(size_of_axis(array, axis), {});
   return mode == "wrap" ? node("Mod", {indices, size})

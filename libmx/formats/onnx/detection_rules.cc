@@ -79,7 +79,7 @@ Written suppress_boxes(const Layer& l) {
       node("Reshape", {l[0], concat({integers(count, {-1}), count, size_of_axis(l[0], -1)}, 0)});
   const int64_t id = l.integer("id_index");
   const auto validity = [&](const Written& rows) {
-    const Written is_likely =
+    Written is_likely =
         node("Greater", {column(rows, l.integer("score_index")), number(rows, l.real("valid_thresh"))});
     if (id < 0) return is_likely;
     const Written classes = cast(column(rows, id), DType::int64);
@@ -126,7 +126,7 @@ Written detect_objects(const Layer& l) {
   const Written is_found = node("GreaterOrEqual", {scores, number(scores, l.real("threshold"))});
   const Written count = size_of_axis(l[0], 2);
   const Written found = kept_or(is_found, all, -1);
-  const Written unsorted = Ranking(falling_scores(all), is_found, count)(found);
+  Written unsorted = Ranking(falling_scores(all), is_found, count)(found);
   const auto threshold = static_cast<float>(l.real("nms_threshold"));
   if (threshold <= 0 || threshold > 1) return unsorted;
 

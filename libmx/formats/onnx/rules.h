@@ -39,7 +39,7 @@ struct Layer {
 struct Rules : std::map<std::string, std::function<WrittenList(const Layer&)>, std::less<>> {
   /// `rule` returns the first output or a list. They are converted to the dtypes of the layer's.
   template <class Rule>
-  void add(std::initializer_list<const char*> names, Rule rule) {
+  void add(std::initializer_list<const char*> names, const Rule& rule) {
     for (const char* name : names)
       (*this)[name] = [rule](const Layer& layer) { return WrittenList{rule(layer)}; };
   }

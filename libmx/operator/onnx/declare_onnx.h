@@ -98,7 +98,7 @@ OnnxSignature& declare_onnx(const char* name, std::function<Values(const OnnxCal
 
 /// `expand` returns one Value, or one for each output that a node may have.
 template <class Expand>
-OnnxSignature& onnx(const char* name, Expand expand) {
+OnnxSignature& onnx(const char* name, const Expand& expand) {
   return declare_onnx(name, [expand](const OnnxCall& c) { return detail::as_values(expand(c)); });
 }
 

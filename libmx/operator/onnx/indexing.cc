@@ -90,7 +90,7 @@ Value compress(const OnnxCall& c) {
 
 Values unique(const OnnxCall& c) {
   const int axis = c.has("axis") ? c.axis({}) : 0;
-  const Values found =
+  Values found =
       call_all("_npi_unique", {c.has("axis") ? c[0] : flattened(c[0])},
                {{"return_index", true}, {"return_inverse", true}, {"return_counts", true}, {"axis", axis}});
   if (c.flag("sorted", true)) return found;

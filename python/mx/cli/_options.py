@@ -59,7 +59,8 @@ def add_model_arguments(
         action="append",
         default=[],
         metavar="[NAME=]SIZES",
-        help=f"of an input, as in data={'None' if has_dynamic_axes else 1},3,224,224; repeat it for several inputs",
+        help=f"of an input, as in data={'None' if has_dynamic_axes else 1},3,224,224; "
+        "repeat it for several inputs",
     )
     add("--plugin", type=Path, action="append", default=[], metavar="FILE", help="operators to load first")
 

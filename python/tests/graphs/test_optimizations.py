@@ -247,7 +247,8 @@ def test_scalings_and_hard_swish_join_the_convolution_before_them(groups):
     steps = [
         line for line in executor.debug_str().splitlines() if " -> " in line and "transpose(" not in line
     ]
-    assert len(steps) == 1 and "hard_swish" in steps[0]
+    assert len(steps) == 1
+    assert "hard_swish" in steps[0]
 
 
 def doubling_convolution():

@@ -36,41 +36,131 @@ def recurrent(mode, **settings):
 
 #: Of an `x` of shape (batch, 4, height, width), where all but the channels are dynamic.
 DYNAMIC = {
-    "convolutions": sym.Deconvolution(sym.Convolution(x, kernel=(3, 2), pad=(1, 0), dilate=(1, 2), num_filter=4, num_group=2),
-                                      kernel=(3, 3), stride=(2, 2), pad=(1, 1), adj=(1, 0), num_filter=3),
-    "pooling": [sym.Pooling(x, kernel=(size, size), stride=(2, 2), pad=(pad, pad), pool_type=kind, pooling_convention=convention)
-                for size, pad, kind, convention in ((3, 1, "avg", "full"), (2, 1, "max", "full"), (2, 0, "max", "full"),
-                                                    (3, 0, "max", "same"), (3, 1, "avg", "valid"))],
+    "convolutions": sym.Deconvolution(
+        sym.Convolution(x, kernel=(3, 2), pad=(1, 0), dilate=(1, 2), num_filter=4, num_group=2),
+        kernel=(3, 3),
+        stride=(2, 2),
+        pad=(1, 1),
+        adj=(1, 0),
+        num_filter=3,
+    ),
+    "pooling": [
+        sym.Pooling(
+            x,
+            kernel=(size, size),
+            stride=(2, 2),
+            pad=(pad, pad),
+            pool_type=kind,
+            pooling_convention=convention,
+        )
+        for size, pad, kind, convention in (
+            (3, 1, "avg", "full"),
+            (2, 1, "max", "full"),
+            (2, 0, "max", "full"),
+            (3, 0, "max", "same"),
+            (3, 1, "avg", "valid"),
+        )
+    ],
     "adaptive pooling": [sym.contrib.AdaptiveAvgPooling2D(x, output_size=size) for size in (1, (3, 5))],
-    "resizing": [sym.UpSampling(x, scale=2, sample_type="nearest"), sym.UpSampling(x, sym.var("u_weight"), scale=3, sample_type="bilinear", num_filter=4),
-                 sym.contrib.BilinearResize2D(x, height=5, width=20),
-                 sym.contrib.BilinearResize2D(x, scale_height=1.5, scale_width=0.5, align_corners=False)],
-    "normalisations": [sym.BatchNorm(x), sym.BatchNorm(table, fix_gamma=False), sym.BatchNorm(x.transpose((0, 2, 3, 1)), axis=3),
-                       sym.LayerNorm(x, axis=1), sym.InstanceNorm(x), sym.LRN(x, nsize=3), sym.L2Normalization(table)],
-    "activations": [*(sym.LeakyReLU(x, act_type=kind) for kind in ("leaky", "prelu", "elu", "selu", "gelu")),
-                    *(sym.Activation(x, act_type=kind) for kind in ("softrelu", "softsign")), sym.hard_sigmoid(x),
-                    sym.LeakyReLU(table, act_type="prelu"), sym.Dropout(x)],
-    "arithmetic": [2 - x, 1 / (x * x + 1), sym.maximum(x, 0.5) ** 1.5, x != 0, sym.where(table.sum(axis=1) > 0, table, -table),
-                   sym.broadcast_greater(x, x.slice_axis(1, 0, 1)), x.clip(-1, 0.5).astype("int32"), sym.add_n(x, x, x), sym.rsqrt(x.abs())],
-    "softmax": [x.softmax(axis=1, temperature=2), x.log_softmax(), sym.SoftmaxOutput(x), sym.SoftmaxActivation(x, mode="channel"),
-                sym.softmax(table, counts.astype("int32") + 1, use_length=True)],
-    "shapes": [x.reshape((-3, -2)), x.reshape((0, -4, 2, -1, 0, 0)), x.transpose(), x.swapaxes(1, 3), x.flatten(), x.tile((2, 1, 1, 1, 2)),
-               x.repeat(2, axis=2), x.flip(3), sym.stack(x, x, axis=-1), *x.split(4, squeeze_axis=True), x.zeros_like(), x.shape_array(),
-               sym.broadcast_like(table.reshape((0, 0, 1, 1)), x), sym.pad(x, mode="reflect", pad_width=(0, 0, 0, 0, 1, 2, 3, 0)),
-               sym.contrib.arange_like(x, axis=3, step=2)],
-    "slices": [x.slice((None, 1, -1), (None, None, 0), (1, 2, -2)), x.slice_axis(3, 1, -1), x.slice_like(x.slice_axis(2, 2, None), axes=(2,)),
-               sym.Crop(x, x.slice((0, 0, 3, 1), (None,) * 4), center_crop=True), sym.Crop(x, h_w=(2, 3), offset=(1, 0))],
-    "choices": [sym.Embedding(ids, input_dim=3, output_dim=2), x.take(ids, axis=1, mode="wrap"), table.pick(counts),
-                sym.SequenceMask(rows, counts, use_sequence_length=True, axis=1, value=7),
-                sym.gather_nd(x, sym.stack(ids * 0, ids.clip(0, 3)))],
-    "reductions": [x.sum(), x.max(axis=1, exclude=True), x.norm(axis=-1, keepdims=True), x.argmax(axis=1), x.argsort(axis=2), x.sort(),
-                   *x.topk(k=2, ret_typ="both")],
-    "products": [sym.FullyConnected(x.transpose((0, 2, 3, 1)), num_hidden=3, flatten=False), sym.FullyConnected(table, num_hidden=2),
-                 sym.batch_dot(rows, rows, transpose_b=True), sym.dot(table, table, transpose_a=True)],
-    "regions": [sym.contrib.ROIAlign(x, regions, pooled_size=(2, 3), spatial_scale=0.9, aligned=aligned) for aligned in (False, True)],
-    "recurrent layers": [*(output for mode in ("lstm", "gru", "rnn_relu") for output in recurrent(mode, num_layers=2, bidirectional=True)),
-                         *recurrent("rnn_tanh")],
-}  # fmt: skip
+    "resizing": [
+        sym.UpSampling(x, scale=2, sample_type="nearest"),
+        sym.UpSampling(x, sym.var("u_weight"), scale=3, sample_type="bilinear", num_filter=4),
+        sym.contrib.BilinearResize2D(x, height=5, width=20),
+        sym.contrib.BilinearResize2D(x, scale_height=1.5, scale_width=0.5, align_corners=False),
+    ],
+    "normalisations": [
+        sym.BatchNorm(x),
+        sym.BatchNorm(table, fix_gamma=False),
+        sym.BatchNorm(x.transpose((0, 2, 3, 1)), axis=3),
+        sym.LayerNorm(x, axis=1),
+        sym.InstanceNorm(x),
+        sym.LRN(x, nsize=3),
+        sym.L2Normalization(table),
+    ],
+    "activations": [
+        *(sym.LeakyReLU(x, act_type=kind) for kind in ("leaky", "prelu", "elu", "selu", "gelu")),
+        *(sym.Activation(x, act_type=kind) for kind in ("softrelu", "softsign")),
+        sym.hard_sigmoid(x),
+        sym.LeakyReLU(table, act_type="prelu"),
+        sym.Dropout(x),
+    ],
+    "arithmetic": [
+        2 - x,
+        1 / (x * x + 1),
+        sym.maximum(x, 0.5) ** 1.5,
+        x != 0,
+        sym.where(table.sum(axis=1) > 0, table, -table),
+        sym.broadcast_greater(x, x.slice_axis(1, 0, 1)),
+        x.clip(-1, 0.5).astype("int32"),
+        sym.add_n(x, x, x),
+        sym.rsqrt(x.abs()),
+    ],
+    "softmax": [
+        x.softmax(axis=1, temperature=2),
+        x.log_softmax(),
+        sym.SoftmaxOutput(x),
+        sym.SoftmaxActivation(x, mode="channel"),
+        sym.softmax(table, counts.astype("int32") + 1, use_length=True),
+    ],
+    "shapes": [
+        x.reshape((-3, -2)),
+        x.reshape((0, -4, 2, -1, 0, 0)),
+        x.transpose(),
+        x.swapaxes(1, 3),
+        x.flatten(),
+        x.tile((2, 1, 1, 1, 2)),
+        x.repeat(2, axis=2),
+        x.flip(3),
+        sym.stack(x, x, axis=-1),
+        *x.split(4, squeeze_axis=True),
+        x.zeros_like(),
+        x.shape_array(),
+        sym.broadcast_like(table.reshape((0, 0, 1, 1)), x),
+        sym.pad(x, mode="reflect", pad_width=(0, 0, 0, 0, 1, 2, 3, 0)),
+        sym.contrib.arange_like(x, axis=3, step=2),
+    ],
+    "slices": [
+        x.slice((None, 1, -1), (None, None, 0), (1, 2, -2)),
+        x.slice_axis(3, 1, -1),
+        x.slice_like(x.slice_axis(2, 2, None), axes=(2,)),
+        sym.Crop(x, x.slice((0, 0, 3, 1), (None,) * 4), center_crop=True),
+        sym.Crop(x, h_w=(2, 3), offset=(1, 0)),
+    ],
+    "choices": [
+        sym.Embedding(ids, input_dim=3, output_dim=2),
+        x.take(ids, axis=1, mode="wrap"),
+        table.pick(counts),
+        sym.SequenceMask(rows, counts, use_sequence_length=True, axis=1, value=7),
+        sym.gather_nd(x, sym.stack(ids * 0, ids.clip(0, 3))),
+    ],
+    "reductions": [
+        x.sum(),
+        x.max(axis=1, exclude=True),
+        x.norm(axis=-1, keepdims=True),
+        x.argmax(axis=1),
+        x.argsort(axis=2),
+        x.sort(),
+        *x.topk(k=2, ret_typ="both"),
+    ],
+    "products": [
+        sym.FullyConnected(x.transpose((0, 2, 3, 1)), num_hidden=3, flatten=False),
+        sym.FullyConnected(table, num_hidden=2),
+        sym.batch_dot(rows, rows, transpose_b=True),
+        sym.dot(table, table, transpose_a=True),
+    ],
+    "regions": [
+        sym.contrib.ROIAlign(x, regions, pooled_size=(2, 3), spatial_scale=0.9, aligned=aligned)
+        for aligned in (False, True)
+    ],
+    "recurrent layers": [
+        *(
+            output
+            for mode in ("lstm", "gru", "rnn_relu")
+            for output in recurrent(mode, num_layers=2, bidirectional=True)
+        ),
+        *recurrent("rnn_tanh"),
+    ],
+}
 
 
 def with_weights(symbol, saved=None, **shapes):
@@ -107,9 +197,14 @@ def test_operators_keep_their_axes_dynamic(name, tmp_path):
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"id_index": 0, "topk": 30}, {"id_index": 0, "background_id": 1, "valid_thresh": 0.3},
-     {"id_index": 0, "force_suppress": True}, {"in_format": "center", "out_format": "center"}],
-)  # fmt: skip
+    [
+        {},
+        {"id_index": 0, "topk": 30},
+        {"id_index": 0, "background_id": 1, "valid_thresh": 0.3},
+        {"id_index": 0, "force_suppress": True},
+        {"in_format": "center", "out_format": "center"},
+    ],
+)
 def test_suppression_keeps_the_same_rows(settings, tmp_path):
     def boxes(*shape):
         values = np.random.default_rng(0).random((*shape, 6), "f")
@@ -208,11 +303,13 @@ def test_the_command_converts_both_ways(command):
     assert "--shape data=SIZES" in command.error("convert net -o net.onnx")
     assert "must end in .onnx" in command.error("convert net -o other")
     result = command.json("convert net -o net.onnx --shape None,3,6,8")
-    assert result["inputs"] == {"data": [2, 3, 6, 8]} and result["differences"]["softmax_output"] < 1e-6
+    assert result["inputs"] == {"data": [2, 3, 6, 8]}
+    assert result["differences"]["softmax_output"] < 1e-6
     operators = [node.op_type for node in onnx.load("net.onnx").graph.node]
     assert operators == ["Conv", "BatchNormalization", "Flatten", "Gemm", "Softmax", "Identity"]
     assert "one of the inputs" in command.error("convert net.onnx -o net.onnx")
-    assert "Difference" in command.text("convert net.onnx -o back") and Path("back-0000.params").exists()
+    assert "Difference" in command.text("convert net.onnx -o back")
+    assert Path("back-0000.params").exists()
 
     np.save("image.npy", floats(3, 6, 8))
     outputs = [

@@ -17,56 +17,40 @@ import mx
 from onnx_files import assert_same_outputs, floats, onnx_model, run_in_onnxruntime, steps_of, write_onnx
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-HEADER = "g (float[N, 4, L] x) => (float[A, B, C] y)"
-SIZES = "s = Shape(x) i = Constant<value_ints = [2]>() n = Gather(s, i) zero = Constant<value_ints = [0]>()"
-
-#: The opset, the text and the weights. Each takes an `x` of any batch size and length.
+#: The opset and the weights of each file in graphs/. Each takes an `x` of any batch size and length.
 GRAPHS = {
-    "arithmetic on sizes": (18, f"""{HEADER} {{ {SIZES} two = Constant<value_ints = [2]>() twice = Mul(n, two)
-        rest = Constant<value_ints = [-1, 2]>() shape = Concat<axis = 0>(rest, twice) r = Reshape(x, shape)
-        table = Slice(w, zero, twice) y = Add(r, table) }}""", {"w": floats(40)}),
-    "sizes across a host call": (18, f"""{HEADER} {{ {SIZES} flat = Constant<value_ints = [-1]>() all = Reshape(x, flat)
-        z = Constant<value_float = 0.0>() positive = Greater(all, z) kept = Compress(all, positive) count = Shape(kept)
-        shape = Concat<axis = 0>(n, i, count) y = Expand(kept, shape) }}""", {}),
-    "a size from data": (18, f"""{HEADER} {{ m = ReduceMax<keepdims = 0>(x) c = Cast<to = 7>(m)
-        a = Constant<value_ints = [0]>() e = Unsqueeze(c, a) i = Constant<value_ints = [1]>() y = Slice(x, a, e, i) }}""", {}),
-    "old attributes": (9, f"""{HEADER} {{ p = Pad<pads = [0, 0, 1, 0, 0, 2], value = 0.5>(x) c = Clip<min = -1.0>(p)
-        a, b = Split<axis = 1, split = [1, 3]>(c) s = Slice<starts = [1], ends = [99], axes = [2]>(b)
-        t, k = TopK<k = 2>(s) m = ReduceSum<axes = [1]>(a) u = Unsqueeze<axes = [0]>(m) q = Squeeze<axes = [0]>(u)
-        r = ReduceMean<axes = [2]>(q) sum = Add(t, r) y = Softmax(sum) }}""", {}),
-    "old upsampling": (7, """g (float[N, 4, L] x) => (float[A, B, C, D] y) { u = Unsqueeze<axes = [2]>(x)
-        a = Upsample<scales = [1.0, 1.0, 2.0, 3.0]>(u) y = Upsample<mode = "linear", scales = [1.0, 1.0, 2.0, 1.5]>(a) }""", {}),
-    "a branch that fits only some shapes": (18, f"""{HEADER} {{ {SIZES} one = Constant<value_ints = [1]>() c = Equal(n, one)
-        y = If(c) <then_branch = a () => (float[A, B, C] t) {{ q = Squeeze(x, i) t = Unsqueeze(q, zero) }},
-                   else_branch = b () => (float[A, B, C] e) {{ shape = Concat<axis = 0>(n, one, m) r = Reshape(x, shape)
-                                                             e = Mul(r, w) }}> }}""", {"m": np.array([-1]), "w": floats(1, 1)}),
-    "a loop with a growing state": (18, """g (float[N, 4, L] x) => (float[A, B, C] y, float[D] sums) {
-        limit = Constant<value_int = 9>() yes = Constant<value = bool {1}>() most = Constant<value_int = 2>()
-        y, sums = Loop(limit, yes, x) <body = b (int64 step, bool c, float[A, B, C] state) => (bool on, float[A, B, E] next, float sum) {
-            on = Less(step, most) t = Tanh(x) more = Mul(t, w) next = Concat<axis = 2>(state, more)
-            sum = ReduceSum<keepdims = 0>(next) }> }""", {"w": floats(4, 1)}),
-    "a scan backwards": (18, """g (float[N, 4, L] x) => (float[A, B, C] y) { a = Constant<value_ints = [2]>()
-        start = ReduceSum<keepdims = 0>(x, a)
-        last, y = Scan(start, x) <num_scan_inputs = 1, scan_input_axes = [2], scan_input_directions = [1],
-            scan_output_axes = [1], body = b (float[N, 4] state, float[N, 4] row) => (float[N, 4] next, float[N, 4] out) {
-            p = MatMul(state, w) s = Add(p, row) next = Tanh(s) out = Neg(next) }> }""", {"w": floats(4, 4)}),
-    "functions": (18, f"""{HEADER} {{ a = local.twice<slope = 0.5>(x) y = local.twice(a, low) }}
-        <domain: "local", opset_import: ["": 18, "local": 1]>
-        twice <slope: float = 0.1> (v, floor) => (r) {{ t = local.once<alpha = @slope>(v, floor) r = local.once<alpha = @slope>(t, floor) }}
-        <domain: "local", opset_import: ["": 18]>
-        once <alpha> (v, floor) => (r) {{ t = LeakyRelu<alpha: float = @alpha>(v) r = Clip(t, floor) }}""", {"low": np.array(-0.001, "f")}),
-    "same padding": (18, f"""{HEADER} {{ c = Conv<auto_pad = "SAME_LOWER", strides = [2]>(x, w)
-        y = AveragePool<auto_pad = "SAME_UPPER", kernel_shape = [2], count_include_pad = 1>(c) }}""", {"w": floats(5, 4, 4)}),
-    "recurrent layers": (18, """g (float[N, 4, L] x) => (float[A, B, C, D] y, float[A, B, C, D] z) { t = Transpose<perm = [2, 0, 1]>(x)
-        y = LSTM<hidden_size = 3, direction = "bidirectional">(t, w, r, b) z = GRU<hidden_size = 3, direction = "reverse">(t, u, v) }""",
-        {"w": floats(2, 12, 4), "r": floats(2, 12, 3), "b": floats(2, 24), "u": floats(1, 9, 4), "v": floats(1, 9, 3)}),
-}  # fmt: skip
+    "sizes": (18, {"w": floats(40)}),
+    "sizes_across_host_call": (18, {}),
+    "size_from_data": (18, {}),
+    "old_attributes": (9, {}),
+    "old_upsampling": (7, {}),
+    "branch_for_some_shapes": (18, {"m": np.array([-1]), "w": floats(1, 1)}),
+    "loop_with_growing_state": (18, {"w": floats(4, 1)}),
+    "scan_backwards": (18, {"w": floats(4, 4)}),
+    "functions": (18, {"low": np.array(-0.001, "f")}),
+    "same_padding": (18, {"w": floats(5, 4, 4)}),
+    "recurrent": (
+        18,
+        {
+            "w": floats(2, 12, 4),
+            "r": floats(2, 12, 3),
+            "b": floats(2, 24),
+            "u": floats(1, 9, 4),
+            "v": floats(1, 9, 3),
+        },
+    ),
+}
+
+
+def write_graph(name, folder):
+    opset, weights = GRAPHS[name]
+    text = (Path(__file__).parent / "graphs" / f"{name}.txt").read_text()
+    return write_onnx(folder / "model.onnx", text, opset, **weights)
 
 
 @pytest.mark.parametrize("name", GRAPHS)
 def test_a_graph_gives_onnx_runtimes_outputs_however_it_is_kept(name, tmp_path):
-    opset, text, weights = GRAPHS[name]
-    path = write_onnx(tmp_path / "model.onnx", text, opset, **weights)
+    path = write_graph(name, tmp_path)
     model = mx.Model(path)
     model.save(tmp_path / "checkpoint")
     model.save(tmp_path / "again.onnx")
@@ -82,8 +66,7 @@ def test_a_graph_gives_onnx_runtimes_outputs_however_it_is_kept(name, tmp_path):
 
 @pytest.mark.parametrize("name", [name for name, (*_, weights) in GRAPHS.items() if "w" in weights])
 def test_gradients_agree_with_differences(name, tmp_path):
-    opset, text, weights = GRAPHS[name]
-    model = mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights))
+    model = mx.Model(write_graph(name, tmp_path))
     arrays, weight = model.params | {"x": mx.nd.array(floats(2, 4, 5))}, model.params["w"]
     function = mx.nd.CachedOp(model.symbol[0])
 
@@ -105,44 +88,58 @@ def test_gradients_agree_with_differences(name, tmp_path):
 @pytest.mark.parametrize(
     "name",
     [
-        "sizes across a host call",
-        "a branch that fits only some shapes",
-        "a loop with a growing state",
-        "a scan backwards",
+        "sizes_across_host_call",
+        "branch_for_some_shapes",
+        "loop_with_growing_state",
+        "scan_backwards",
     ],
 )
 def test_a_checkpoint_that_a_release_wrote_still_runs(name, tmp_path):
-    opset, text, weights = GRAPHS[name]
     graphs = json.loads(
         gzip.decompress((Path(__file__).parents[1] / "fixtures" / "onnx-symbols.json.gz").read_bytes())
     )
-    path, x = write_onnx(tmp_path / "model.onnx", text, opset, **weights), floats(2, 4, 5)
-    model = mx.Model.from_symbol(mx.sym.load_json(graphs[name]), weights)
+    path, x = write_graph(name, tmp_path), floats(2, 4, 5)
+    model = mx.Model.from_symbol(mx.sym.load_json(graphs[name]), GRAPHS[name][1])
     assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
 
 
 def test_arithmetic_on_sizes_leaves_no_steps(tmp_path):
-    opset, text, weights = GRAPHS["arithmetic on sizes"]
-    steps = steps_of(mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights)), x=(2, 4, 5))
-    assert len(steps) == 1 and "broadcast_add" in steps[0]
+    steps = steps_of(mx.Model(write_graph("sizes", tmp_path)), x=(2, 4, 5))
+    assert len(steps) == 1
+    assert "broadcast_add" in steps[0]
 
 
 def test_a_monitor_sees_each_layer_by_its_onnx_name(tmp_path):
-    opset, text, weights = GRAPHS["arithmetic on sizes"]
-    executor = mx.Model(write_onnx(tmp_path / "model.onnx", text, opset, **weights)).symbol.simple_bind(
-        x=(2, 4, 5)
-    )
+    executor = mx.Model(write_graph("sizes", tmp_path)).symbol.simple_bind(x=(2, 4, 5))
     seen = {}
     executor.set_monitor_callback(lambda name, array: seen.setdefault(name, array.asnumpy()))
     executor.forward()[0].wait_to_read()
-    assert seen["shape"].tolist() == [-1, 2, 10] and seen["y"].shape == (2, 2, 10)
+    assert seen["shape"].tolist() == [-1, 2, 10]
+    assert seen["y"].shape == (2, 2, 10)
 
 
 def test_layers_that_exporters_spell_out_become_single_steps(tmp_path):
-    text = """g (float[N, L, 16] x) => (float[N, L, 16] y) <float two = {2}, float eps = {1e-5}, float root = {1.4142135},
-        float one = {1}, float half = {0.5}> { m = ReduceMean<axes = [-1]>(x) c = Sub(x, m) p = Pow(c, two)
-        v = ReduceMean<axes = [2]>(p) e = Add(v, eps) d = Sqrt(e) n = Div(c, d) s = Mul(n, gamma) l = Add(s, beta)
-        t = MatMul(l, w) h = Add(bias, t) q = Div(h, root) r = Erf(q) a = Add(r, one) z = Mul(h, a) y = Mul(z, half) }"""
+    text = """
+        g (float[N, L, 16] x) => (float[N, L, 16] y)
+        <float two = {2}, float eps = {1e-5}, float root = {1.4142135}, float one = {1}, float half = {0.5}> {
+            m = ReduceMean<axes = [-1]>(x)
+            c = Sub(x, m)
+            p = Pow(c, two)
+            v = ReduceMean<axes = [2]>(p)
+            e = Add(v, eps)
+            d = Sqrt(e)
+            n = Div(c, d)
+            s = Mul(n, gamma)
+            l = Add(s, beta)
+            t = MatMul(l, w)
+            h = Add(bias, t)
+            q = Div(h, root)
+            r = Erf(q)
+            a = Add(r, one)
+            z = Mul(h, a)
+            y = Mul(z, half)
+        }
+    """
     weights = {
         "gamma": floats(16),
         "beta": floats(16, seed=1),
@@ -153,17 +150,18 @@ def test_layers_that_exporters_spell_out_become_single_steps(tmp_path):
     model, x = mx.Model(path), floats(2, 5, 16)
     assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
     steps = steps_of(model, x=x.shape)
-    assert (
-        len(steps) == 3
-        and "LayerNorm" in steps[0]
-        and "has_bias=1" in steps[1]
-        and "_internal_gelu" in steps[2]
-    )
+    assert len(steps) == 3
+    assert "LayerNorm" in steps[0]
+    assert "has_bias=1" in steps[1]
+    assert "_internal_gelu" in steps[2]
 
 
 def test_inputs_keep_their_order_names_and_shapes(tmp_path):
-    text = """g (float[N] label, int64 unused, float[2, N] a, float[1] data) => (float[2, N] sum, float[N] label) {
-        sum = Sum(a, label, data) }"""
+    text = """
+        g (float[N] label, int64 unused, float[2, N] a, float[1] data) => (float[2, N] sum, float[N] label) {
+            sum = Sum(a, label, data)
+        }
+    """
     model = mx.Model(write_onnx(tmp_path / "model.onnx", text, data=np.ones(1, "f")))
     model.save(tmp_path / "checkpoint")
     for each in (model, mx.Model(tmp_path / "checkpoint"), mx.Model(tmp_path / "model")):
@@ -178,8 +176,13 @@ def test_inputs_keep_their_order_names_and_shapes(tmp_path):
 
 
 def test_a_file_whose_dynamic_axes_are_tied_is_written_again(tmp_path):
-    text = """g (float[P, 2] past, float[N, 2] new, float[T, 2] mask) => (float[T, 2] y) {
-        all = Concat<axis = 0>(past, new) masked = Mul(all, mask) y = BatchNormalization(masked, a, b, c, d) }"""
+    text = """
+        g (float[P, 2] past, float[N, 2] new, float[T, 2] mask) => (float[T, 2] y) {
+            all = Concat<axis = 0>(past, new)
+            masked = Mul(all, mask)
+            y = BatchNormalization(masked, a, b, c, d)
+        }
+    """
     path = write_onnx(tmp_path / "model.onnx", text, **{name: np.array([1, 2], "f") for name in "abcd"})
     mx.Model(path).save(tmp_path / "again.onnx")
     onnx.checker.check_model(tmp_path / "again.onnx", full_check=True)
@@ -196,8 +199,14 @@ def test_a_model_is_cut_at_a_value_or_at_a_node(tmp_path):
 
 
 def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
-    text = """g (float[N, 4] x) => (float[N, 2] y) { b = BatchNormalization(x, scale, shift, mean, variance)
-        f = Cast<to = 1>(table) p = MatMul(b, f) y = MatMul(p, w) }"""
+    text = """
+        g (float[N, 4] x) => (float[N, 2] y) {
+            b = BatchNormalization(x, scale, shift, mean, variance)
+            f = Cast<to = 1>(table)
+            p = MatMul(b, f)
+            y = MatMul(p, w)
+        }
+    """
     weights = {name: np.ones(4, "f") for name in ("scale", "shift", "mean", "variance")}
     table = np.random.default_rng(0).integers(-1, 2, (4, 2000), np.int8)
     model = mx.Model(
