@@ -25,7 +25,7 @@ INTEGERS |= {"unsigned": c_uint32, "uint32_t": c_uint32, "nn_uint": c_uint32, "u
 # These are patterns for "FUNCTION PARAMETER".
 ZERO = r"""\ (dev_id|dtype|idx|index|out_index|slice_begin|step|option|aux_states_len|is_np_shape|is_recording
     |epoch|profile_process|provided_arg_dtypes|provided_arg_stypes|arg_type_data|type_codes|i|num_\w+_vars)$"""
-OFFSETS = r"\ (\w+_indptr|(arg_)?ind_ptr|provided_arg_shape_idx)$"
+OFFSETS = r"\ (\w+_indptr|(arg_)?ind_ptr|provided_arg_shape_idx|shape_starts)$"
 IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_states$ | Profile\w*\ kvstore"
 IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
 IGNORED += r"| \ (func_param|deleter|prop_handle|opr_name|\w+_vars_handle)$ | FuncInvokeEx\ param_keys"
@@ -73,6 +73,7 @@ class Samples:
         self.record = mx.nd.ones(1).__reduce__()[1][0]
         Path("graph").write_bytes(self.json)
         self.model().save("net")
+        self.model().save("graph.onnx", {"x": (1,)})
         Path("table").write_text("1\n")
         Path("index").write_text("0\t0\n")
         Path("list").write_text("0\t1\ta.png\n")
@@ -197,6 +198,7 @@ class Samples:
             r"\ (param_size|nd_file_size) | FromBuffer\ size": lambda: c_size_t(len(self.params)),
             r"FromRawBytes\ buf": lambda: self.record,
             r"FromRawBytes\ size": lambda: c_size_t(len(self.record)),
+            r"ModelSaveEx\ path | ReadONNX\ fname": lambda: b"graph.onnx",
             r"Model\w+\ path": lambda: b"net",
             r"\ params_file": lambda: b"",
             r"Load(Params)?\ fname": lambda: b"arrays",

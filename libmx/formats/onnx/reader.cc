@@ -25,6 +25,15 @@ size_t bytes_of(const NodeMessage& node, size_t prefix) {
   return bytes;
 }
 
+// Without its nodes.
+size_t bytes_of(const GraphMessage& graph, size_t prefix) {
+  size_t bytes = 0;
+  for (const ValueInfo& input : graph.inputs) bytes += 512 + input.name.size();
+  for (const ValueInfo& output : graph.outputs) bytes += 512 + prefix + output.name.size();
+  for (const auto& tensor : graph.initializers) bytes += 64 + tensor->name.size();
+  return bytes;
+}
+
 /// The inputs of a node with bodies, to which those add what they use from outside. Null for the model's
 /// graph.
 struct Frame {
@@ -103,8 +112,11 @@ class Reader {
 
   Entry find(const Scope& scope, std::string_view name) {
     for (const Scope* level = &scope; level != nullptr; level = level->outer) {
-      if (const auto found = level->values.find(name); found != level->values.end())
-        return bring_into(scope.frame, found->second);
+      const auto found = level->values.find(name);
+      if (found == level->values.end()) continue;
+      require(found->second.value.node != nullptr, "it uses '", valid_utf8(name),
+              "', which the call leaves out");
+      return bring_into(scope.frame, found->second);
     }
     fail("it uses '", valid_utf8(name), "', which nothing before it makes");
   }
@@ -135,12 +147,16 @@ class Reader {
     return node;
   }
 
+  void charge(size_t bytes, const Scope& scope) {
+    if (scope.arguments != nullptr) bytes_from_functions_ += bytes;
+    require(bytes_from_functions_ <= most_bytes_from_functions, "its functions come to more than ",
+            most_bytes_from_functions >> 20, " MiB of nodes");
+  }
+
   void read_node(NodeMessage node, Scope& scope) {
     check_for_interrupt();
     resolve_references(node.attributes, scope);
-    if (scope.arguments != nullptr) bytes_from_functions_ += bytes_of(node, scope.prefix.size());
-    require(bytes_from_functions_ <= most_bytes_from_functions, "its functions come to more than ",
-            most_bytes_from_functions >> 20, " MiB of nodes");
+    charge(bytes_of(node, scope.prefix.size()), scope);
     const std::string name = node.name.empty() ? text(node.op, unnamed_nodes_++) : text(node.name);
     at_place([&] { return place_of(valid_utf8(name), valid_utf8(node.op)); },
              [&] {
@@ -182,6 +198,7 @@ class Reader {
                 deeper(scope),
                 text(scope.prefix, name, "/"),
                 &call.attributes};
+    charge(bytes_of(formal, 0), inner);
     call.inputs.resize(formal.inputs.size());
     for (size_t index = 0; index < formal.inputs.size(); ++index) {
       const bool is_given = !is_left_out(scope, call.inputs[index]);
@@ -222,6 +239,7 @@ class Reader {
     const GraphMessage& graph = *found->second.graph;
     Frame frame{scope.frame, owner.inputs};
     Scope inner{&scope, &frame, scope.opset, deeper(scope), scope.prefix, scope.arguments};
+    charge(bytes_of(graph, scope.prefix.size()), scope);
     add_initializers(graph, inner);
     const size_t count = message.op == "If" ? 0 : message.inputs.size();
     require(graph.inputs.size() >= count, attribute, " has ", graph.inputs.size(), " inputs, but must have ",

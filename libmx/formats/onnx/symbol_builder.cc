@@ -40,10 +40,10 @@ void adopt_batch_norms(const Topology& topology, FunctionRef<NDArray(const Node&
       continue;
     auto old = node->attributes;
     if (old.emplace("training_mode", "0").first->second != "0") continue;
-    node->attributes = {{"eps", old.emplace("epsilon", "1e-5").first->second},
-                        {"fix_gamma", "False"},
-                        {"momentum", old.emplace("momentum", "0.9").first->second},
-                        {output_name_tag(0), Entry{node}.name()}};
+    std::erase_if(node->attributes, [](const auto& attribute) { return !is_tag_key(attribute.first); });
+    node->attributes.insert({{"eps", old.emplace("epsilon", "1e-5").first->second},
+                             {"fix_gamma", "False"},
+                             {"momentum", old.emplace("momentum", "0.9").first->second}});
     parse_operator(*node, definition_in_files("BatchNorm"), node->inputs.size());
   }
 }

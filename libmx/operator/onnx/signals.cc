@@ -56,19 +56,21 @@ Value short_time_transform(const OnnxCall& c) {
 }
 
 /// `level - first * cos(angle) + second * cos(2 * angle)`, where the angle makes one turn.
-OnnxSignature& cosine_window(const char* name, double level, double first, double second) {
-  return onnx(name,
-              [=](const OnnxCall& c) {
-                const int64_t size = c.read_integer(0);
-                const auto period = static_cast<double>(c.flag("periodic", true) ? size : size - 1);
-                const Value angle =
-                    cast(iota(c.graph, size), DType::float64) * (2 * std::numbers::pi / period);
-                // Hamming's window had other factors before it got attributes for them.
-                const bool has_factors = c.opset >= 29 && level > 0.5;
-                return (has_factors ? c.real("alpha", 0.54) : level) -
-                       (call("cos", {angle}) * (has_factors ? c.real("beta", 0.46) : first)) +
-                       (call("cos", {angle * 2}) * second);
-              })
+Value cosine_window(const OnnxCall& c, double level, double first, double second = 0) {
+  const int64_t size = c.read_integer(0);
+  const auto period = static_cast<double>(c.flag("periodic", true) ? size : size - 1);
+  const Value angle = cast(iota(c.graph, size), DType::float64) * (2 * std::numbers::pi / period);
+  return level - (call("cos", {angle}) * first) + (call("cos", {angle * 2}) * second);
+}
+
+Value hamming_window(const OnnxCall& c) {
+  return c.opset < 29 ? cosine_window(c, 25.0 / 46, 21.0 / 46)
+                      : cosine_window(c, c.real("alpha", 0.54), c.real("beta", 0.46));
+}
+
+template <class Expand>
+OnnxSignature& window(const char* name, Expand expand) {
+  return onnx(name, expand)
       .reads({0})
       .attributes({"output_datatype", "periodic"})
       .gives([](const OnnxDTypes& t) { return t.dtype("output_datatype", DType::float32); });
@@ -93,9 +95,9 @@ OnnxSignature& noise(const char* name, Expand expand) {
 const Family family([] {
   onnx("DFT", discrete_transform).reads({1, 2}).attributes({"axis", "inverse", "onesided"});
   onnx("STFT", short_time_transform).reads({1, 3}).attributes({"onesided"});
-  cosine_window("HannWindow", 0.5, 0.5, 0);
-  cosine_window("HammingWindow", 25.0 / 46, 21.0 / 46, 0).attributes({"alpha", "beta"});
-  cosine_window("BlackmanWindow", 0.42, 0.5, 0.08);
+  window("HannWindow", [](const OnnxCall& c) { return cosine_window(c, 0.5, 0.5); });
+  window("HammingWindow", hamming_window).attributes({"alpha", "beta"});
+  window("BlackmanWindow", [](const OnnxCall& c) { return cosine_window(c, 0.42, 0.5, 0.08); });
 
   for (const char* name : {"RandomNormal", "RandomNormalLike"})
     noise(name, [](const OnnxCall& c) { return draw_noise(c, true); }).attributes({"mean", "scale", "shape"});

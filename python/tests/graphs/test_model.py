@@ -308,7 +308,7 @@ def test_shapes_that_depend_on_values_and_sparse_inputs():
         (lambda model: mx.Model("net", params_file="a.params"), "a.params"),
         (lambda model: mx.Model("net", layers="pool"), "no layer 'pool'"),
         (lambda model: mx.Model("net", inputs="image"), "no argument 'image'"),
-        (lambda model: model.save("net.onnx"), "cannot save a model as 'net.onnx'"),
+        (lambda model: model.save("net.onnx"), "an ONNX file needs the shape of the input data"),
     ],
 )
 def test_misuse_is_explained_before_and_after_a_good_call(misuse, message):

@@ -97,6 +97,15 @@ def test_functions_have_limits(tmp_path):
     assert "more than 256 MiB" in refusal(tmp_path / "model.onnx", onnx_model(graph + doubling))
 
 
+def test_a_branch_cannot_give_an_input_that_the_call_leaves_out(tmp_path):
+    text = """
+        g (bool x) => (float y) { y = local.f(x) }
+        <domain: "local", opset_import: ["": 18]>
+        f (c, a) => (b) { b = If(c) <then_branch = t () => (a) {}, else_branch = e () => (a) {}> }
+    """
+    assert "'a', which the call leaves out" in refusal(tmp_path / "model.onnx", onnx_model(text))
+
+
 @pytest.fixture
 def external(tmp_path):
     """Its data is in folder/weights.bin."""

@@ -219,7 +219,7 @@ def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
     batches = mx.io.NDArrayIter({"x": x}, x[:, 0] > 5, batch_size=32)
     settings = {"learning_rate": 1e-3, "momentum": 0.9, "wd": 0.1}
     module.fit(
-        batches, arg_params=model.params, aux_params=model.params, num_epoch=30, optimizer_params=settings
+        batches, arg_params=model.params, aux_params=model.params, num_epoch=99, optimizer_params=settings
     )
     arguments, states = module.get_params()
     np.testing.assert_allclose(states["mean"], x.mean(axis=0), atol=0.2)

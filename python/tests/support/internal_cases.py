@@ -24,6 +24,7 @@ PNG = np.frombuffer(encoded(picture(4, 5)), "uint8")
 # These are in no stored graph, or cannot take values that are drawn at random.
 WRITTEN = [
     Case("_backward_recurrence", [*CELL, (3, 2, 8), (3, 2, 4), (2, 4), (2, 0)], {"mode": "rnn_tanh"}),
+    Case("_internal_constant", [], {"shape": (2,), "dtype": "int64", "integers": (3, 4)}),
     Case("_internal_decode_image", [given(PNG, dtype="uint8")], {"shape": (4, 5, 3)}),
     Case("_internal_first", [(2, 3), (2,)]),
     Case("_internal_left_eigen", [given([[2, 1], [0, 3]], True, "float64")]),
