@@ -29,10 +29,8 @@ class ExampleFinder {
         if (shape[axis] == unknown_size) axes_.push_back({name, axis});
       }
     }
-    for (size_t index = 0; index < model.parameters().names.size(); ++index) {
-      const NDArray& array = model.parameters().arrays[index];
-      facts_.saved[model.parameters().names[index].substr(4)] = {array.shape(), array.dtype()};
-    }
+    const Checkpoint checkpoint(model.parameters());
+    for (const auto& [name, array] : checkpoint.arrays) facts_.saved[name] = {array.shape(), array.dtype()};
   }
 
   std::vector<TypeInference> find() {

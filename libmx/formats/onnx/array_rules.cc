@@ -11,6 +11,11 @@ namespace {
 
 constexpr int64_t to_the_end = std::numeric_limits<int64_t>::max();
 
+/// `named` may count from either end.
+bool names_axis(const Dims& named, int axis, int rank) {
+  return std::ranges::count(named, axis) + std::ranges::count(named, axis - rank) > 0;
+}
+
 Written slice_axes(const Layer& l) {
   const auto bounds = [&](const char* key, const Dims& steps, int64_t forwards, int64_t backwards) {
     Dims list;
@@ -33,9 +38,7 @@ Written slice_like(const Layer& l) {
   Dims axes;
   WrittenList ends;
   for (int axis = 0; axis < l[0].rank(); ++axis) {
-    if (!named.empty() &&
-        std::ranges::count(named, axis) + std::ranges::count(named, axis - l[0].rank()) == 0)
-      continue;
+    if (!named.empty() && !names_axis(named, axis, l[0].rank())) continue;
     axes.push_back(axis);
     ends.push_back(size_of_axis(l[1], axis));
   }
@@ -155,8 +158,7 @@ Written reduce(const char* op, const Layer& l) {
   const Dims named = l.integers("axis");
   Dims axes;
   for (int axis = 0; axis < l[0].rank(); ++axis) {
-    const bool is_named = std::ranges::count(named, axis) + std::ranges::count(named, axis - l[0].rank()) > 0;
-    if (named.empty() || is_named != l.flag("exclude")) axes.push_back(axis);
+    if (named.empty() || names_axis(named, axis, l[0].rank()) != l.flag("exclude")) axes.push_back(axis);
   }
   // Where no axis is left, MXNet has one of size one.
   const bool keeps = l.flag("keepdims");
