@@ -163,8 +163,7 @@ void SymbolBuilder::finish(const NodeRef& node, std::string_view op, const Dims&
 
     std::vector<Entry> read;
     for (size_t input = 0; input < positions.size(); ++input) {
-      if (positions[input] < 32 && (use->read_inputs >> positions[input] & 1) != 0)
-        read.push_back(node->inputs[input]);
+      if (use->reads_input(positions[input])) read.push_back(node->inputs[input]);
     }
     const bool is_on_host = use->reads_results || !std::ranges::all_of(read, is_static);
     if (is_on_host) node->attributes["evaluation"] = "on_host";

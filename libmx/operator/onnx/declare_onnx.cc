@@ -73,10 +73,6 @@ struct OnnxOperator : OnnxNode {
       io.set_output_dtype(types.output, signature->dtype_rule(types));
   }
 
-  bool needs_content(int input) const {
-    return positions[input] < 32 && (signature->read_inputs >> positions[input] & 1) != 0;
-  }
-
   // What is known already is checked when the expansion is made for good.
   bool has_nothing_to_infer(const Inference& io) const {
     for (int output = 0; output < output_count; ++output) {
@@ -95,7 +91,7 @@ struct OnnxOperator : OnnxNode {
     std::string key = settings_key;
     for (int input = 0; input < io.input_count(); ++input) {
       TensorType type = io.input_type(input);
-      if (!type.shape.is_known() || (needs_content(input) && !type.content)) return;
+      if (!type.shape.is_known() || (signature->reads_input(positions[input]) && !type.content)) return;
       if (type.dtype == DType::unknown) type.dtype = DType::float32;
       append_type_key(key, type, true);
       inputs.push_back(std::move(type));

@@ -50,6 +50,8 @@ struct OnnxUse {
   bool reads_results = false;  ///< The sizes depend on values that it computes itself.
   bool reads_only_sizes = false;
   bool is_random = false;
+
+  bool reads_input(int64_t position) const { return position < 32 && (read_inputs >> position & 1) != 0; }
 };
 
 /// Null unless `definition` is an operator of the dialect without bodies.
