@@ -36,8 +36,8 @@ std::vector<std::string> disabled_features() {
   for (std::string item; std::getline(list, item, ',');) {
     if (trim(item).empty()) continue;
     check_choice("MX_DISABLE", features.emplace_back(trim(item)),
-                 {"winograd", "affinity", "layout", "duplicates", "patterns", "fusion", "attention", "concat",
-                  "recompute", "constants", "bands", "memory_reuse"});
+                 {"winograd", "affinity", "layout", "duplicates", "patterns", "integers", "fusion",
+                  "attention", "concat", "recompute", "constants", "bands", "memory_reuse"});
   }
   return features;
 }

@@ -31,6 +31,9 @@ std::vector<Dependence> find_dependences(const Graph& graph) {
     if (step.op->traits().is_random || is_mutated[step.outputs[0]]) continue;
     Dependence most = Dependence::nothing;
     for (const ValueId input : step.inputs) most = std::max(most, found[input]);
+    // Literals are cheaper to make again than to keep, until real work is done on them.
+    if (most == Dependence::nothing && step.op->traits().is_heavy && !graph.is_weight.empty())
+      most = Dependence::weights;
     for (const ValueId output : step.outputs) found[output] = most;
   }
   return found;

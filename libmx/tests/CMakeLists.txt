@@ -6,7 +6,7 @@ mx_join_sources(mx_tests)
 # OpenBLAS is looked for beside the program.
 set_target_properties(mx_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 
-foreach(suite common storage engine program)
+foreach(suite common storage engine program integer)
   add_test(NAME ${suite} COMMAND mx_tests ${suite})
 endforeach()
 foreach(level baseline avx2 avx512)

@@ -1,9 +1,9 @@
 #include "mx/kernels/convolution.h"
 
 #include <cmath>
-#include <random>
 
 #include "check.h"
+#include "draws.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/gemm.h"
 
@@ -11,27 +11,6 @@
 
 namespace mx::test {
 namespace {
-
-class Draws {
- public:
-  explicit Draws(unsigned seed) : engine_(seed) {}
-
-  int64_t between(int64_t low, int64_t high) {
-    return low + static_cast<int64_t>(engine_() % (high - low + 1));
-  }
-  int64_t one_of(std::initializer_list<int64_t> choices) {
-    return choices.begin()[engine_() % choices.size()];
-  }
-
-  std::vector<double> numbers(int64_t count) {
-    std::vector<double> values(count);
-    for (double& value : values) value = static_cast<double>(between(-1000, 1000)) / 1024;
-    return values;
-  }
-
- private:
-  std::mt19937 engine_;
-};
 
 std::vector<float> narrowed(const std::vector<double>& values) { return {values.begin(), values.end()}; }
 
@@ -79,18 +58,6 @@ WindowAxis fitted(WindowAxis axis) {
   axis.input = std::max(axis.input, axis.extent() - (2 * axis.pad));
   axis.output = ((axis.input + (2 * axis.pad) - axis.extent()) / axis.stride) + 1;
   return axis;
-}
-
-template <class Body>
-void for_each_seed(unsigned count, const Body& body) {
-  const TeamScope team;
-  const int threads = team_size();
-  for (unsigned seed = 0; seed < count; ++seed) {
-    Draws draws(seed);
-    set_team_size(static_cast<int>(draws.one_of({1, 2, 3, 16, 31})));
-    body(draws, seed);
-  }
-  set_team_size(threads);
 }
 
 const Test any_window("convolutions with any window", [] {

@@ -1,9 +1,16 @@
 #include "mx/backend/backend.h"
 #include "mx/common/environment.h"
+#include "mx/operator/quantized.h"
 #include "passes.h"
 
 namespace mx {
 namespace {
+
+// The passes for integers move steps without asking what is written in between.
+bool is_quantized(const Graph& graph) {
+  return std::ranges::any_of(graph.types, is_byte, &TensorType::dtype) &&
+         std::ranges::count(find_mutated(graph), true) == 0;
+}
 
 class CpuBackend final : public Backend {
  public:
@@ -24,6 +31,10 @@ class CpuBackend final : public Backend {
         if (fuses && has_gradients) graph = fuse_epilogues(graph, FusionMode::differentiable);
         return;
       case Stage::differentiated:
+        if (!has_gradients && is_quantized(graph)) {
+          if (!is_disabled("integers")) graph = choose_integers(graph);
+          if (fuses) graph = fuse_integer_stores(graph);
+        }
         if (fuses) graph = fuse_epilogues(graph, may_round ? FusionMode::bfloat16 : FusionMode::final);
         return;
       case Stage::specialized:

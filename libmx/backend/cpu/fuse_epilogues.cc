@@ -7,25 +7,6 @@
 namespace mx {
 namespace {
 
-/// `x * scale + shift`.
-struct Line {
-  double scale = 1;
-  double shift = 0;
-};
-
-std::optional<Line> line_of(const Operator& op) {
-  const auto scalar = [&] { return parse_real(*find_attribute(op.printed_settings(), "scalar")); };
-  std::optional<Line> line;
-  if (op.name() == "_mul_scalar") line = {scalar(), 0};
-  if (op.name() == "_div_scalar") line = {1 / scalar(), 0};
-  if (op.name() == "_plus_scalar") line = {1, scalar()};
-  if (op.name() == "_minus_scalar") line = {1, -scalar()};
-  // Far from 1, a weight times the scale might leave float32's range where the result does not.
-  const bool is_modest =
-      line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
-  return is_modest ? line : std::nullopt;
-}
-
 // A step that can take an epilogue, and the steps after it that will form it.
 struct Chain {
   const Step* producer = nullptr;
@@ -188,6 +169,19 @@ class Fuser {
 };
 
 }  // namespace
+
+std::optional<Line> line_of(const Operator& op) {
+  const auto scalar = [&] { return parse_real(*find_attribute(op.printed_settings(), "scalar")); };
+  std::optional<Line> line;
+  if (op.name() == "_mul_scalar") line = {scalar(), 0};
+  if (op.name() == "_div_scalar") line = {1 / scalar(), 0};
+  if (op.name() == "_plus_scalar") line = {1, scalar()};
+  if (op.name() == "_minus_scalar") line = {1, -scalar()};
+  // Far from 1, a weight times the scale might leave float32's range where the result does not.
+  const bool is_modest =
+      line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
+  return is_modest ? line : std::nullopt;
+}
 
 Graph fuse_epilogues(const Graph& graph, FusionMode mode) { return Fuser(graph, mode).run(); }
 

@@ -49,8 +49,7 @@ class Joiner {
     if (!step.op->traits().is_concatenation) return false;
     const TensorType& result = source_.types[step.outputs[0]];
     // Convolutions count their offsets in 32 bits.
-    return result.dtype == DType::float32 && result.shape.elements() < (int64_t{1} << 31) &&
-           channels_of(step.inputs[0]) != result.shape.back();
+    return result.shape.elements() < (int64_t{1} << 31) && channels_of(step.inputs[0]) != result.shape.back();
   }
 
   void find_homes() {
@@ -74,7 +73,7 @@ class Joiner {
 
   Value& whole_of(const Home& home) {
     Value& whole = latest_[home.whole];
-    if (!whole) whole = room_for(rewrite_.graph(), source_.types[home.whole].shape);
+    if (!whole) whole = room_for(rewrite_.graph(), source_.types[home.whole]);
     return whole;
   }
 

@@ -16,6 +16,21 @@ Graph choose_layouts(const Graph& graph);
 /// by sizes, so without gradients it waits for those.
 void fuse_attention(Graph& graph);
 
+/// Gives products and pooling of dequantised values to integer kernels, and drops conversions that cancel.
+Graph choose_integers(const Graph& graph);
+
+/// Merges scales, residual sums, activations and quantisation into the integer kernels before them.
+Graph fuse_integer_stores(const Graph& graph);
+
+/// `x * scale + shift`.
+struct Line {
+  double scale = 1;
+  double shift = 0;
+};
+
+/// For a step that multiplies by a modest number, or adds one.
+std::optional<Line> line_of(const Operator& op);
+
 /// Merges scales, residual sums and activations into the convolutions, products and normalisations before
 /// them. It runs before differentiation for fused steps that have a gradient, and after it for the others.
 Graph fuse_epilogues(const Graph& graph, FusionMode mode);

@@ -131,6 +131,8 @@ Value convolve(const FilterWindow& window, const Values& inputs) {
   return call(Convolve{{window, inputs.size() > 2}}, inputs);
 }
 
+const FilterWindow* window_of_convolution(const Operator& op) { return settings_of<Convolve>(op); }
+
 Value convolve_to_data(const FilterWindow& window, const Values& inputs) {
   return call(ConvolveToData{{window, inputs.size() > 2}}, inputs);
 }

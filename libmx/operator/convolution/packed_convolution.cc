@@ -2,6 +2,7 @@
 #include "epilogue.h"
 #include "mx/operator/channel_ranges.h"
 #include "mx/operator/graph.h"
+#include "quantized/integer_operands.h"
 
 namespace mx {
 namespace {
@@ -105,6 +106,11 @@ const Family family([] {
 }  // namespace
 
 OperatorRef with_channel_ranges(const Operator& op, const ChannelRanges& ranges) {
+  if (const StoreSettings* const store = store_of_product(op)) {
+    StoreSettings changed = *store;
+    static_cast<ChannelRanges&>(changed) = ranges;
+    return product_with_store(op, changed);
+  }
   RunPacked changed = *settings_of<RunPacked>(op);
   static_cast<ChannelRanges&>(changed) = ranges;
   return make_operator(std::move(changed));

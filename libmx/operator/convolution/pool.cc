@@ -2,10 +2,12 @@
 
 #include <utility>
 
+#include "convolve.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/add_rows.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/convolution.h"
+#include "mx/kernels/integer.h"
 #include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
 #include "pooling_slabs.h"
@@ -214,6 +216,14 @@ Value SumWindows::gradient(const Grad& g) const {
   return call(adjoint, {for_adjoint(over(g.x.shape()), g.dy)});
 }
 
+bool has_no_empty_window(const PaddedWindow& window) {
+  for (int axis = 0; axis < window.spatial_rank(); ++axis) {
+    if (window.dilate[axis] > 1 || std::max(window.pad[axis], window.pad_end[axis]) >= window.kernel[axis])
+      return false;
+  }
+  return true;
+}
+
 struct MaxOfWindows : PaddedWindow {
   void infer(Inference& io) const {
     const Shape& images = images_at(io, 0);
@@ -221,6 +231,12 @@ struct MaxOfWindows : PaddedWindow {
   }
 
   PreparedKernel prepare_for(const SlidingWindow& window, const TensorType& images) const {
+    if (is_byte(images.dtype) && has_no_empty_window(*this)) {
+      return [window, channels = images.shape.back()](const KernelCall& call) {
+        take_byte_maxima(window, channels, {call.input<uint8_t>(0), ByteCoding::of(call.in[0].dtype)},
+                         call.output<uint8_t>(0));
+      };
+    }
     if (images.dtype == DType::float32) {
       if (const auto prepared = PreparedConvolution::for_maxima(window, images.shape.back()))
         return [=](const KernelCall& call) {
@@ -357,6 +373,28 @@ Value sum_pool(const PaddedWindow& window, PoolDivisor divisor, const Value& ima
 
 Value take_at_maxima(const PaddedWindow& window, const Values& inputs) {
   return call(RouteByMaximum<false>{window}, inputs);
+}
+
+Value pool_integers(const Operator& op, const Quantized& images) {
+  // Only a positive scale keeps the order of values.
+  if (const auto* maxima = settings_of<MaxOfWindows>(op);
+      maxima != nullptr && has_no_empty_window(*maxima) && images.coding.scale.known_number() > 0)
+    return dequantize(max_pool(*maxima, images.integers), images.coding);
+
+  // With one divisor for all windows, it is a depthwise convolution with weights of one.
+  const auto* const sums = settings_of<SumWindows>(op);
+  if (sums == nullptr || Shape(sums->kernel).elements() > most_integer_terms) return {};
+  for (int axis = 0; axis < sums->spatial_rank() && sums->divisor != PoolDivisor::one; ++axis) {
+    const int64_t counted = sums->divisor == PoolDivisor::padded_window ? sums->pad[axis] : 0;
+    if (std::max(sums->pad[axis], sums->pad_end[axis]) > counted) return {};
+  }
+  const Value& data = images.integers;
+  const int64_t channels = data.example_shape().back();
+  if (channels == 0) return {};
+  const Value ones = full(data.graph(), join({channels, 1}, sums->kernel), DType::int8, 1);
+  const int64_t divisor = sums->divisor == PoolDivisor::one ? 1 : Shape(sums->kernel).elements();
+  return dequantize(integer_convolve({*sums, channels}, {data, images.coding.zero_point, ones}),
+                    {images.coding.scale / static_cast<double>(divisor)});
 }
 
 Value max_pool(const PaddedWindow& window, const Value& images) {

@@ -19,6 +19,7 @@
 
 namespace mx {
 
+struct FilterWindow;
 struct OnnxSignature;
 
 /// One use of an operator. Its inputs go by their positions in ONNX, where some may be left out.
@@ -114,7 +115,8 @@ inline Value constant(Graph& graph, const Dims& list) {
 
 /// NumPy's `matmul`.
 Value multiply_matrices(const Value& a, const Value& b);
-/// With the attributes of Conv. `inputs` are data, weight and perhaps a bias.
-Value convolve_as_onnx(const OnnxCall& c, Values inputs);
+/// With the attributes of Conv. `body` gets input 0 channels-last, and gives its result so.
+Value convolve_as_onnx(const OnnxCall& c, const Value& weight,
+                       FunctionRef<Value(const FilterWindow&, const Value&)> body);
 
 }  // namespace mx

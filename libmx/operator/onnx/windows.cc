@@ -144,7 +144,9 @@ const Family family([] {
   };
   sliding("Conv",
           [](const OnnxCall& c) {
-            return convolve_as_onnx(c, c.has(2) ? Values{c[0], c[1], c[2]} : Values{c[0], c[1]});
+            return convolve_as_onnx(c, c[1], [&](const FilterWindow& window, const Value& images) {
+              return convolve(window, c.has(2) ? Values{images, c[1], c[2]} : Values{images, c[1]});
+            });
           })
       .inputs(3)
       .attributes({"group"});
@@ -170,10 +172,10 @@ const Family family([] {
 
 }  // namespace
 
-Value convolve_as_onnx(const OnnxCall& c, Values inputs) {
-  const FilterWindow window{sliding_window(c, kernel_of(inputs[1])), groups_of(c)};
-  inputs[0] = channels_first.enter(inputs[0]);
-  return channels_first.leave(convolve(window, inputs));
+Value convolve_as_onnx(const OnnxCall& c, const Value& weight,
+                       FunctionRef<Value(const FilterWindow&, const Value&)> body) {
+  const FilterWindow window{sliding_window(c, kernel_of(weight)), groups_of(c)};
+  return channels_first.leave(body(window, channels_first.enter(c[0])));
 }
 
 }  // namespace mx

@@ -19,11 +19,15 @@ const Shape& expect_range(Inference& io, int input, int64_t first, const Shape& 
 
 struct Room {
   Dims shape;
+  DType dtype = DType::float32;
 
-  void fields(Fields& f) { f("shape", shape, "The shape of the result.").at_least(0); }
+  void fields(Fields& f) {
+    f("shape", shape, "The shape of the result.").at_least(0);
+    f("dtype", dtype, "The dtype of the result.");
+  }
   void ports(Ports& p) const { p.output("output"); }
   void infer(Inference& io) const { io.set_output(0, shape); }
-  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::float32); }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, dtype); }
   void run(const KernelCall& /*call*/) const {}
 };
 
@@ -48,7 +52,9 @@ const Family family([] {
 
 }  // namespace
 
-Value room_for(Graph& graph, const Shape& shape) { return graph.apply(make_operator(Room{shape}), {})[0]; }
+Value room_for(Graph& graph, const TensorType& type) {
+  return graph.apply(make_operator(Room{type.shape, type.dtype}), {})[0];
+}
 
 Value write_channels(const Value& data, const Value& target, int64_t first) {
   return call(WriteChannels{{.target_first = first}}, {data, target});

@@ -23,9 +23,9 @@ struct ChannelRanges {
 /// `op`, which has the trait `takes_channel_ranges`, with these.
 OperatorRef with_channel_ranges(const Operator& op, const ChannelRanges& ranges);
 
-/// A float32 array that later steps must fill. No file may name its operator, or it would get to see what the
+/// An array that later steps must fill. No file may name its operator, or it would get to see what the
 /// memory held before.
-Value room_for(Graph& graph, const Shape& shape);
+Value room_for(Graph& graph, const TensorType& type);
 /// `target`, with `data` in its last axis from `first` on.
 Value write_channels(const Value& data, const Value& target, int64_t first);
 
