@@ -18,6 +18,11 @@ namespace {
 
 using Results = std::shared_ptr<const ConstantResults>;
 
+// One that is made of literals alone has no variable.
+int key_of(const Constant& constant) {
+  return constant.variables.empty() ? -static_cast<int>(constant.signature.size()) : constant.variables[0];
+}
+
 // Results that have failed, or still may, are computed again once a wait has raised an error.
 bool is_usable(const Results& results) {
   const auto is_whole = [](const NDArray& array) { return engine::is_whole(*array.variable()); };
@@ -103,7 +108,7 @@ Results ConstantCache::kept_for(const Constant& constant) {
 void ConstantCache::keep(const std::shared_ptr<const Constant>& constant, Results results) {
   const std::lock_guard lock(mutex_);
   auto found = find(*constant);
-  if (found == kept_.end()) found = kept_.insert({constant->variables[0], {constant}});
+  if (found == kept_.end()) found = kept_.insert({key_of(*constant), {constant}});
   kept_bytes_ += results->bytes;
   found->second.results.swap(results);
   found->second.last_use = ++uses_;
@@ -111,7 +116,7 @@ void ConstantCache::keep(const std::shared_ptr<const Constant>& constant, Result
 }
 
 ConstantCache::Table::iterator ConstantCache::find(const Constant& constant) {
-  const auto [first, last] = kept_.equal_range(constant.variables[0]);
+  const auto [first, last] = kept_.equal_range(key_of(constant));
   const auto found = std::find_if(first, last, [&](const auto& entry) {
     const Constant& other = *entry.second.constant;
     return &other == &constant || other.signature == constant.signature;
