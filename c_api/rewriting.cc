@@ -1,5 +1,6 @@
 #include "handles.h"
 #include "mx/symbol/mixed_precision.h"
+#include "mx/symbol/quantization.h"
 #include "shapes.h"
 
 using namespace mx;
@@ -27,6 +28,13 @@ std::vector<PrecisionPolicy::Condition> read_conditions(const std::vector<std::s
   return conditions;
 }
 
+std::string read_choice(const char* given, const char* name, const std::vector<std::string>& choices) {
+  std::string word = read_text(given, name);
+  require(std::ranges::count(choices, word) > 0, name, " is '", word, "', but must be one of ",
+          name_list(choices));
+  return word;
+}
+
 }  // namespace
 
 int MXGenAtomicSymbolFromSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle) {
@@ -42,9 +50,10 @@ int MXGenAtomicSymbolFromSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_h
 int MXGenBackendSubgraph(SymbolHandle sym_handle, const char* backend, SymbolHandle* ret_sym_handle) {
   return guard([&] {
     const std::string name = read_text(backend, "backend");
-    require(name != "MKLDNN_QUANTIZE", name, ": Not implemented in libmx: it needs quantisation.");
-    require(name == "MKLDNN", "there is no backend '", name, "'; libmx fuses every graph by itself");
-    give(unwrap<Symbol>(sym_handle, "sym_handle").deep_copy(), ret_sym_handle, "ret_sym_handle");
+    require(name == "MKLDNN" || name == "MKLDNN_QUANTIZE", "there is no backend '", name,
+            "'; libmx fuses every graph by itself");
+    const Symbol& symbol = unwrap<Symbol>(sym_handle, "sym_handle");
+    give(name == "MKLDNN" ? symbol.deep_copy() : fuse_layers(symbol), ret_sym_handle, "ret_sym_handle");
   });
 }
 
@@ -88,6 +97,43 @@ int MXReducePrecisionSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handl
         .parameters = read_set(model_param_names, num_model_params, "model_param_names"),
         .converts_parameters = cast_optional_params != 0};
     give(reduce_precision(unwrap<Symbol>(sym_handle, "sym_handle"), policy), ret_sym_handle,
+         "ret_sym_handle");
+  });
+}
+
+int MXQuantizeSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle, const int* /*dev_type*/,
+                     uint32_t num_excluded_sym_names, const char** excluded_sym_names,
+                     uint32_t num_excluded_op_names, const char** excluded_op_names, uint32_t num_offline,
+                     const char** offline_params, const char* quantized_dtype, bool /*calib_quantize*/,
+                     const char* quantize_mode, const char* quantize_granularity,
+                     uint32_t* out_num_calib_names, const char*** out_calib_names) {
+  return guard([&] {
+    read_choice(quantize_mode, "quantize_mode", {"smart", "full"});
+    const QuantizationPolicy policy{
+        .excluded_nodes = read_set(excluded_sym_names, num_excluded_sym_names, "excluded_sym_names"),
+        .excluded_operators = read_set(excluded_op_names, num_excluded_op_names, "excluded_op_names"),
+        .parameters = read_set(offline_params, num_offline, "offline_params"),
+        .allows_unsigned =
+            read_choice(quantized_dtype, "quantized_dtype", {"auto", "int8", "uint8"}) != "int8",
+        .is_channel_wise = read_choice(quantize_granularity, "quantize_granularity",
+                                       {"tensor-wise", "channel-wise"}) == "channel-wise"};
+    QuantizedSymbol quantized = quantize_symbol(unwrap<Symbol>(sym_handle, "sym_handle"), policy);
+    auto& storage = per_thread([] { return ReturnedTexts(); });
+    storage.give(std::move(quantized.calibrated_values), out_num_calib_names, out_calib_names);
+    give(std::move(quantized.symbol), ret_sym_handle, "ret_sym_handle");
+  });
+}
+
+int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle, uint32_t num_layers, const char** layer_names,
+                                     const float* low_quantiles, const float* high_quantiles,
+                                     SymbolHandle* ret_sym_handle) {
+  return guard([&] {
+    const std::vector<std::string> names = read_texts(layer_names, num_layers, "layer_names");
+    const auto lows = read_list(low_quantiles, num_layers, "low_quantiles");
+    const auto highs = read_list(high_quantiles, num_layers, "high_quantiles");
+    std::map<std::string, std::pair<float, float>> ranges;
+    for (size_t layer = 0; layer < names.size(); ++layer) ranges[names[layer]] = {lows[layer], highs[layer]};
+    give(calibrate_symbol(unwrap<Symbol>(qsym_handle, "qsym_handle"), ranges), ret_sym_handle,
          "ret_sym_handle");
   });
 }

@@ -6,7 +6,6 @@ namespace {
 
 constexpr const char* needs_cuda = "it needs CUDA";
 constexpr const char* needs_tvm = "it needs TVM";
-constexpr const char* needs_quantisation = "it needs quantisation, which is not built yet";
 constexpr const char* refused_by_mxnet =
     "MXNet refuses it too; bind the symbol with gradients, or use autograd";
 constexpr const char* is_internal = "it reaches into MXNet's own compiler, and no binding uses it";
@@ -62,22 +61,6 @@ int MXRtcPush(RtcHandle /*handle*/, uint32_t /*num_input*/, uint32_t /*num_outpu
 }
 
 int MXTVMBridge(void* /*pregister*/) { return refuse(needs_tvm); }
-
-int MXQuantizeSymbol(SymbolHandle /*sym_handle*/, SymbolHandle* /*ret_sym_handle*/, const int* /*dev_type*/,
-                     uint32_t /*num_excluded_sym_names*/, const char** /*excluded_sym_names*/,
-                     uint32_t /*num_excluded_op_names*/, const char** /*excluded_op_names*/,
-                     uint32_t /*num_offline*/, const char** /*offline_params*/,
-                     const char* /*quantized_dtype*/, bool /*calib_quantize*/, const char* /*quantize_mode*/,
-                     const char* /*quantize_granularity*/, uint32_t* /*out_num_calib_names*/,
-                     const char*** /*out_calib_names*/) {
-  return refuse(needs_quantisation);
-}
-
-int MXSetCalibTableToQuantizedSymbol(SymbolHandle /*qsym_handle*/, uint32_t /*num_layers*/,
-                                     const char** /*layer_names*/, const float* /*low_quantiles*/,
-                                     const float* /*high_quantiles*/, SymbolHandle* /*ret_sym_handle*/) {
-  return refuse(needs_quantisation);
-}
 
 int MXSymbolGrad(SymbolHandle /*sym*/, uint32_t /*num_wrt*/, const char** /*wrt*/, SymbolHandle* /*out*/) {
   return refuse(refused_by_mxnet);

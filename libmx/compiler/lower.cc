@@ -5,7 +5,9 @@
 
 namespace mx {
 
-bool is_host_call(const Operator& op) { return op.traits().reads_values || !op.subgraphs().empty(); }
+bool is_host_call(const Operator& op) {
+  return op.traits().reads_values || !op.definition().subgraph_names.empty();
+}
 
 Values lower(Graph& graph, const Node& node, const TypeInference& types, const Values& operands) {
   check_for_interrupt();

@@ -45,7 +45,10 @@ std::string attribute_text(const Json& value) {
 const Definition& definition_of(const std::string& op, size_t subgraph_count) {
   if (const AbsentOperator* absent = find_absent_operator(op)) absent->refuse();
   const Definition& definition = definition_in_files(op);
-  require(subgraph_count == definition.subgraph_names.size(), "it has the wrong number of subgraphs");
+  // MXNet's fused operators carry the nodes that they replaced.
+  const bool is_fused = op.starts_with("_sg_") && subgraph_count == 1;
+  require(is_fused || subgraph_count == definition.subgraph_names.size(),
+          "it has the wrong number of subgraphs");
   return definition;
 }
 

@@ -72,8 +72,9 @@ void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner)
     return numbers_in(operands[std::ranges::find(so_far.inputs, id) - so_far.inputs.begin()]);
   };
   const bool may_read = call.op->traits().reads_values || call.op->traits().reads_content;
+  const bool has_key = !may_read && call.op->subgraphs().empty();
   const std::shared_ptr<const Graph> graph =
-      may_read ? expand_call(call, outputs, read) : cached_expansion(call, outputs);
+      has_key ? cached_expansion(call, outputs) : expand_call(call, outputs, read);
   place_outputs(call, *graph, outputs);
   evaluate(*graph, std::move(operands), outputs, run_as_part);
 }

@@ -54,6 +54,8 @@ std::string Field::type_info() const {
   if (target_ == nullptr) return type_name_;
   std::string type = codec_ != nullptr ? codec_->type_name : choice_set(choices_, allows_none_);
   if (type_name_ != nullptr) type = type_name_;
+  // Text that is kept for another operator to parse has the whole description of that one's attribute.
+  if (type.ends_with(", required") || type.find("optional, default=") != std::string::npos) return type;
   if (is_required_) return type + ", required";
   std::string value = codec_ != nullptr
                           ? codec_->print(target_)

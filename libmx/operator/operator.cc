@@ -87,7 +87,7 @@ bool Operator::may_overwrite(size_t output, size_t input) const {
 }
 
 void Operator::check_input_count(size_t count) const {
-  require(subgraphs_.size() == definition_->subgraph_names.size(), "it needs ",
+  require(subgraphs_.size() >= definition_->subgraph_names.size(), "it needs ",
           definition_->subgraph_names.size(), " subgraphs, which only a symbol can give it");
   if (count == inputs().size()) return;
   std::vector<std::string> names;

@@ -63,9 +63,9 @@ class Splitter {
     std::vector<bool> is_weight;
     for (const int entry : segment.inputs) is_weight.push_back(is_weight_[entry]);
     // What depends on weights alone is thus computed once, and not at every step.
-    for (const auto& body : node->op->subgraphs()) {
+    for (size_t body = 0; body < node->op->definition().subgraph_names.size(); ++body) {
       segment.bodies.push_back(std::make_unique<Program>(
-          *body, weights_of_body(*node->op, segment.bodies.size(), is_weight), program_));
+          *node->op->subgraphs()[body], weights_of_body(*node->op, body, is_weight), program_));
     }
     add(std::move(segment), *node);
   }

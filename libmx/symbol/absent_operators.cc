@@ -14,14 +14,6 @@ struct Group {
 };
 
 const std::initializer_list<Group> groups = {
-    {"it needs quantisation, which is not built yet",
-     "_contrib_calibrate_entropy _contrib_dequantize _contrib_quantize _contrib_quantize_asym "
-     "_contrib_quantize_v2 _contrib_quantized_act _contrib_quantized_batch_norm _contrib_quantized_concat "
-     "_contrib_quantized_conv _contrib_quantized_elemwise_add _contrib_quantized_elemwise_mul "
-     "_contrib_quantized_embedding _contrib_quantized_flatten _contrib_quantized_fully_connected "
-     "_contrib_quantized_pooling _contrib_quantized_rnn _contrib_requantize"},
-    {"MXNet's MKLDNN backend made it; export the model without that, since libmx fuses by itself",
-     "_sg_mkldnn_conv _sg_mkldnn_fully_connected _sg_mkldnn_selfatt_qk _sg_mkldnn_selfatt_valatt"},
     {"MXNet cannot run it as an operator either, since no attribute holds an image; call it with "
      "MXFuncInvokeEx, or use _cvimdecode",
      "_imdecode"},

@@ -20,7 +20,8 @@ const Rules& all_rules() {
 class Expansions {
  public:
   explicit Expansions(const Layer& layer) : layer_(layer) {
-    require(layer.op.subgraphs().empty() && !layer.op.traits().reads_values, "ONNX has no form of it");
+    require(layer.op.definition().subgraph_names.empty() && !layer.op.traits().reads_values,
+            "ONNX has no form of it");
     for (size_t example = 0; example < layer.out[0].shapes.size(); ++example) expand(example);
     const auto has_same_steps = [&](const Graph& other) {
       const auto is_alike = [](const Step& a, const Step& b) {

@@ -12,7 +12,8 @@ extern "C" {
 /** The operator that gives all of the symbol's outputs, with its attributes, ready for MXSymbolCompose. */
 MX_API int MXGenAtomicSymbolFromSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle);
 
-/** For the backend "MKLDNN", a copy: libmx fuses every graph as it compiles it. There are no others. */
+/** For the backend "MKLDNN", a copy: libmx fuses every graph as it compiles it. "MKLDNN_QUANTIZE" puts
+ * layers into the fused operators that MXQuantizeSymbol then quantises as one. There are no others. */
 MX_API int MXGenBackendSubgraph(SymbolHandle sym_handle, const char* backend, SymbolHandle* ret_sym_handle);
 
 /** The same. It reads neither the arrays nor the options and types, and adds no arrays. */
@@ -43,6 +44,24 @@ MX_API int MXReducePrecisionSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sy
                                    const char** excluded_symbols, const char** conditional_param_names,
                                    const char** conditional_param_vals, const char** model_param_names,
                                    const char** arg_names);
+
+/** Replaces convolutions and dense layers with quantised operators, except those that are excluded by name or
+ * by operator. A parameter NAME in `offline_params` may become the variables NAME_quantize, NAME_quantize_min
+ * and NAME_quantize_max. `quantized_dtype` is "int8", or "auto" or "uint8" to use uint8 for values that
+ * calibration finds not to be negative. `quantize_granularity` is "tensor-wise" or "channel-wise", and
+ * `quantize_mode` is "smart" or "full", which are the same here. `dev_type` and `calib_quantize` are not
+ * read. It also gives the names of the values of the old symbol whose ranges the new one can use. */
+MX_API int MXQuantizeSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle, const int* dev_type,
+                            uint32_t num_excluded_sym_names, const char** excluded_sym_names,
+                            uint32_t num_excluded_op_names, const char** excluded_op_names,
+                            uint32_t num_offline, const char** offline_params, const char* quantized_dtype,
+                            bool calib_quantize, const char* quantize_mode, const char* quantize_granularity,
+                            uint32_t* out_num_calib_names, const char*** out_calib_names);
+
+/** Fixes the ranges of those values in a symbol from MXQuantizeSymbol. Others are measured in each run. */
+MX_API int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle, uint32_t num_layers,
+                                            const char** layer_names, const float* low_quantiles,
+                                            const float* high_quantiles, SymbolHandle* ret_sym_handle);
 
 #ifdef __cplusplus
 }

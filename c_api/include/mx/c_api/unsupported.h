@@ -38,17 +38,6 @@ MX_API int MXRtcPush(RtcHandle handle, uint32_t num_input, uint32_t num_output, 
 /** Not implemented: it needs TVM. */
 MX_API int MXTVMBridge(void* pregister);
 
-/** Not implemented: it needs quantisation, which is not built yet. */
-MX_API int MXQuantizeSymbol(SymbolHandle sym_handle, SymbolHandle* ret_sym_handle, const int* dev_type,
-                            uint32_t num_excluded_sym_names, const char** excluded_sym_names,
-                            uint32_t num_excluded_op_names, const char** excluded_op_names,
-                            uint32_t num_offline, const char** offline_params, const char* quantized_dtype,
-                            bool calib_quantize, const char* quantize_mode, const char* quantize_granularity,
-                            uint32_t* out_num_calib_names, const char*** out_calib_names);
-MX_API int MXSetCalibTableToQuantizedSymbol(SymbolHandle qsym_handle, uint32_t num_layers,
-                                            const char** layer_names, const float* low_quantiles,
-                                            const float* high_quantiles, SymbolHandle* ret_sym_handle);
-
 /** Not implemented: MXNet refuses it too; bind the symbol with gradients, or use autograd. */
 MX_API int MXSymbolGrad(SymbolHandle sym, uint32_t num_wrt, const char** wrt, SymbolHandle* out);
 
