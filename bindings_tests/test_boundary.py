@@ -30,7 +30,7 @@ IGNORED = r"\ (map_\w+|g2c_\w+)$ | BindEX\ shared_exec | ExecutorBind\w*\ aux_st
 IGNORED += r"| \ (controller\w*|cmd_body|aux_ndims|aux_shape)$"
 IGNORED += r"| \ (func_param|deleter|prop_handle|opr_name|\w+_vars_handle)$ | FuncInvokeEx\ param_keys"
 IGNORED += r"| FuncInvoke\w*\ (use_vars|param_vals) | ForBackend\ (?!sym_handle|backend|ret_sym|\w+_cnt)"
-IGNORED += r"| \ conditional_param_vals"
+IGNORED += r"| \ conditional_param_vals | QuantizeSymbol\ dev_type"
 UNSUPPORTED = re.findall(r"MX_API int (\w+)", (PREFIX / "include/mx/c_api/unsupported.h").read_text())
 REFUSED = "|".join(f"^{function}$" for function in UNSUPPORTED)
 RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
@@ -218,6 +218,9 @@ class Samples:
             ),
             r"\ dlpack": lambda: new_handle(lib.MXNDArrayToDLPack, self.keep(mx.nd.ones(1))),
             r"\ backend(_name)?$": lambda: b"MKLDNN",
+            r"\ quantized_dtype": lambda: b"auto",
+            r"\ quantize_mode": lambda: b"full",
+            r"\ quantize_granularity": lambda: b"tensor-wise",
             r"\ num_ind_ptr": lambda: c_uint32(2),
             r"\ ctx_handle": lambda: list_of(c_int, 1, 0),
             r"\ shared_id$(?<!Handle\ shared_id)": self.shared_memory,

@@ -17,6 +17,7 @@ from mx.recordio import MXIndexedRecordIO
 
 HARNESS = Path(__file__).parent / "frontend" / "harness.py"
 PROPERTIES = HARNESS.with_name("numpy_properties.py")
+QUANTIZE = HARNESS.with_name("quantize.py")
 MX = (sys.executable, "-m", "mx")
 EXEC = (*MX, "exec")
 
@@ -94,6 +95,22 @@ def test_the_numpy_interface_gives_mxnets_dtypes(installed, reference_python):
     assert {call: ours.get(call) for call in theirs} == theirs
 
 
+def test_quantization_gives_accurate_graphs_that_mxnet_runs_too(frontend, request):
+    ours = json.loads(output_of(*EXEC, QUANTIZE, "make", OMP_NUM_THREADS="1"))
+    assert {way: result["error"] for way, result in ours.items() if not 0 < result["error"] < 0.05} == {}
+    assert [way for way, result in ours.items() if result["measured"]] == ["net_measured"]
+    convolution, dense = "_sg_mkldnn_conv", "_sg_mkldnn_fully_connected"
+    pooling, concat = "_contrib_quantized_pooling", "_contrib_quantized_concat"
+    assert ours["net"]["quantized"] == [convolution, pooling, convolution, concat, dense, dense]
+    assert ours["net_excluding"]["quantized"] == [convolution]
+    assert ours["unfused"]["quantized"].count("_contrib_quantized_conv") == 2
+
+    python = request.getfixturevalue("reference_python")  # without it, the rest is skipped
+    theirs = json.loads(output_of(python, QUANTIZE, "load", PYTHONPATH="", OMP_NUM_THREADS="1"))
+    # Its sums saturate on some CPUs.
+    assert max(result["error"] for result in theirs.values()) < 0.2
+
+
 def test_exec_is_python_with_its_arguments_and_status(frontend):
     Path("job.py").write_text("import sys\nprint(__name__, sys.argv[1:])\nsys.exit(3)")
     for start in (["job.py"], ["-m", "job"]):
@@ -133,7 +150,7 @@ def test_enable_serves_a_running_python(frontend):
         thread.start()
         thread.join()
         with pytest.raises(mxnet.MXNetError, match="Not implemented in libmx"):
-            mxnet.nd.contrib.quantize(mxnet.nd.ones(2))
+            mxnet.nd._internal._NoGradient()
         assert mxnet.runtime.Features().is_enabled("OPENCV")
     """
     assert output_of(sys.executable, "-c", script) == "[1. 1.]"

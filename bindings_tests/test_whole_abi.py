@@ -76,7 +76,7 @@ def test_no_operator_has_two_arguments_of_one_name():
 
 
 def test_absent_operators_fail_with_their_reason():
-    assert "_contrib_quantize" in ABSENT
+    assert "_CrossDeviceCopy" in ABSENT
     for name in ABSENT:
         handle = find_operator(name).handle
         with pytest.raises(mx.MXNetError, match=r"Not implemented in libmx: \w+"):
@@ -84,8 +84,8 @@ def test_absent_operators_fail_with_their_reason():
         with pytest.raises(mx.MXNetError, match="Not implemented in libmx"):
             new_handle(lib.MXSymbolCreateAtomicSymbol, handle, 0, None, None)
         assert name not in dir(mx.nd)
-    node = {"op": "_contrib_quantize", "name": "q", "inputs": []}
-    with pytest.raises(mx.MXNetError, match=r"q: _contrib_quantize: .* needs quantisation"):
+    node = {"op": "_CrossDeviceCopy", "name": "q", "inputs": []}
+    with pytest.raises(mx.MXNetError, match=r"q: _CrossDeviceCopy: .* MXNet's own machinery"):
         mx.sym.load_json(json.dumps({"nodes": [node], "heads": [[0, 0]]}))
 
 

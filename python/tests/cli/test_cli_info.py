@@ -84,7 +84,7 @@ def test_all_missing_operators_are_named_and_the_rest_is_described(command):
     graph = json.loads(classifier().tojson())
     last = len(graph["nodes"]) - 1
     added = [
-        ("_contrib_quantize", {}),
+        ("_CrossDeviceCopy", {}),
         ("Mine", {}),
         ("Mine", {}),
         ("Custom", {"op_type": "unheard_of"}),
@@ -97,17 +97,17 @@ def test_all_missing_operators_are_named_and_the_rest_is_described(command):
     model = command.json("info net --shape 2,3,6,8")
     missing = model["missing_operators"]
     assert [(each["operator"], each["layers"]) for each in missing] == [
-        ("_contrib_quantize", 1),
+        ("_CrossDeviceCopy", 1),
         ("Mine", 2),
         ("Custom", 1),
         ("Activation", 1),
     ]
-    for each, word in zip(missing, ("quantisation", "plugin", "unheard_of", "odd"), strict=True):
+    for each, word in zip(missing, ("machinery", "plugin", "unheard_of", "odd"), strict=True):
         assert word in each["reason"]
         assert "new:" not in each["reason"]
     assert (model["parameters"], model["multiply_adds"], model["uncounted_layers"]) == (411, 5760, 5)
-    assert "quantisation" in command.text("info net")
-    assert "_contrib_quantize, Mine, Custom, Activation" in command.error("bench net")
+    assert "machinery" in command.text("info net")
+    assert "_CrossDeviceCopy, Mine, Custom, Activation" in command.error("bench net")
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ TESTED_ELSEWHERE = {
     "_cvimread": "test_images.py",
     "_foreach": "test_control_flow.py",
     "_while_loop": "test_control_flow.py",
+    "_sg_mkldnn_conv": "test_quantized_models.py",
+    "_sg_mkldnn_fully_connected": "test_quantized_models.py",
     "_set_value": "test_ndarray.py",
     "reset_arrays": "test_optimizers.py",
 }
