@@ -71,9 +71,10 @@ void Calibration::validate() const {
 }
 
 Ranged Calibration::range_for(const Value& x) const {
+  // A reduction that keeps its axes takes data in any layout.
   const auto end = [&](const std::optional<float>& calibrated, const char* reduction) {
     return calibrated ? full(x.graph(), {1}, DType::float32, *calibrated)
-                      : one_float(call(reduction, {x}), {1});
+                      : one_float(call(reduction, {x}, {{"keepdims", true}}), {1});
   };
   return {{}, end(low, "min"), end(high, "max")};
 }

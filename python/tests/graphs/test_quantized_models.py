@@ -30,7 +30,7 @@ def save_models(mx, folder):
     steps = sym.FullyConnected(steps, num_hidden=24, flatten=False, name="projection")
     weights = sym.softmax(sym.contrib.interleaved_matmul_selfatt_qk(steps, heads=2))
     attended = sym.contrib.interleaved_matmul_selfatt_valatt(steps, weights, heads=2)
-    pooled = sym.flatten(sym.Pooling(joined, pool_type="avg", global_pool=True))
+    pooled = sym.flatten(sym.Pooling(joined, kernel=(4, 4), pool_type="avg", global_pool=True))
     hidden = sym.Activation(sym.FullyConnected(pooled, num_hidden=16, name="hidden"), act_type="relu")
     classifier = sym.FullyConnected(hidden, num_hidden=5, name="classes")
     net = sym.Group([classifier, attended])

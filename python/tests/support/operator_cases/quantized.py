@@ -33,9 +33,9 @@ def int32_range(unit):
 
 
 def pointwise_sums(data, weight, bias, *_ranges):
-    """For uint8 data up to 2, weights up to 1 and biases up to 0.5."""
+    """For uint8 data up to 2, weights up to 1 and biases up to 0.3."""
     sums = np.einsum("nchw,fc->nfhw", data.astype("int64"), weight[:, :, 0, 0].astype("int64"))
-    return sums + np.rint(bias * 0.5 * 255.5 / 2)[:, None, None], *int32_range(2 / 255 / 127)
+    return sums + np.rint(bias * 0.3 * 255.5 / 2)[:, None, None], *int32_range(2 / 255 / 127)
 
 
 def with_shift(x):
@@ -49,6 +49,17 @@ def one_lstm_step(data, parameters, state, cell, scale, shift):
     gates += biases.reshape(2, 8).sum(axis=0)
     entry, forget, _, output = np.split(1 / (1 + np.exp(-gates)), 4, axis=-1)
     return output * np.tanh(forget * cell + entry * np.tanh(gates[..., 4:6]))
+
+
+def normalized(data, *inputs):
+    """For data up to 2, and results up to 3."""
+    gamma, beta, mean, variance = (vector[:, None, None] for vector in inputs[:4])
+    floats = (data * (2 / 127.5) - mean) / np.sqrt(variance + 1e-3) * gamma + beta
+    return np.rint(floats * 127.5 / 3).clip(-128, 127), np.array([-3]), np.array([3])
+
+
+def mixed_sum(a, b, *_ranges):
+    return (a * (2 / 255.5) + b * (3 / 127.5)) / 5 * INT32_MAX, np.array([-5]), np.array([5])
 
 
 def scores(joined, *_range):
@@ -87,9 +98,11 @@ CASES = [
         "quantized_batch_norm",
         [signed(*IMAGES), (3,), (3,), (3,), uniform((3,), 0.5, 2), *ends(-2, 2)],
         {"fix_gamma": False, **calibrated(-3, 3)},
+        normalized,
     ),
     case("quantized_concat", [unsigned(*IMAGES), signed(*IMAGES), *ends(0, 2, -3, 1)], {"num_args": 2}),
-    case("quantized_elemwise_add", [unsigned(*IMAGES), signed(*IMAGES), *ends(0, 2, -3, 1)]),
+    case("quantized_elemwise_add", [unsigned(*IMAGES), unsigned(*IMAGES), *ends(0, 2, 0, 3)]),
+    case("quantized_elemwise_add", [unsigned(*IMAGES), signed(*IMAGES), *ends(0, 2, -3, 1)], {}, mixed_sum),
     case("quantized_elemwise_add", [signed(*IMAGES), signed(*IMAGES), *ends(-2, 2, -3, 1)], calibrated(-1, 4.1)),
     case(
         "quantized_elemwise_mul",
@@ -104,7 +117,7 @@ CASES = [
     ),
     case(
         "quantized_conv",
-        [unsigned(*IMAGES), signed(2, 3, 1, 1), signed(2), *ends(0, 2, -1, 1, -0.5, 0.5)],
+        [unsigned(*IMAGES), signed(2, 3, 1, 1), signed(2), *ends(0, 2, -1, 1, -0.3, 0.3)],
         POINTWISE,
         pointwise_sums,
     ),
