@@ -21,7 +21,7 @@ class Network(nn.HybridBlock):
         self.stem, self.body, self.head = (nn.HybridSequential() for _ in range(3))
         self.stem.add(nn.Conv2D(8, 3, prefix="first_"), nn.BatchNorm(), nn.Activation("relu"), nn.MaxPool2D())
         self.body.add(nn.Conv2D(8, 3, padding=1, use_bias=False), nn.BatchNorm())
-        self.head.add(nn.GlobalAvgPool2D(), nn.Dense(8, activation="relu"), nn.Dense(4))
+        self.head.add(nn.GlobalAvgPool2D(), nn.Dense(32, activation="relu"), nn.Dense(4))
 
     def hybrid_forward(self, F, x):  # noqa: N803
         x = self.stem(x)
@@ -95,7 +95,8 @@ NET.initialize()
 NET.hybridize()
 NET(DATA)
 for parameter in NET.collect_params(".*(weight|bias|beta)").values():
-    parameter.set_data(np.random.randn(*parameter.shape) / np.sqrt(np.prod(parameter.shape[1:])))
+    terms = np.prod(parameter.shape[1:]) if len(parameter.shape) > 1 else 25
+    parameter.set_data(np.random.randn(*parameter.shape) / np.sqrt(terms))
 NET.export("floats")
 FLOATS = mx.model.load_checkpoint("floats", 0)
 

@@ -40,9 +40,9 @@ std::string entry_json(const Topology& topology, const Entry& entry, bool is_mut
   return text("[", topology.index(*entry.node), ", ", entry.output, ", ", is_mutated, "]");
 }
 
-std::vector<std::string> graph_members(const Symbol& symbol);
+std::vector<std::string> graph_members(const Symbol& symbol, bool marks_mutations = true);
 
-std::string node_json(const Topology& topology, const Node& node) {
+std::string node_json(const Topology& topology, const Node& node, bool marks_mutations) {
   std::vector<std::string> members = {"\"op\": " + json_string(node.is_variable() ? "null" : node.op->name()),
                                       "\"name\": " + json_string(node.name)};
   std::vector<std::string> attributes;
@@ -52,7 +52,7 @@ std::string node_json(const Topology& topology, const Node& node) {
 
   std::vector<std::string> inputs;
   for (const Entry& input : node.inputs)
-    inputs.push_back(entry_json(topology, input, node.op->mutates(inputs.size(), true)));
+    inputs.push_back(entry_json(topology, input, marks_mutations && node.op->mutates(inputs.size(), true)));
   members.push_back("\"inputs\": " + list_json(inputs));
 
   std::vector<std::string> dependencies;
@@ -60,21 +60,23 @@ std::string node_json(const Topology& topology, const Node& node) {
     dependencies.push_back(text(topology.index(*dependency)));
   if (!dependencies.empty()) members.push_back("\"control_deps\": " + list_json(dependencies));
   if (!node.is_variable() && !node.op->subgraphs().empty()) {
+    const bool is_control_flow = !node.op->definition().subgraph_names.empty();
     std::vector<std::string> bodies;
-    for (const auto& body : node.op->subgraphs()) bodies.push_back(block('{', graph_members(*body), '}'));
+    for (const auto& body : node.op->subgraphs())
+      bodies.push_back(block('{', graph_members(*body, is_control_flow), '}'));
     members.push_back("\"subgraphs\": " + block('[', bodies, ']'));
   }
   return block('{', members, '}');
 }
 
-std::vector<std::string> graph_members(const Symbol& symbol) {
+std::vector<std::string> graph_members(const Symbol& symbol, bool marks_mutations) {
   const Topology topology(symbol);
   std::vector<std::string> nodes;
   std::vector<std::string> variables;
   std::vector<std::string> first_entries = {"0"};
   for (const NodeRef& node : topology.nodes()) {
     if (node->is_variable()) variables.push_back(text(nodes.size()));
-    nodes.push_back(node_json(topology, *node));
+    nodes.push_back(node_json(topology, *node, marks_mutations));
     first_entries.push_back(text(topology.first_entry(static_cast<int>(nodes.size()))));
   }
   std::vector<std::string> heads;

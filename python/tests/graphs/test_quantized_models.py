@@ -81,7 +81,8 @@ def error(outputs, expected):
 
 def bound(prefix, data, graph=None):
     loaded, args, states = mx.model.load_checkpoint(str(prefix), 0)
-    return mx.bind(graph or loaded, args=args | {"data": mx.nd.array(data)}, aux_states=states, grad_req="null")
+    args["data"] = mx.nd.array(data)
+    return mx.bind(loaded if graph is None else graph, args=args, aux_states=states, grad_req="null")
 
 
 def outputs_of(executor):
@@ -101,9 +102,7 @@ def test_a_model_is_as_close_to_float32_as_in_mxnet(saved, way):
 def test_every_layer_runs_on_an_integer_kernel_of_one_plan(saved, way):
     folder, data, _, _ = saved
     plan = bound(folder / way, data).debug_str().partition("Forward plan:")[2]
-    steps = [line for line in plan.splitlines() if "_internal_integer_" in line]
-    for layer in ("conv", "fully_connected"):
-        assert any(f"{layer})" in step for step in steps)
+    assert plan.count("_internal_integer_product") == (6 if way == "measured" else 7)
     assert "_internal_packed_convolve" not in plan
     assert "_internal_dense" not in plan
 
