@@ -23,9 +23,20 @@ class Network(nn.HybridBlock):
         self.body.add(nn.Conv2D(8, 3, padding=1, use_bias=False), nn.BatchNorm())
         self.head.add(nn.GlobalAvgPool2D(), nn.Dense(32, activation="relu"), nn.Dense(4))
 
-    def hybrid_forward(self, F, x):  # noqa: N803
+    def hybrid_forward(self, F, x):
         x = self.stem(x)
         return self.head(F.concat(x, F.relu(x + self.body(x))))
+
+
+def drawn_network():
+    net = Network()
+    net.initialize()
+    net.hybridize()
+    net(DATA)
+    for parameter in net.collect_params(".*(weight|bias|beta)").values():
+        terms = np.prod(parameter.shape[1:]) if len(parameter.shape) > 1 else 25
+        parameter.set_data(np.random.randn(*parameter.shape) / np.sqrt(terms))
+    return net
 
 
 def batches():
@@ -73,12 +84,15 @@ WAYS = {
 }
 
 
+def run(graph, args, states):
+    return graph.bind(mx.cpu(), {**args, "data": DATA}, aux_states=states).forward()[0].asnumpy()
+
+
 def describe(graph, args, states):
-    output = graph.bind(mx.cpu(), {**args, "data": DATA}, aux_states=states).forward()[0]
-    exact = NET(DATA)
+    output, exact = run(graph, args, states), run(*mx.model.load_checkpoint("floats", 0))
     nodes = [node for node in json.loads(graph.tojson())["nodes"] if node["op"] != "null"]
     return {
-        "error": float(((output - exact).norm() / exact.norm()).asscalar()),
+        "error": float(np.linalg.norm(output - exact) / np.linalg.norm(exact)),
         "quantized": [node["op"] for node in nodes if node["name"].startswith("quantized_")],
         "measured": sum(
             node["op"].endswith(("quantize_v2", "requantize")) and "min_calib_range" not in node["attrs"]
@@ -90,17 +104,10 @@ def describe(graph, args, states):
 warnings.simplefilter("ignore")
 np.random.seed(0)
 DATA = mx.nd.array(np.random.uniform(-1, 1, (32, 3, 12, 12)))
-NET = Network()
-NET.initialize()
-NET.hybridize()
-NET(DATA)
-for parameter in NET.collect_params(".*(weight|bias|beta)").values():
-    terms = np.prod(parameter.shape[1:]) if len(parameter.shape) > 1 else 25
-    parameter.set_data(np.random.randn(*parameter.shape) / np.sqrt(terms))
-NET.export("floats")
-FLOATS = mx.model.load_checkpoint("floats", 0)
-
 if sys.argv[1] == "make":
+    NET = drawn_network()
+    NET.export("floats")
+    FLOATS = mx.model.load_checkpoint("floats", 0)
     for way, make in WAYS.items():
         mx.model.save_checkpoint(way, 0, *make())
 # MXNet's own unfused convolution refuses int8 data.

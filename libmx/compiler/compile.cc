@@ -64,6 +64,7 @@ void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   Graph& graph = compiled.graph;
   const bool has_gradients = options.has_gradients();
   skip_roundings(graph);
+  if (!graph.is_weight.empty()) evaluate_literals(graph);
   graph.remove_dead_steps();
   if (!is_disabled("patterns")) apply_early_rules(graph);
   options.backend.optimize(graph, Backend::Stage::lowered, has_gradients);

@@ -22,6 +22,9 @@ void merge_duplicate_steps(Graph& graph);
 /// Keeps the values between ONNX's operators in float32, where a model has 16-bit floats.
 void skip_roundings(Graph& graph);
 
+/// Does the arithmetic on single float32 literals, so that equal results, such as scales, can be merged.
+void evaluate_literals(Graph& graph);
+
 /// Replaces what the rules in rewrite_rules.cc find.
 void apply_early_rules(Graph& graph);
 void apply_late_rules(Graph& graph);

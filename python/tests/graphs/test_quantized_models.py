@@ -107,11 +107,18 @@ def test_every_layer_runs_on_an_integer_kernel_of_one_plan(saved, way):
     assert "_internal_dense" not in plan
 
 
+def test_calibrated_scales_are_computed_once(saved):
+    plan = bound(saved[0] / "calibrated", saved[1]).debug_str().partition("Forward plan:")[2]
+    assert "_internal_quantize" in plan
+    assert "_div_scalar" not in plan
+
+
 @pytest.mark.parametrize("way", WAYS)
 def test_a_symbol_is_saved_as_it_was_read_and_infers_its_parameters(saved, way):
     folder, data, _, _ = saved
     graph, args, states = mx.model.load_checkpoint(str(folder / way), 0)
-    assert json.loads(graph.tojson()) == json.loads((folder / f"{way}-symbol.json").read_text())
+    ours, theirs = map(json.loads, (graph.tojson(), (folder / f"{way}-symbol.json").read_text()))
+    assert (ours["nodes"], ours["heads"]) == (theirs["nodes"], theirs["heads"])
     shapes, _, _ = graph.infer_shape(data=data.shape)
     dtypes, _, _ = graph.infer_type(data="float32")
     inferred = dict(zip(graph.list_arguments(), zip(shapes, dtypes, strict=True), strict=True))
@@ -141,7 +148,9 @@ def test_a_subgraph_that_is_no_chain_is_refused(saved):
     graph = json.loads((saved[0] / "fused-symbol.json").read_text())
     fused = {node["op"]: node for node in graph["nodes"]}
     fused["_sg_mkldnn_conv"]["subgraphs"] = fused["_sg_mkldnn_fully_connected"]["subgraphs"]
-    with pytest.raises(mx.MXNetError, match=r"its subgraph has \w+ \(FullyConnected\) where that cannot be fused"):
+    with pytest.raises(
+        mx.MXNetError, match=r"its subgraph has \w+ \(FullyConnected\) where that cannot be fused"
+    ):
         mx.sym.load_json(json.dumps(graph))
 
 

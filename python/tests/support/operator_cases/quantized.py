@@ -103,7 +103,9 @@ CASES = [
     case("quantized_concat", [unsigned(*IMAGES), signed(*IMAGES), *ends(0, 2, -3, 1)], {"num_args": 2}),
     case("quantized_elemwise_add", [unsigned(*IMAGES), unsigned(*IMAGES), *ends(0, 2, 0, 3)]),
     case("quantized_elemwise_add", [unsigned(*IMAGES), signed(*IMAGES), *ends(0, 2, -3, 1)], {}, mixed_sum),
-    case("quantized_elemwise_add", [signed(*IMAGES), signed(*IMAGES), *ends(-2, 2, -3, 1)], calibrated(-1, 4.1)),
+    case(
+        "quantized_elemwise_add", [signed(*IMAGES), signed(*IMAGES), *ends(-2, 2, -3, 1)], calibrated(-1, 4.1)
+    ),
     case(
         "quantized_elemwise_mul",
         [signed(3, 4), signed(3, 4), *ends(-2, 2, -3, 1)],
