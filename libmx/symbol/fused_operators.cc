@@ -90,18 +90,23 @@ struct FusedLayer : FusedOperator {
 
   bool is_convolution = true;
   bool channel_wise_quantize = false;
-  bool dedup_sum = false;
   Subgraphs subgraphs;
   std::vector<Link> chain;
+  std::map<const Node*, int> operand_of;  ///< The data may also be what is added to the result.
 
   void fields(Fields& f) {
     result_fields(f, false);
     f("channel_wise_quantize", channel_wise_quantize, "The weight and the bias are floats.").unlisted();
-    f("dedup_sum", dedup_sum, "The data are also what is added to the result.").unlisted();
     // The subgraph tells the same. Files from before MXNet 1.6 say relu for act.
-    for (const char* name : {"num_args", "with_bn", "with_act", "with_relu", "with_eltwise", "with_sum",
-                             "with_postsum_act", "with_postsum_relu", "weight_channelwise_scale"})
+    for (const char* name :
+         {"num_args", "with_bn", "with_act", "with_relu", "with_eltwise", "with_sum", "with_postsum_act",
+          "with_postsum_relu", "dedup_sum", "weight_channelwise_scale"})
       f.ignored(name, "string").unlisted();
+  }
+
+  void ports(Ports& p) const {
+    FusedOperator::ports(p);
+    if (is_convolution && !gives_floats()) p.outputs = {{"output"}, {"output_min"}, {"output_max"}};
   }
 
   bool rounds_weight() const { return quantized && (is_convolution || channel_wise_quantize); }
@@ -132,20 +137,17 @@ struct FusedLayer : FusedOperator {
 
   void add_link(const Node& node) {
     check_link(node);
-    const bool is_sum = node.op->name() == "elemwise_add";
     Link& link = chain.emplace_back(node.op);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
-      if (!node.inputs[input].node->is_variable()) {
-        link.inputs.push_back(result_so_far);
-      } else if (is_sum && dedup_sum) {
-        link.inputs.push_back(0);
-      } else {
-        const InputPort& port = node.op->inputs()[input];
-        link.inputs.push_back(operand_count());
+      const Node* source = node.inputs[input].node.get();
+      if (source->is_variable() && operand_of.emplace(source, operand_count()).second) {
+        InputPort port = node.op->inputs()[input];
+        if (node.op->name() == "elemwise_add") port.name = "sum";
         if (quantized && !(port.is_parameter && rounds_weight()))
           quantized_operands.push_back(operand_count());
-        operands.emplace_back(port).name = is_sum ? "sum" : port.name;
+        operands.push_back(std::move(port));
       }
+      link.inputs.push_back(source->is_variable() ? operand_of[source] : result_so_far);
     }
   }
 

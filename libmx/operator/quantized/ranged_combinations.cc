@@ -52,12 +52,14 @@ struct RangedSum : RangedPair {
   Values expand(const Call& c) const {
     const Ranged a = Ranged::of(c, 0, 2);
     const Ranged b = Ranged::of(c, 1, 4);
-    const Value sum = a.decode() + b.decode();
-    if (calibration)
-      return calibration.encode(sum, c.in[0].dtype() == c.in[1].dtype() ? c.in[0].dtype() : DType::int8)
-          .outputs();
+    const DType narrow = c.in[0].dtype() == c.in[1].dtype() ? c.in[0].dtype() : DType::int8;
+    if (calibration) return calibration.encode(a.decode() + b.decode(), narrow).outputs();
+    // float32 has fewer digits than the result.
+    const auto wide = [](const Ranged& x) {
+      return cast(x.integers, DType::float64) * cast(x.step(), DType::float64);
+    };
     const Value limit = a.limit() + b.limit();
-    return Ranged::encode(sum, DType::int32, -limit, limit).outputs();
+    return Ranged::encode(wide(a) + wide(b), DType::int32, -limit, limit).outputs();
   }
 };
 

@@ -124,6 +124,11 @@ struct RangedLstm : FloatLayer {
 
   RangedLstm() : FloatLayer("RNN") {}
 
+  void fields(Fields& f) {
+    FloatLayer::fields(f);
+    f.ignored("quantized", "boolean").unlisted();
+  }
+
   void validate() {
     create({});
     require(setting("mode") == "lstm", "mode must be lstm, not ", setting("mode"));

@@ -36,7 +36,8 @@ Ranged Ranged::of(const Call& c, int integers, int range) {
 Ranged Ranged::encode(const Value& x, DType dtype, const Value& low, const Value& high, Levels levels) {
   const Value step = one_float(step_for(Ranged{{}, low, high}.limit(), dtype, levels), {});
   if (is_byte(dtype)) return {quantize(x, {step, full(x.graph(), {}, dtype, 0)}), low, high};
-  const Value steps = clip(call("round", {x / step}), -largest_float_in_int32, largest_float_in_int32);
+  const Value steps =
+      clip(call("round", {x / cast(step, x.dtype())}), -largest_float_in_int32, largest_float_in_int32);
   return {cast(steps, dtype), low, high};
 }
 

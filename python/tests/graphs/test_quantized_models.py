@@ -144,6 +144,17 @@ def test_older_files_say_relu_for_act(saved):
     assert error(outputs, outputs_of(bound(folder / "calibrated", data))) == 0
 
 
+def test_the_data_of_a_convolution_may_also_be_its_sum():
+    x = mx.sym.var("x")
+    chain = mx.sym.Convolution(x, kernel=(1, 1), num_filter=1, no_bias=True) + x
+    nodes = [{"op": "null", "name": name, "inputs": []} for name in ("data", "weight")]
+    fused = {"op": "_sg_mkldnn_conv", "name": "fused", "inputs": [[0, 0], [1, 0]]}
+    fused |= {"attrs": {"with_sum": "true", "dedup_sum": "true"}, "subgraphs": [json.loads(chain.tojson())]}
+    graph = mx.sym.load_json(json.dumps({"nodes": [*nodes, fused], "heads": [[2, 0]]}))
+    arrays = {"data": mx.nd.full((1, 1, 1, 1), 2), "weight": mx.nd.full((1, 1, 1, 1), 3)}
+    assert outputs_of(mx.bind(graph, args=arrays, grad_req="null"))[0].item() == 8
+
+
 def test_a_subgraph_that_is_no_chain_is_refused(saved):
     graph = json.loads((saved[0] / "fused-symbol.json").read_text())
     fused = {node["op"]: node for node in graph["nodes"]}

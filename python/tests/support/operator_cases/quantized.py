@@ -132,7 +132,7 @@ CASES = [
     case(
         "quantized_rnn",
         [unsigned(1, 2, 3), (56,), (1, 2, 2), (1, 2, 2), *ends(100, 120)],
-        {"state_size": 2, "num_layers": 1, "mode": "lstm"},
+        {"state_size": 2, "num_layers": 1, "mode": "lstm", "quantized": True},
         one_lstm_step,
     ),
     case("_sg_mkldnn_selfatt_qk", [signed(5, 1, 12), *ends(-2, 2)], FLOAT_RESULT, scores),
