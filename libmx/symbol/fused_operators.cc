@@ -123,20 +123,18 @@ struct FusedLayer : FusedOperator {
     if (is_never_negative(*chain.back().op)) calibrated_dtype = DType::uint8;
   }
 
-  void check_link(const Node& node) const {
+  bool can_come_next(const Node& node) const {
     const std::string& name = node.op->name();
-    const auto computed =
-        std::ranges::count_if(node.inputs, [](const Entry& input) { return input.node->op != nullptr; });
-    const bool fits = chain.empty()         ? name == (is_convolution ? "Convolution" : "FullyConnected")
-                      : name == "BatchNorm" ? is_convolution && chain.size() == 1 && node.inputs[0].node->op
-                                            : name == "elemwise_add" || node.inputs.size() == 1;
+    const auto is_computed = [](const Entry& input) { return !input.node->is_variable(); };
+    if (std::ranges::count_if(node.inputs, is_computed) != (chain.empty() ? 0 : 1)) return false;
+    if (chain.empty()) return name == (is_convolution ? "Convolution" : "FullyConnected");
+    if (name == "BatchNorm") return is_convolution && chain.size() == 1 && is_computed(node.inputs[0]);
     const bool is_plain = node.op->subgraphs().empty() && !node.op->traits().reads_values;
-    require(fits && is_plain && computed == (chain.empty() ? 0 : 1), "its subgraph has ", node.place(),
-            " where that cannot be fused");
+    return name == "elemwise_add" || (is_plain && node.inputs.size() == 1);
   }
 
   void add_link(const Node& node) {
-    check_link(node);
+    require(can_come_next(node), "its subgraph has ", node.place(), " where that cannot be fused");
     Link& link = chain.emplace_back(node.op);
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       const Node* source = node.inputs[input].node.get();
