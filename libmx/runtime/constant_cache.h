@@ -22,7 +22,7 @@ class ConstantCache {
     std::shared_ptr<const ConstantResults> results;
     uint64_t last_use = 0;
   };
-  using Table = std::multimap<int, Kept>;  // by the first variable that they read
+  using Table = std::multimap<int, Kept>;  // by the first variable that they read, if any
 
   std::shared_ptr<const ConstantResults> results_of(const std::shared_ptr<const Constant>& constant,
                                                     std::span<const NDArray> variables);

@@ -28,6 +28,19 @@ std::vector<bool> find_parameters(const Topology& topology) {
   return is_parameter;
 }
 
+// For each node. Literals count as weights.
+std::vector<bool> find_made_of_weights(const Topology& topology, const std::vector<bool>& is_weight) {
+  std::vector<bool> found;
+  auto next_flag = is_weight.begin();
+  for (const NodeRef& node : topology.nodes()) {
+    const auto is_found = [&](const Entry& input) -> bool { return found[topology.index(*input.node)]; };
+    found.push_back(node->is_variable()
+                        ? *next_flag++
+                        : !is_host_call(*node->op) && std::ranges::all_of(node->inputs, is_found));
+  }
+  return found;
+}
+
 bool any_operator(const Topology& topology, bool (*holds)(const Operator&)) {
   return std::ranges::any_of(topology.nodes(),
                              [&](const NodeRef& node) { return !node->is_variable() && holds(*node->op); });
@@ -110,12 +123,15 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
     std::vector<StorageType> storages;
     for (const TensorType& input : inputs) storages.push_back(input.storage);
     const std::vector<bool> meets_sparse = infer_storage(types, storages, false).meets_sparse;
+    const std::vector<bool> is_of_weights = find_made_of_weights(topology(), is_weight_);
     const auto kind_of = [&](const Node& node) {
       if (node.is_variable()) return NodeKind::kernel;
       if (is_watched || meets_sparse[topology().index(node)] || is_host_call(*node.op) ||
           (has_gradients && makes_sparse_gradient(*node.op)))
         return NodeKind::host_call;
-      if (node.op->traits().is_inferred) return NodeKind::kernel_of_any_segment;
+      // Beside its reader, what is made of weights alone is folded, and integer kernels can find it.
+      if (node.op->traits().is_inferred || is_of_weights[topology().index(node)])
+        return NodeKind::kernel_of_any_segment;
       const auto has_size = [&](const Entry& input) { return types.type(input).shape.is_known(); };
       return std::ranges::all_of(node.inputs, has_size) ? NodeKind::kernel : NodeKind::kernel_of_varying_size;
     };

@@ -11,13 +11,19 @@
 namespace mx::test {
 namespace {
 
-// The extremes are those at which sums of 16 bits would saturate.
-std::vector<uint8_t> draw_bytes(Draws& draws, int64_t count, DType dtype) {
-  const int64_t kind = draws.between(0, 3);
+// The extremes are those at which sums of 16 bits would saturate. Some kinds have them only now and then,
+// among bytes that lie near `usual`.
+std::vector<uint8_t> draw_bytes(Draws& draws, int64_t count, DType dtype, uint8_t usual = 0) {
+  const int64_t kind = draws.between(0, 5);
+  const int64_t spread = draws.one_of({20, 70});
   const uint8_t flip = ByteCoding::of(dtype).flip;
   std::vector<uint8_t> bytes(count);
-  for (uint8_t& byte : bytes)
-    byte = (kind == 0 ? 255 : kind == 1 ? draws.one_of({0, 0, 0, 255}) : draws.between(0, 255)) ^ flip;
+  for (int64_t index = 0, extremes = 0; index < count; ++index) {
+    if (kind < 2 || draws.between(0, 200) == 0) extremes = draws.between(1, 9);
+    int64_t number = std::clamp<int64_t>((usual ^ flip) + draws.between(-spread, spread), 0, 255);
+    if (extremes-- > 0) number = kind == 0 ? 255 : draws.one_of({0, 255, 255});
+    bytes[index] = (kind == 2 ? draws.between(0, 255) : number) ^ flip;
+  }
   return bytes;
 }
 
@@ -29,7 +35,7 @@ int64_t number_in(uint8_t byte, DType dtype) {
 SlidingWindow draw_window(Draws& draws, bool is_three_by_three) {
   SlidingWindow window{draws.between(1, 2), is_three_by_three ? 2 : static_cast<int>(draws.between(1, 3))};
   for (WindowAxis& axis : std::span(window.axes).last(window.rank)) {
-    axis.kernel = is_three_by_three ? 3 : draws.one_of({1, 1, 2, 3, 5 - window.rank});
+    axis.kernel = is_three_by_three ? 3 : draws.one_of({1, 1, 2, 3, 3, window.rank < 3 ? 5 : 2});
     axis.stride = is_three_by_three ? 1 : draws.one_of({1, 1, 2, 3});
     axis.dilation = is_three_by_three ? 1 : draws.one_of({1, 1, 2});
     axis.pad = draws.one_of({0, 0, 1, 3});
@@ -58,10 +64,11 @@ struct IntegerCase {
         weight_dtype(draw_dtype(draws)),
         length(sizes.channels / sizes.groups * sizes.window.taps()),
         stride(sizes.channels + draws.one_of({0, 0, 5})),
-        data(draw_bytes(draws, ((sizes.window.input_pixels() - 1) * stride) + sizes.channels, data_dtype)),
+        data_zero(draw_bytes(draws, 1, data_dtype)[0]),
+        data(draw_bytes(draws, ((sizes.window.input_pixels() - 1) * stride) + sizes.channels, data_dtype,
+                        data_zero)),
         weight(draw_bytes(draws, sizes.filters * length, weight_dtype)),
-        weight_zeros(draw_bytes(draws, draws.one_of({0, 1, sizes.filters}), weight_dtype)),
-        data_zero(draw_bytes(draws, 1, data_dtype)[0]) {}
+        weight_zeros(draw_bytes(draws, draws.one_of({0, 1, sizes.filters}), weight_dtype)) {}
 
   std::vector<int64_t> exact_sums() const {
     const int64_t own_channels = geometry.channels / geometry.groups;
@@ -88,7 +95,8 @@ struct IntegerCase {
   /// Calls `check(name)` after each method of each table has written to `to`.
   void run_all(const IntegerDestination& to, FunctionRef<void(const std::string&)> check) const {
     for (const auto& kernels : integer_kernels()) {
-      for (const auto method : {IntegerMethod::direct, IntegerMethod::depthwise, IntegerMethod::winograd}) {
+      for (const auto method : {IntegerMethod::direct, IntegerMethod::depthwise, IntegerMethod::winograd,
+                                IntegerMethod::winograd_large}) {
         const IntegerConvolution convolution{geometry, method, kernels};
         if (!convolution.is_possible(method)) continue;
         std::vector<int32_t> packed(convolution.packed_words());
@@ -102,29 +110,28 @@ struct IntegerCase {
     }
   }
 
+  void check_sums(unsigned seed) const {
+    const std::vector<int64_t> want = exact_sums();
+    std::vector<int32_t> got(want.size());
+    run_all({.data = got.data(), .stride = geometry.filters}, [&](const std::string& name) {
+      require(std::ranges::equal(got, want), name, " has wrong sums with seed ", seed);
+    });
+  }
+
   ConvolutionGeometry geometry;
   DType data_dtype;
   DType weight_dtype;
   int64_t length;
   int64_t stride;
+  uint8_t data_zero;
   std::vector<uint8_t> data;
   std::vector<uint8_t> weight;
   std::vector<uint8_t> weight_zeros;
-  uint8_t data_zero;
 };
 
-void check_exact_sums(const ConvolutionGeometry& geometry, Draws& draws, unsigned seed) {
-  const IntegerCase sample(geometry, draws);
-  const std::vector<int64_t> want = sample.exact_sums();
-  std::vector<int32_t> got(want.size());
-  sample.run_all({.data = got.data(), .stride = geometry.filters}, [&](const std::string& name) {
-    require(std::ranges::equal(got, want), name, " has wrong sums with seed ", seed);
-  });
-}
-
 const Test integer_sums("integer sums are exact", [] {
-  for_each_seed(400,
-                [](Draws& draws, unsigned seed) { check_exact_sums(draw_geometry(draws), draws, seed); });
+  for_each_seed(
+      400, [](Draws& draws, unsigned seed) { IntegerCase(draw_geometry(draws), draws).check_sums(seed); });
 });
 
 const Test longest_sums("the longest integer sums are exact", [] {
@@ -132,8 +139,15 @@ const Test longest_sums("the longest integer sums are exact", [] {
   three_by_three.axes[1] = three_by_three.axes[2] = {.input = 4, .output = 2, .kernel = 3};
   for (unsigned seed = 0; seed < 24; ++seed) {
     Draws draws(seed);
-    check_exact_sums({{}, most_integer_terms, 5}, draws, seed);
-    check_exact_sums({three_by_three, most_integer_terms / 36, 5}, draws, seed);
+    IntegerCase({{}, most_integer_terms, 5}, draws).check_sums(seed);
+    IntegerCase({three_by_three, most_integer_terms / 36, 5}, draws).check_sums(seed);
+    // With weights of 127, the most that large tiles take, and one more.
+    for (const int64_t channels : {115, 116}) {
+      IntegerCase sample({three_by_three, channels, 5}, draws);
+      std::ranges::fill(sample.weight, 127);
+      sample.weight_zeros.clear();
+      sample.check_sums(seed);
+    }
   }
 });
 
@@ -172,7 +186,7 @@ const Test integer_stores("integer stores round halves to even and saturate", []
     const std::vector<uint8_t> bytes = draw_bytes(draws, std::ssize(sums), DType::uint8);
     const std::vector<float> floats(bytes.begin(), bytes.end());
 
-    IntegerDestination to{integer_bias, multipliers, bias};
+    IntegerDestination to{integer_bias, multipliers, nullptr, bias};
     if (draws.between(0, 2) == 0) to.rounding = draw_coding(draw_dtype(draws));
     const int64_t residual_kind = draws.between(0, 3);
     if (residual_kind == 0) to.residual_coding = draw_coding(draw_dtype(draws));

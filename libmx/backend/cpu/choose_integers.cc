@@ -7,7 +7,6 @@
 namespace mx {
 namespace {
 
-bool has_one_element(const Value& value) { return value.example_shape().elements() == 1; }
 bool is_for_all(const Coding& coding) {
   return has_one_element(coding.scale) && has_one_element(coding.zero_point);
 }
@@ -78,6 +77,9 @@ class IntegerChooser : Peephole {
         given && is_for_all(given.coding) && are_same(given.coding, coding))
       return given.integers;
     Maker made = maker(x);
+    if (made.is("broadcast_div") && is_per_row(made.operands[1], made.operands[0]) &&
+        origin(coding.scale).known_number() == 1)
+      return quantize(made.operands[0], {made.operands[1], coding.zero_point});
     if (!made.op || !made.op->traits().is_concatenation) return {};
     for (Value& part : made.operands) {
       const Value kept = requantized(part, coding);

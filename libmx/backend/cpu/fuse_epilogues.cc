@@ -114,8 +114,7 @@ class Fuser {
     while (chain.activation.kind == Activation::Kind::hard_swish && next_step(chain) != nullptr) {
       const std::optional<Line> line = line_of(*next_step(chain)->op);
       if (!line) break;
-      chain.activation.alpha = static_cast<float>(chain.activation.alpha * line->scale);
-      chain.activation.beta = static_cast<float>((chain.activation.beta * line->scale) + line->shift);
+      chain.activation = followed_by(chain.activation, *line);
       absorb(chain, next_step(chain));
     }
     return chain;
@@ -181,6 +180,11 @@ std::optional<Line> line_of(const Operator& op) {
   const bool is_modest =
       line && std::abs(std::log2(std::abs(line->scale))) < 16 && std::abs(line->shift) < 0x1p32;
   return is_modest ? line : std::nullopt;
+}
+
+Activation followed_by(const Activation& hard_swish, const Line& line) {
+  return {hard_swish.kind, static_cast<float>(hard_swish.alpha * line.scale),
+          static_cast<float>((hard_swish.beta * line.scale) + line.shift)};
 }
 
 Graph fuse_epilogues(const Graph& graph, FusionMode mode) { return Fuser(graph, mode).run(); }

@@ -25,6 +25,15 @@ bool scale_and_shift(IntegerStore& store, const Value& scale, const Value& shift
   return true;
 }
 
+bool apply_line(IntegerStore& store, const Value& x, const Line& line) {
+  if (store.activation.kind == Activation::Kind::hard_swish && !store.coding) {
+    store.activation = followed_by(store.activation, line);
+    return true;
+  }
+  return store.is_float && scale_and_shift(store, line.scale == 1 ? Value() : scalar_like(x, line.scale),
+                                           line.shift == 0 ? Value() : scalar_like(x, line.shift));
+}
+
 class StoreFuser : Peephole {
  public:
   explicit StoreFuser(const Graph& source)
@@ -54,12 +63,12 @@ class StoreFuser : Peephole {
  private:
   std::optional<IntegerStep> kernel_making(const Value& value) {
     const Maker made = maker(value);
-    return made.op ? IntegerStep::of(made.op, made.operands) : std::nullopt;
+    return made.op ? IntegerStep::of(made.op, made.operands, made.place) : std::nullopt;
   }
 
   // `id` is the source's name for `value`.
   std::optional<IntegerStep> product_making(ValueId id, const Value& value) {
-    const std::optional<IntegerStep> kernel = readers_[id] == 1 ? kernel_making(value) : std::nullopt;
+    std::optional<IntegerStep> kernel = readers_[id] == 1 ? kernel_making(value) : std::nullopt;
     if (!kernel || kernel->product) return kernel;
     // A product's result that is quantised and at once dequantised need not be stored.
     const Maker made = maker(value);
@@ -82,25 +91,24 @@ class StoreFuser : Peephole {
   bool absorb(IntegerStore& store, const Step& step, const Values& in, size_t place) {
     const Operator& op = *step.op;
     const Value& x = in[place];
-    const auto is_single = [](const Value& part) { return part.example_shape().elements() == 1; };
     const auto is_small = [&](const Value& part) {
       return part.dtype() == x.dtype() &&
-             (is_single(part) || is_per_channel(part.example_shape(), x.example_shape()));
+             (has_one_element(part) || is_per_channel(part.example_shape(), x.example_shape()));
     };
     if (op.name() == quantize_name) {
-      const bool fits =
-          store.is_float && !store.coding && is_single(in[1]) && is_single(in[2]) && is_byte(in[2].dtype());
+      const bool fits = store.is_float && !store.coding && has_one_element(in[1]) && has_one_element(in[2]) &&
+                        is_byte(in[2].dtype());
       store.coding = {origin(in[1]), origin(in[2])};
       return fits;
     }
     if (op.name() == "Cast")
       return source_.types[step.outputs[0]].dtype == DType::float32 && !std::exchange(store.is_float, true);
     if (source_.types[step.outputs[0]].dtype != x.dtype()) return false;
-    if (const std::optional<Line> line = line_of(op); line && store.is_float) {
-      return scale_and_shift(store, line->scale == 1 ? Value() : scalar_like(x, line->scale),
-                             line->shift == 0 ? Value() : scalar_like(x, line->shift));
-    }
+    if (const std::optional<Line> line = line_of(op)) return apply_line(store, x, *line);
     const Value other = in.size() == 2 ? in[1 - place] : Value();
+    if (op.name() == "broadcast_mul" && is_per_row(other, x) &&
+        (other.is_resizable() || !has_one_element(other)))
+      return can_scale(store) && !store.bias && !std::exchange(store.row_multiplier, other);
     if (op.name() == "broadcast_mul") return is_small(other) && scale_and_shift(store, other, {});
     switch (op.traits().epilogue) {
       case EpilogueRole::scale_shift:

@@ -30,6 +30,7 @@ struct Line {
 
 /// For a step that multiplies by a modest number, or adds one.
 std::optional<Line> line_of(const Operator& op);
+Activation followed_by(const Activation& hard_swish, const Line& line);
 
 /// Merges scales, residual sums and activations into the convolutions, products and normalisations before
 /// them. It runs before differentiation for fused steps that have a gradient, and after it for the others.

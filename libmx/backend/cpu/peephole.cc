@@ -17,7 +17,7 @@ Peephole::Maker Peephole::maker(const Value& value) {
     step_making_[graph.steps[known_steps_].outputs[0]] = static_cast<int>(known_steps_);
   if (step_making_[value.id()] < 0) return {};
   const Step& step = graph.steps[step_making_[value.id()]];
-  return {step.op, graph.values(step.inputs)};
+  return {step.op, graph.values(step.inputs), step.place};
 }
 
 Value Peephole::origin(Value value) {

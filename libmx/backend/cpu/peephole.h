@@ -5,6 +5,13 @@
 
 namespace mx {
 
+inline bool has_one_element(const Value& value) { return value.example_shape().elements() == 1; }
+
+/// Whether `factor` has one value for each row along the last axis of `full`.
+inline bool is_per_row(const Value& factor, const Value& full) {
+  return full.rank() > 0 && factor.example_shape() == full.example_shape().with(full.rank() - 1, 1);
+}
+
 /// A rewrite that copies each step, and may then replace it by looking at how its new operands were made.
 /// What nothing reads in the end is dropped.
 class Peephole {
@@ -12,6 +19,7 @@ class Peephole {
   struct Maker {
     OperatorRef op;  ///< Null for an input of the graph.
     Values operands;
+    std::string place;
 
     bool is(std::string_view name) const { return op && op->name() == name; }
     /// Whether it is a view or a transpose.

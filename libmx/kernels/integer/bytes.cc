@@ -13,13 +13,13 @@
 
 namespace mx {
 
-void rescale_bytes(const Bytes& source, int64_t rows, int64_t columns, const IntegerDestination& to) {
+void rescale_bytes(const CodedBytes& source, int64_t rows, int64_t columns, const IntegerDestination& to) {
   constexpr int64_t capacity = 2048;
   if (rows == 0 || columns == 0) return;
   // If all columns are treated alike, any length of row will do.
   const int64_t elements = rows * columns;
-  const bool is_flat =
-      std::max({to.integer_bias.size(), to.multipliers.size(), to.bias.size()}) <= 1 && to.stride == columns;
+  const bool is_flat = std::max({to.integer_bias.size(), to.multipliers.size(), to.bias.size()}) <= 1 &&
+                       to.stride == columns && to.row_multipliers == nullptr;
   const int64_t width = is_flat ? std::min<int64_t>(elements, 128) : columns;
   IntegerDestination reshaped = to;
   if (is_flat) reshaped.stride = width;
@@ -87,12 +87,13 @@ ScaledCoding coding_for_range(const float* values, int64_t count) {
   return coding;
 }
 
-void take_byte_maxima(const SlidingWindow& window, int64_t channels, const Bytes& images, uint8_t* maxima) {
+void take_byte_maxima(const SlidingWindow& window, int64_t channels, const CodedBytes& images,
+                      uint8_t* maxima) {
   const uint8_t flip = images.coding.flip;
   const int64_t tap_count = window.taps();
   const Runs runs(window, images.data, channels, channels, flip);
   parallel_for(window.output_pixels(), tap_count * channels / 4, [&](int64_t begin, int64_t end) {
-    runs.for_each(begin, end, [&](int64_t first, int64_t count, const Tap* taps) {
+    runs.for_each(begin, end, [&](int64_t first, int64_t count, const TapBytes* taps) {
       const auto take = [=]<int64_t width>(int64_t pixel, int64_t channel) {
         using Piece [[gnu::vector_size(width)]] = uint8_t;
         Piece best{};

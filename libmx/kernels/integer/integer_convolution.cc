@@ -28,18 +28,20 @@ bool IntegerConvolution::is_possible(IntegerMethod other) const {
   const auto is_plain = [](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
   };
-  return kernels->winograd.multiply != nullptr && groups == 1 && window.rank == 2 &&
-         is_plain(window.axes[1]) && is_plain(window.axes[2]) &&
-         4 * window.taps() * channels <= most_integer_terms;
+  return kernels->multiply_shorts != nullptr && groups == 1 && window.rank == 2 && is_plain(window.axes[1]) &&
+         is_plain(window.axes[2]) && 4 * window.taps() * channels <= most_integer_terms;
 }
 
 IntegerMethod IntegerConvolution::best_method() const {
   if (is_possible(IntegerMethod::depthwise)) return IntegerMethod::depthwise;
-  // Winograd's weights are 3.6 times as large, and must serve enough pixels to pay for their reading.
-  const WindowAxis* const axes = geometry.window.axes.data();
-  const bool pays = geometry.window.output_pixels() >= 96 && std::min(axes[1].output, axes[2].output) >= 4 &&
-                    geometry.filters >= kernels->panel;
-  return pays && is_possible(IntegerMethod::winograd) ? IntegerMethod::winograd : IntegerMethod::direct;
+  // Winograd's weights are 3.6 or 8 times as large, and must serve enough pixels to pay for their reading.
+  const auto& [depth, height, width] = geometry.window.axes;
+  const int64_t side = std::min(height.output, width.output);
+  const int64_t pixels = geometry.window.output_pixels();
+  if (!is_possible(IntegerMethod::winograd) || pixels < 96 || side < 4 || geometry.filters < kernels->panel)
+    return IntegerMethod::direct;
+  const bool pays_large = side >= 11 && pixels >= geometry.channels * geometry.filters / 100;
+  return pays_large ? IntegerMethod::winograd_large : IntegerMethod::winograd;
 }
 
 int64_t IntegerConvolution::packed_words() const {
@@ -61,7 +63,7 @@ void IntegerConvolution::pack(const View& weight, std::span<const uint8_t> zero_
   table_of(method).pack(*this, given, packed + header_words(geometry));
 }
 
-void IntegerConvolution::run(const Bytes& source, int64_t stride, const int32_t* packed,
+void IntegerConvolution::run(const CodedBytes& source, int64_t stride, const int32_t* packed,
                              const IntegerDestination& to) const {
   if (geometry.window.output_pixels() == 0 || geometry.filters == 0) return;
   table_of(method).run(*this, {source, stride, packed, packed + header_words(geometry), to});

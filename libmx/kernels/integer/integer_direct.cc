@@ -20,7 +20,7 @@ struct DirectLayout {
     channels = geometry.channels / groups;
     filters = geometry.filters / groups;
     taps = geometry.window.taps();
-    words = ceil_div(taps * channels, kernels.word_terms);
+    words = round_up(ceil_div(taps * channels, kernels.word_terms), 2);
     columns = round_up(filters, kernels.lanes);
     zero_words = round_up(geometry.filters, 16);
   }
@@ -46,7 +46,7 @@ struct DirectLayout {
 void pack_direct(const IntegerConvolution& convolution, const GivenWeight& weight, int32_t* packed) {
   const DirectLayout layout(convolution);
   const int64_t word_terms = layout.kernels.word_terms;
-  const int64_t word_shift = word_terms / 2;
+  const int word_shift = word_terms == 4 ? 2 : 1;
   const auto put = [&](int64_t group, int64_t column, int64_t width) {
     const int64_t place = column % layout.kernels.panel;
     uint8_t* const first = reinterpret_cast<uint8_t*>(packed) + layout.panel_offset(group, column - place) +
@@ -76,6 +76,26 @@ void pack_direct(const IntegerConvolution& convolution, const GivenWeight& weigh
   for (int64_t term = 0; term < layout.taps * layout.channels; ++term) put_one(term, 1);
 }
 
+// By the instructions for one word of a row, as a sample of the source has them.
+ShortSums cheapest_sums(const DirectLayout& layout, const CodedBytes& source, int64_t bytes) {
+  const IntegerKernels& kernels = layout.kernels;
+  if (kernels.take_excess == nullptr) return {};
+  const auto vectors = static_cast<float>(layout.columns) / static_cast<float>(kernels.lanes);
+  ShortSums best;
+  float least = (5.5F * vectors) + 2;
+  for (const int depth : {2, 1}) {
+    const float without_excess = ((depth == 2 ? 3.25F : 3.85F) * vectors) + 1.5F;
+    if (without_excess >= least) continue;
+    // With this room under the zero point, a bell of values leaves it as seldom below as above.
+    const int room = depth == 2 ? 44 : 76;
+    const ShortSums sums{depth, static_cast<uint8_t>(std::max(0, source.coding.zero - room))};
+    const float share = kernels.share_with_excess(source.data, bytes, source.coding.flip, sums);
+    const float cost = without_excess + (share * ((4 * vectors) + 60));
+    if (cost < least) std::tie(least, best) = std::pair(cost, sums);
+  }
+  return best;
+}
+
 class DirectProduct : DirectLayout {
  public:
   DirectProduct(const IntegerConvolution& convolution, const IntegerWork& work)
@@ -84,8 +104,11 @@ class DirectProduct : DirectLayout {
         pixels_(convolution.geometry.window.output_pixels()),
         runs_(convolution.geometry.window, work.source.data, work.stride, convolution.geometry.channels,
               work.source.coding.zero_point()),
+        short_sums_(cheapest_sums(
+            *this, work.source, ((convolution.geometry.window.input_pixels() - 1) * work.stride) + channels)),
         store_(kernels, work.to, convolution.geometry.filters,
-               work.source.coding.zero - (kernels.has_signed_left ? 128 : 0), work.weight_sums),
+               work.source.coding.zero - short_sums_.offset - (kernels.has_signed_left ? 128 : 0),
+               work.weight_sums),
         has_weight_zeros_(
             std::any_of(work.packed, work.packed + zero_words, [](int32_t zero) { return zero != 0; })) {}
 
@@ -93,83 +116,131 @@ class DirectProduct : DirectLayout {
     const int64_t chunks = ceil_div(filters, task_columns);
     const double products = static_cast<double>(pixels_ * groups * columns) * static_cast<double>(words + 8);
     const int threads = threads_for(products / 8);
-    // Rows that lie a power of two apart would evict each other.
-    left_stride_ = round_up(words, 16) | 16;
-    const int64_t most_rows = std::clamp<int64_t>(core_cache_bytes() / 2 / (4 * left_stride_), 6, 72);
-    blocks_ = ceil_div(pixels_, most_rows);
-    if (chunks * groups < threads) blocks_ = std::min(round_up(blocks_, threads), pixels_);
-    rows_ = ceil_div(pixels_, blocks_);
-    if (blocks_ > 8) rows_ = round_up(rows_, 6);
-    blocks_ = ceil_div(pixels_, rows_);
-    const int64_t room = (rows_ * (left_stride_ + kernels.lanes + task_columns)) + store_margin;
+    const int64_t most_rows = std::clamp<int64_t>(core_cache_bytes() / 2 / (4 * words + 1), 12, 72);
+    int64_t blocks = ceil_div(pixels_, most_rows);
+    // Threads that share rows would each stage them, and the next layer would find half its input in another
+    // core's cache. Only large weights are worth that.
+    const bool has_enough_rows =
+        pixels_ >= 24 * int64_t{threads} && (blocks > 1 || bytes() <= core_cache_bytes());
+    if (has_enough_rows || chunks * groups < threads) blocks = std::min(round_up(blocks, threads), pixels_);
+    rows_ = ceil_div(pixels_, blocks);
+    if (blocks > 8 * int64_t{threads}) rows_ = round_up(rows_, 12);  // whole tiles
     for_each_staged(
-        blocks_ * groups, chunks, threads, room,
-        [&](int64_t block, int32_t* memory) { stage(block, memory); },
+        ceil_div(pixels_, rows_) * groups, chunks, threads, Workspace::words_for(*this),
+        [&](int64_t block, int32_t* memory) { stage(block, {*this, memory}); },
         [&](int64_t block, int64_t chunk, int32_t* memory) {
-          multiply(block, chunk * task_columns, memory);
+          multiply(block, chunk * task_columns, {*this, memory});
         });
   }
 
  private:
+  struct Workspace {
+    // A kernel may touch a vector past the end of each part.
+    static int64_t left_words(const DirectProduct& p) {
+      return round_up(p.rows_ * p.words, 16) + store_margin;
+    }
+    static int64_t words_for(const DirectProduct& p) {
+      const int64_t more = p.short_sums_.depth > 0 ? 4 * int64_t{sizeof(Excess) / 4}
+                           : p.splits_words()      ? 2
+                                                   : 0;
+      return (p.rows_ * (task_columns + p.kernels.lanes)) + ((1 + more) * left_words(p));
+    }
+
+    Workspace(const DirectProduct& p, int32_t* memory)
+        : sums(memory),
+          row_sums(sums + (p.rows_ * task_columns)),
+          left(row_sums + (p.rows_ * p.kernels.lanes)),
+          pairs(left + left_words(p)),
+          excess(reinterpret_cast<Excess*>(pairs)),
+          excess_count(pairs[-1]) {}
+
+    int32_t* sums;
+    int32_t* row_sums;
+    int32_t* left;
+    int32_t* pairs;  ///< A product has either these or an excess.
+    Excess* excess;
+    int32_t& excess_count;
+  };
+
+  bool splits_words() const { return short_sums_.depth == 0 && kernels.split_words != nullptr; }
   int64_t first_pixel(int64_t block) const { return block / groups * rows_; }
   int64_t rows_in(int64_t block) const { return std::min(rows_, pixels_ - first_pixel(block)); }
-  int32_t* row_sums(int32_t* memory) const { return memory + (rows_ * left_stride_); }
   const char* panel(int64_t group, int64_t column) const {
     return reinterpret_cast<const char*>(work_.packed) + panel_offset(group, column);
   }
 
-  void stage(int64_t block, int32_t* memory) const {
+  void stage(int64_t block, const Workspace& space) const {
     const int64_t begin = first_pixel(block);
+    const int64_t rows = rows_in(block);
     const int64_t first_channel = block % groups * channels;
     const uint8_t flip = work_.source.coding.flip ^ (kernels.has_signed_left ? 0x80 : 0);
-    runs_.for_each(begin, begin + rows_in(block), [&](int64_t pixel, int64_t count, const Tap* sources) {
+    // What follows a row's terms meets weights of zero, but must not count as an excess.
+    for (int64_t row = 1; row <= rows && taps * channels < words * kernels.word_terms; ++row)
+      std::fill_n(space.left + (row * words) - 2, 2, static_cast<int32_t>(short_sums_.offset * 0x01010101U));
+    runs_.for_each(begin, begin + rows, [&](int64_t pixel, int64_t count, const TapBytes* sources) {
+      int32_t* const to = space.left + ((pixel - begin) * words);
+      if (taps == 1 && sources->step == channels && channels == words * kernels.word_terms)
+        return kernels.stage(*sources, 1, count * channels, flip, to, 0, 0);
       for (int64_t tap = 0, next = 1; tap < taps && channels > 0; tap = next++) {
-        const Tap& source = sources[tap];
+        const TapBytes& source = sources[tap];
         // Neighbours in a row of the window are mostly neighbours in memory.
         while (next < taps && source.step != 0 && sources[next].step != 0 &&
                sources[next].first == sources[next - 1].first + channels)
           ++next;
-        kernels.stage({source.first + first_channel, source.step}, count, (next - tap) * channels, flip,
-                      memory + ((pixel - begin) * left_stride_), left_stride_, tap * channels);
+        kernels.stage({source.first + first_channel, source.step}, count, (next - tap) * channels, flip, to,
+                      words, tap * channels);
       }
     });
-    if (!has_weight_zeros_) return;
-    kernels.multiply({memory, left_stride_, rows_in(block), panel(groups, 0), kernels.lanes, words,
-                      row_sums(memory), kernels.lanes, panel(block % groups, 0)});
+    space.excess_count = static_cast<int32_t>(
+        short_sums_.depth > 0 ? kernels.take_excess(space.left, rows, words, short_sums_, space.excess) : 0);
+    if (splits_words()) kernels.split_words(space.left, rows * words, space.pairs);
+    if (has_weight_zeros_)
+      multiply_panels(space, rows, panel(groups, 0), kernels.lanes, space.row_sums, kernels.lanes);
   }
 
-  void multiply(int64_t block, int64_t first_column, int32_t* memory) const {
+  void multiply_panels(const Workspace& space, int64_t rows, const char* right, int64_t count, int32_t* sums,
+                       int64_t stride) const {
+    const int64_t column_bytes = words * kernels.word_terms;
+    const int64_t used_words = short_sums_.depth == 2 ? words : ceil_div(taps * channels, kernels.word_terms);
+    const auto [left, left_stride] =
+        splits_words() ? std::pair(space.pairs, 2 * words) : std::pair(space.left, words);
+    for (int64_t column = 0; column < count; column += kernels.panel) {
+      const int64_t width = std::min(kernels.panel, count - column);
+      kernels.multiply({left, left_stride, rows, right + (column * column_bytes), width, used_words,
+                        sums + column, stride, right + ((column + width) * column_bytes), short_sums_.depth});
+    }
+    if (space.excess_count > 0)
+      kernels.add_excess({space.left, words, rows, right, count, words, sums, stride}, space.excess,
+                         space.excess_count);
+  }
+
+  void multiply(int64_t block, int64_t first_column, const Workspace& space) const {
     const int64_t group = block % groups;
     const int64_t rows = rows_in(block);
     const int64_t count = std::min(task_columns, filters - first_column);
-    int32_t* const sums = row_sums(memory) + (rows_ * kernels.lanes);
-    for (int64_t column = first_column; column < first_column + count; column += kernels.panel) {
-      const int64_t width = panel_width(column);
-      kernels.multiply({memory, left_stride_, rows, panel(group, column), width, words,
-                        sums + (column - first_column), task_columns, panel(group, column + width)});
-    }
+    multiply_panels(space, rows, panel(group, first_column), round_up(count, kernels.lanes), space.sums,
+                    task_columns);
     const int64_t first_filter = (group * filters) + first_column;
     if (has_weight_zeros_) {
-      vectorized([=, zeros = work_.packed + first_filter, totals = row_sums(memory), lanes = kernels.lanes] {
+      vectorized([=, zeros = work_.packed + first_filter, lanes = kernels.lanes] {
         for (int64_t row = 0; row < rows; ++row) {
-          const int32_t total = totals[row * lanes];
+          const int32_t total = space.row_sums[row * lanes];
 #pragma omp simd
           for (int64_t column = 0; column < count; ++column)
-            sums[(row * task_columns) + column] -= total * zeros[column];
+            space.sums[(row * task_columns) + column] -= total * zeros[column];
         }
       });
     }
-    store_({sums, task_columns, first_pixel(block), rows, first_filter, count});
+    store_({space.sums, task_columns, first_pixel(block), rows, first_filter, count});
   }
 
   const IntegerWork& work_;
   int64_t pixels_;
   Runs runs_;
+  ShortSums short_sums_;
   SumStore store_;
   bool has_weight_zeros_;
-  int64_t left_stride_ = 0;
-  int64_t blocks_ = 0;
-  int64_t rows_ = 0;
+  int64_t rows_ = 0;  // of a block
 };
 
 }  // namespace

@@ -24,7 +24,7 @@ struct GivenWeight {
 
 /// One call of a method.
 struct IntegerWork {
-  Bytes source;
+  CodedBytes source;
   int64_t stride;
   const int32_t* weight_sums;  ///< For each filter.
   const int32_t* packed;
@@ -43,9 +43,6 @@ extern const IntegerMethodTable integer_depthwise;
 extern const IntegerMethodTable integer_winograd;
 
 inline int64_t round_up(int64_t count, int64_t unit) { return ceil_div(count, unit) * unit; }
-
-/// The columns of one task, whose sums stay in the first cache until they are stored.
-inline constexpr int64_t task_columns = 64;
 
 /// Runs `body(block, chunk, workspace)` for all blocks of rows and chunks of columns. Before that,
 /// `stage(block, workspace)` is called unless the thread's workspace of `words` holds that block already.

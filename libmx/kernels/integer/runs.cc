@@ -22,12 +22,13 @@ int64_t Runs::length_from(int64_t position) const {
   return axis.stride == 1 ? distance : ceil_div(distance, axis.stride);
 }
 
-void Runs::for_each(int64_t begin, int64_t end, FunctionRef<void(int64_t, int64_t, const Tap*)> visit) const {
+void Runs::for_each(int64_t begin, int64_t end,
+                    FunctionRef<void(int64_t, int64_t, const TapBytes*)> visit) const {
   const WindowAxis& axis = window_.axes[2];
-  SmallVector<Tap, 64> taps(window_.taps() + 1);
+  SmallVector<TapBytes, 64> taps(window_.taps());
   for (int64_t pixel = begin, count = 0; pixel < end; pixel += count) {
     count = std::min(end - pixel, length_from(pixel % axis.output));
-    std::ranges::fill(taps, Tap{padding_.data(), 0});
+    std::ranges::fill(taps, TapBytes{padding_.data(), 0});
     window_.for_each_tap(pixel, [&](int64_t tap, int64_t source) {
       taps[tap] = {images_ + (source * stride_), axis.stride * stride_};
     });

@@ -14,8 +14,8 @@ class Runs {
   Runs(const SlidingWindow& window, const uint8_t* images, int64_t stride, int64_t channels, uint8_t fill);
 
   /// Calls `visit(first_pixel, count, taps)` for runs that cover [begin, end). A tap in the padding has a
-  /// step of 0, and one such follows the window's own.
-  void for_each(int64_t begin, int64_t end, FunctionRef<void(int64_t, int64_t, const Tap*)> visit) const;
+  /// step of 0.
+  void for_each(int64_t begin, int64_t end, FunctionRef<void(int64_t, int64_t, const TapBytes*)> visit) const;
 
  private:
   int64_t length_from(int64_t position) const;

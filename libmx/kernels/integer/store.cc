@@ -29,6 +29,7 @@ SumStore::SumStore(const IntegerKernels& kernels, const IntegerDestination& to, 
   float* const biases = multipliers + columns + store_margin;
   plan_ = {.offsets = offsets,
            .multipliers = multipliers,
+           .row_multipliers = to.row_multipliers,
            .biases = biases,
            .rounds = to.rounding.has_value(),
            .residual = to.residual,

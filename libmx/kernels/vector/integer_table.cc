@@ -1,5 +1,9 @@
 #include "integer_products.h"
 #include "integer_store.h"
+#include "integer_winograd.h"
+#if defined(MX_HAS_SHORT_SUMS)
+#include "short_sums.h"
+#endif
 
 namespace mx {
 
@@ -11,11 +15,22 @@ extern const IntegerKernels MX_KERNEL_TABLE = {
     .has_signed_left = true,
 #endif
     .stage = stage,
-    .multiply = multiply_words<word_terms>,
+#if defined(MX_HAS_SHORT_SUMS)
+    .multiply = multiply_with_short_sums,
+#else
+    .multiply = multiply_words<ByteProducts>,
+#endif
     .multiply_by_channel = multiply_by_channel,
     .store = store_sums,
 #if !defined(MX_HAS_BYTE_PRODUCTS)
-    .winograd = {.multiply = multiply_words<4>, .patch = transform_patch, .tiles = transform_tiles},
+    .winograd = {{transform_patch<2>, transform_tiles<2>}, {transform_patch<4>, transform_tiles<4>}},
+    .multiply_shorts = multiply_words<ShortProducts>,
+#endif
+#if defined(MX_HAS_SHORT_SUMS)
+    .split_words = split_words,
+    .share_with_excess = share_with_excess,
+    .take_excess = take_excess,
+    .add_excess = add_excess,
 #endif
 };
 

@@ -18,6 +18,9 @@ namespace {
 #if defined(__AVX512VNNI__) || defined(__AVXVNNI__) || defined(__ARM_FEATURE_DOTPROD)
 #define MX_HAS_BYTE_PRODUCTS
 inline constexpr int64_t word_terms = 4;
+#elif defined(__AVX2__)
+#define MX_HAS_SHORT_SUMS
+inline constexpr int64_t word_terms = 4;
 #else
 inline constexpr int64_t word_terms = 2;
 #endif
@@ -40,11 +43,15 @@ MX_INLINE inline void store(void* to, const T& value) {
   __builtin_memcpy(to, &value, sizeof(T));
 }
 
-// Compilers make several instructions of these three conversions.
-#if defined(__AVX512F__)
-MX_INLINE inline Shorts signed_shorts(const void* bytes) {
-  return reinterpret_cast<Shorts>(_mm512_cvtepi8_epi16(load<__m256i>(bytes)));
+/// Calls `body(first)` for pieces of `size` that cover `count`, which is no less. The last may overlap.
+template <int64_t size, class Body>
+MX_INLINE inline void for_each_piece(int64_t count, const Body& body) {
+  for (int64_t first = 0; first < count - size; first += size) body(first);
+  body(count - size);
 }
+
+// Compilers make several instructions of these conversions.
+#if defined(__AVX512F__)
 MX_INLINE inline Shorts unsigned_shorts(const void* bytes) {
   return reinterpret_cast<Shorts>(_mm512_cvtepu8_epi16(load<__m256i>(bytes)));
 }
@@ -52,14 +59,32 @@ MX_INLINE inline Words unsigned_words(const void* bytes) {
   return reinterpret_cast<Words>(_mm512_maskz_cvtepu8_epi32(0xffff, load<__m128i>(bytes)));
 }
 #elif defined(__AVX2__)
-MX_INLINE inline Shorts signed_shorts(const void* bytes) {
-  return reinterpret_cast<Shorts>(_mm256_cvtepi8_epi16(load<__m128i>(bytes)));
-}
 MX_INLINE inline Shorts unsigned_shorts(const void* bytes) {
   return reinterpret_cast<Shorts>(_mm256_cvtepu8_epi16(load<__m128i>(bytes)));
 }
 MX_INLINE inline Words unsigned_words(const void* bytes) {
   return reinterpret_cast<Words>(_mm256_cvtepu8_epi32(_mm_loadu_si64(bytes)));
+}
+#elif defined(__x86_64__)
+MX_INLINE inline Shorts signed_shorts(const void* bytes) {
+  const __m128i low = _mm_loadu_si64(bytes);
+  return reinterpret_cast<Shorts>(_mm_unpacklo_epi8(low, low)) >> 8;
+}
+MX_INLINE inline Shorts unsigned_shorts(const void* bytes) {
+  return reinterpret_cast<Shorts>(_mm_unpacklo_epi8(_mm_loadu_si64(bytes), __m128i{}));
+}
+MX_INLINE inline Words unsigned_words(const void* bytes) {
+  const __m128i shorts = _mm_unpacklo_epi8(_mm_cvtsi32_si128(load<int32_t>(bytes)), __m128i{});
+  return reinterpret_cast<Words>(_mm_unpacklo_epi16(shorts, __m128i{}));
+}
+#elif defined(__aarch64__)
+MX_INLINE inline Shorts signed_shorts(const void* bytes) { return vmovl_s8(load<int8x8_t>(bytes)); }
+MX_INLINE inline Shorts unsigned_shorts(const void* bytes) {
+  return vreinterpretq_s16_u16(vmovl_u8(load<uint8x8_t>(bytes)));
+}
+MX_INLINE inline Words unsigned_words(const void* bytes) {
+  const uint8x8_t low = vreinterpret_u8_u32(vdup_n_u32(load<uint32_t>(bytes)));
+  return vreinterpretq_s32_u32(vmovl_u16(vget_low_u16(vmovl_u8(low))));
 }
 #else
 MX_INLINE inline Shorts signed_shorts(const void* bytes) {
@@ -73,18 +98,29 @@ MX_INLINE inline Words unsigned_words(const void* bytes) {
 }
 #endif
 
+// Given the choice, clang would always go through memory.
+#if defined(__clang__)
+#define MX_VECTOR_OR_MEMORY "v"
+#else
+#define MX_VECTOR_OR_MEMORY "vm"
+#endif
+
 /// In each word, the sum of the two products of its int16. Assembly keeps these in the order written.
 MX_INLINE inline Words multiply_pairs(Words a, Words b) {
 #if defined(__AVX2__)
   Words products;
-  asm volatile("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(a), "v"(b));
+  asm volatile("vpmaddwd %2, %1, %0" : "=v"(products) : "v"(a), MX_VECTOR_OR_MEMORY(b));
   return products;
 #elif defined(__x86_64__)
-  return reinterpret_cast<Words>(_mm_madd_epi16(reinterpret_cast<__m128i>(a), reinterpret_cast<__m128i>(b)));
+  asm volatile("pmaddwd %1, %0" : "+x"(a) : "x"(b));
+  return a;
 #elif defined(__aarch64__)
-  const int16x8_t left = vreinterpretq_s16_s32(a);
-  const int16x8_t right = vreinterpretq_s16_s32(b);
-  return vpaddq_s32(vmull_s16(vget_low_s16(left), vget_low_s16(right)), vmull_high_s16(left, right));
+  Words low;
+  Words high;
+  asm volatile("smull %0.4s, %2.4h, %3.4h\nsmull2 %1.4s, %2.8h, %3.8h\naddp %0.4s, %0.4s, %1.4s"
+               : "=&w"(low), "=w"(high)
+               : "w"(a), "w"(b));
+  return low;
 #else
   return ((a >> 16) * (b >> 16)) + ((a << 16 >> 16) * (b << 16 >> 16));
 #endif
@@ -94,34 +130,41 @@ MX_INLINE inline Words multiply_pairs(Words a, Words b) {
 MX_INLINE inline void add_to(Words& sum, Words term) {
 #if defined(__AVX2__)
   asm volatile("vpaddd %1, %0, %0" : "+v"(sum) : "v"(term));
+#elif defined(__x86_64__)
+  asm volatile("paddd %1, %0" : "+x"(sum) : "x"(term));
+#elif defined(__aarch64__)
+  asm volatile("add %0.4s, %0.4s, %1.4s" : "+w"(sum) : "w"(term));
 #else
   sum += term;
 #endif
 }
 
-/// Adds to each of `sums` the products of the terms in `left` and in its vector of `right`.
-template <int vectors>
-MX_INLINE inline void add_terms(Words (&sums)[vectors], Words left, const Words (&right)[vectors]) {
+#if defined(MX_HAS_BYTE_PRODUCTS)
+MX_INLINE inline void add_byte_products(Words& sum, Words left, Words right) {
 #if defined(__AVX512VNNI__)
-  for (int index = 0; index < vectors; ++index)
-    asm volatile("vpdpbusd %2, %1, %0" : "+v"(sums[index]) : "v"(left), "v"(right[index]));
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(left), "v"(right));
 #elif defined(__AVXVNNI__)
-  for (int index = 0; index < vectors; ++index)
-    asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums[index]) : "x"(left), "x"(right[index]));
-#elif defined(__ARM_FEATURE_DOTPROD)
-  for (int index = 0; index < vectors; ++index)
-    sums[index] = vdotq_s32(sums[index], vreinterpretq_s8_s32(left), vreinterpretq_s8_s32(right[index]));
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(left), "x"(right));
 #else
-  // Two products and then two sums are a seventh faster on AMD's cores than taking turns.
-  Words products[vectors];
+  asm volatile("sdot %0.4s, %1.16b, %2.16b" : "+w"(sum) : "w"(left), "w"(right));
+#endif
+}
+#endif
+
+/// Adds `term(index)` to each of `sums`. Two products and then two sums are a seventh faster on AMD's cores
+/// than taking turns.
+template <int vectors, class Term>
+MX_INLINE inline void add_each(Words (&sums)[vectors], const Term& term) {
   unrolled<(vectors + 1) / 2>([&](auto pair) MX_INLINE {
     constexpr int first = 2 * pair;
     constexpr int count = first + 1 < vectors ? 2 : 1;
-    unrolled<count>([&](auto i) MX_INLINE { products[first + i] = multiply_pairs(left, right[first + i]); });
-    unrolled<count>([&](auto i) MX_INLINE { add_to(sums[first + i], products[first + i]); });
+    Words terms[count];
+    unrolled<count>([&](auto index) MX_INLINE { terms[index] = term(first + index); });
+    unrolled<count>([&](auto index) MX_INLINE { add_to(sums[first + index], terms[index]); });
   });
-#endif
 }
+
+MX_INLINE inline Words splat_word(const int32_t* word) { return load<int32_t>(word) + Words{}; }
 
 /// Two vectors of words, each with a byte of `first` and the same byte of `second` as its two int16.
 template <bool is_flipped>
@@ -147,6 +190,18 @@ MX_INLINE inline Vector clamped(Vector x, const StorePlan::Bounds& bounds) {
   return smaller_or_second(larger_or_second(x, splat(bounds.low)), splat(bounds.high));
 }
 
+MX_INLINE inline void store_low_bytes(uint8_t* to, Words words) {
+#if defined(__aarch64__)
+  const int16x4_t shorts = vmovn_s32(words);
+  store(to, vreinterpret_s32_s8(vmovn_s16(vcombine_s16(shorts, shorts)))[0]);
+#elif defined(__x86_64__) && !defined(__AVX2__)
+  const __m128i shorts = _mm_packs_epi32(reinterpret_cast<__m128i>(words & 255), __m128i{});
+  store(to, _mm_cvtsi128_si32(_mm_packus_epi16(shorts, shorts)));
+#else
+  store(to, __builtin_convertvector(words, VectorOf<uint8_t, lanes>));
+#endif
+}
+
 /// Rounds two rows of two vectors to bytes. NaN gives the lower bound.
 MX_INLINE inline void store_bytes(const Block<2, 2>& block, const StorePlan::Bounds& bounds,
                                   ByteCoding coding, uint8_t* const (&rows)[2]) {
@@ -168,8 +223,7 @@ MX_INLINE inline void store_bytes(const Block<2, 2>& block, const StorePlan::Bou
 #else
   Block<2, 2>::for_each([&](auto row, auto vector) MX_INLINE {
     const auto rounded = reinterpret_cast<Words>(clamped(block.values[row][vector], bounds) + rounder);
-    store(rows[row] + (vector * lanes),
-          __builtin_convertvector(rounded + (coding.zero ^ coding.flip), VectorOf<uint8_t, lanes>));
+    store_low_bytes(rows[row] + (vector * lanes), rounded + (coding.zero ^ coding.flip));
   });
 #endif
 }

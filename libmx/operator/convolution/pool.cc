@@ -216,9 +216,11 @@ Value SumWindows::gradient(const Grad& g) const {
   return call(adjoint, {for_adjoint(over(g.x.shape()), g.dy)});
 }
 
-bool has_no_empty_window(const PaddedWindow& window) {
+// No window may be empty, and the kernel lists the taps of each.
+bool suits_byte_maxima(const PaddedWindow& window) {
   for (int axis = 0; axis < window.spatial_rank(); ++axis) {
-    if (window.dilate[axis] > 1 || std::max(window.pad[axis], window.pad_end[axis]) >= window.kernel[axis])
+    if (window.dilate[axis] > 1 || window.kernel[axis] > 64 ||
+        std::max(window.pad[axis], window.pad_end[axis]) >= window.kernel[axis])
       return false;
   }
   return true;
@@ -231,7 +233,7 @@ struct MaxOfWindows : PaddedWindow {
   }
 
   PreparedKernel prepare_for(const SlidingWindow& window, const TensorType& images) const {
-    if (is_byte(images.dtype) && has_no_empty_window(*this)) {
+    if (is_byte(images.dtype) && suits_byte_maxima(*this)) {
       return [window, channels = images.shape.back()](const KernelCall& call) {
         take_byte_maxima(window, channels, {call.input<uint8_t>(0), ByteCoding::of(call.in[0].dtype)},
                          call.output<uint8_t>(0));
@@ -378,7 +380,7 @@ Value take_at_maxima(const PaddedWindow& window, const Values& inputs) {
 Value pool_integers(const Operator& op, const Quantized& images) {
   // Only a positive scale keeps the order of values.
   if (const auto* maxima = settings_of<MaxOfWindows>(op);
-      maxima != nullptr && has_no_empty_window(*maxima) && images.coding.scale.known_number() > 0)
+      maxima != nullptr && suits_byte_maxima(*maxima) && images.coding.scale.known_number() > 0)
     return dequantize(max_pool(*maxima, images.integers), images.coding);
 
   // With one divisor for all windows, it is a depthwise convolution with weights of one.

@@ -1,5 +1,6 @@
 #include "elementwise.h"
 #include "integer_operands.h"
+#include "mx/common/parallel.h"
 
 /// \file
 /// From floats to 8-bit integers, and back.
@@ -12,9 +13,8 @@ struct WithCoding : Elementwise {
     for (const char* name : {"data", "scale", "zero_point"}) p.input(name).any_dtype();
   }
 
-  static bool has_one_coding(const KernelCall& call) {
-    return call.in[1].dtype == DType::float32 && is_byte(call.in[2].dtype) && call.in[1].elements() == 1 &&
-           call.in[2].elements() == 1;
+  static bool has_one_zero_point(const KernelCall& call) {
+    return call.in[1].dtype == DType::float32 && is_byte(call.in[2].dtype) && call.in[2].elements() == 1;
   }
 };
 
@@ -23,8 +23,17 @@ struct Quantize : WithCoding {
 
   void run(const KernelCall& call) const {
     const View& data = call.in[0];
-    if (has_one_coding(call) && data.dtype == DType::float32)
-      return quantize_floats(data.as<float>(), data.elements(), coding_at(call, 1), call.output<uint8_t>(0));
+    const int64_t rows = call.in[1].elements();
+    const bool has_row_scales =
+        rows > 1 && !data.shape.empty() && call.in[1].shape == data.shape.with(data.shape.rank() - 1, 1);
+    if ((rows == 1 || has_row_scales) && has_one_zero_point(call) && data.dtype == DType::float32) {
+      const int64_t length = data.elements() / rows;
+      return parallel_each(rows, 2 * length, [&](int64_t row) {
+        quantize_floats(data.as<float>() + (row * length), length,
+                        {coding_of(call.in[2]), call.input<float>(1)[row]},
+                        call.output<uint8_t>(0) + (row * length));
+      });
+    }
     const double lowest = call.out[0].dtype == DType::int8 ? -128 : 0;
     map_elements(loops, std::array{data, call.in[1], call.in[2], view_of(&lowest)}, call.out[0],
                  DType::float32);
@@ -38,7 +47,7 @@ struct Dequantize : WithCoding {
   }
 
   void run(const KernelCall& call) const {
-    if (!has_one_coding(call)) return Elementwise::run(call);
+    if (!has_one_zero_point(call) || call.in[1].elements() != 1) return Elementwise::run(call);
     const ScaledCoding coding = coding_at(call, 1);
     const int64_t count = call.in[0].elements();
     rescale_bytes({call.input<uint8_t>(0), coding}, 1, count,

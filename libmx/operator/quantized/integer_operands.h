@@ -33,6 +33,7 @@ struct StoreSettings : ChannelRanges {
   /// Takes the settings from `store`, and appends its values to `operands`.
   void adopt(IntegerStore store, Values& operands);
   IntegerStore store_in(const Values& operands) const;
+  bool multiplies_rows() const;
 
   void store_fields(Fields& f);
   void store_ports(Ports& p) const;

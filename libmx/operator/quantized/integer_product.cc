@@ -10,7 +10,8 @@ namespace {
 void integer_method_fields(Fields& f, IntegerConvolution& convolution) {
   f("channels", convolution.geometry.channels, "Channels of the data.");
   f("filters", convolution.geometry.filters, "Channels of the output.");
-  f.choice("method", convolution.method, {"direct", "depthwise", "winograd"}, "How to compute it.");
+  f.choice("method", convolution.method, {"direct", "depthwise", "winograd", "winograd_large"},
+           "How to compute it.");
 }
 
 /// Its fields name no image, so plans for different sizes share its result.
@@ -62,8 +63,8 @@ struct IntegerProduct : FilterWindow, StoreSettings {
 
   double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
     const ConvolutionGeometry sizes = over_data(inputs[0].shape).geometry;
-    return static_cast<double>(sizes.window.output_pixels() * sizes.filters) *
-           static_cast<double>(sizes.window.taps() * (sizes.channels / groups));
+    const int64_t terms = sizes.window.taps() * (sizes.channels / groups);
+    return static_cast<double>(sizes.window.output_pixels() * sizes.filters) * static_cast<double>(terms);
   }
 
   PreparedKernel prepare_for(const IntegerConvolution& sized, int64_t stride) const {
@@ -77,7 +78,8 @@ struct IntegerProduct : FilterWindow, StoreSettings {
   }
 
   std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
-    if (is_dense || convolution.method == IntegerMethod::winograd || target_first) return std::nullopt;
+    if (is_dense || convolution.method >= IntegerMethod::winograd || target_first || multiplies_rows())
+      return std::nullopt;
     return SlidingKernel{over(inputs[0].shape), [this, stride = inputs[0].shape.back()](const auto& band) {
                            IntegerConvolution sized = convolution;
                            sized.geometry.window = band;

@@ -2,6 +2,7 @@
 
 #include "epilogue.h"
 #include "integer_operands.h"
+#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {
@@ -10,6 +11,7 @@ enum Part : uint8_t {
   integer_bias,
   multiplier,
   bias,
+  row_multiplier,
   rounding_scale,
   rounding_zero,
   residual,
@@ -21,13 +23,14 @@ enum Part : uint8_t {
 };
 
 constexpr std::array<const char*, part_count> part_names = {
-    "integer_bias", "multiplier",     "bias",          "rounding_scale", "rounding_zero",
+    "integer_bias", "multiplier",     "bias",          "row_multiplier", "rounding_scale", "rounding_zero",
     "residual",     "residual_scale", "residual_zero", "result_scale",   "result_zero"};
 
 std::array<Value*, part_count> parts_of(IntegerStore& s) {
   return {&s.integer_bias,
           &s.multiplier,
           &s.bias,
+          &s.row_multiplier,
           &s.rounding.scale,
           &s.rounding.zero_point,
           &s.residual,
@@ -97,6 +100,8 @@ IntegerStore StoreSettings::store_in(const Values& operands) const {
   return store;
 }
 
+bool StoreSettings::multiplies_rows() const { return has_part(*this, row_multiplier); }
+
 void StoreSettings::store_fields(Fields& f) {
   f("parts", parts, "A bit for each optional input.");
   f("is_float", is_float, "Whether the sums are converted to float32.");
@@ -118,9 +123,10 @@ void StoreSettings::infer_store(Inference& io, const Shape& source, const Shape&
   for (int part = 0; part < part_count; ++part) {
     if (!has_part(*this, part)) continue;
     const Shape& shape = io.shape(input_of(*this, part));
-    const bool is_small = shape.elements() == 1 || (part <= bias && is_per_channel(shape, result));
-    require(part == residual ? shape == result : is_small, part_names[part], " of shape ", shape,
-            " does not fit a result of shape ", result);
+    bool fits = shape.elements() == 1 || (part <= bias && is_per_channel(shape, result));
+    if (part == row_multiplier) fits = shape == result.with(result.rank() - 1, 1);
+    if (part == residual) fits = shape == result;
+    require(fits, part_names[part], " of shape ", shape, " does not fit a result of shape ", result);
   }
   infer_ranges(io, source, result);
 }
@@ -133,6 +139,7 @@ IntegerDestination StoreSettings::destination(const KernelCall& call) const {
   const View& output = call.out[0];
   return {numbers_of<int32_t>(*this, call, integer_bias),
           numbers_of<float>(*this, call, multiplier),
+          numbers_of<float>(*this, call, row_multiplier).data(),
           numbers_of<float>(*this, call, bias),
           coding(rounding_scale),
           numbers_of<char>(*this, call, residual).data(),
@@ -144,7 +151,8 @@ IntegerDestination StoreSettings::destination(const KernelCall& call) const {
           output.shape.back()};
 }
 
-std::optional<IntegerStep> IntegerStep::of(const OperatorRef& op, const Values& operands) {
+std::optional<IntegerStep> IntegerStep::of(const OperatorRef& op, const Values& operands,
+                                           const std::string& place) {
   if (op->name() == dequantize_name) {
     const auto is_single = [&](const Value& part) {
       return part.example_shape().elements() == 1 && part.rank() <= operands[0].rank();
@@ -157,13 +165,14 @@ std::optional<IntegerStep> IntegerStep::of(const OperatorRef& op, const Values& 
   if (store == nullptr) return std::nullopt;
   return IntegerStep{product != nullptr ? op : nullptr,
                      Values(operands.begin(), operands.begin() + store->factor_count),
-                     store->store_in(operands)};
+                     store->store_in(operands), place};
 }
 
 Value IntegerStep::apply() const {
   Values operands = factors;
   StoreSettings settings;
   settings.adopt(store, operands);
+  if (product) operands[0].graph().current_place = place;
   return call_all(product ? product_with_store(*product, settings) : make_operator(Rescale{settings}),
                   operands)[0];
 }

@@ -28,8 +28,11 @@ def floats(*shape, seed=0):
     return np.random.default_rng([seed, *shape]).normal(size=shape).astype("f")
 
 
-def run_in_onnxruntime(path, inputs):
-    return onnxruntime.InferenceSession(path).run(None, inputs)
+def run_in_onnxruntime(path, inputs, is_fused=True):
+    options = onnxruntime.SessionOptions()
+    if not is_fused:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    return onnxruntime.InferenceSession(path, options).run(None, inputs)
 
 
 def assert_same_outputs(found, expected, tolerance=1e-5):

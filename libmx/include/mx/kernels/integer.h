@@ -27,7 +27,7 @@ struct ScaledCoding : ByteCoding {
   float scale = 1;
 };
 
-struct Bytes {
+struct CodedBytes {
   const uint8_t* data;
   ByteCoding coding;
 };
@@ -37,6 +37,7 @@ struct Bytes {
 struct IntegerDestination {
   std::span<const int32_t> integer_bias;
   std::span<const float> multipliers;
+  const float* row_multipliers = nullptr;
   std::span<const float> bias;
   std::optional<ScaledCoding> rounding;  ///< Quantises and dequantises.
   const void* residual = nullptr;        ///< Without gaps between its rows.
@@ -55,7 +56,7 @@ struct IntegerKernels;
 /// The tables that this CPU can run, the fastest first.
 std::span<const IntegerKernels* const> integer_kernels();
 
-enum class IntegerMethod : uint8_t { direct, depthwise, winograd };
+enum class IntegerMethod : uint8_t { direct, depthwise, winograd, winograd_large };
 
 /// A convolution with weights that were rearranged beforehand. Their arrangement depends on the method and
 /// their own shape alone.
@@ -71,11 +72,12 @@ struct IntegerConvolution {
   /// The weight is (filters, channels / groups, taps...), and has no zero point, one, or one for each filter.
   void pack(const View& weight, std::span<const uint8_t> zero_points, int32_t* packed) const;
   /// The source's pixels lie `stride` apart.
-  void run(const Bytes& source, int64_t stride, const int32_t* packed, const IntegerDestination& to) const;
+  void run(const CodedBytes& source, int64_t stride, const int32_t* packed,
+           const IntegerDestination& to) const;
 };
 
 /// Stores the integers themselves, as if they were sums.
-void rescale_bytes(const Bytes& source, int64_t rows, int64_t columns, const IntegerDestination& to);
+void rescale_bytes(const CodedBytes& source, int64_t rows, int64_t columns, const IntegerDestination& to);
 
 void quantize_floats(const float* source, int64_t count, const ScaledCoding& coding, uint8_t* bytes);
 
@@ -83,6 +85,7 @@ void quantize_floats(const float* source, int64_t count, const ScaledCoding& cod
 ScaledCoding coding_for_range(const float* values, int64_t count);
 
 /// A window that lies wholly outside the image gives the lowest integer.
-void take_byte_maxima(const SlidingWindow& window, int64_t channels, const Bytes& images, uint8_t* maxima);
+void take_byte_maxima(const SlidingWindow& window, int64_t channels, const CodedBytes& images,
+                      uint8_t* maxima);
 
 }  // namespace mx

@@ -10,6 +10,7 @@ struct IntegerStore {
   Value integer_bias;
   bool is_float = false;  ///< All that follows needs this.
   Value multiplier;
+  Value row_multiplier;  ///< Of the result's shape, but for a last axis of 1.
   Value bias;
   Coding rounding;  ///< Quantises and dequantises.
   Value residual;
@@ -21,13 +22,15 @@ struct IntegerStore {
 /// An integer kernel, with operands in a graph that is being built.
 struct IntegerStep {
   /// Empty unless `op` is such a kernel, or a `dequantize` that one can do.
-  static std::optional<IntegerStep> of(const OperatorRef& op, const Values& operands);
+  static std::optional<IntegerStep> of(const OperatorRef& op, const Values& operands,
+                                       const std::string& place);
   /// Appends it to the graph.
   Value apply() const;
 
   OperatorRef product;  ///< Null if the integers themselves are stored.
   Values factors;
   IntegerStore store;
+  std::string place;  ///< A product keeps the name of its layer, whatever joins it.
 };
 
 }  // namespace mx
