@@ -1,5 +1,7 @@
+#include <deque>
 #include <ranges>
 
+#include "linear_operators.h"
 #include "mx/common/error.h"
 #include "mx/common/file.h"
 #include "mx/common/interrupt.h"
@@ -164,6 +166,13 @@ class Reader {
                require(!node.outputs.empty(), "it has no outputs");
                if (const auto function = functions_.find(key_of(node)); function != functions_.end())
                  return read_call(node, name, *function->second, scope);
+               const auto new_name = [&](std::string_view role) -> std::string_view {
+                 return made_names_.emplace_back(text(name, "/", role, made_names_.size()));
+               };
+               if (const auto parts = spell_out_linear(node, new_name); !parts.empty()) {
+                 for (const NodeMessage& part : parts) read_node(part, scope);
+                 return;
+               }
                require(!node.domain.empty() || (scope.opset >= oldest_opset && scope.opset <= newest_opset),
                        "it is of opset ", scope.opset, ", but libmx reads opsets ", oldest_opset, " to ",
                        newest_opset);
@@ -316,6 +325,7 @@ class Reader {
   SymbolBuilder builder_;
   std::map<FunctionKey, const FunctionMessage*> functions_;
   std::unordered_map<const Tensor*, Entry> tensors_;
+  std::deque<std::string> made_names_;
   size_t bytes_from_functions_ = 0;
   int64_t unnamed_nodes_ = 0;
 };
