@@ -1,8 +1,10 @@
 #include "mx/model/model.h"
 
+#include "custom/callback_list.h"
 #include "handles.h"
 #include "mx/formats/onnx.h"
 #include "mx/formats/symbol_json.h"
+#include "mx/model/quantize.h"
 #include "shapes.h"
 
 using namespace mx;
@@ -15,6 +17,16 @@ ModelFiles read_model_files(const char* path, int64_t epoch, const char* params_
   require(epoch >= -1, "epoch is ", epoch, ", but must be -1 for the last, or at least 0");
   return locate_model(read_text(path, "path"), epoch == -1 ? std::nullopt : std::optional(epoch),
                       params_file == nullptr ? "" : params_file);
+}
+
+NamedArrays by_name(const Model& model, const char** names, std::span<const NDArray> arrays) {
+  NamedArrays named;
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    const bool has_name = names != nullptr && names[index] != nullptr;
+    const std::string name = has_name ? names[index] : model.input_at(index);
+    require(named.emplace(name, arrays[index]).second, "the input ", name, " is given twice");
+  }
+  return named;
 }
 
 struct ReturnedArrays {
@@ -65,14 +77,8 @@ int MXModelRun(ModelHandle handle, uint32_t num_inputs, const char** input_names
     const Model& model = model_of(handle);
     uint32_t& count = deref(num_outputs, "num_outputs");
     NDArrayHandle*& handles = deref(outputs, "outputs");
-    const std::vector<NDArray> arrays = unwrap_arrays(inputs, num_inputs, "inputs");
-    NamedArrays named;
-    for (size_t index = 0; index < arrays.size(); ++index) {
-      const bool has_name = input_names != nullptr && input_names[index] != nullptr;
-      const std::string name = has_name ? input_names[index] : model.input_at(index);
-      require(named.emplace(name, arrays[index]).second, "the input ", name, " is given twice");
-    }
-    const Arrays results = model.run(named);
+    const Arrays results =
+        model.run(by_name(model, input_names, unwrap_arrays(inputs, num_inputs, "inputs")));
     handles = give_arrays(results, per_thread([] { return std::vector<NDArrayHandle>(); }));
     count = results.size();
   });
@@ -117,6 +123,30 @@ int MXModelSaveEx(ModelHandle handle, const char* path, uint32_t num_shapes, con
   });
 }
 
+int MXModelQuantize(ModelHandle handle, uint32_t num_batches, uint32_t num_inputs, const char** input_names,
+                    NDArrayHandle* inputs, uint32_t num_excluded, const char** excluded, uint32_t num_options,
+                    const char** keys, const char** values, MXProgressCallback progress, void* user,
+                    const char** out_report, ModelHandle* out) {
+  return guard([&] {
+    const Model& model = model_of(handle);
+    const std::vector<NDArray> arrays = unwrap_arrays(inputs, int64_t{num_batches} * num_inputs, "inputs");
+    std::vector<NamedArrays> batches;
+    for (size_t batch = 0; batch < num_batches; ++batch)
+      batches.push_back(
+          by_name(model, input_names, std::span(arrays).subspan(batch * num_inputs, num_inputs)));
+    QuantizeOptions options{.excluded = read_texts(excluded, num_excluded, "excluded")};
+    Fields fields;
+    options.fields(fields);
+    fields.parse(read_attributes(keys, values, num_options));
+    options.progress = [&](const char* stage, int64_t done, int64_t total) {
+      if (progress != nullptr) call_host("progress", [&] { return progress(stage, done, total, user); });
+    };
+    QuantizedModel result = quantize_model(model, std::move(batches), options);
+    give_text(out_report, "out_report", [&] { return result.report; });
+    give(std::move(result.model), out);
+  });
+}
+
 int MXModelReadONNX(const char* fname, const char** out_json, uint32_t* out_size, const char*** out_names,
                     NDArrayHandle** out_arrays) {
   return guard([&] {
@@ -135,6 +165,15 @@ int MXModelLocate(const char* path, int64_t epoch, const char* params_file, cons
     deref(out_symbol, "out_symbol") = files.symbol.c_str();
     deref(out_params, "out_params") = files.params.c_str();
     deref(out_guessed, "out_guessed") = files.guessed.c_str();
+  });
+}
+
+int MXModelLocateForSaving(const char* path, const char** out_symbol, const char** out_params) {
+  return guard([&] {
+    auto& files = per_thread([] { return ModelFiles(); });
+    files = is_onnx_file(read_text(path, "path")) ? ModelFiles{path} : files_to_save(path);
+    deref(out_symbol, "out_symbol") = files.symbol.c_str();
+    deref(out_params, "out_params") = files.params.c_str();
   });
 }
 

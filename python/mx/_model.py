@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
 from typing import Any
 
@@ -29,12 +30,14 @@ from ._abi import (
     texts,
 )
 from ._dtypes import bfloat16
+from ._progress import progress_bars
 from .base import ArgumentError
 from .ndarray.creation import array
 from .ndarray.ndarray import NDArray, as_shape, is_scipy_sparse, wrap_all
 from .symbol.symbol import Symbol
 
 Names = str | Sequence[str] | None
+Batch = NDArray | ArrayLike | Mapping[str, NDArray | ArrayLike]
 
 
 class Model(Owner):
@@ -47,6 +50,8 @@ class Model(Owner):
     """
 
     _free = lib.MXModelFree
+    #: On a model that `quantize` gave: its sizes, its errors, and which layers are in int8 or float32.
+    quantization: dict[str, Any] | None = None
 
     def __init__(
         self,
@@ -140,6 +145,45 @@ class Model(Owner):
         sizes = [as_shape([-1 if size is None else size for size in shape]) for shape in shapes.values()]
         lib.MXModelSaveEx(self.handle, encode_path(path), *_counted(list(shapes)), *packed_shapes(sizes))
 
+    def quantize(
+        self,
+        data: Batch | Iterable[Batch] | None = None,
+        *,
+        dynamic: bool = False,
+        max_error: float | None = None,
+        exclude: Names = None,
+        progress: bool | None = None,
+    ) -> Model:
+        """A new model whose convolutions, dense layers and embeddings work on 8-bit integers.
+
+        `data` are typical inputs: an array of examples, a dict of such arrays, or a list of batches. Three
+        quarters calibrate the activations, and the rest measure the error. Without data, or with `dynamic`,
+        each call finds the ranges itself, and convolutions stay in float32. So do the layers in `exclude`,
+        and the most harmful ones until the error is at most `max_error`, which is 0.05 by default.
+        `progress` shows a bar; by default, on a terminal.
+        """
+        names, batches = _as_batches(data)
+        arrays = [_as_input(value) for batch in batches for value in batch]
+        options = {"dynamic": dynamic} | ({} if max_error is None else {"max_error": max_error})
+        report = c_char_p()
+        model = Model.__new__(Model)
+        with progress_bars(progress) as show:
+            model.handle = new_handle(
+                lib.MXModelQuantize,
+                self.handle,
+                len(batches),
+                len(names),
+                c_array(c_char_p, [name and encode(name) for name in names]),
+                handles(arrays),
+                *_counted(exclude),
+                *_counted(list(options)),
+                texts(list(map(str, options.values()))),
+                *show,
+                byref(report),
+            )
+        model.quantization = json.loads(report.value or b"")
+        return model
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _from_parts, (self.symbol, self.params, self.inputs)
 
@@ -172,6 +216,22 @@ def _as_input(value: Any) -> NDArray:
             raise ArgumentError(f"int64 cannot hold {values.max()}")
         dtype = np.dtype(np.int64)
     return array(values, dtype=np.float64 if dtype == np.longdouble else dtype)
+
+
+def _as_batches(data: Any) -> tuple[list[Any], list[list[Any]]]:
+    """The names of the inputs, or None for the first, and their values in each batch."""
+    if data is None:
+        return [], []
+    is_one = isinstance(data, Mapping) or hasattr(data, "shape") or not isinstance(data, Iterable)
+    batches = [
+        batch if isinstance(batch, Mapping) else {None: batch} for batch in ([data] if is_one else data)
+    ]
+    if not batches:
+        raise ArgumentError("the data are empty; leave them out to quantise without calibration")
+    for number, batch in enumerate(batches):
+        if batch.keys() != batches[0].keys():
+            raise ArgumentError(f"batch {number} of the data has other inputs than batch 0")
+    return list(batches[0]), [[batch[name] for name in batches[0]] for batch in batches]
 
 
 def _arrays_from(function: Any, source: object, *more: object) -> list[tuple[str, NDArray]]:

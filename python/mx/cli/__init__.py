@@ -21,6 +21,7 @@ _COMMANDS = {
     "run": "run a model on images or .npy files",
     "bench": "time a model",
     "convert": "write a model as an ONNX file, or an ONNX file as a checkpoint",
+    "quantize": "make a model smaller and faster with 8-bit integers",
     "plot": "draw a model",
     "demo": "train a small network on Fashion-MNIST",
     "im2rec": "pack a folder or a list of images into RecordIO",

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from .. import library
 from .. import ndarray as nd
-from .._abi import decode, lib
+from .._abi import decode, encode_path, lib
 from .._model import Model, file_arguments, read_onnx, read_params
 from .._summary import INPUT_ROLES, WEIGHT_ROLES, Shapes, Summary
 from .._text import name_list, read_text
@@ -33,6 +33,12 @@ def find_files(options: argparse.Namespace) -> ModelFiles:
     found = [c_char_p() for _ in ModelFiles._fields]
     lib.MXModelLocate(*file_arguments(options.model, options.epoch, options.params), *map(byref, found))
     return ModelFiles(*(Path(decode(path.value)) if path.value else None for path in found))
+
+
+def files_to_save(target: Path) -> list[Path]:
+    found = c_char_p(), c_char_p()
+    lib.MXModelLocateForSaving(encode_path(target), *map(byref, found))
+    return [Path(decode(path.value)) for path in found if path.value]
 
 
 class SavedModel:
@@ -82,7 +88,7 @@ class SavedModel:
             if name not in self.variable_names:
                 raise ArgumentError(f"the model has no input {name!r}; its inputs are {inputs}")
             if name in named:
-                hint = "; for many files, name their folder" * (option == "--input")
+                hint = "; for many files, name their folder" * (option != "--shape")
                 raise ArgumentError(f"{option} is given twice for {name}{hint}")
             named[name] = value
         return named

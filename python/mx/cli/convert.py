@@ -14,14 +14,13 @@ from ._inputs import Values
 from ._model import is_onnx, load_model
 from ._options import add_json_argument, add_model_arguments
 from ._output import print_json, refuse_to_overwrite
+from ._trial import random_trial
 
 EXAMPLES = """
 mx convert resnet-18 -o resnet.onnx --shape data=None,3,224,224
 mx convert model.onnx -o checkpoint
 """
 
-#: Sizes to try for the first axis and for the others, where they are dynamic.
-_TRIAL_SIZES = ((2, 64), (2, 224), (1, 32), (1, 512), (1, 1))
 _ROUNDING = 1e-3
 
 
@@ -36,13 +35,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_json_argument(parser)
 
 
-def _random_input(node: Node, first: int, other: int) -> Values:
-    """Floats below 1 and integers of 1 are valid as ids, masks and lengths too."""
-    shape = [size or (other if axis else first) for axis, size in enumerate(node["shape"] or ())]
-    is_float = "float" in node["dtype"]
-    return np.random.default_rng(0).random(shape, np.float32) if is_float else np.ones(shape, node["dtype"])
-
-
 def _difference(old: Values, new: Values) -> float:
     """As a share of the largest finite value. Equal infinities and NaNs count as the same."""
     if old.shape != new.shape:
@@ -53,20 +45,15 @@ def _difference(old: Values, new: Values) -> float:
 
 
 def _compare(old: Model, new: Model, inputs: list[Node], target: Path) -> dict[str, Any]:
-    reasons = []
-    for sizes in _TRIAL_SIZES:
-        values = {node["name"]: _random_input(node, *sizes) for node in inputs}
-        try:
-            expected = old(**values)
-        except MXNetError as error:
-            reasons.append(error)
-            continue
-        differences = map(_difference, expected, new(**values))
-        return {
-            "inputs": {name: array.shape for name, array in values.items()},
-            "differences": dict(zip(new.outputs, differences, strict=True)),
-        }
-    raise ArgumentError(f"saved {target}, but could not compare it; give --shape: {reasons[0]}")
+    try:
+        values, expected = random_trial(old, inputs)
+    except MXNetError as error:
+        raise ArgumentError(f"saved {target}, but could not compare it; give --shape: {error}") from error
+    differences = map(_difference, expected, new(**values))
+    return {
+        "inputs": {name: array.shape for name, array in values.items()},
+        "differences": dict(zip(new.outputs, differences, strict=True)),
+    }
 
 
 def run(options: argparse.Namespace) -> None:

@@ -1,9 +1,6 @@
 """`mx run`."""
 
 import argparse
-import itertools
-import os
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +8,13 @@ import numpy as np
 
 from .. import ndarray as nd
 from .._replacing import replacing
-from .._summary import INPUT_ROLES, Summary, is_known
 from .._text import counted, name_list, printable, shape_text
 from ..base import ArgumentError, MXNetError
-from ._inputs import InputReader, Values, add_image_arguments, check_image_options, files_under, is_image
-from ._model import SavedModel, load_model
+from ._inputs import Values, add_image_arguments, check_image_options
+from ._model import load_model
 from ._options import add_json_argument, add_model_arguments, whole_number
 from ._output import print_json, reason_of, refuse_to_overwrite, report
+from ._samples import Runner, Sample, named_path, samples_in_folders
 from ._scores import class_count, describe_output, may_be_scores, print_output, read_labels
 
 EXAMPLES = """
@@ -28,18 +25,6 @@ mx run bert --input data0=tokens.npy --input data1=types.npy -o outputs.npz
 
 _OUTPUT_ENDINGS = (".npy", ".npz", ".params", ".safetensors")
 
-#: A file for each input, by name.
-Sample = dict[str, Path]
-
-
-def _named_path(text: str) -> tuple[str | None, Path]:
-    name, has_name, path = text.partition("=")
-    if not text or (has_name and not path):
-        raise argparse.ArgumentTypeError(f"expected a file or a folder, not {text!r}")
-    return (
-        (name, Path(os.path.expanduser(path))) if has_name and not Path(text).exists() else (None, Path(text))
-    )
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
@@ -47,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "-i",
         "--input",
-        type=_named_path,
+        type=named_path,
         action="append",
         default=[],
         metavar="[NAME=]FILE",
@@ -67,74 +52,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_image_arguments(parser)
 
 
-class _Runner:
-    """Reads each sample in the way that fits the model."""
-
-    def __init__(self, model: SavedModel, given: Sample, options: argparse.Namespace) -> None:
-        self._model, self._reader = model, InputReader(options)
-        summary = model.summarize(model.shapes)
-        model.check_loaded(summary)
-        if missing := [name for name in model.unsaved(summary) if name not in given]:
-            if model.params_path is None:
-                raise ArgumentError(f"found no parameters for {model.symbol_path}; name them with --params")
-            raise ArgumentError(f"{model.params_path} lacks {name_list(missing)}")
-        inputs = [node["name"] for node in summary.variables("input")]
-        if missing := [name for name in inputs if name not in given and name not in model.shapes]:
-            raise ArgumentError(f"nothing is given for {name_list(missing)}; add --input {missing[0]}=FILE")
-        variables = summary.variables(*INPUT_ROLES)
-        # A sample is a batch of one.
-        shapes = {
-            node["name"]: [node["shape"][0] or 1, *node["shape"][1:]] for node in variables if node["shape"]
-        }
-        self._wanted = {name: shape for name, shape in shapes.items() if is_known(shape)}
-        #: Roles are partly guessed, so the user is told of these.
-        self.zeros = [
-            node["name"]
-            for node in variables
-            if node["name"] not in given and not (node["role"] == "state" and node["name"] in model.saved)
-        ]
-        self._shaped_zeros = {
-            name: np.zeros(shape, np.float32) for name, shape in model.shapes.items() if name in self.zeros
-        }
-        self._runnable = model.runnable([*given, *self._shaped_zeros], {})
-
-    def _first_fit(self, sample: Sample) -> dict[str, Values]:
-        readings = [self._reader.readings(path, self._wanted.get(name)) for name, path in sample.items()]
-        complaints = []
-        for choice in itertools.product(*readings):
-            inputs = dict(zip(sample, choice, strict=True))
-            shapes = {name: values.shape for name, values in inputs.items()}
-            summary = self._model.summarize(shapes | self._model.shapes)
-            is_as_told = all(self._model.shapes.get(name, shape) == shape for name, shape in shapes.items())
-            if is_as_told and summary.problem is None:
-                return inputs
-            tried = ", ".join(f"{name} of shape {shape_text(shape)}" for name, shape in shapes.items())
-            reason = summary.problem or "--shape says otherwise"
-            complaints.append((_place_of_problem(summary), f"{tried} does not fit: {reason}"))
-        has_image = any(map(is_image, sample.values()))
-        _, nearest = max(complaints, key=lambda complaint: complaint[0])
-        raise ArgumentError(nearest + "; see --resize, --crop and --grey" * has_image)
-
-    def outputs_for(self, sample: Sample) -> dict[str, Values]:
-        outputs = self._runnable(**self._first_fit(sample), **self._shaped_zeros)
-        names = self._runnable.outputs
-        repeats = Counter(names)
-        unique = [name if repeats[name] == 1 else f"{name}_{number}" for number, name in enumerate(names)]
-        return dict(zip(unique, outputs, strict=True))
-
-
-def _place_of_problem(summary: Summary) -> int:
-    """How far into the graph a reading gets. The library's message starts with the name of a node."""
-    names = [node["name"] for node in summary.nodes]
-    return next(
-        (place for place, name in enumerate(names) if (summary.problem or "").startswith(f"{name} ")), -1
-    )
-
-
 def _samples(given: Sample, output: Path | None) -> list[tuple[Sample, Path | None]]:
-    """Each with the file for its outputs. Several folders are paired by the names of their files."""
-    folders = {name: path for name, path in given.items() if path.is_dir()}
-    if not folders:
+    """Each with the file for its outputs."""
+    if not any(path.is_dir() for path in given.values()):
         if output is not None and output.suffix not in _OUTPUT_ENDINGS:
             raise ArgumentError(f"{output} must end in one of {', '.join(_OUTPUT_ENDINGS)}")
         return [(given, output)]
@@ -142,14 +62,7 @@ def _samples(given: Sample, output: Path | None) -> list[tuple[Sample, Path | No
         raise ArgumentError(f"for a folder of inputs, --output must be a folder, not {output}")
     if output is not None and output.suffix in (".json", ".csv", ".txt") and not output.is_dir():
         raise ArgumentError(f"--output saves arrays in a folder; for text, use --json > {output}")
-    files = sorted({file for folder in folders.values() for file in files_under(folder)})
-    return [
-        (
-            {name: path / file if name in folders else path for name, path in given.items()},
-            output and output / f"{file}.npz",
-        )
-        for file in files
-    ]
+    return [(sample, output and output / f"{file}.npz") for file, sample in samples_in_folders(given).items()]
 
 
 def _save(target: Path, outputs: dict[str, Values]) -> None:
@@ -195,7 +108,7 @@ def _print(result: dict[str, Any]) -> None:
 def run(options: argparse.Namespace) -> int:
     model = load_model(options)
     given = model.by_input(options.input, "--input")
-    runner = _Runner(model, given, options)
+    runner = Runner(model, given, options, "--input")
     labels = options.labels and read_labels(options.labels)
     samples = _samples(given, options.output)
     paths = [path for sample, _ in samples for path in sample.values()]

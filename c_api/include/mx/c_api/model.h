@@ -63,6 +63,25 @@ MX_API int MXModelSave(ModelHandle handle, const char* path);
 MX_API int MXModelSaveEx(ModelHandle handle, const char* path, uint32_t num_shapes, const char** input_names,
                          const uint32_t* shape_starts, const int64_t* sizes);
 
+/** Is told how many of the steps of a stage are done. It returns 0 to make the call fail. */
+typedef int (*MXProgressCallback)(const char* stage, int64_t done, int64_t total, void* user);
+
+/** Gives a new model whose convolutions, dense layers and embeddings work on 8-bit integers.
+ *
+ * `inputs` has `num_inputs` arrays for each of the `num_batches`; `input_names` is as for MXModelRun. Every
+ * fourth batch is kept for measuring the error, and the rest calibrate the activations. A lone batch holds
+ * examples along its first axis. Without any, or with the option "dynamic", convolutions stay in float32, and
+ * each call finds the ranges for the dense layers. The layers in `excluded` stay in float32, and so do the
+ * most harmful, until the error is at most the option "max_error". `progress` may be NULL.
+ *
+ * The report is a JSON object: "dynamic", "bytes_before", "bytes_after", the list "int8_layers", a reason for
+ * each of "float32_layers", "calibration_batches", "test_batches", and "errors" by the names of outputs. */
+MX_API int MXModelQuantize(ModelHandle handle, uint32_t num_batches, uint32_t num_inputs,
+                           const char** input_names, NDArrayHandle* inputs, uint32_t num_excluded,
+                           const char** excluded, uint32_t num_options, const char** keys,
+                           const char** values, MXProgressCallback progress, void* user,
+                           const char** out_report, ModelHandle* out);
+
 /** An ONNX file as the JSON of a symbol and its parameters, even if libmx lacks some of its operators. That
  * is for MXSymbolSummarize, which lists them. */
 MX_API int MXModelReadONNX(const char* fname, const char** out_json, uint32_t* out_size,
@@ -72,6 +91,9 @@ MX_API int MXModelReadONNX(const char* fname, const char** out_json, uint32_t* o
  * it is "", `out_guessed` is the one that was taken only because nothing else lies in its folder. */
 MX_API int MXModelLocate(const char* path, int64_t epoch, const char* params_file, const char** out_symbol,
                          const char** out_params, const char** out_guessed);
+
+/** The files that MXModelSave would write. For an ONNX file, `out_params` is "". */
+MX_API int MXModelLocateForSaving(const char* path, const char** out_symbol, const char** out_params);
 
 /** Reads a parameter file as MXModelLoad does. The names come without "arg:" or "aux:", for which a kind is 1
  * or 2; it is 0 if the file had neither. */

@@ -174,7 +174,7 @@ MX_API int MXSymbolCutSubgraph(SymbolHandle sym, SymbolHandle** inputs, int* inp
  * - A variable's role is "input", "label", "state", "parameter" or "auxiliary". It has "takes_any_dtype".
  * - The role "layer" has "operator", "is_missing", "attributes", "inputs", "parameters" and "multiply_adds",
  *   and its outputs have "is_hidden". A shared parameter counts for its first layer. The role "constant", of
- * the small values in a graph from ONNX, has the same.
+ *   the small values in a graph from ONNX, has the same.
  * - "outputs": like a layer's inputs, pairs of a node's number and that of its output.
  * - "missing_operators": each with "operator", "reason" and the number of "layers".
  * - "problem": the first contradiction between the graph, the shapes and the checkpoint.
