@@ -75,7 +75,8 @@ def environment_for(contender: str, job: Job, rules: Rules) -> dict[str, str]:
     environment["OMP_NUM_THREADS"] = str(rules.threads)
     environment["BENCHMARK_PACKAGE"] = "mxnet" if library_of(contender) == "mxnet" else "mx"
     environment["BENCHMARK_CONTENDER"] = contender
-    environment["MX_INFERENCE_PRECISION"] = job.precision if contender == "libmx" else "float32"
+    rounds = contender == "libmx" and job.precision == "bfloat16"
+    environment["MX_INFERENCE_PRECISION"] = "bfloat16" if rounds else "float32"
     environment["MXNET_SUBGRAPH_BACKEND"] = "NONE" if contender == "mxnet-unfused" else "MKLDNN"
     return environment
 
@@ -130,6 +131,9 @@ class Worker:
 
 def write_case(job: Job, rules: Rules, folder: Path) -> None:
     job.case(folder, rules.threads).save()
+    if job.precision == "int8" and job.network:
+        for script in ("to_onnx.py", "to_int8.py"):
+            subprocess.run([python_for("onnxruntime") or sys.executable, HERE / script, folder], check=True)
     if job.group == "plugin":
         sources = [
             HERE.parent / "custom_operators" / name for name in ("custom_sqrt.cc", "numpy_like_add.cc")

@@ -88,6 +88,7 @@ GROUP_TARGETS = {
     "training": 2.4,
     "sequences": 1.5,
     "onnx": 1.15,
+    "int8": 1.1,
 }
 #: These run only when they are asked for.
 EXTRA_GROUPS = ("published", "bfloat16")
@@ -194,6 +195,20 @@ def _onnx_jobs():
         yield Job(f"first-{name}", "first-call", "first_call", ("onnxruntime",), 1, **model)
 
 
+def _int8_jobs():
+    models = {
+        name: {"network": _IMAGE_NETWORKS[name][0], "inputs": {"data": (1, 3, 224, 224)}}
+        for name in ("resnet50", "mobilenetv2", "squeezenet")
+    }
+    models["minilm-128"] = _minilm(128) | {"onnx_file": partial(onnx_models.minilm, "model_quantized")}
+    peers = ("onnxruntime", "openvino")
+    # The peers' sums saturate on AVX2. Unfused, they are made in float32, and only roundings fall otherwise.
+    checks = {"reference": "onnxruntime-unfused", "excused": peers, "tolerance": 0.05}
+    for name, model in models.items():
+        settings = {"precision": "int8", "why_no_others": "they read no ONNX", **checks, **model}
+        yield Job(f"int8-{name}", "int8", "inference", peers, 0.9, **settings)
+
+
 def _product(side):
     # Its peer does as many multiply-adds on registers alone, so the ratio is the share of the core's peak.
     settings = {"inputs": dict.fromkeys(("lhs", "rhs"), (side, side)), "reference": "numpy", "threads": 1}
@@ -266,6 +281,7 @@ def all_jobs() -> list[Job]:
         _product(1024),
         *(_inference(f"bert-{steps}", "bert", 1, _bert(steps)) for steps in (16, 128, 512)),
         *_onnx_jobs(),
+        *_int8_jobs(),
         _attention("attention-4096", "inference"),
         _attention("train-attention-4096", "gradients"),
         _training("train-resnet18", "training", partial(networks.resnet, depth=18), images, 16, 1000),

@@ -23,7 +23,7 @@ def bind(case: Case, trains: bool):
 
 
 def inference(case: Case, _variant: str) -> Work:
-    if case.graph is None:
+    if case.graph is None or case.precision == "int8":
         model, inputs = mx.Model(case.folder / "standard.onnx"), case.inputs(np.int64)
         return Work(lambda: model(**inputs))
     (executor, _), inputs = bind(case, trains=False), case.inputs()

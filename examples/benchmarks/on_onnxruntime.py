@@ -13,7 +13,8 @@ onnxruntime.disable_telemetry_events()
 
 def inference(case: Case, variant: str) -> Work:
     options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    if os.environ["BENCHMARK_CONTENDER"] == "onnxruntime-unfused":
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = case.threads
     session = onnxruntime.InferenceSession(case.folder / f"{variant}.onnx", options, ["CPUExecutionProvider"])
     inputs = case.inputs(np.int64)

@@ -15,7 +15,7 @@ def inference(case: Case, _variant: str) -> Work:
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": case.threads,
         # Left alone, it takes bfloat16 on CPUs that have it.
-        "INFERENCE_PRECISION_HINT": {"float32": "f32", "bfloat16": "bf16"}[case.precision],
+        "INFERENCE_PRECISION_HINT": "bf16" if case.precision == "bfloat16" else "f32",
     }
     model = openvino.Core().compile_model(case.folder / "standard.onnx", "CPU", settings)
     request, inputs = model.create_infer_request(), case.inputs(np.int64)

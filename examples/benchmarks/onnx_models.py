@@ -8,10 +8,10 @@ from pathlib import Path
 _OCR_WHEEL = "rapidocr-onnxruntime==1.4.4"
 
 
-def minilm() -> Path:
+def minilm(name: str = "model") -> Path:
     from huggingface_hub import hf_hub_download
 
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
+    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
 
 
 def paddle_ocr(part: str) -> Path:
