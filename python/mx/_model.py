@@ -160,7 +160,7 @@ class Model(Owner):
         quarters calibrate the activations, and the rest measure the error. Without data, or with `dynamic`,
         each call finds the ranges itself, and convolutions stay in float32. So do the layers in `exclude`,
         and the most harmful ones until the error is at most `max_error`, which is 0.05 by default.
-        `progress` shows a bar; by default, on a terminal.
+        `progress` shows a bar; by default, on a terminal. The two models share unchanged arrays.
         """
         names, batches = _as_batches(data)
         arrays = [_as_input(value) for batch in batches for value in batch]

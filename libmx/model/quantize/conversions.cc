@@ -123,7 +123,7 @@ Entry IntegerRegion::owner_of_range(Entry value) const {
   const Topology& topology = network_.topology();
   while (network_.readers(value).size() == 1) {
     const Node* const reader = network_.readers(value)[0];
-    if (!between_.contains(reader) || (part_of(*reader) != Part::selection)) break;
+    if (!between_.contains(reader) || part_of(*reader) != Part::selection) break;
     value = {topology.nodes()[topology.index(*reader)]};
   }
   return value;
@@ -201,7 +201,7 @@ Symbol Converter::convert(const Choice& chosen, const Calibration* calibration,
   };
   for (const NodeRef& node : topology.nodes()) {
     NodeRef copy = std::make_shared<Node>(*node);
-    copy->control_dependencies.clear();
+    for (NodeRef& earlier : copy->control_dependencies) earlier = copy_of({earlier}).node;
     for (size_t input = 0; input < node->inputs.size(); ++input) {
       const bool rounds = calibration != nullptr && region.rounds(*node, input);
       copy->inputs[input] = rounds ? rounded_copy_of(node->inputs[input]) : copy_of(node->inputs[input]);

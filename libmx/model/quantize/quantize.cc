@@ -88,6 +88,7 @@ class ErrorMeter {
     }
   }
 
+  bool has_measured(size_t probe) const { return sizes_[probe] != 0 || differences_[probe] != 0; }
   double error(size_t probe) const {
     const double share = differences_[probe] == 0 ? 0 : std::sqrt(differences_[probe] / sizes_[probe]);
     return std::isnan(share) ? HUGE_VAL : share;
@@ -257,8 +258,9 @@ class Quantizer {
     ErrorMeter meter(probes_.size());
     for_steps("Testing", held_out_.size(),
               [&](size_t index) { meter.add(exact.run(held_out_[index]), quantized.run(held_out_[index])); });
-    for (size_t probe = 0; probe < probes_.size(); ++probe)
-      report["errors"][probes_[probe].name()] = meter.error(probe);
+    for (size_t probe = 0; probe < probes_.size(); ++probe) {
+      if (meter.has_measured(probe)) report["errors"][probes_[probe].name()] = meter.error(probe);
+    }
     return report;
   }
 

@@ -71,11 +71,12 @@ class Runner:
     def first_fit(self, sample: Sample) -> dict[str, Values]:
         readings = [self._reader.readings(path, self._wanted.get(name)) for name, path in sample.items()]
         complaints = []
+        told = {name: shape for name, shape in self._model.shapes.items() if -1 not in shape}
         for choice in itertools.product(*readings):
             inputs = dict(zip(sample, choice, strict=True))
             shapes = {name: values.shape for name, values in inputs.items()}
-            summary = self._model.summarize(shapes | self._model.shapes)
-            is_as_told = all(self._model.shapes.get(name, shape) == shape for name, shape in shapes.items())
+            summary = self._model.summarize(shapes | told)
+            is_as_told = all(told.get(name, shape) == shape for name, shape in shapes.items())
             if is_as_told and summary.problem is None:
                 return inputs
             tried = ", ".join(f"{name} of shape {shape_text(shape)}" for name, shape in shapes.items())

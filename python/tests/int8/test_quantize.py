@@ -207,6 +207,14 @@ def test_stored_checkpoints_still_run(name):
         )
 
 
+def test_an_input_that_nothing_reads_stays_and_whole_numbers_have_no_error():
+    text = "g (float[N, 8] x, int64[N] types) => (int64[N, 8] y) { h = MatMul(x, w) y = Cast<to=7>(h) }"
+    model = mx.Model(write_onnx("m.onnx", text, w=floats(8, 8)))
+    small = model.quantize({"x": floats(9, 8), "types": np.arange(9)})
+    assert small.inputs == ["x", "types"]
+    assert small.quantization["errors"] == {}
+
+
 def test_a_gemm_that_scales_its_bias_is_left_alone():
     text = "g (float[N, 8] x) => (float[N, 8] y) { h = Gemm<beta=3.0>(x, a, c) y = Gemm<alpha=2.0>(h, b, c) }"
     model = mx.Model(write_onnx("m.onnx", text, a=floats(8, 8), b=floats(8, 8, seed=1), c=floats(1, 8)))
@@ -265,7 +273,9 @@ def test_the_command_reads_images_as_run_does(command):
     pixels = np.random.default_rng(0).integers(256, size=(9, 12, 12, 3), dtype="uint8")
     for number, image in enumerate(pixels):
         Image.fromarray(image).save(f"photos/{'more/' * (number > 4)}{number}.png")
-    out = command.text("quantize net --data photos --scale 1/255 --exclude left -o q.onnx")
+    arguments = "quantize net --data photos --scale 1/255 --exclude left -o q.onnx"
+    assert command.json(f"{arguments} --shape None,3,12,12")["inputs"] == {"data": [1, 3, 12, 12]}
+    out = command.text(arguments)
     for part in ("4 of 5 in int8", " kB -> ", " ms -> ", "on 2 samples not used", "left: it is excluded"):
         assert part in out
     data = pixels.transpose(0, 3, 1, 2).astype("f") * (1 / 255)
