@@ -37,6 +37,7 @@ RESULT = r"""\ (out|out_handle|op_out|ret_sym_handle|out_dlpack)$"""
 MAY_BE_NULL = r"""Free | DLPackDeleter | \ (return_type|callback|callback_handle|ograd_handles|arg_grad_store
     |provided_grad_req_names|shared_buffer_len|grad_stypes|shared_exec_handle)$
     | (Compose|Save\w*|Infer\w+)\ keys | Compose\ name | DestroyHandle | Apply\ second
+    | ModelQuantize\ (input_names|progress|user)
     | Run\ input_names | \ params_file | SetEnv\ value | InterruptCheck | SetUpdater\w*\ \w*updater"""
 
 
@@ -142,6 +143,12 @@ class Samples:
             "MXNetObjectHandle": self.packed_integer,
         }
 
+    def two_dense_layers(self):
+        net, settings = mx.sym.var("x"), {"weight": mx.sym.var("w"), "num_hidden": 1, "no_bias": True}
+        for name in ("first", "second"):
+            net = mx.sym.FullyConnected(net, name=name, **settings)
+        return self.keep(mx.Model.from_symbol(net, {"w": [[2]]}))
+
     def packed_integer(self):
         function, result = self.makers()["MXNetFunctionHandle"](), c_void_p()
         arguments = (list_of(c_int64, 1), list_of(c_int, 0), 1)
@@ -198,6 +205,11 @@ class Samples:
             r"\ (param_size|nd_file_size) | FromBuffer\ size": lambda: c_size_t(len(self.params)),
             r"FromRawBytes\ buf": lambda: self.record,
             r"FromRawBytes\ size": lambda: c_size_t(len(self.record)),
+            r"ModelQuantize\ handle": self.two_dense_layers,
+            r"ModelQuantize\ inputs": lambda: list_of(c_void_p, self.keep(mx.nd.ones((2, 1)))),
+            r"ModelQuantize\ excluded": lambda: list_of(c_char_p, b"first"),
+            r"ModelQuantize\ keys": lambda: list_of(c_char_p, b"max_error"),
+            r"ModelQuantize\ values": lambda: list_of(c_char_p, b"1"),
             r"ModelSaveEx\ path | ReadONNX\ fname": lambda: b"graph.onnx",
             r"Model\w+\ path": lambda: b"net",
             r"\ params_file": lambda: b"",
@@ -225,7 +237,7 @@ class Samples:
             r"\ ctx_handle": lambda: list_of(c_int, 1, 0),
             r"\ shared_id$(?<!Handle\ shared_id)": self.shared_memory,
             r"\ async_func": lambda: complete_at_once,
-            r"\ deleter | \ (callback|sync_func|check)$": lambda: ctypes.cast(
+            r"\ deleter | \ (callback|sync_func|check|progress)$": lambda: ctypes.cast(
                 ctypes.CDLL(None).getpid, c_void_p
             ),
             r"LoadLib\ path": lambda: bytes(self.plugin),

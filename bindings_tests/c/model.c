@@ -80,6 +80,31 @@ static void reads_onnx(void) {
   free_arrays(count, arrays);
 }
 
+static int count_down(const char* stage, int64_t done, int64_t total, void* calls_left) {
+  CHECK(*stage != 0 && done <= total);
+  return --*(int*)calls_left > 0;
+}
+
+static void quantizes(ModelHandle model) {
+  NDArrayHandle examples = new_array(SHAPE(2, 2), FLOATS(0, 255, 100, 50)), *outputs;
+  ModelHandle small;
+  const char* report;
+  uint32_t count;
+  float scores[2];
+  int calls_left = 2;
+  FAILS(MXModelQuantize(model, 1, 1, NULL, &examples, 0, NULL, 0, NULL, NULL, count_down, &calls_left,
+                        &report, &small),
+        "progress failed");
+  OK(MXModelQuantize(model, 1, 1, NULL, &examples, 0, NULL, 0, NULL, NULL, NULL, NULL, &report, &small));
+  CHECK(strstr(report, "\"int8_layers\":[\"fc\"]") != NULL);
+  OK(MXModelRun(small, 1, NULL, &examples, &count, &outputs));
+  OK(MXNDArraySyncCopyToCPU(outputs[0], scores, 2));
+  /* The weight 3 has become 95 steps of 4 / 127. */
+  CHECK(scores[1] > 504.21F && scores[1] < 504.22F);
+  free_arrays(HANDLES(examples, outputs[0]));
+  OK(MXModelFree(small));
+}
+
 void run(void) {
   SymbolHandle net = new_dense_layer("1");
   NDArrayHandle weights[] = {new_array(SHAPE(1, 2), FLOATS(3, 4)), new_filled(SHAPE(1), 5)};
@@ -99,6 +124,7 @@ void run(void) {
   serves_threads(model);
   tells_its_parts(model);
   refuses_wrong_inputs(model);
+  quantizes(model);
   FAILS(MXModelSave(model, "net.onnx"), "needs the shape of the input data");
   OK(MXModelSaveEx(model, "net.onnx", TEXTS("data"), (const uint32_t[]){0, 2}, (const int64_t[]){-1, 2}));
   OK(MXModelFree(model));
