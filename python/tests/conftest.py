@@ -2,13 +2,16 @@ import os
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 import mx
+from allowed_skips import NO_MODELS
 from commands import Command
 from peer import Peer
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
 settings.load_profile("seeded")
 
 
@@ -28,7 +31,7 @@ def models():
     """A folder of published models with a manifest.json."""
     folder = os.environ.get("MX_TEST_MODELS")
     if not folder:
-        pytest.skip("MX_TEST_MODELS does not name a folder of models")
+        pytest.skip(NO_MODELS)
     return Path(folder)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import safetensors
 import safetensors.numpy
+import scipy.sparse
 from numpy.testing import assert_array_equal
 
 import mx
@@ -151,30 +152,28 @@ def test_arrays_of_one_name_are_not_dropped(tmp_path):
 @pytest.mark.parametrize("form", ["csr_matrix", "csc_matrix", "coo_matrix", "csr_array", "coo_array"])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_scipys_matrices_load(form, dtype, tmp_path):
-    sparse = pytest.importorskip("scipy.sparse")
     data = np.array([1, 2, 3, 4], dtype)  # out of order, and two at one position
     places = ([1, 0, 0, 0], [0, 2, 1, 2])
     parts = (data, places) if "coo" in form else (data, [2, 0, 2, 1], [0, 3, 3, 4])
     for matrix in (
-        getattr(sparse, form)(parts, shape=(3, 3)),
-        getattr(sparse, form)((2, 3), dtype=dtype),
-        getattr(sparse, form)(VALUES),
+        getattr(scipy.sparse, form)(parts, shape=(3, 3)),
+        getattr(scipy.sparse, form)((2, 3), dtype=dtype),
+        getattr(scipy.sparse, form)(VALUES),
     ):
-        sparse.save_npz(tmp_path / "a.npz", matrix)
+        scipy.sparse.save_npz(tmp_path / "a.npz", matrix)
         (loaded,) = mx.nd.load(tmp_path / "a.npz")
         assert loaded.stype == "csr"
         assert_array_equal(loaded.asnumpy(), matrix.toarray(), strict=True)
-    sparse.save_npz(tmp_path / "a.npz", matrix.todia())
+    scipy.sparse.save_npz(tmp_path / "a.npz", matrix.todia())
     with pytest.raises(mx.MXNetError, match=r"'dia' is not supported; .* tocsr"):
         mx.nd.load(tmp_path / "a.npz")
 
 
 def test_scipy_reads_the_parts_of_a_csr_array(tmp_path):
-    sparse = pytest.importorskip("scipy.sparse")
     mx.nd.save(tmp_path / "a.npz", {"w": mx.nd.array(VALUES).tostype("csr")})
     parts = read_by_others(tmp_path / "a.npz")
     np.savez(tmp_path / "b.npz", **{name.removeprefix("w/"): values for name, values in parts.items()})
-    assert_array_equal(sparse.load_npz(tmp_path / "b.npz").toarray(), VALUES)
+    assert_array_equal(scipy.sparse.load_npz(tmp_path / "b.npz").toarray(), VALUES)
 
 
 def test_an_archive_has_room_for_more_than_65535_members(tmp_path):

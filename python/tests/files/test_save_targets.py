@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import mx
+from allowed_skips import NO_NAMESPACES
 from mx.recordio import MXIndexedRecordIO
 
 NAMES = ["a.params", "a-0001.params", "a-symbol.json", "a.idx", "a.rec"]
@@ -79,7 +80,7 @@ def test_mounted_files_are_saved_over(folder, tmp_path):
     unshare = ["unshare", "--mount", *(["--map-root-user"] if os.geteuid() else []), "sh", "-ec"]
     mounts = "".join(f"touch {name}; mount --bind {folder}/{name} {name}; " for name in NAMES)
     if subprocess.run([*unshare, mounts], cwd=tmp_path, capture_output=True).returncode:
-        pytest.skip("this user may not mount files")
+        pytest.skip(NO_NAMESPACES)
     script = f'{mounts} exec "$0" -c "$1"'
     subprocess.run([*unshare, script, sys.executable, IMPORTS + FAIL + SAVE], cwd=tmp_path, check=True)
     assert_saved(folder)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import mx
+from allowed_skips import NO_CPU_FEATURE
 from random_graphs import fill, random_graph, run_twice
 
 PASSES = (
@@ -135,6 +136,8 @@ def test_bfloat16_rounds_the_factors_and_nothing_else(layer, channels, monkeypat
     np.testing.assert_allclose(got, from_rounded if has_bfloat16 else exact, rtol=0, atol=1e-4)
     training = mx.bind(symbol, args=arrays).forward(is_train=True)[0].asnumpy()
     np.testing.assert_allclose(training, exact, rtol=0, atol=1e-4)
+    if not has_bfloat16:
+        pytest.skip(NO_CPU_FEATURE)  # a pass would claim more than the fallback to float32
 
 
 def test_an_unknown_precision_is_refused(monkeypatch):

@@ -13,11 +13,14 @@ import numpy as np
 import pytest
 
 import mx
+from allowed_skips import NO_MODELS
 
 
 def listed_models():
     folder = os.environ.get("MX_TEST_MODELS")
-    manifest = json.loads(Path(folder, "manifest.json").read_text()) if folder else []
+    if not folder:
+        return [pytest.param(None, marks=pytest.mark.skip(reason=NO_MODELS))]
+    manifest = json.loads(Path(folder, "manifest.json").read_text())
     return [pytest.param(model, id=model["name"]) for model in manifest if "symbol" in model]
 
 

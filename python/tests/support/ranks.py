@@ -13,6 +13,8 @@ from pathlib import Path
 
 import pytest
 
+from allowed_skips import NO_NAMESPACES
+
 MPIEXEC = Path(sys.prefix, "bin", "mpiexec")
 needs_mpi = pytest.mark.skipif(not MPIEXEC.exists(), reason="MPI is missing: pip install mpich")
 
@@ -33,12 +35,10 @@ def launch(arguments, ranks=2, over_tcp=False, folder=None, **settings):
     environment["PATH"] = f"{MPIEXEC.parent}:{os.environ['PATH']}"
     if over_tcp:
         environment["PATH"] += ":/usr/sbin:/sbin"
-        probe = [*_IN_OWN_NETWORK, "true"]
-        if (
-            not shutil.which("unshare")
-            or subprocess.run(probe, env=environment, capture_output=True).returncode
-        ):
-            pytest.skip("cannot make a network namespace here; it needs unshare, ip and user namespaces")
+        if not all(shutil.which(program, path=environment["PATH"]) for program in ("unshare", "ip")):
+            pytest.skip("a network namespace needs the programs unshare and ip")
+        if subprocess.run([*_IN_OWN_NETWORK, "true"], env=environment, capture_output=True).returncode:
+            pytest.skip(NO_NAMESPACES)
         command[1:1] = ["-hosts", "127.0.0.1", "-localhost", "127.0.0.1", "-launcher", "fork"]
         command = [*_IN_OWN_NETWORK, *command]
         environment |= _TCP_SETTINGS
