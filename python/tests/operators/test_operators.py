@@ -1,12 +1,24 @@
 """Every check of every row in the table of operator cases."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import mx
-from operator_cases import FINITE_DIFFERENCES, FLOATS, MXNET, Case, collect
+from mxnet_results import (
+    RENEW,
+    all_stored_results,
+    computed_results,
+    key_of,
+    needs_gradients,
+    needs_results,
+    needs_values,
+    stored_results,
+)
+from operator_cases import FINITE_DIFFERENCES, FLOATS, Case, collect
+from operator_runs import draw_heads, draw_like, has_gradient, run, run_eagerly, varying
 
 CASES = collect("CASES")
 BAD = collect("BAD")
@@ -30,51 +42,6 @@ def each(rows, condition=lambda _row: True):
     )
 
 
-def varying(case):
-    return [index for index, spec in enumerate(case.inputs) if spec.varies]
-
-
-def has_gradient(case):
-    return case.gradient is not None and bool(varying(case))
-
-
-def run_eagerly(mx, op, values, attributes, is_training, heads=None, variables=()):
-    """The outputs, the inputs afterwards and the gradients, on either library."""
-    mx.random.seed(7)
-    inputs = [mx.nd.array(value, dtype=value.dtype) for value in values]
-    for index in variables:
-        inputs[index].attach_grad()
-    function = getattr(mx.nd._internal if op.startswith("_") else mx.nd.op, op, None)
-    for prefix in ("contrib", "linalg", "image"):
-        if function is None and op.startswith(f"_{prefix}_"):
-            function = getattr(getattr(mx.nd, prefix), op[len(prefix) + 2 :])
-    with (mx.autograd.record if variables else mx.autograd.pause)(train_mode=is_training):
-        outputs = function(*inputs, **attributes)
-    outputs = list(outputs) if isinstance(outputs, (list, tuple)) else [outputs]
-    if variables:
-        mx.autograd.backward(
-            outputs, [mx.nd.array(head, dtype=head.dtype) for head in heads], train_mode=is_training
-        )
-    gradients = [inputs[index].grad for index in variables]
-    return [[array.asnumpy() for array in group] for group in (outputs, inputs, gradients)]
-
-
-def run(case, values, heads=None, library=lambda function, *arguments: function(mx, *arguments)):
-    variables = () if heads is None else varying(case)
-    return library(run_eagerly, case.op, values, case.attributes, case.is_training, heads, variables)
-
-
-def draw_like(case, purpose, arrays):
-    random = case.random(purpose)
-    drawn = []
-    for array in arrays:
-        values = random.uniform(0.5, 1.5, array.shape) * random.choice([-1, 1], array.shape)
-        drawn.append(
-            np.asarray(values if array.dtype.kind == "f" else np.abs(values), "float32").astype(array.dtype)
-        )
-    return drawn
-
-
 def as_arrays(result):
     return [np.asarray(part) for part in (result if isinstance(result, (list, tuple)) else [result])]
 
@@ -94,9 +61,37 @@ def test_values_match_numpy(case):
     assert_all_close(run(case, case.draw("float64"))[0], expected, case.tolerance / 10)
 
 
-@each(CASES, lambda case: case.reference == MXNET)
-def test_values_match_mxnet(case, mxnet):
-    expected_outputs, expected_inputs, _ = run(case, case.draw(), library=mxnet)
+def stored(case, kind):
+    return [array for name, array in stored_results(case).items() if name.startswith(kind)]
+
+
+@each(CASES, needs_results)
+def test_the_stored_results_are_mxnets(case, mxnet):
+    kept, computed = stored_results(case), computed_results(case, mxnet)
+    assert [(name, kept[name].dtype) for name in kept] == [(name, computed[name].dtype) for name in computed]
+    # MXNet's rounding depends on the CPU.
+    assert_all_close(kept.values(), computed.values(), case.tolerance)
+
+
+def test_every_stored_result_has_its_case():
+    keys = {key_of(case) for case in CASES if needs_results(case)}
+    assert all_stored_results().keys() - keys == set(), f"Run: {RENEW}"
+
+
+@pytest.mark.parametrize(
+    "change", [{"inputs": [(7, 1)]}, {"attributes": {"a_min": 0, "a_max": 9}}, {"is_training": True}]
+)
+def test_a_changed_case_asks_for_new_results(change):
+    case = next(case for case in CASES if case.op == "clip" and needs_results(case))
+    assert stored_results(case)
+    with pytest.raises(AssertionError, match=r"Run: .*mxnet_results\.py"):
+        stored_results(replace(case, **change))
+
+
+@each(CASES, needs_values)
+def test_values_match_mxnet(case):
+    expected_outputs, results = stored(case, "output"), stored_results(case)
+    expected_inputs = [results.get(f"input {index}", value) for index, value in enumerate(case.draw())]
     outputs, inputs, _ = run(case, case.draw())
     assert [array.dtype for array in outputs] == [array.dtype for array in expected_outputs]
     assert_all_close(outputs, expected_outputs, case.tolerance)
@@ -170,16 +165,14 @@ def weighted_sum(arrays, weights):
 @each(CASES, lambda case: has_gradient(case) and case.gradient == FINITE_DIFFERENCES)
 def test_first_derivative(case):
     values = case.draw("float64")
-    heads = draw_like(case, "heads", run(case, values)[0])
+    heads = draw_heads(case, values)
     gradients = run(case, values, heads)[2]
     assert_is_derivative(
         case, lambda moved: weighted_sum(run(case, moved)[0], heads), values, gradients, "first"
     )
     # float32 may take other kernels.
     single = case.draw("float32")
-    assert_all_close(
-        run(case, single, draw_like(case, "heads", run(case, single)[0]))[2], gradients, 10 * case.tolerance
-    )
+    assert_all_close(run(case, single, draw_heads(case, single))[2], gradients, 10 * case.tolerance)
 
 
 def second_derivatives(case, values, heads, weights):
@@ -200,7 +193,7 @@ def second_derivatives(case, values, heads, weights):
 @each(CASES, lambda case: has_gradient(case) and case.gradient == FINITE_DIFFERENCES)
 def test_second_derivative(case):
     values = case.draw("float64")
-    heads = draw_like(case, "heads", run(case, values)[0])
+    heads = draw_heads(case, values)
     gradients = run(case, values, heads)[2]
     weights = draw_like(case, "weights", gradients)
     if not case.has_second_derivative:
@@ -217,17 +210,17 @@ def test_second_derivative(case):
     )
 
 
-@each(CASES, lambda case: has_gradient(case) and case.gradient == MXNET)
-def test_gradient_matches_mxnet(case, mxnet):
+@each(CASES, needs_gradients)
+def test_gradient_matches_mxnet(case):
     values = case.draw()
-    heads = draw_like(case, "heads", run(case, values)[0])
-    assert_all_close(run(case, values, heads)[2], run(case, values, heads, mxnet)[2], case.tolerance)
+    heads = draw_heads(case, values)
+    assert_all_close(run(case, values, heads)[2], stored(case, "gradient"), case.tolerance)
 
 
 @each(CASES, lambda case: has_gradient(case) and callable(case.gradient))
 def test_gradient_matches_numpy(case):
     values = case.draw()
-    heads = draw_like(case, "heads", run(case, values)[0])
+    heads = draw_heads(case, values)
     assert_all_close(run(case, values, heads)[2], as_arrays(case.gradient(*heads, *values)), case.tolerance)
 
 
@@ -262,7 +255,7 @@ def test_compiled_matches_eager(case):
 
 @each(CASES, has_gradient)
 def test_compiled_gradients_write_and_add(case):
-    heads = draw_like(case, "heads", run(case, case.draw())[0])
+    heads = draw_heads(case, case.draw())
     results = {}
     for request in ("write", "add"):
         executor, _, gradients = bind(case, case.draw(), request)

@@ -2,11 +2,12 @@
 
 import importlib
 import pkgutil
-import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
+
+from stable_random import StableRandom
 
 MXNET = "mxnet"
 FINITE_DIFFERENCES = "finite differences"
@@ -18,7 +19,7 @@ ALL_DTYPES = (*FLOATS, "int32", "int64", "int8", "uint8")
 class Input:
     """How to draw one input. In a case, a bare shape stands for `uniform(shape)`."""
 
-    draw: Callable[[np.random.Generator], np.ndarray]
+    draw: Callable[[StableRandom], np.ndarray]
     #: Indices, labels and states are not differentiated.
     varies: bool = True
     #: None follows the dtype under test.
@@ -51,6 +52,12 @@ def given(values, varies=False, dtype=None):
     return Input(lambda _random: np.array(values), varies, dtype)
 
 
+def _plain(value):
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(_plain, value))
+    return value.tolist() if isinstance(value, (np.generic, np.ndarray)) else value
+
+
 @dataclass
 class Case:
     """One use of an operator."""
@@ -76,8 +83,13 @@ class Case:
     def __post_init__(self):
         self.inputs = [spec if isinstance(spec, Input) else uniform(spec) for spec in self.inputs]
 
+    def call(self):
+        """The operator and its attributes, as a text that is the same under every NumPy."""
+        attributes = {name: _plain(value) for name, value in self.attributes.items()}
+        return f"{self.op} {attributes}"
+
     def random(self, purpose):
-        return np.random.default_rng(zlib.crc32(f"{self.op} {self.attributes} {purpose}".encode()))
+        return seeded(f"{self.call()} {purpose}")
 
     def draw(self, dtype="float32"):
         """The same values for every float dtype that can hold them."""
@@ -103,7 +115,7 @@ class Bad:
 
 def seeded(name):
     """A generator for drawing random shapes and attributes, the same in every run."""
-    return np.random.default_rng(zlib.crc32(name.encode()))
+    return StableRandom(name)
 
 
 def collect(table):
