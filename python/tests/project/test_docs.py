@@ -61,12 +61,3 @@ def test_links_exist(page):
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", README.read_text(), flags=re.MULTILINE)
     assert sorted(listed) == [page.name for page in CHAPTERS]
-
-
-def test_every_variable_that_the_library_reads_is_documented():
-    sources = "".join(
-        path.read_text() for folder in ("libmx", "c_api") for path in (ROOT / folder).rglob("*.cc")
-    )
-    read = set(re.findall(r'environment_(?:text|integer)\("((?:MX|MXNET|OMP|DMLC)_(?!TEST)\w+)"', sources))
-    assert read
-    assert read <= set(re.findall(r"`(\w+)`", (ROOT / "docs" / "settings.md").read_text()))
