@@ -19,7 +19,8 @@ default_role = "literal"  # docstrings use backticks as Markdown does
 add_module_names = False
 autoclass_content = "both"
 autodoc_member_order = "bysource"
-autodoc_typehints = "none"  # it would spell out aliases such as DTypeLike, for lines on end
+autodoc_typehints = "signature"  # for properties; signatures.py writes those of functions
+python_maximum_signature_line_length = 100
 toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"

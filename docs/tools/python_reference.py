@@ -3,9 +3,12 @@
 import enum
 import importlib
 import inspect
+import pkgutil
 import re
 from types import ModuleType
 from typing import Any
+
+from signatures import typed_signature
 
 import mx
 from mx._registry import OperatorFunction
@@ -87,14 +90,24 @@ def pages() -> dict[str, str]:
     return {f"reference/python/{name}.rst": text for name, text in texts.items()}
 
 
-def _tidy_signature(
-    _app: Any, kind: str, _name: str, member: Any, _options: Any, signature: str | None, result: str | None
+def _add_types(
+    _app: Any, kind: str, name: str, member: Any, _options: Any, signature: str | None, result: str | None
 ) -> tuple[str | None, str | None]:
     # For a class, autodoc prefers a base's __new__, which takes anything.
-    if kind == "class" and inspect.isfunction(member.__init__) and not issubclass(member, enum.Enum):
-        _, *parameters = inspect.signature(member.__init__).parameters.values()
-        signature = str(inspect.Signature([each.replace(annotation=each.empty) for each in parameters]))
+    if kind == "class" and not issubclass(member, enum.Enum):
+        if typed := typed_signature(member.__init__, is_method=True):
+            signature = typed[0]
+    elif kind in ("function", "method"):
+        is_static = kind == "function" or isinstance(_as_declared(name), staticmethod)
+        if typed := typed_signature(member, is_method=inspect.ismethod(member) or not is_static):
+            signature, result = typed
     return signature and re.sub(r"<(?:class|module) '([\w.]+)'[^>]*>", r"\1", signature), result
+
+
+def _as_declared(name: str) -> object:
+    """A method as it stands in its class, with any decorator."""
+    owner, _, method = name.rpartition(".")
+    return inspect.getattr_static(pkgutil.resolve_name(owner), method, None)
 
 
 def _show_public_base(_app: Any, _name: str, klass: type, _options: Any, bases: list[type]) -> None:
@@ -103,6 +116,6 @@ def _show_public_base(_app: Any, _name: str, klass: type, _options: Any, bases: 
 
 def setup(app: Any) -> dict[str, bool]:
     """This module is an extension of Sphinx too."""
-    app.connect("autodoc-process-signature", _tidy_signature)
+    app.connect("autodoc-process-signature", _add_types)
     app.connect("autodoc-process-bases", _show_public_base)
     return {"parallel_read_safe": True}
