@@ -86,7 +86,8 @@ _relay = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, ctypes.py_object)(
 class Executor(Owner):
     """Runs a symbol forward and backward on the arrays that it was bound to. See `bind` and `simple_bind`.
 
-    It serves one thread at a time; `mx.Model` serves many.
+    Every pass uses the same arrays, without a lock, so an executor serves one thread at a time. For inference
+    from several threads, use `mx.Model`.
     """
 
     _free = lib.MXExecutorFree

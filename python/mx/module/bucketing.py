@@ -19,7 +19,8 @@ class BucketingModule(Module):
     """Runs each batch on the graph for its `bucket_key`, such as the length of its sequences.
 
     `sym_gen(key)` returns a symbol, its data names and its label names. The graph of `default_bucket_key`
-    must have all parameters, and is the one that checkpoints hold.
+    must have all parameters, and is the one that checkpoints hold. Like a `Module`, it serves one thread
+    at a time.
     """
 
     def __init__(

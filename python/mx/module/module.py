@@ -50,8 +50,10 @@ class Module(Network):
 
     The arguments that are neither data, labels nor states are its parameters, of which those in
     `fixed_param_names` are frozen. A batch may have any shape that the symbol allows. Since one CPU context
-    uses all cores, a list of them counts as its first. `compression_params` goes to the KVStore. It serves
-    one thread at a time; `mx.Model` serves many.
+    uses all cores, a list of them counts as its first. `compression_params` goes to the KVStore.
+
+    Every call uses the same arrays, without a lock, so a module serves one thread at a time, even in
+    `predict`. For inference from several threads, use `mx.Model.from_symbol(symbol, *module.get_params())`.
     """
 
     def __init__(
