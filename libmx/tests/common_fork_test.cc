@@ -1,6 +1,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <latch>
 #include <thread>
 
@@ -10,16 +11,27 @@
 namespace mx::test {
 namespace {
 
+bool is_asleep(pid_t thread) {
+  std::string status;
+  std::getline(std::ifstream(text("/proc/self/task/", thread, "/status")), status, '\0');
+  require(!status.empty(), "cannot read the state of thread ", thread);
+  return status.find("S (sleeping)") != std::string::npos;
+}
+
 /// Whether `in_child` ends and is true, after a fork that began while another thread was inside `hold`.
 bool holds_in_child(FunctionRef<void(FunctionRef<void()>)> hold, FunctionRef<bool()> in_child) {
+  const pid_t forker = gettid();
   std::latch is_inside(1);
+  std::atomic<bool> is_forking = false;
   const std::jthread holder([&] {
     hold([&] {
       is_inside.count_down();
-      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      // The forker sleeps once it waits for this thread, or, if it did not, for its child.
+      while (!is_forking || !is_asleep(forker)) std::this_thread::yield();
     });
   });
   is_inside.wait();
+  is_forking = true;
   const pid_t child = fork();
   if (child == 0) {
     alarm(60);

@@ -28,20 +28,6 @@ const Test side_by_side("tasks that only read a variable together run side by si
   check(threads[0] != threads[1]);
 });
 
-const Test held_back("a caller is held back while the queue holds too much memory", [] {
-  engine::Variable variable;
-  std::atomic<int> finished = 0;
-  for (int pushed = 1; pushed <= 50; ++pushed) {
-    const auto work = [&] {
-      std::this_thread::sleep_for(std::chrono::microseconds(200));
-      ++finished;
-    };
-    engine::push(work, {{}, {&variable}}, engine::Lane::serial, size_t{64} << 20);
-    check(pushed - finished <= 2);
-  }
-  engine::wait_all();
-});
-
 const Test one_team("the team serves one task at a time, whichever thread runs it", [] {
   const int former_size = team_size();
   set_team_size(2);

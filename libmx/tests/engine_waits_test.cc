@@ -64,19 +64,37 @@ const Test busy_queue("waiting for all tasks ends, though the queue is never emp
   engine::wait_all();
 });
 
-const Test held_inputs("a caller is held back while queued tasks keep too many inputs alive", [] {
+/// The most tasks that were unfinished at once, if none ends before the caller has had to wait for room.
+int longest_queue(size_t result_bytes, size_t input_bytes) {
+  static std::atomic<bool> may_end;
+  const auto let_tasks_end = [] {
+    may_end = true;
+    may_end.notify_all();
+  };
+  may_end = false;
+  set_interrupt_check(let_tasks_end);  // a push makes the check only while it waits
   engine::Variable variable;
   std::atomic<int> finished = 0;
+  int longest = 0;
   for (int pushed = 1; pushed <= 50; ++pushed) {
-    const auto work = [&, input = std::make_shared<Buffer>(size_t{32} << 20, Context())] {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const auto work = [&, input = std::make_shared<Buffer>(input_bytes, Context())] {
+      may_end.wait(false);
       ++finished;
     };
-    engine::push(work, {{}, {&variable}});
-    check(pushed - finished <= 6);
+    engine::push(work, {{}, {&variable}}, engine::Lane::serial, result_bytes);
+    longest = std::max(longest, pushed - finished);
   }
+  set_interrupt_check(nullptr);
+  let_tasks_end();
   engine::wait_all();
-});
+  return longest;
+}
+
+const Test held_results("a caller is held back while the queue holds too much memory",
+                        [] { check(longest_queue(size_t{64} << 20, 0) == 2); });
+
+const Test held_inputs("a caller is held back while queued tasks keep too many inputs alive",
+                       [] { check(longest_queue(0, size_t{32} << 20) <= 6); });
 
 const Test failing_start("a task whose start throws has failed", [] {
   engine::Variable variable;

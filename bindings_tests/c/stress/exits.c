@@ -1,4 +1,5 @@
 /* Each way to end a busy process gives the status that the program asked for. */
+#include <semaphore.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,7 +10,7 @@
 
 enum { STATUS = 42, SECONDS_TO_HANG = 120, SIDE = 96 };
 
-static atomic_int started_threads;
+static sem_t started_threads;
 static atomic_bool must_stop;
 static pthread_t joined_at_exit;
 
@@ -24,7 +25,7 @@ static void queue_work(void) {
 
 static void* keep_working(void* unused) {
   for (int round = 0; !must_stop; ++round) {
-    if (round == 1) ++started_threads;
+    if (round == 1) sem_post(&started_threads);
     run_every_job(round);
   }
   return unused;
@@ -34,7 +35,7 @@ static void* keep_multiplying(void* unused) {
   NDArrayHandle matrix = invoke("_zeros", 0, NULL, 2, (const char*[]){"shape", "dtype"},
                                 (const char*[]){"(200, 200)", "float64"});
   for (int round = 0; !must_stop; ++round) {
-    if (round == 1) ++started_threads;
+    if (round == 1) sem_post(&started_threads);
     NDArrayHandle product = invoke("dot", HANDLES(matrix, matrix), NO_SETTINGS);
     OK(MXNDArrayWaitToRead(product));
     OK(MXNDArrayFree(product));
@@ -43,7 +44,7 @@ static void* keep_multiplying(void* unused) {
 }
 
 static void wait_for_threads(int count) {
-  while (started_threads < count) usleep(1000);
+  for (int thread = 0; thread < count; ++thread) CHECK(sem_wait(&started_threads) == 0);
 }
 
 static void work_is_queued(void) {
@@ -132,6 +133,7 @@ static void check_exit(const char* name, void (*program)(void)) {
 }
 
 void run(void) {
+  CHECK(sem_init(&started_threads, 0, 0) == 0);
   ENDS_WELL(work_is_queued);
   ENDS_WELL(threads_still_compute);
   ENDS_WELL(another_thread_exits);
