@@ -195,8 +195,8 @@ def test_a_saver_that_fails_leaves_the_files_of_another(tmp_path):
     with replacing(tmp_path / "a") as (staged,):
         staged.write_text("new")
         other.start()
-        other.join(0.2)
-    other.join()
+        other.join(timeout=60)
+        assert not other.is_alive()
     assert files_in(tmp_path) == {"a": b"new"}
 
 

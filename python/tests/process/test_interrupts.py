@@ -5,8 +5,10 @@ import pytest
 from pictures import encoded, picture, write_records
 from scripts import run
 
-# A timer's signal arrives at any instruction; one from a thread would wait for the interpreter's lock.
+# A signal from a timer or a process arrives at any instruction; a thread would need the interpreter's lock.
 CTRL_C = """
+from blocking import alarm_once_asleep
+
 has_fired = False
 
 def fire(*_):
@@ -17,11 +19,14 @@ def fire(*_):
 signal.signal(signal.SIGINT, signal.default_int_handler)
 signal.signal(signal.SIGALRM, fire)
 
-def interrupt(job, seconds=0.01):
+def after(seconds):
+    return lambda: signal.setitimer(signal.ITIMER_REAL, seconds)
+
+def interrupt(job, arrange_signal=alarm_once_asleep):
     global has_fired
     has_fired = False
     try:
-        signal.setitimer(signal.ITIMER_REAL, seconds)
+        arrange_signal()
         job()
     except KeyboardInterrupt:
         return
@@ -92,14 +97,10 @@ def interrupt_at(step, target):
 """
 
 BLOCKED_ARRAY = """
-import ctypes
-from mx._abi import c_array, handles, lib
+from blocking import block
 
-has_started, may_end = threading.Event(), threading.Event()
-block = ctypes.CFUNCTYPE(None)(lambda: has_started.set() or may_end.wait())
-x, cpu = mx.nd.zeros(2), c_array(ctypes.c_int, [1, 0])
-lib.MXEnginePushSyncND(block, None, None, cpu, None, 0, handles([x]), 1, None, 0, None)
-has_started.wait()
+x = mx.nd.zeros(2)
+may_end = block(x)
 x += 1
 """
 
@@ -117,7 +118,7 @@ logging.disable()
 step = steps[{loop!r}]
 step()
 for attempt in range(200):
-    interrupt(lambda: repeat(step), 0.0005 + attempt * 0.00001)
+    interrupt(lambda: repeat(step), after(0.0005 + attempt * 0.00001))
     assert not mx.autograd.is_recording()
     step()
 """
@@ -148,7 +149,7 @@ interrupt(x.asnumpy)
 interrupt(mx.nd.waitall)
 interrupt(lambda: mx.nd.save("x.params", [x]))
 interrupt(lambda: mx.nd.Custom(x, op_type="double"))
-interrupt(fill_queue, 0.5)
+interrupt(fill_queue)
 may_end.set()
 print(x.asnumpy(), os.listdir())
 """
@@ -161,7 +162,7 @@ chain = mx.sym.var("x")
 for _ in range(100_000):
     chain = mx.sym.negative(chain)
 function, x, y = mx.nd.CachedOp(chain), mx.nd.ones(1), mx.nd.zeros(1)
-interrupt(lambda: function(x, out=y))
+interrupt(lambda: function(x, out=y), after(0.01))
 print(y.asnumpy(), function(x).asnumpy())
 """
     assert run(CTRL_C + script) == "[0.] [1.]\n"
@@ -175,12 +176,12 @@ def handle(*_):
 
 signal.signal(signal.SIGALRM, handle)
 try:
-    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    alarm_once_asleep()
     x.wait_to_read()
 except TimeoutError as error:
     print(error)
 """
-    assert run(BLOCKED_ARRAY + script) == "[1. 1.]\n"
+    assert run(CTRL_C + BLOCKED_ARRAY + script) == "[1. 1.]\n"
 
 
 def test_a_wait_for_a_batch_ends(tmp_path):
@@ -191,7 +192,7 @@ def read(**settings):
     return mx.io.ImageRecordIter(**shared, **settings).next()
 
 # Scaling all these images would outlast the test.
-interrupt(lambda: read(batch_size=200_000, resize=1000, max_rotate_angle=10), 0.3)
+interrupt(lambda: read(batch_size=200_000, resize=1000, max_rotate_angle=10))
 print(read(batch_size=2).data[0].shape)
 """
     assert run(CTRL_C + script, tmp_path) == "(2, 3, 1, 1)\n"

@@ -30,11 +30,11 @@ LOOPS = [
 @pytest.mark.parametrize(("loop", "warm_up", "count"), LOOPS)
 def test_memory_is_flat(tmp_path, loop, warm_up, count):
     script = f"import long_runs; print(*long_runs.growth(long_runs.{loop}, {warm_up}, {count}))"
-    heap, resident = map(int, run(script, tmp_path, **EXACT_HEAP).split())
-    print(f"{loop}: the heap grew by {heap} bytes, and resident memory by {resident}")
-    # One block lost in each step, of at least 32 bytes, would exceed this.
+    heap, mappings = map(int, run(script, tmp_path, **EXACT_HEAP).split())
+    print(f"{loop}: the heap grew by {heap} bytes, and the mappings by {mappings}")
+    # One mapping lost in each step, or one block of at least 32 bytes, would exceed these.
     assert heap < 100_000
-    assert resident < 2_000_000
+    assert mappings < 100
 
 
 @pytest.mark.parametrize(
@@ -47,35 +47,37 @@ def test_memory_is_flat(tmp_path, loop, warm_up, count):
 )
 def test_a_caller_that_never_reads_is_held_back(step):
     script = f"""
-from mx.cli.bench import peak_resident_bytes
+from blocking import alarm_once_asleep, block
+from long_runs import heap_bytes
 
-values = np.zeros(500_000, "float32")
+values = np.zeros(450_000, "float32")  # the heap counts a huge page twice, for its alignment
 x, total = mx.nd.array(values), mx.nd.zeros(1)
 summed = mx.nd.CachedOp(mx.sym.broadcast_add(mx.sym.var("x"), mx.sym.var("total")).sum())
-before = peak_resident_bytes()
-# Everything else queues up behind this.
-for _ in range(300):
-    total += mx.nd.random.normal(shape=500_000).sum() * 0
-x = x + total
-for _ in range(1500):
-    {step}
+{step}  # compiles, and starts the threads
 mx.nd.waitall()
-print((peak_resident_bytes() - before) >> 20)
+before = peak = heap_bytes()
+# Everything queues up behind this, until the caller has to wait.
+may_end = block(total)
+signal.signal(signal.SIGALRM, lambda *_: may_end.set())
+alarm_once_asleep()
+x = x + total
+for _ in range(500):
+    {step}
+    peak = max(peak, heap_bytes())
+mx.nd.waitall()
+print(max(peak - before, mx.runtime.memory_statistics().peak_bytes) >> 20)
 """
-    megabytes = int(run(script))
+    megabytes = int(run(script, OMP_NUM_THREADS="1"))  # a caller would also sleep for its team
     print(f"{step}: the peak grew by {megabytes} MiB")
-    assert megabytes < 300  # all steps together hold 3,000
+    assert megabytes < 300  # all steps together hold 900
 
 
 @pytest.mark.parametrize("call", ["last.eval(x=x)[0]", "mx.nd.CachedOp(last)(x)"])
 def test_a_loop_without_gradients_frees_its_earlier_steps(call):
     script = f"""
-from mx.cli.bench import peak_resident_bytes
-
 _, [last] = mx.sym.contrib.while_loop(lambda x: x.min() >= 0, lambda x: ([], [x + 1]), [mx.sym.var("x")], 500)
 x = mx.nd.zeros(500_000)
-before = peak_resident_bytes()
-print(int({call}.max().item()), (peak_resident_bytes() - before) >> 20)
+print(int({call}.max().item()), mx.runtime.memory_statistics().peak_bytes >> 20)
 """
     steps, megabytes = map(int, run(script).split())
     assert steps == 500

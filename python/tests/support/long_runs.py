@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import os
 import threading
 from ctypes import c_uint32
 from pathlib import Path
@@ -24,15 +23,19 @@ libc = ctypes.CDLL(None)
 libc.mallinfo2.restype = HeapStatistics
 
 
+def heap_bytes():
+    """In the blocks of malloc that are live, the pool's among them."""
+    heap = libc.mallinfo2()
+    return heap.uordblks + heap.hblkhd
+
+
 def memory():
-    """Bytes of the C heap in use, and resident bytes, without the pool's cache, which has its own bound."""
+    """Live bytes without the pool's cache, which has its own bound, and live mappings, such as stacks."""
     mx.nd.waitall()
     gc.collect()
     mx.cpu().empty_cache()
-    libc.malloc_trim(0)
-    heap = libc.mallinfo2()
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return np.array([heap.uordblks + heap.hblkhd, pages * os.sysconf("SC_PAGESIZE")])
+    mappings = Path("/proc/self/maps").read_bytes().count(b"\n")
+    return np.array([heap_bytes(), mappings])
 
 
 def growth(loop, warm_up, count):

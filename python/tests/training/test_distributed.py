@@ -56,28 +56,33 @@ def test_sums_are_exact_whatever_the_order_of_the_pushes(ranks):
     check(sums, ranks=ranks)
 
 
-def waiting_for_a_peer(folder):
-    import time
+@pytest.fixture
+def pipe(tmp_path):
+    """Orders two ranks without MPI: opening one end waits until the other is opened."""
+    os.mkfifo(tmp_path / "pipe")
+    return str(tmp_path / "pipe")
 
+
+def waiting_for_a_peer(pipe):
     store = mx.kv.create("dist_sync")
     keys, arrays = list(range(20)), [mx.nd.ones(100_000) for _ in range(20)]
     store.init(keys, arrays)
     if store.rank == 1:
-        while not os.path.exists(f"{folder}/computed"):
-            time.sleep(0.01)
+        open(pipe).close()
     store.pushpull(keys, arrays)
     square = mx.nd.ones((300, 300))
     assert mx.nd.dot(square, square)[0, 0].item() == 300
-    open(f"{folder}/computed", "w").close()
+    if store.rank == 0:
+        open(pipe, "w").close()
     assert [array[-1].item() for array in arrays] == [2] * 20
 
 
-def test_a_rank_computes_while_its_pushes_wait_for_another(tmp_path):
-    check(waiting_for_a_peer, str(tmp_path))
+def test_a_rank_computes_while_its_pushes_wait_for_another(pipe):
+    check(waiting_for_a_peer, pipe)
 
 
-def parameter_server(folder):
-    import time
+def parameter_server(pipe):
+    import atexit
 
     store = mx.kv.create("dist_async")
     keys, updated = ["a", "b", "c", "d"], []
@@ -94,9 +99,7 @@ def parameter_server(folder):
         for step in range(1, 4):
             store.pushpull(keys, [mx.nd.ones(50_000)] * 4, out=out)
             assert [array[-1].item() for array in out] == [10 + step] * 4
-        open(f"{folder}/pushed", "w").close()
-    while not os.path.exists(f"{folder}/pushed"):
-        time.sleep(0.01)
+    open(pipe, "w" if store.rank == 0 else "r").close()
     store.set_gradient_compression({"type": "2bit", "threshold": 2})
     for _ in range(20):
         store.push(keys, [mx.nd.ones(50_000)] * 4)
@@ -105,15 +108,18 @@ def parameter_server(folder):
     assert [array.min().item() for array in out] == [53] * 4
     assert set(updated) == ({"a", "c"}, {"b", "d"})[store.rank]
     store.barrier()
-    # Rank 0 ends here, and must go on serving.
-    for step in range(1, 11 * store.rank):
-        time.sleep(0.02)
+    if store.rank == 0:
+        # It ends here, and must go on serving. The next exit handler is the one that closes the store.
+        atexit.register(lambda: open(pipe, "w").close())
+        return
+    open(pipe).close()
+    for step in range(1, 101):
         store.pushpull("a", mx.nd.full(50_000, 2), out=out[0])
         assert out[0][0].item() == 53 + 2 * step
 
 
-def test_the_parameter_server_spreads_its_keys_and_waits_for_nobody(tmp_path):
-    check(parameter_server, str(tmp_path))
+def test_the_parameter_server_spreads_its_keys_and_waits_for_nobody(pipe):
+    check(parameter_server, pipe)
 
 
 def train(kind, prefix, examples=64, dropout=0, killed_in_epoch=None):
@@ -289,12 +295,13 @@ def test_an_exception_on_one_rank_ends_the_job(kind, message):
 
 
 def one_rank_hangs():
-    import time
+    import threading
 
     from mx._abi import lib
 
     store = mx.kv.create("dist_sync")
-    time.sleep(200 * store.rank)
+    if store.rank == 1:
+        threading.Event().wait()
     lib.MXKVStoreBarrier(store.handle)
 
 
