@@ -38,6 +38,8 @@ def converted(original, tmp_path_factory):
     folder = tmp_path_factory.mktemp("converted")
     with zipfile.ZipFile(output_of(*MX, "frontend", "wheel", folder, "--from", original)) as wheel:
         wheel.extractall(folder)
+    # As pip does. Under PYTHONDONTWRITEBYTECODE, every process would spend seconds on it.
+    output_of(sys.executable, "-m", "compileall", "-q", folder)
     return str(folder)
 
 
