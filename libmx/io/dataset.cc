@@ -18,12 +18,8 @@ void Batching::output_fields(Fields& f) {
 }
 
 void Share::fields(Fields& f, bool is_listed) {
-  const auto add = [&](const char* name, int& member, int lowest, const char* doc) {
-    Field& field = f(name, member, doc).at_least(lowest);
-    if (!is_listed) field.unlisted();
-  };
-  add("num_parts", parts, 1, "The number of workers that share the examples.");
-  add("part_index", index, 0, "The share to read, from 0.");
+  f("num_parts", parts, "The number of workers that share the examples.").at_least(1).listed_if(is_listed);
+  f("part_index", index, "The share to read, from 0.").at_least(0).listed_if(is_listed);
 }
 
 std::pair<uint64_t, uint64_t> Share::range(uint64_t count) const {

@@ -45,8 +45,8 @@ Field& Field::described_as(const char* type_name) {
   return *this;
 }
 
-Field& Field::unlisted() {
-  is_listed_ = false;
+Field& Field::listed_if(bool is_listed) {
+  is_listed_ = is_listed;
   return *this;
 }
 

@@ -65,6 +65,12 @@ const Attributes& Operator::printed_settings() const {
   return printed_.compare_exchange_strong(kept, printed.get()) ? *printed.release() : *kept;
 }
 
+const std::string& Operator::setting(std::string_view key) const {
+  const std::string* const value = find_attribute(printed_settings(), key);
+  require(value != nullptr, name(), " has no attribute ", key);
+  return *value;
+}
+
 size_t Operator::visible_outputs() const {
   return std::ranges::count(outputs(), false, &OutputPort::is_hidden);
 }

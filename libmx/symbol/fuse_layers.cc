@@ -7,12 +7,8 @@
 namespace mx {
 namespace {
 
-std::string setting_of(const Node& node, const char* key) {
-  return *find_attribute(node.op->printed_settings(), key);
-}
-
 bool is_foldable_norm(const Node& node) {
-  return node.op->name() == "BatchNorm" && setting_of(node, "axis") == "1" && node.op->visible_outputs() == 1;
+  return node.op->name() == "BatchNorm" && node.op->setting("axis") == "1" && node.op->visible_outputs() == 1;
 }
 
 bool is_plain_sum(const Node& node) { return node.op->name() == "elemwise_add"; }
@@ -20,21 +16,16 @@ bool is_plain_sum(const Node& node) { return node.op->name() == "elemwise_add"; 
 // Those that MXNet can fuse too.
 bool is_fusable_activation(const Node& node) {
   const std::string& name = node.op->name();
-  if (name == "clip") return parse_real(setting_of(node, "a_min")) == 0;
+  if (name == "clip") return parse_real(node.op->setting("a_min")) == 0;
   if (name != "Activation" && name != "LeakyReLU") return name == "relu";
-  const std::string kind = setting_of(node, "act_type");
+  const std::string& kind = node.op->setting("act_type");
   return kind == "relu" || kind == "leaky" || kind == "gelu";
 }
 
 /// Changes the nodes of a symbol.
 class LayerFuser {
  public:
-  explicit LayerFuser(const Symbol& symbol) : topology_(symbol), readers_(topology_.entry_count()) {
-    for (const NodeRef& node : topology_.nodes()) {
-      for (const Entry& input : node->inputs) readers_[topology_.entry(input)].push_back(node.get());
-    }
-    for (const Entry& output : symbol.outputs) readers_[topology_.entry(output)].push_back(nullptr);
-  }
+  explicit LayerFuser(const Symbol& symbol) : topology_(symbol), readers_(symbol, topology_) {}
 
   void run() {
     for (const NodeRef& node : topology_.nodes()) {
@@ -43,7 +34,7 @@ class LayerFuser {
       flags_.clear();
       if (node->op->name() == "FullyConnected") {
         replace_chain(fused_dense);
-      } else if (node->op->name() == "Convolution" && !setting_of(*node, "layout").ends_with('C')) {
+      } else if (node->op->name() == "Convolution" && !node->op->setting("layout").ends_with('C')) {
         extend(is_foldable_norm, "with_bn");
         const bool has_sum = extend(is_plain_sum, "with_sum");
         extend(is_fusable_activation, has_sum ? "with_postsum_act" : "with_act");
@@ -54,7 +45,7 @@ class LayerFuser {
 
  private:
   bool extend(bool (*fits)(const Node&), const char* flag) {
-    const std::vector<Node*>& readers = readers_[topology_.entry(*chain_.back())];
+    const std::vector<Node*>& readers = readers_.of(*chain_.back());
     if (readers.size() != 1 || readers[0] == nullptr || !fits(*readers[0])) return false;
     // Both operands of a sum may be convolutions, and the first has taken it.
     if (!taken_.insert(readers[0]).second) return false;
@@ -90,7 +81,7 @@ class LayerFuser {
   }
 
   const Topology topology_;
-  std::vector<std::vector<Node*>> readers_;  // by entry; null stands for an output of the symbol
+  const Readers readers_;
   std::set<const Node*> taken_;
   std::vector<Node*> chain_;
   std::map<std::string, std::string> flags_;

@@ -17,9 +17,8 @@ bool is_one_of(std::string_view word, std::initializer_list<std::string_view> wo
 }
 
 bool is_never_negative(const Operator& op) {
-  const auto setting = [&](const char* key) { return *find_attribute(op.printed_settings(), key); };
-  if (op.name() == "Activation") return is_one_of(setting("act_type"), {"relu", "sigmoid", "softrelu"});
-  if (op.name() == "clip") return parse_real(setting("a_min")) >= 0;
+  if (op.name() == "Activation") return is_one_of(op.setting("act_type"), {"relu", "sigmoid", "softrelu"});
+  if (op.name() == "clip") return parse_real(op.setting("a_min")) >= 0;
   return is_one_of(op.name(), {"relu", "sigmoid", "square", "sqrt", "exp", "abs"});
 }
 
@@ -34,12 +33,10 @@ struct FusedOperator {
   DType calibrated_dtype = DType::int8;
 
   void result_fields(Fields& f, bool is_listed) {
-    const auto flag = [&](const char* name, bool& member, const char* doc) {
-      Field& field = f(name, member, doc);
-      if (!is_listed) field.unlisted();
-    };
-    flag("quantized", quantized, "Take 8-bit integers, and after them the two ends of the range of each.");
-    flag("enable_float_output", enable_float_output, "Return floats even so, and no range.");
+    f("quantized", quantized, "Take 8-bit integers, and after them the two ends of the range of each.")
+        .listed_if(is_listed);
+    f("enable_float_output", enable_float_output, "Return floats even so, and no range.")
+        .listed_if(is_listed);
     calibration.fields(f, is_listed);
   }
 

@@ -1,20 +1,10 @@
 #include "mx/symbol/mixed_precision.h"
 
-#include "mx/operator/registry.h"
+#include "mx/symbol/node_setup.h"
 #include "mx/symbol/type_inference.h"
 
 namespace mx {
 namespace {
-
-Symbol apply(const char* op, const std::string& name, const Attributes& attributes,
-             const std::vector<Entry>& inputs) {
-  std::vector<Symbol> operands;
-  operands.reserve(inputs.size());
-  for (const Entry& input : inputs) operands.emplace_back(std::vector{input});
-  Symbol result = Symbol::atomic(Registry::get().at(op), attributes);
-  result.compose(name, {}, operands);
-  return result;
-}
 
 std::optional<DType> dtype_for(const Node& node, const PrecisionPolicy& policy) {
   const auto holds = [&](const PrecisionPolicy::Condition& condition) {
@@ -44,14 +34,14 @@ std::set<const Node*> insert_casts(const Symbol& symbol, const PrecisionPolicy& 
       if (!is_cast) continue;
       Entry& cast = casts[{topology.entry(input), *dtype}];
       if (cast.node == nullptr)
-        cast = apply("amp_cast", text(input.name(), "_amp_cast_", *dtype), {{"dtype", *dtype}}, {input})
-                   .outputs[0];
+        cast = {make_node("amp_cast", text(input.name(), "_amp_cast_", *dtype), {{"dtype", text(*dtype)}},
+                          {input})};
       input = cast;
     }
     if (!dtype && !is_excluded && policy.in_widest.contains(node->op->name())) {
-      node->inputs = apply("amp_multicast", node->name + "_amp_multicast",
-                           {{"num_outputs", node->inputs.size()}}, node->inputs)
-                         .outputs;
+      const NodeRef casts = make_node("amp_multicast", node->name + "_amp_multicast",
+                                      {{"num_outputs", text(node->inputs.size())}}, node->inputs);
+      node->inputs = outputs_of(casts).outputs;
     }
   }
   return needed_as_they_are;

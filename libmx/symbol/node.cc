@@ -1,4 +1,5 @@
 #include "mx/common/error.h"
+#include "mx/operator/registry.h"
 #include "mx/symbol/node_setup.h"
 
 namespace mx {
@@ -46,6 +47,26 @@ void parse_operator(Node& node, const Definition& definition, size_t input_count
     settings.emplace_back(counter, input_count + subgraphs.size());
   node.op = at_place([&] { return place_of(node.name, definition.name); },
                      [&] { return definition.create(std::move(settings), std::move(subgraphs)); });
+}
+
+NodeRef make_node(std::string_view op, std::string name, std::map<std::string, std::string> attributes,
+                  std::vector<Entry> inputs, Subgraphs subgraphs) {
+  auto node = std::make_shared<Node>();
+  node->name = std::move(name);
+  node->attributes = std::move(attributes);
+  node->inputs = std::move(inputs);
+  parse_operator(*node, Registry::get().at(op), node->inputs.size(), std::move(subgraphs));
+  return node;
+}
+
+void set_operator(Node& node, OperatorRef op) {
+  node.op = std::move(op);
+  for (const auto& [key, value] : node.op->attributes()) node.attributes[key] = value;
+}
+
+void tag_type(Node& variable, const TensorType& type) {
+  variable.attributes["__dtype__"] = text(static_cast<int>(type.dtype));
+  if (type.shape.has_rank()) variable.attributes["__shape__"] = text(static_cast<const Dims&>(type.shape));
 }
 
 Entry make_missing_input(const Node& node, size_t input) {

@@ -4,7 +4,6 @@
 
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
-#include "mx/operator/registry.h"
 #include "mx/symbol/node_setup.h"
 #include "mx/symbol/topology.h"
 
@@ -18,27 +17,13 @@ using NodeAttributes = std::map<std::string, std::string>;
 constexpr std::string_view quantize_suffix = "_quantize";
 constexpr std::string_view requantize_prefix = "requantize_";
 
-Entries make_node(const std::string& op, const std::string& name, NodeAttributes attributes, Entries inputs,
-                  Subgraphs subgraphs = {}) {
-  const auto node = std::make_shared<Node>();
-  node->name = name;
-  node->attributes = std::move(attributes);
-  node->inputs = std::move(inputs);
-  parse_operator(*node, Registry::get().at(op), node->inputs.size(), std::move(subgraphs));
-  return outputs_of(node).outputs;
-}
-
-bool has_setting(const Node& node, const char* key, std::string_view value) {
-  return *find_attribute(node.op->printed_settings(), key) == value;
-}
-
 // The quantised form of an operator that loses nothing in 8 bits, or null.
 const char* form_that_keeps_bytes(const Node& node) {
   const std::string& name = node.op->name();
   if (name == "Flatten") return "_contrib_quantized_flatten";
   if (name == "Concat") return "_contrib_quantized_concat";
-  if (name == "Activation" && has_setting(node, "act_type", "relu")) return "_contrib_quantized_act";
-  if (name == "Pooling" && has_setting(node, "pool_type", "max")) return "_contrib_quantized_pooling";
+  if (name == "Activation" && node.op->setting("act_type") == "relu") return "_contrib_quantized_act";
+  if (name == "Pooling" && node.op->setting("pool_type") == "max") return "_contrib_quantized_pooling";
   return nullptr;
 }
 
@@ -87,8 +72,7 @@ class SymbolQuantizer {
   Entry floats(const Entry& value) {
     Forms& known = forms(value);
     if (!known.floats.node && known.is_made_as_integers)
-      known.floats =
-          make_node("_contrib_dequantize", value.node->name + "_dequantize", {}, known.integers)[0];
+      known.floats = {make_node("_contrib_dequantize", value.node->name + "_dequantize", {}, known.integers)};
     return known.floats.node ? known.floats : value;
   }
 
@@ -103,8 +87,9 @@ class SymbolQuantizer {
       return known;
     }
     if (!is_parameter) result_.calibrated_values.push_back(value.name());
-    return known = make_node("_contrib_quantize_v2", name, {{"out_type", is_parameter ? "int8" : out_type()}},
-                             {floats(value)});
+    return known = outputs_of(make_node("_contrib_quantize_v2", name,
+                                        {{"out_type", is_parameter ? "int8" : out_type()}}, {floats(value)}))
+                       .outputs;
   }
 
   // Returns the outputs of the quantised node.
@@ -121,20 +106,21 @@ class SymbolQuantizer {
     }
     inputs.insert(inputs.end(), ranges.begin(), ranges.end());
     added.insert(node.attributes.begin(), node.attributes.end());
-    return make_node(op, "quantized_" + node.name, added, inputs, node.op->subgraphs());
+    return outputs_of(make_node(op, "quantized_" + node.name, added, inputs, node.op->subgraphs())).outputs;
   }
 
   Entries requantized(const NodeRef& node, const Entries& sums) {
     result_.calibrated_values.push_back(node->name + "_output");
-    return make_node("_contrib_requantize", text(requantize_prefix, node->name), {{"out_type", out_type()}},
-                     sums);
+    return outputs_of(make_node("_contrib_requantize", text(requantize_prefix, node->name),
+                                {{"out_type", out_type()}}, sums))
+        .outputs;
   }
 
   // Returns false if the node is to stay as it is.
   bool replace(const NodeRef& node) {
     const std::string& name = node->op->name();
     const bool is_fused = name == fused_convolution || name == fused_dense;
-    if (is_fused && parse_bool(*find_attribute(node->op->printed_settings(), "quantized"))) return false;
+    if (is_fused && parse_bool(node->op->setting("quantized"))) return false;
     Forms& made = forms({node, 0});
     const auto is_in_bytes = [&](const Entry& input) { return forms(input).is_made_as_integers; };
     if (name == fused_dense) {

@@ -47,4 +47,12 @@ std::vector<NodeRef> Topology::variables(InputKind kind) const {
   return found;
 }
 
+Readers::Readers(const Symbol& symbol, const Topology& topology)
+    : topology_(&topology), by_entry_(topology.entry_count()) {
+  for (const NodeRef& node : topology.nodes()) {
+    for (const Entry& input : node->inputs) by_entry_[topology.entry(input)].push_back(node.get());
+  }
+  for (const Entry& output : symbol.outputs) by_entry_[topology.entry(output)].push_back(nullptr);
+}
+
 }  // namespace mx

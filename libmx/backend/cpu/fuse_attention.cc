@@ -8,12 +8,8 @@
 namespace mx {
 namespace {
 
-const std::string& setting_of(const Operator& op, const char* key) {
-  return *find_attribute(op.printed_settings(), key);
-}
-
 bool is_product_by_rows(const Step& step) {
-  return step.op->name() == "batch_dot" && !parse_bool(setting_of(*step.op, "transpose_a"));
+  return step.op->name() == "batch_dot" && !parse_bool(step.op->setting("transpose_a"));
 }
 
 Shape last_axes(const Shape& shape, int count) { return shape.part(shape.rank() - count, shape.rank()); }
@@ -77,7 +73,7 @@ class AttentionFinder {
     if (traits.is_view && !traits.is_elementwise) return true;
     const size_t chained = std::ranges::find(step.inputs, scores) - step.inputs.begin();
     const bool is_softmax = step.op->name() == "softmax" && chained == 0 &&
-                            before.axis(parse_integer(setting_of(*step.op, "axis"))) == before.rank() - 1;
+                            before.axis(parse_integer(step.op->setting("axis"))) == before.rank() - 1;
     const bool is_elementwise = traits.is_elementwise && !traits.is_random && !traits.is_loss_head;
     if (after.shape != before || !(is_softmax || is_elementwise)) return false;
     const OperatorRef op =

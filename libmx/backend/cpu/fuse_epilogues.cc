@@ -170,7 +170,7 @@ class Fuser {
 }  // namespace
 
 std::optional<Line> line_of(const Operator& op) {
-  const auto scalar = [&] { return parse_real(*find_attribute(op.printed_settings(), "scalar")); };
+  const auto scalar = [&] { return parse_real(op.setting("scalar")); };
   std::optional<Line> line;
   if (op.name() == "_mul_scalar") line = {scalar(), 0};
   if (op.name() == "_div_scalar") line = {1 / scalar(), 0};

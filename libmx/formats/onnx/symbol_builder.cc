@@ -13,14 +13,8 @@ namespace {
 constexpr int64_t most_constant_elements = 4096;
 
 void make_constant(Node& node, const View& values) {
-  node.op = constant_operator(values);
   node.attributes = {{output_name_tag(0), node.name}};
-  for (const auto& [key, value] : node.op->attributes()) node.attributes[key] = value;
-}
-
-void tag_type(Node& variable, const TensorType& type) {
-  variable.attributes["__dtype__"] = text(static_cast<int>(type.dtype));
-  if (type.shape.has_rank()) variable.attributes["__shape__"] = text(static_cast<const Dims&>(type.shape));
+  set_operator(node, constant_operator(values));
 }
 
 // The usual case becomes MXNet's operator, whose statistics are auxiliary states that training updates.

@@ -16,16 +16,14 @@ class ImageDataset final : public RecordDataset {
     augmentation_.fields(f);
     // MXNet's integer forms accept these, but do not list them.
     const bool is_listed = !own_dtype_;
-    const auto add = [&](const char* name, auto& member, const char* doc) {
-      Field& field = f(name, member, doc);
-      if (!is_listed) field.unlisted();
-    };
-    add("mirror", mirrors_, "Mirror every image.");
-    add("rand_mirror", mirrors_at_random_, "Mirror half of the images.");
+    f("mirror", mirrors_, "Mirror every image.").listed_if(is_listed);
+    f("rand_mirror", mirrors_at_random_, "Mirror half of the images.").listed_if(is_listed);
     normalization_.fields(f, is_listed);
-    add("max_random_contrast", max_contrast_,
-        "How far a random factor may be from 1, after the mean is subtracted.");
-    add("max_random_illumination", max_illumination_, "The largest random value to add after that.");
+    f("max_random_contrast", max_contrast_,
+      "How far a random factor may be from 1, after the mean is subtracted.")
+        .listed_if(is_listed);
+    f("max_random_illumination", max_illumination_, "The largest random value to add after that.")
+        .listed_if(is_listed);
   }
 
   void open() override {

@@ -47,19 +47,16 @@ void scale_row(const uint8_t* row, Mean mean_at, Scaling scaling, int64_t width,
 }  // namespace
 
 void Normalization::fields(Fields& f, bool is_listed) {
-  const auto add = [&](const char* name, auto& member, const char* doc) {
-    Field& field = f(name, member, doc);
-    if (!is_listed) field.unlisted();
-  };
-  add("mean_img", mean_path,
-      "An array file with a mean image to subtract. It is computed and saved if it is missing.");
+  f("mean_img", mean_path,
+    "An array file with a mean image to subtract. It is computed and saved if it is missing.")
+      .listed_if(is_listed);
   constexpr std::array mean_names = {"mean_r", "mean_g", "mean_b", "mean_a"};
   constexpr std::array deviation_names = {"std_r", "std_g", "std_b", "std_a"};
   for (int channel = 0; channel < 4; ++channel)
-    add(mean_names[channel], means[channel], "What to subtract from this channel.");
+    f(mean_names[channel], means[channel], "What to subtract from this channel.").listed_if(is_listed);
   for (int channel = 0; channel < 4; ++channel)
-    add(deviation_names[channel], deviations[channel], "What to divide this channel by.");
-  add("scale", scale, "What to multiply the result by.");
+    f(deviation_names[channel], deviations[channel], "What to divide this channel by.").listed_if(is_listed);
+  f("scale", scale, "What to multiply the result by.").listed_if(is_listed);
 }
 
 void Normalization::open(const TensorType& type, Images images) {

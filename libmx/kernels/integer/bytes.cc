@@ -4,6 +4,7 @@
 
 #include "mx/common/fork.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/math.h"
 #include "mx/kernels/vectorize.h"
 #include "runs.h"
 #include "store.h"
@@ -53,8 +54,7 @@ void quantize_floats(const float* source, int64_t count, const ScaledCoding& cod
       for (int64_t index = begin; index < end; ++index) {
         const float steps = source[index] / coding.scale;
         const float raised = steps > low ? steps : low;
-        // The sum holds the rounded number in its low bits.
-        const float rounded = (raised < high ? raised : high) + 0x1.8p23F;
+        const float rounded = (raised < high ? raised : high) + math::rounder;
         bytes[index] = static_cast<uint8_t>(std::bit_cast<int32_t>(rounded) + zero_point);
       }
     });

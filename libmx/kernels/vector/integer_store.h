@@ -58,7 +58,7 @@ MX_INLINE inline void store_piece(const Piece& piece, const PieceFactors& factor
   });
   if (kind != StoreKind::bytes && plan.rounds) {
     block.map([&](Vector x) MX_INLINE {
-      return (clamped(x, plan.rounding) + rounder - rounder) * plan.rounding_scale;
+      return (clamped(x, plan.rounding) + math::rounder - math::rounder) * plan.rounding_scale;
     });
   }
   const auto add_residual = [&](const auto& value_at) MX_INLINE {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "lanes.h"
+#include "mx/kernels/math.h"
 
 namespace mx {
 namespace {
@@ -8,7 +9,7 @@ namespace {
 /// `math::quick_exp` for arguments up to 0. Compilers turn its bounds into twice as many instructions.
 MX_INLINE inline Vector exp_up_to_zero(Vector x) {
   using Bits [[gnu::vector_size(sizeof(Vector))]] = uint32_t;
-  constexpr float rounder = 0x1.8p23F + 127;
+  constexpr float rounder = math::rounder + 127;
   x = larger_or_second(splat(-88), x);
   const Vector shifted = (x * 1.44269502F) + rounder;
   const Vector whole = shifted - rounder;

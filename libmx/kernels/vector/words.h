@@ -8,6 +8,7 @@
 
 #include "integer_kernels.h"
 #include "lanes.h"
+#include "mx/kernels/math.h"
 
 /// \file
 /// Vectors of integers. All that differs between the instruction sets is here.
@@ -183,9 +184,6 @@ MX_INLINE inline void load_pairs(const uint8_t* first, const uint8_t* second, Wo
   if constexpr (is_flipped) unrolled<2>([&](auto half) MX_INLINE { pairs[half] ^= 0x800080; });
 }
 
-/// Adding this leaves a small float rounded, halves to even, in the low bits.
-inline constexpr float rounder = 0x1.8p23F;
-
 MX_INLINE inline Vector clamped(Vector x, const StorePlan::Bounds& bounds) {
   return smaller_or_second(larger_or_second(x, splat(bounds.low)), splat(bounds.high));
 }
@@ -222,7 +220,7 @@ MX_INLINE inline void store_bytes(const Block<2, 2>& block, const StorePlan::Bou
   store(rows[1], _mm256_extracti128_si256(bytes, 1));
 #else
   Block<2, 2>::for_each([&](auto row, auto vector) MX_INLINE {
-    const auto rounded = reinterpret_cast<Words>(clamped(block.values[row][vector], bounds) + rounder);
+    const auto rounded = reinterpret_cast<Words>(clamped(block.values[row][vector], bounds) + math::rounder);
     store_low_bytes(rows[row] + (vector * lanes), rounded + (coding.zero ^ coding.flip));
   });
 #endif

@@ -19,18 +19,13 @@ NodeRef onnx_node(const char* op, std::string name, std::vector<Entry> inputs,
                   std::map<std::string, std::string> attributes = {}) {
   Dims positions(inputs.size(), 0);
   std::iota(positions.begin(), positions.end(), 0);
-  const NodeRef node = Symbol::variable(std::move(name)).outputs[0].node;
-  node->inputs = std::move(inputs);
-  node->attributes = std::move(attributes);
-  node->attributes["inputs"] = text(positions);
-  parse_operator(*node, Registry::get().at(text(onnx_prefix, op)), node->inputs.size());
-  return node;
+  attributes["inputs"] = text(positions);
+  return make_node(text(onnx_prefix, op), std::move(name), std::move(attributes), std::move(inputs));
 }
 
 Entry literal(std::string name, const View& value) {
   const NodeRef node = Symbol::variable(std::move(name)).outputs[0].node;
-  node->op = constant_operator(value);
-  for (const auto& [key, setting] : node->op->attributes()) node->attributes[key] = setting;
+  set_operator(*node, constant_operator(value));
   return {node};
 }
 
@@ -164,7 +159,7 @@ NodeRef Converter::with_integer_weight(const Layer& layer, const NodeRef& copy) 
 NodeRef Converter::with_scaled_rows(const Layer& layer, const NodeRef& copy) {
   const bool is_classic = copy->op->name() == "FullyConnected";
   Entry& data = copy->inputs[0];
-  if (is_classic && parse_bool(*find_attribute(copy->op->printed_settings(), "flatten")))
+  if (is_classic && parse_bool(copy->op->setting("flatten")))
     data = {onnx_node("Flatten", copy->name + "_rows", {data})};
   const ScaledRows rows(data, copy->name + "_data");
   data = rows.integers;

@@ -11,12 +11,8 @@ namespace {
 // Smaller tables are not worth a rounding.
 constexpr int64_t least_table_elements = 1 << 14;
 
-const std::string& setting(const Node& node, const char* key) {
-  return *find_attribute(node.op->printed_settings(), key);
-}
-
 int64_t onnx_integer(const Node& node, const char* key) {
-  return setting(node, key).empty() ? 0 : parse_integer(setting(node, key));
+  return node.op->setting(key).empty() ? 0 : parse_integer(node.op->setting(key));
 }
 
 NDArray eager(const char* op, std::initializer_list<NDArray> inputs, Attributes attributes = {}) {
@@ -46,9 +42,9 @@ Part part_of(const Node& node) {
   }();
   if (node.is_variable()) return Part::other;
   const std::string& name = node.op->name();
-  if (name == "Activation") return setting(node, "act_type") == "relu" ? Part::activation : Part::other;
+  if (name == "Activation") return node.op->setting("act_type") == "relu" ? Part::activation : Part::other;
   if (name.starts_with("Pooling")) {
-    const std::string& kind = setting(node, "pool_type");
+    const std::string& kind = node.op->setting("pool_type");
     return kind == "max" ? Part::selection : kind == "avg" ? Part::average : Part::other;
   }
   return parts->contains(name) ? parts->at(name) : Part::other;
@@ -89,18 +85,14 @@ void FloatNetwork::expose_weights() {
     if (array.is_none()) continue;
     if (node->op->name() == "_onnx_Identity") exposed[node.get()] = node->inputs[0];
     if (node->op->name() == "_onnx_Transpose" && array.shape().rank() == 2 &&
-        (setting(*node, "perm").empty() || parse_dims(setting(*node, "perm")) == Dims{1, 0}))
+        (node->op->setting("perm").empty() || parse_dims(node->op->setting("perm")) == Dims{1, 0}))
       exposed[node.get()] = add_weight(node->inputs[0].name() + "_transposed", eager("transpose", {array}));
   }
 }
 
 void FloatNetwork::survey() {
   topology_.emplace(symbol);
-  readers_.assign(topology_->entry_count(), {});
-  for (const NodeRef& node : topology_->nodes()) {
-    for (const Entry& input : node->inputs) readers_[topology_->entry(input)].push_back(node.get());
-  }
-  for (const Entry& output : symbol.outputs) readers_[topology_->entry(output)].push_back(nullptr);
+  readers_.emplace(symbol, *topology_);
 }
 
 NDArray FloatNetwork::weight(const Entry& value) const {
@@ -115,9 +107,8 @@ Entry FloatNetwork::add_weight(const std::string& wanted_name, const NDArray& ar
   for (int number = 1; !names_.insert(name).second; ++number) name = text(wanted_name, number);
   weights_[name] = array;
   const Entry variable = Symbol::variable(name).outputs[0];
-  variable.node->attributes = {{"__dtype__", text(static_cast<int>(array.dtype()))},
-                               {"__shape__", text(static_cast<const Dims&>(array.shape()))},
-                               {weight_tag, "1"}};
+  tag_type(*variable.node, array.type());
+  variable.node->attributes[weight_tag] = "1";
   return variable;
 }
 
@@ -132,7 +123,7 @@ std::optional<Layer> FloatNetwork::layer_at(const NodeRef& node) const {
       array.shape().rank() < 2)
     return std::nullopt;
   if (name == "_onnx_Gemm") {
-    const bool scales_bias = !setting(*node, "beta").empty() && parse_real(setting(*node, "beta")) != 1;
+    const bool scales_bias = !node->op->setting("beta").empty() && parse_real(node->op->setting("beta")) != 1;
     if (scales_bias || onnx_integer(*node, "transA") != 0) return std::nullopt;
   }
   if (part != Part::lookup) {
@@ -156,13 +147,13 @@ bool FloatNetwork::fold(const Node& norm) {
   const auto is_weight = [&](const Entry& input) { return !weight(input).is_none(); };
   if (!layer || layer->part != Part::convolution || (axis != nullptr && *axis != "1") ||
       norm.op->visible_outputs() > 1 || readers(norm.inputs[0]).size() > 1 ||
-      std::ranges::count(readers_[topology_->entry(norm)], nullptr) > 0 ||
+      std::ranges::count(readers_->of(norm), nullptr) > 0 ||
       !std::ranges::all_of(std::span(norm.inputs).subspan(1), is_weight) ||
       !std::ranges::all_of(std::span(layer->node->inputs).subspan(1), is_weight))
     return false;
   Node& convolution = *layer->node;
   const bool is_onnx = convolution.op->name() == "_onnx_Conv";
-  if (!is_onnx && setting(convolution, "layout").ends_with('C')) return false;
+  if (!is_onnx && convolution.op->setting("layout").ends_with('C')) return false;
 
   const NDArray filters = weight(convolution.inputs[1]);
   const int64_t count = filters.shape()[0];
@@ -173,8 +164,8 @@ bool FloatNetwork::fold(const Node& norm) {
     return array.reshaped({count});
   };
   NDArray scale =
-      eager("rsqrt", {eager("_plus_scalar", {vector_at(norm, 4)}, {{"scalar", setting(norm, "eps")}})});
-  if (!parse_bool(setting(norm, "fix_gamma"))) scale = eager("elemwise_mul", {scale, vector_at(norm, 1)});
+      eager("rsqrt", {eager("_plus_scalar", {vector_at(norm, 4)}, {{"scalar", norm.op->setting("eps")}})});
+  if (!parse_bool(norm.op->setting("fix_gamma"))) scale = eager("elemwise_mul", {scale, vector_at(norm, 1)});
   const NDArray centred = convolution.inputs.size() > 2
                               ? eager("elemwise_sub", {vector_at(convolution, 2), vector_at(norm, 3)})
                               : eager("negative", {vector_at(norm, 3)});

@@ -37,9 +37,8 @@ class FloatNetwork {
   explicit FloatNetwork(const Model& model);
 
   const Topology& topology() const { return *topology_; }
-  /// The nodes that read `value`, once for each use. Null stands for an output of the model.
-  const std::vector<const Node*>& readers(const Entry& value) const {
-    return readers_[topology_->entry(value)];
+  const std::vector<Node*>& readers(const Entry& value) const {
+    return readers_->of(*value.node, value.output);
   }
   /// None unless `value` is a float32 weight.
   NDArray weight(const Entry& value) const;
@@ -65,7 +64,7 @@ class FloatNetwork {
   std::vector<std::string> inputs_;
   std::set<std::string> names_;
   std::optional<Topology> topology_;
-  std::vector<std::vector<const Node*>> readers_;
+  std::optional<Readers> readers_;
 };
 
 }  // namespace mx::quantizer

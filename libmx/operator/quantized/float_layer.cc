@@ -29,8 +29,4 @@ void FloatLayer::infer(Inference& io) const {
   infer_shapes_like(io, *op_);
 }
 
-const std::string& FloatLayer::setting(std::string_view key) const {
-  return *find_attribute(op_->printed_settings(), key);
-}
-
 }  // namespace mx

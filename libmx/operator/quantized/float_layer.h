@@ -21,7 +21,7 @@ class FloatLayer {
 
   /// 0 for an operator that is only being described.
   int operand_count() const { return op_ ? static_cast<int>(op_->inputs().size()) : 0; }
-  const std::string& setting(std::string_view key) const;
+  const std::string& setting(std::string_view key) const { return op_->setting(key); }
   const OperatorRef& op() const { return op_; }
 
  private:

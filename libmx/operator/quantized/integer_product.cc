@@ -166,8 +166,7 @@ Value multiply_integers(const Operator& op, const Quantized& data, const Quantiz
   IntegerFactors factors{data.integers, data.coding.zero_point, weight.integers, weight.coding.zero_point};
   const FilterWindow* const window = window_of_convolution(op);
   if ((window == nullptr && op.name() != "FullyConnected") || !suits_integer_kernels(factors)) return {};
-  if (window == nullptr && parse_bool(*find_attribute(op.printed_settings(), "flatten")))
-    factors.data = call("Flatten", {factors.data});
+  if (window == nullptr && parse_bool(op.setting("flatten"))) factors.data = call("Flatten", {factors.data});
   const Value sums = window != nullptr ? integer_convolve(*window, factors) : integer_dense(factors);
   const Value scaled = dequantize(sums, {data.coding.scale * weight.coding.scale});
   return bias ? scaled + reshape(bias, {weight.integers.shape()[0]}) : scaled;

@@ -56,12 +56,8 @@ Value rounded_by_channel(const Value& weight) {
 }
 
 void Calibration::fields(Fields& f, bool is_listed) {
-  const auto add = [&](const char* name, std::optional<float>& end, const char* doc) {
-    Field& field = f(name, end, doc);
-    if (!is_listed) field.unlisted();
-  };
-  add("min_calib_range", low, "The lowest value of the result that calibration found.");
-  add("max_calib_range", high, "The highest value of the result that calibration found.");
+  f("min_calib_range", low, "The lowest value of the result that calibration found.").listed_if(is_listed);
+  f("max_calib_range", high, "The highest value of the result that calibration found.").listed_if(is_listed);
 }
 
 void Calibration::validate() const {

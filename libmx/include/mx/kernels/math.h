@@ -23,10 +23,12 @@ float polynomial(float x, float first, Rest... rest) {
   }
 }
 
+/// Adding this to a float below 2^22 leaves the nearest integer in the low bits.
+inline constexpr float rounder = 0x1.8p23F;
+
 inline float exp(float x) {
   constexpr float ln2_high = 0.693359375F;  // few bits, so that its multiples are exact
   constexpr auto ln2_low = static_cast<float>(std::numbers::ln2 - ln2_high);
-  constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
   x = x < -104.0F ? -104.0F : x;
   x = x > 89.0F ? 89.0F : x;
   const float shifted = (x * std::numbers::log2e_v<float>)+rounder;
@@ -42,12 +44,12 @@ inline float exp(float x) {
 
 /// Half the steps of `exp`, for an error of 3e-7, and with nothing between 0 and the normal numbers.
 inline float quick_exp(float x) {
-  constexpr float rounder = 0x1.8p23F + 127;  // adding it leaves the exponent's field in the low bits
+  constexpr float biased = rounder + 127;  // adding it leaves the exponent's field in the low bits
   constexpr float ln2_high = 0.693359375F;
   x = x < -88.0F ? -88.0F : x;
   x = x > 89.0F ? 89.0F : x;
-  const float shifted = (x * std::numbers::log2e_v<float>)+rounder;
-  const float whole = shifted - rounder;
+  const float shifted = (x * std::numbers::log2e_v<float>)+biased;
+  const float whole = shifted - biased;
   const float rest = (x - (whole * ln2_high)) - (whole * static_cast<float>(std::numbers::ln2 - ln2_high));
   return polynomial(rest, 1, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F) *
          std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);

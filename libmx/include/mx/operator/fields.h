@@ -34,7 +34,8 @@ class Field {
   /// Overrides the type's name, where bindings expect "long" or "int (non-negative)".
   Field& described_as(const char* type_name);
   /// Accepts the setting without listing it for bindings.
-  Field& unlisted();
+  Field& unlisted() { return listed_if(false); }
+  Field& listed_if(bool is_listed);
 
   const char* name() const { return name_; }
   const char* doc() const { return doc_; }

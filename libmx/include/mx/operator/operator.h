@@ -138,6 +138,8 @@ class Operator {
   const Attributes& attributes() const { return was_parsed_ ? attributes_ : printed_settings(); }
   /// Every setting, in one spelling whichever it was given in.
   const Attributes& printed_settings() const;
+  /// One of those, which the operator must have.
+  const std::string& setting(std::string_view key) const;
   const Subgraphs& subgraphs() const { return subgraphs_; }
   const std::vector<InputPort>& inputs() const { return ports_->inputs; }
   const std::vector<OutputPort>& outputs() const { return ports_->outputs; }

@@ -33,4 +33,19 @@ class Topology {
   std::vector<bool> is_auxiliary_;
 };
 
+/// The nodes that read each value of a symbol, once for each use. Null stands for an output of the symbol.
+class Readers {
+ public:
+  /// The topology must be that of the symbol, and outlive this.
+  Readers(const Symbol& symbol, const Topology& topology);
+
+  const std::vector<Node*>& of(const Node& node, int output = 0) const {
+    return by_entry_[topology_->entry(node, output)];
+  }
+
+ private:
+  const Topology* topology_;
+  std::vector<std::vector<Node*>> by_entry_;
+};
+
 }  // namespace mx
