@@ -38,6 +38,16 @@ void append_text(std::string& out, double number) { append_number(out, number); 
 void append_text(std::string& out, float number) { append_number(out, number); }
 void append_integer(std::string& out, int64_t number) { append_number(out, number); }
 
+TextPart::TextPart(const char* characters)
+    : value_(characters),
+      append_([](std::string& out, const void* value) { out += static_cast<const char*>(value); }) {}
+
+std::string join_parts(std::initializer_list<TextPart> parts) {
+  std::string out;
+  for (const TextPart& part : parts) part.append_to(out);
+  return out;
+}
+
 std::string name_list(std::span<const std::string> names) {
   constexpr size_t most = 16;
   std::string out;

@@ -13,6 +13,9 @@ Declaration::Declaration(const char* name, const char* doc,
   inputs({"data"});
 }
 
+Declaration::Declaration(const char* name, const char* doc, std::unique_ptr<const Prototype> prototype)
+    : Declaration(name, doc, [kept = std::shared_ptr(std::move(prototype))] { return kept->copy(); }) {}
+
 Declaration& Declaration::aliases(std::initializer_list<const char*> names) {
   definition_->aliases.insert(definition_->aliases.end(), names.begin(), names.end());
   return *this;

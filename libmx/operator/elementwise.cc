@@ -145,6 +145,13 @@ Declaration declare_elementwise(const char* name, const char* doc, const Element
   return declaration;
 }
 
+Declaration declare_unary(const char* name, const char* doc, const ElementLoops& loops,
+                          Value (*gradient)(const Grad&), Activation::Kind fused) {
+  ElementwiseGradient rule;
+  if (gradient != nullptr) rule = [gradient](const Grad& g) { return Values{gradient(g)}; };
+  return declare_elementwise(name, doc, {loops, rule, false, {fused}});
+}
+
 void declare_binary(const BinaryForms& forms, const char* doc, const ElementLoops& loops,
                     const ElementwiseGradient& gradient) {
   const auto on_arrays = [&](std::initializer_list<const char*> names, bool broadcasts, const char* note) {

@@ -25,6 +25,8 @@ struct Elementwise {
 };
 
 Declaration declare_elementwise(const char* name, const char* doc, const Elementwise& op);
+Declaration declare_unary(const char* name, const char* doc, const ElementLoops& loops,
+                          Value (*gradient)(const Grad&), Activation::Kind fused);
 
 /// For structs with settings: runs `loops` on the inputs followed by `scalars`.
 void run_elementwise(const ElementLoops& loops, const KernelCall& call,
@@ -33,9 +35,7 @@ void run_elementwise(const ElementLoops& loops, const KernelCall& call,
 template <class Function>
 Declaration unary(const char* name, const char* doc, Function function,
                   Value (*gradient)(const Grad&) = nullptr, Activation::Kind fused = Activation::Kind::none) {
-  ElementwiseGradient rule;
-  if (gradient != nullptr) rule = [gradient](const Grad& g) { return Values{gradient(g)}; };
-  return declare_elementwise(name, doc, {element_loops<1>(function), rule, false, {fused}});
+  return declare_unary(name, doc, element_loops<1>(function), gradient, fused);
 }
 
 /// A `unary` with the alias "_sparse_NAME", by which MXNet offers an operator for sparse arrays too.

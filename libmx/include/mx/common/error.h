@@ -15,10 +15,12 @@ class Error : public std::runtime_error {
 /// The message of `error`, with the standard library's failures to allocate put in plain words.
 const char* reason_of(const std::exception& error) noexcept;
 
+[[noreturn]] void throw_error(std::initializer_list<TextPart> message);
+
 /// Throws an Error whose message is the parts, printed one after another.
 template <class... Parts>
 [[noreturn, gnu::cold, gnu::noinline]] void fail(const Parts&... parts) {
-  throw Error(text(parts...));
+  throw_error({TextPart(parts)...});
 }
 
 /// Fails unless `condition` holds. The parts are printed only on failure.

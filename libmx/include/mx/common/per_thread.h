@@ -27,7 +27,7 @@ auto& per_thread(const Make& make) {
     Value value;
   };
   if (current == nullptr) [[unlikely]]
-    keep_for_thread(std::make_unique<Kept>(make));
+    keep_for_thread(std::unique_ptr<ThreadObject>(new Kept(make)));
   return *current;
 }
 

@@ -48,12 +48,31 @@ void append_text(std::string& out, const std::vector<T>& items) {
   append_tuple(out, items);
 }
 
+/// A borrowed value that can be printed. It keeps the code for each combination of parts small.
+class TextPart {
+ public:
+  template <class T>
+  explicit TextPart(const T& value) : value_(&value), append_(append<T>) {}
+  explicit TextPart(const char* characters);
+
+  void append_to(std::string& out) const { append_(out, value_); }
+
+ private:
+  template <class T>
+  static void append(std::string& out, const void* value) {
+    append_text(out, *static_cast<const T*>(value));
+  }
+
+  const void* value_;
+  void (*append_)(std::string& out, const void* value);
+};
+
+std::string join_parts(std::initializer_list<TextPart> parts);
+
 /// The parts, printed one after another.
 template <class... Parts>
 std::string text(const Parts&... parts) {
-  std::string out;
-  (append_text(out, parts), ...);
-  return out;
+  return join_parts({TextPart(parts)...});
 }
 
 /// "a, b, c", cut short after a few names so that a message stays readable.

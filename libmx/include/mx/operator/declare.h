@@ -37,10 +37,18 @@
 
 namespace mx {
 
+/// An operator from which its definition makes others.
+class Prototype : public Operator {
+ public:
+  /// With the same settings.
+  virtual std::unique_ptr<Operator> copy() const = 0;
+};
+
 /// Sets the names and traits of a new definition. It starts with one input, "data".
 class Declaration {
  public:
   Declaration(const char* name, const char* doc, std::function<std::unique_ptr<Operator>()> make_default);
+  Declaration(const char* name, const char* doc, std::unique_ptr<const Prototype> prototype);
 
   Declaration& aliases(std::initializer_list<const char*> names);
   Declaration& inputs(std::initializer_list<const char*> names);
@@ -94,12 +102,15 @@ void prepare_and_run(const Operator& op, const KernelCall& call);
 template <class Op>
 inline const Definition* definition_of = nullptr;
 
+// Here `new` stands for make_unique: a type of unique_ptr for each operator adds a tenth to the build's time.
 template <class Op>
-class Declared final : public Operator {
+class Declared final : public Prototype {
  public:
   explicit Declared(Op op) : op_(std::move(op)) {}
 
   const Op& settings() const { return op_; }
+
+  std::unique_ptr<Operator> copy() const override { return std::unique_ptr<Operator>(new Declared(op_)); }
 
   Abilities abilities() const override {
     return {has_run || has_compute || has_prepare, has_expand, has_gradient, has_fuse};
@@ -216,9 +227,8 @@ class Declared final : public Operator {
 /// Primitives are named "_backward_..." or "_internal_...", which keeps them from users.
 template <class Op>
 Declaration declare(const char* name, const char* doc, const Op& prototype = {}) {
-  const Declaration declaration(name, doc, [prototype]() -> std::unique_ptr<Operator> {
-    return std::make_unique<detail::Declared<Op>>(prototype);
-  });
+  const Declaration declaration(name, doc,
+                                std::unique_ptr<const Prototype>(new detail::Declared<Op>(prototype)));
   detail::definition_of<Op> = &declaration.definition();
   return declaration;
 }
@@ -226,7 +236,7 @@ Declaration declare(const char* name, const char* doc, const Op& prototype = {})
 /// The operator that has the settings in `op`, whose struct must be declared under one name.
 template <class Op>
 OperatorRef make_operator(Op op) {
-  return detail::definition_of<Op>->adopt(std::make_unique<detail::Declared<Op>>(std::move(op)));
+  return detail::definition_of<Op>->adopt(std::unique_ptr<Operator>(new detail::Declared<Op>(std::move(op))));
 }
 
 /// Applies that operator to at least one input, and returns its first output.
