@@ -6,8 +6,8 @@ namespace {
 Dims axes_from(const Value& x, int first) { return other_axes(x.rank(), other_axes(first)); }
 double epsilon_of(const OnnxCall& c) { return c.real("epsilon", 1e-5); }
 
-struct Moments {
-  Moments(const Value& x, const Dims& axes)
+struct Centring {
+  Centring(const Value& x, const Dims& axes)
       : mean(mean_over(x, axes)), centred(x - mean), variance(mean_over(square(centred), axes)) {}
 
   Value mean;
@@ -28,7 +28,7 @@ Values normalize_batch(const OnnxCall& c) {
     const Value scale = by_channel(c, 1) * rsqrt(stop_gradient(by_channel(c, 4)) + epsilon_of(c));
     return {((c[0] - stop_gradient(by_channel(c, 3))) * scale) + by_channel(c, 2)};
   }
-  const Moments batch(c[0], other_axes(c[0].rank(), {1}));
+  const Centring batch(c[0], other_axes(c[0].rank(), {1}));
   const double momentum = c.real("momentum", 0.9);
   const auto updated = [&](const Value& old, const Value& found) {
     return (old * momentum) + (cast(reshape(found, old.shape()), old.dtype()) * (1 - momentum));
@@ -47,13 +47,13 @@ Values normalize_layer(const OnnxCall& c) {
   const Value shift = c.has(2) ? c[2] : call("zeros_like", {scale});
   if (c.output_count == 1 && axis == x.rank() - 1 && is_vector(scale) && is_vector(shift))
     return {call("LayerNorm", {x, scale, shift}, {{"eps", epsilon_of(c)}})};
-  const Moments layer(x, axes_from(x, axis));
+  const Centring layer(x, axes_from(x, axis));
   const Value factor = rsqrt(layer.variance + epsilon_of(c));
   return {(layer.centred * factor * scale) + shift, layer.mean, factor};
 }
 
 // Until opset 21, there was one scale for each group.
-Value normalize_groups(const OnnxCall& c) {
+Value group_normalization(const OnnxCall& c) {
   const Shape& shape = c[0].shape();
   const int64_t groups = c.integer("num_groups");
   require(shape.rank() >= 2 && groups > 0 && shape[1] % groups == 0, groups,
@@ -62,7 +62,7 @@ Value normalize_groups(const OnnxCall& c) {
   const auto by_group = [&](const Value& factor) {
     return reshape(factor, {groups, factor.shape().elements() / groups, 1});
   };
-  const Moments group(x, {2, 3});
+  const Centring group(x, {2, 3});
   return reshape((group.centred * (rsqrt(group.variance + epsilon_of(c)) * by_group(c[1]))) + by_group(c[2]),
                  shape);
 }
@@ -97,9 +97,11 @@ const Family family([] {
        [](const OnnxCall& c) { return call("InstanceNorm", c.in, {{"eps", epsilon_of(c)}}); })
       .inputs(3)
       .attributes({"epsilon"});
-  onnx("GroupNormalization", normalize_groups).inputs(3).attributes({"epsilon", "num_groups", "stash_type"});
+  onnx("GroupNormalization", group_normalization)
+      .inputs(3)
+      .attributes({"epsilon", "num_groups", "stash_type"});
   onnx("MeanVarianceNormalization", [](const OnnxCall& c) {
-    const Moments moments(c[0], c.integers("axes", {0, 2, 3}));
+    const Centring moments(c[0], c.integers("axes", {0, 2, 3}));
     return moments.centred / (sqrt(moments.variance) + c.real("epsilon", 1e-9));
   }).attributes({"axes", "epsilon"});
   onnx("LpNormalization", [](const OnnxCall& c) {

@@ -4,12 +4,12 @@
 namespace mx {
 namespace {
 
-enum Input : uint8_t {
+enum RecurrentInput : uint8_t {
   sequences,
   input_weight,
   state_weight,
   biases,
-  lengths,
+  sequence_lengths,
   first_state,
   first_memory,
   peepholes
@@ -22,9 +22,9 @@ struct CellType {
 };
 
 /// One direction of a layer.
-class Recurrence {
+class OnnxDirection {
  public:
-  Recurrence(const OnnxCall& c, const CellType& type, int64_t direction, bool is_reversed)
+  OnnxDirection(const OnnxCall& c, const CellType& type, int64_t direction, bool is_reversed)
       : c_(c), type_(type), direction_(direction), is_reversed_(is_reversed), x_(time_major(c[sequences])) {
     require(x_.rank() == 3 && c[input_weight].rank() == 3 && c[state_weight].rank() == 3,
             "X, W and R must have 3 axes");
@@ -35,9 +35,10 @@ class Recurrence {
     from_input_ = dense(x_, in_our_order(own(c[input_weight])), in_our_order(slice_axis(both, 0, 0, width)));
     weight_ = in_our_order(own(c[state_weight]));
     bias_ = in_our_order(slice_axis(both, 0, width, 2 * width));
-    lengths_ = c.has(lengths) ? cast(c[lengths], DType::int64)
-                              : full(c.graph, {shape[1]}, DType::int64, static_cast<double>(shape[0]));
-    const auto start = [&](Input input, int64_t size) {
+    lengths_ = c.has(sequence_lengths)
+                   ? cast(c[sequence_lengths], DType::int64)
+                   : full(c.graph, {shape[1]}, DType::int64, static_cast<double>(shape[0]));
+    const auto start = [&](RecurrentInput input, int64_t size) {
       return c.has(input) ? own(time_major(c[input])) : full(c.graph, {shape[1], size}, x_.dtype(), 0);
     };
     state_ = start(first_state, units_);
@@ -154,7 +155,7 @@ Values recurrent_layer(const OnnxCall& c, const CellType& type) {
   const std::string_view way = c.choice("direction", {"forward", "reverse", "bidirectional"});
   std::array<Values, 3> parts;
   for (int64_t direction = 0; direction < (way == "bidirectional" ? 2 : 1); ++direction) {
-    const Values results = Recurrence(c, type, direction, way == "reverse" || direction == 1).run();
+    const Values results = OnnxDirection(c, type, direction, way == "reverse" || direction == 1).run();
     for (size_t output = 0; output < parts.size(); ++output) parts[output].push_back(results[output]);
   }
   Values outputs;

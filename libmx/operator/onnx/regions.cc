@@ -59,7 +59,7 @@ Value grid_to_pixels(const OnnxCall& c, const Value& grid, int64_t size) {
                                                                           : pixels;
 }
 
-Value sample_grid(const OnnxCall& c) {
+Value grid_sample(const OnnxCall& c) {
   require(c[0].rank() == 4 && c[1].rank() == 4, "libmx samples only images of two spatial axes");
   const auto coordinate = [&](int index) {
     const Value grid = without_unit_axes(slice_axis(cast(c[1], c[0].dtype()), 3, index, index + 1), {3});
@@ -78,7 +78,7 @@ const Family family([] {
       .inputs(3)
       .attributes({"coordinate_transformation_mode", "mode", "output_height", "output_width",
                    "sampling_ratio", "spatial_scale"});
-  onnx("GridSample", sample_grid).inputs(2).attributes({"align_corners", "mode", "padding_mode"});
+  onnx("GridSample", grid_sample).inputs(2).attributes({"align_corners", "mode", "padding_mode"});
 });
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace mx {
 namespace {
 
 /// Moving averages of the gradient and of its square.
-struct Moments : CommonSettings {
+struct AdamMoments : CommonSettings {
   static constexpr StateNames<2> state_names{"mean", "var"};
   float beta1 = 0.9F;
   float beta2 = 0.999F;
@@ -25,7 +25,7 @@ struct Moments : CommonSettings {
   }
 };
 
-struct Adam : Moments {
+struct Adam : AdamMoments {
   void fields(Fields& f) {
     rate_field(f);
     moment_fields(f);
@@ -39,7 +39,7 @@ struct Adam : Moments {
   }
 };
 
-struct AdamW : Moments {
+struct AdamW : AdamMoments {
   float eta = 1;
 
   template <class T>
@@ -103,7 +103,7 @@ struct AdamWUpdate : WeightList {
 };
 
 /// The first half of LAMB: its result is a direction, not a weight.
-struct LambDirection : Moments {
+struct LambDirection : AdamMoments {
   LambDirection() { epsilon = 1e-6F; }
 
   void correction_field(Fields& f) {

@@ -7,10 +7,10 @@
 namespace mx {
 namespace {
 
-enum Part : uint8_t {
+enum StorePart : uint8_t {
   integer_bias,
   multiplier,
-  bias,
+  float_bias,
   row_multiplier,
   rounding_scale,
   rounding_zero,
@@ -47,7 +47,7 @@ int input_of(const StoreSettings& store, int part) {
 }
 
 template <class T>
-std::span<const T> numbers_of(const StoreSettings& store, const KernelCall& call, Part part) {
+std::span<const T> numbers_of(const StoreSettings& store, const KernelCall& call, StorePart part) {
   if (!has_part(store, part)) return {};
   const View& given = call.in[input_of(store, part)];
   return {given.as<T>(), static_cast<size_t>(given.elements())};
@@ -123,7 +123,7 @@ void StoreSettings::infer_store(Inference& io, const Shape& source, const Shape&
   for (int part = 0; part < part_count; ++part) {
     if (!has_part(*this, part)) continue;
     const Shape& shape = io.shape(input_of(*this, part));
-    bool fits = shape.elements() == 1 || (part <= bias && is_per_channel(shape, result));
+    bool fits = shape.elements() == 1 || (part <= float_bias && is_per_channel(shape, result));
     if (part == row_multiplier) fits = shape == result.with(result.rank() - 1, 1);
     if (part == residual) fits = shape == result;
     require(fits, part_names[part], " of shape ", shape, " does not fit a result of shape ", result);
@@ -133,14 +133,14 @@ void StoreSettings::infer_store(Inference& io, const Shape& source, const Shape&
 
 IntegerDestination StoreSettings::destination(const KernelCall& call) const {
   keep_other_channels(call);
-  const auto coding = [&](Part scale) {
+  const auto coding = [&](StorePart scale) {
     return has_part(*this, scale) ? std::optional(coding_at(call, input_of(*this, scale))) : std::nullopt;
   };
   const View& output = call.out[0];
   return {numbers_of<int32_t>(*this, call, integer_bias),
           numbers_of<float>(*this, call, multiplier),
           numbers_of<float>(*this, call, row_multiplier).data(),
-          numbers_of<float>(*this, call, bias),
+          numbers_of<float>(*this, call, float_bias),
           coding(rounding_scale),
           numbers_of<char>(*this, call, residual).data(),
           coding(residual_scale),

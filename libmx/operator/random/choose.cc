@@ -10,7 +10,7 @@
 namespace mx {
 namespace {
 
-int64_t rows_of(const Shape& data) {
+int64_t count_rows(const Shape& data) {
   require(data.rank() > 0, "data has no axes, but must have at least one");
   return data[0];
 }
@@ -21,7 +21,7 @@ struct Permutation {
     p.output("output").of_dtype(DType::int64);
   }
 
-  void infer(Inference& io) const { io.set_output(0, {rows_of(io.shape(0))}); }
+  void infer(Inference& io) const { io.set_output(0, {count_rows(io.shape(0))}); }
 
   void run(const KernelCall& call) const {
     auto* order = call.output<int64_t>(0);
@@ -36,7 +36,7 @@ struct Permutation {
 struct Shuffle {
   void infer(Inference& io) const {
     io.same_shape();
-    rows_of(io.shape(0));
+    count_rows(io.shape(0));
   }
   Value expand(const Call& c) const { return call("take", {c.in[0], call("_internal_permutation", c.in)}); }
 };

@@ -4,7 +4,7 @@ namespace mx {
 namespace {
 
 /// Reports the shape of its input, or the number of elements.
-struct Sizes {
+struct ReportSizes {
   bool is_total = false;
 
   Dims of(const Shape& shape) const { return is_total ? Dims{shape.elements()} : Dims(shape); }
@@ -20,10 +20,10 @@ struct Sizes {
 };
 
 const Family family([] {
-  declare<Sizes>("shape_array", "The shape of the input, as int64.")
+  declare<ReportSizes>("shape_array", "The shape of the input, as int64.")
       .aliases({"_npx_shape_array"})
       .zero_gradient();
-  declare("size_array", "The number of elements of the input, as int64.", Sizes{.is_total = true})
+  declare("size_array", "The number of elements of the input, as int64.", ReportSizes{.is_total = true})
       .zero_gradient();
 });
 
