@@ -106,9 +106,9 @@ bool is_output_stream(int descriptor) {
 }
 
 bool is_mount_point(const std::string& path) {
+  constexpr uint64_t mount_root = 0x2000;  // STATX_ATTR_MOUNT_ROOT, from Linux 5.8, which older headers lack
   struct statx status{};
-  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 &&
-         (status.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+  return statx(AT_FDCWD, path.c_str(), 0, 0, &status) == 0 && (status.stx_attributes & mount_root) != 0;
 }
 
 // Gives a new file the owner and the rights of the old one. False if the owner cannot be given.

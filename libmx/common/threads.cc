@@ -1,6 +1,8 @@
 #include "mx/common/threads.h"
 
 #include <pthread.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <system_error>
 
@@ -8,6 +10,8 @@
 #include "mx/common/signals.h"
 
 namespace mx {
+
+int thread_id() { return static_cast<int>(syscall(SYS_gettid)); }
 
 SignalsBlocked::SignalsBlocked() {
   sigset_t signals;

@@ -7,6 +7,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/fork.h"
+#include "mx/common/threads.h"
 #include "scheduler.h"
 
 /// \file
@@ -37,13 +38,13 @@ void shut_down() {
 // work may use those. The exiting thread's thread_local objects go before all of them.
 struct ExitWatch {
   ~ExitWatch() {
-    if (gettid() == getpid()) shut_down();
+    if (thread_id() == getpid()) shut_down();
   }
 };
 
 bool watch_for_exit() {
   constinit thread_local bool was_here = false;
-  if (!std::exchange(was_here, true) && gettid() == getpid()) {
+  if (!std::exchange(was_here, true) && thread_id() == getpid()) {
     thread_local const ExitWatch watch;
   }
   return true;

@@ -10,6 +10,7 @@
 #include "mx/common/error.h"
 #include "mx/common/fork.h"
 #include "mx/common/parse.h"
+#include "mx/common/threads.h"
 #include "recorder.h"
 #include "statistics.h"
 #include "trace.h"
@@ -184,7 +185,7 @@ std::string report(Format format, SortKey key, bool is_ascending, bool reset) {
 }
 
 void record(Event event, const Call& call) noexcept {
-  event.thread = gettid();
+  event.thread = thread_id();
   const std::lock_guard lock(profiler().mutex);
   try {
     profiler().trace.add(event);

@@ -7,6 +7,7 @@
 
 #include "check.h"
 #include "mx/common/fork.h"
+#include "mx/common/threads.h"
 
 namespace mx::test {
 namespace {
@@ -20,7 +21,7 @@ bool is_asleep(pid_t thread) {
 
 /// Whether `in_child` ends and is true, after a fork that began while another thread was inside `hold`.
 bool holds_in_child(FunctionRef<void(FunctionRef<void()>)> hold, FunctionRef<bool()> in_child) {
-  const pid_t forker = gettid();
+  const pid_t forker = thread_id();
   std::latch is_inside(1);
   std::atomic<bool> is_forking = false;
   const std::jthread holder([&] {

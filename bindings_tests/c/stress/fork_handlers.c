@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <semaphore.h>
 #include <stdatomic.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "jobs.h"
@@ -51,7 +52,7 @@ static void do_nothing(void) {}
 static void* fork_second(void* unused) {
   CHECK(sem_wait(&fork_has_begun) == 0);
   stalls_in_openblas = true;
-  second_forker = gettid();
+  second_forker = (pid_t)syscall(SYS_gettid);
   in_child(do_nothing);
   return unused;
 }
