@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include <atomic>
@@ -81,6 +82,32 @@ class OnOneCore {
   bool is_confined_ = false;
 };
 
+// OpenBLAS 0.3.34 gives wrong products if Arm's SME has vectors of other than 512 bits, and wrong
+// eigenvectors if SVE's have 512. QEMU's default CPU has both.
+bool has_vectors_that_openblas_gets_wrong() {
+#ifdef __aarch64__
+  const auto vector_bits = [](int request) {
+    const int reply = prctl(request, 0, 0, 0, 0);
+    return reply < 0 ? 0 : 8 * (reply & PR_SVE_VL_LEN_MASK);
+  };
+  constexpr int get_sme_length = 64;  // PR_SME_GET_VL, which older headers lack
+  const int sme_bits = vector_bits(get_sme_length);
+  return (sme_bits != 0 && sme_bits != 512) || vector_bits(PR_SVE_GET_VL) > 256;
+#else
+  return false;
+#endif
+}
+
+// Only the environment can choose its kernels.
+void* open_with_right_kernels(const std::filesystem::path& file) {
+  constexpr const char* choice = "OPENBLAS_CORETYPE";
+  const bool chooses_neon = has_vectors_that_openblas_gets_wrong() && std::getenv(choice) == nullptr;
+  if (chooses_neon) setenv(choice, "ARMV8", 0);
+  void* library = dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+  if (chooses_neon) unsetenv(choice);
+  return library;
+}
+
 // A factorisation of any size takes a buffer, so the first caller will always find one.
 void map_first_buffer(void* library) {
   using Routine = void (*)(const char*, const int*, double*, const int*, int*, size_t);
@@ -108,7 +135,7 @@ void* load_openblas() {
   // handler that ends them, and its child would wait for them at exit.
   const OnOneCore no_threads;
   const SignalsBlocked if_it_starts_threads;
-  void* library = dlopen((*library_folder / MX_OPENBLAS_FILE).c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* library = open_with_right_kernels(*library_folder / MX_OPENBLAS_FILE);
   if (library == nullptr) fail("cannot load OpenBLAS: ", dlerror());
   serialise_fork_handlers();
   // libmx splits the work over its own team.

@@ -200,6 +200,7 @@ def test_derivatives_of_gammaln():
             np.testing.assert_allclose(derivative.asnumpy(), values, rtol=1e-12)
 
 
+@np.errstate(invalid="ignore")  # on Arm, for signalling NaNs
 def values_of(dtype):
     """All 65536 values of a 16-bit float, as float32 in the order of their bits."""
     bits = np.arange(2**16, dtype="uint32")

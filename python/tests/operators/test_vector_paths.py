@@ -59,6 +59,7 @@ def test_narrow_integers_wrap(dtype: str) -> None:
         assert_array_equal(nd.broadcast_mul(array(a), array(b)).asnumpy(), a * b)
 
 
+@np.errstate(invalid="ignore")  # on Arm, for signalling NaNs
 def test_every_float16_and_every_tie_converts() -> None:
     halves = np.arange(65535, dtype="uint16").view("float16")
     assert_array_equal(array(halves).astype("float32").asnumpy(), halves.astype("float32"))

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[3]
 USES_ENVIRONMENT = re.compile(r"getenv\b|\benvironb?\b|\benvironment_(text|integer)\(")
 # These only pass on the name that their caller gives.
 WITHOUT_NAMES = {"c_api/runtime.cc", "libmx/include/mx/common/environment.h"}
-NOT_VARIABLES = {"CPU", "FILE", "JSON"}
+NOT_VARIABLES = {"ARMV8", "CPU", "FILE", "JSON"}
 
 
 def sources():
