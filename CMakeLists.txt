@@ -3,8 +3,8 @@ project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's 
 
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
 set(MX_SANITIZER "" CACHE STRING "With clang: 'address' (with UBSan, and for fuzzing) or 'thread'")
-option(MX_SANITIZE_WIDE_KERNELS "Also build the AVX2 and AVX-512 kernels with the sanitizer, which takes minutes" OFF)
-option(MX_JOIN_SOURCES "Compile the sources of each folder as one: a quicker first build, and slower later ones" OFF)
+set(MX_WIDEST_KERNELS avx512 CACHE STRING "The last of baseline, avx2 and avx512 to build kernels for, on x86_64")
+option(MX_JOIN_SOURCES "Compile many sources as one: a quicker first build, and slower later ones" ON)
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

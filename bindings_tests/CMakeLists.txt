@@ -1,10 +1,12 @@
 # Programs that give the C ABI bad input and too little memory.
 add_library(test_client OBJECT faults/client.cc faults/allocator.cc)
-target_include_directories(test_client PUBLIC faults)
-target_link_libraries(test_client PUBLIC mx::mx ${CMAKE_DL_LIBS})
+target_include_directories(test_client PUBLIC faults ${PROJECT_SOURCE_DIR}/c_api/include)
+target_link_libraries(test_client PUBLIC ${CMAKE_DL_LIBS})
 
 add_executable(allocation_failures faults/allocation_failures.cc)
-target_link_libraries(allocation_failures PRIVATE test_client)
+# It holds the library's code, since libmx.so has an operator new of its own. OpenBLAS is looked for beside it.
+target_link_libraries(allocation_failures PRIVATE test_client mx_c_api mx_modules)
+set_target_properties(allocation_failures PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 function(mx_add_allocation_tests run)
   foreach(job IN LISTS ARGN)
     add_test(NAME allocation_failures_${job}_${run} COMMAND allocation_failures ${job} ${run})
@@ -29,6 +31,6 @@ if(MX_SANITIZER STREQUAL address)
 else()
   add_library(mx_fuzz OBJECT EXCLUDE_FROM_ALL ${fuzz_sources})
 endif()
-target_link_libraries(mx_fuzz PRIVATE test_client ZLIB::ZLIB)
+target_link_libraries(mx_fuzz PRIVATE test_client mx::mx ZLIB::ZLIB)
 mx_join_sources(mx_fuzz)
 set_source_files_properties(faults/allocator.cc PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)

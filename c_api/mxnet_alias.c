@@ -5,6 +5,7 @@
 #define _GNU_SOURCE /* NOLINT(bugprone-reserved-identifier) */
 #include <dlfcn.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,20 +26,39 @@
 #include "exports.inc"
 #undef EXPORT
 
-static void* checked(void* result) {
-  if (result != NULL) return result;
-  const char* reason = dlerror();
-  (void)fprintf(stderr, "libmxnet.so cannot use the libmx.so beside it: %s\n",
-                reason != NULL ? reason : "it has moved");
-  abort();
+static char load_error[2 * PATH_MAX];
+
+static int refuse_call(void) { return -1; }
+
+static const char* get_load_error(void) { return load_error; }
+
+/* A constructor cannot make dlopen fail, and must not end its host. So each call fails instead. */
+static void refuse_all_calls(const char* reason) {
+  (void)snprintf(load_error, sizeof(load_error),
+                 "MXNetError: libmxnet.so cannot use the libmx.so beside it: %s", reason);
+#define EXPORT(name) address_of_##name = (void*)refuse_call;
+#include "exports.inc"
+#undef EXPORT
+  address_of_MXGetLastError = address_of_NNGetLastError = (void*)get_load_error;
 }
 
-__attribute__((constructor)) static void find_functions(void) {
+static bool find_functions(void* library) {
+  if (library == NULL) return false;
+#define EXPORT(name)                         \
+  address_of_##name = dlsym(library, #name); \
+  if (address_of_##name == NULL) return false;
+#include "exports.inc"
+#undef EXPORT
+  return true;
+}
+
+__attribute__((constructor)) static void load_libmx(void) {
   Dl_info self;
   char path[PATH_MAX + sizeof("libmx.so")];
-  checked(dladdr((void*)find_functions, &self) != 0 ? realpath(self.dli_fname, path) : NULL);
+  if (dladdr((void*)load_libmx, &self) == 0 || realpath(self.dli_fname, path) == NULL) {
+    refuse_all_calls("its own folder was not found");
+    return;
+  }
   memcpy(strrchr(path, '/') + 1, "libmx.so", sizeof("libmx.so"));
-  void* library = checked(dlopen(path, RTLD_NOW | RTLD_LOCAL));
-#define EXPORT(name) address_of_##name = checked(dlsym(library, #name));
-#include "exports.inc"
+  if (!find_functions(dlopen(path, RTLD_NOW | RTLD_LOCAL))) refuse_all_calls(dlerror());
 }

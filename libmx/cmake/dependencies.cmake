@@ -7,7 +7,10 @@ find_package(ZLIB)
 if(NOT ZLIB_FOUND)
   message(FATAL_ERROR "zlib's headers are missing. On Debian or Ubuntu: apt-get install zlib1g-dev")
 endif()
-find_package(Python COMPONENTS Interpreter QUIET)
+if(NOT MX_TARGET_PYTHON) # a wheel for another system is given that system's
+  find_package(Python COMPONENTS Interpreter QUIET)
+  set(MX_TARGET_PYTHON ${Python_EXECUTABLE})
+endif()
 find_program(MX_PATCHELF patchelf)
 
 set(MX_BUNDLED_LIBRARIES "")
@@ -16,9 +19,9 @@ set(MX_BUNDLED_LICENSES "")
 # Sets `result` to the file of a Python distribution whose path ends in `ending`, or to nothing.
 function(mx_find_python_file result distribution ending)
   set(path "")
-  if(Python_FOUND)
+  if(MX_TARGET_PYTHON)
     execute_process(
-      COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/find_python_file.py ${distribution} ${ending}
+      COMMAND ${MX_TARGET_PYTHON} ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/find_python_file.py ${distribution} ${ending}
       OUTPUT_VARIABLE path OUTPUT_STRIP_TRAILING_WHITESPACE)
   endif()
   set(${result} "${path}" PARENT_SCOPE)
@@ -46,9 +49,13 @@ function(mx_bundle_license distribution ending)
   endif()
 endfunction()
 
-# The patterns say where Debian and its kin, and Fedora and its kin, keep the licence.
-function(mx_bundle_system_license name)
-  file(GLOB licenses ${ARGN})
+# Looks where Debian and its kin, and Fedora and its kin, keep the licence of the packages that match `pattern`.
+function(mx_bundle_system_license name pattern)
+  set(prefix /usr)
+  if(CMAKE_FIND_ROOT_PATH)
+    set(prefix ${CMAKE_FIND_ROOT_PATH})
+  endif()
+  file(GLOB licenses ${prefix}/share/doc/${pattern}/copyright ${prefix}/share/licenses/${pattern}/LICENSE*)
   if(NOT licenses)
     message(WARNING "The licence of ${name} was not found; add it before you pass this build on")
     return()
@@ -72,7 +79,7 @@ find_path(MX_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
 if(NOT MX_PROTOZERO_INCLUDE_DIR)
   message(FATAL_ERROR "protozero is missing. On Debian or Ubuntu: apt-get install libprotozero-dev")
 endif()
-mx_bundle_system_license(protozero /usr/share/doc/libprotozero*/copyright /usr/share/licenses/protozero*/LICENSE*)
+mx_bundle_system_license(protozero *protozero*)
 
 # libjpeg-turbo and libpng, from the system. Without patchelf they are linked where they are.
 find_package(JPEG)
@@ -89,7 +96,7 @@ foreach(codec jpeg png)
     mx_bundle_library(${library} libmx_${codec}.so)
     set(library ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libmx_${codec}.so)
     string(REPLACE jpeg jpeg*turbo pattern lib${codec}*)
-    mx_bundle_system_license(lib${codec} /usr/share/doc/${pattern}/copyright /usr/share/licenses/${pattern}/LICENSE*)
+    mx_bundle_system_license(lib${codec} ${pattern})
   endif()
   target_link_libraries(mx_codecs INTERFACE ${library})
 endforeach()

@@ -14,9 +14,11 @@ configure_file(libmx/cmake/mx.pc.in mx.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/mx-config-version.cmake DESTINATION lib/cmake/mx)
 install(FILES ${PROJECT_BINARY_DIR}/mx.pc DESTINATION lib/pkgconfig)
 
-# A wheel gets the stubs of the operators. The package writes them, from a copy around the installed library.
 if(SKBUILD)
-  install(CODE "set(python \"${Python_EXECUTABLE}\")")
+  install(FILES ${MX_BUNDLED_LICENSES} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/bundled)
+
+  # The package writes the stubs of the operators, from a copy around the installed library.
+  install(CODE "set(python \"${MX_TARGET_PYTHON}\")")
   install(CODE "set(source \"${PROJECT_SOURCE_DIR}/python/mx\")")
   install(CODE "set(scratch \"${PROJECT_BINARY_DIR}/stub_writer\")")
   install(CODE [[

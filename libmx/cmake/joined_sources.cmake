@@ -1,16 +1,14 @@
-# With MX_JOIN_SOURCES, the sources of each folder are compiled as one. They then share the work on the standard
-# library's headers and templates, which is most of the time of the linter and of a build that does not optimise.
+# With MX_JOIN_SOURCES, the sources of a target are compiled in batches. They then share the work on the standard
+# library's headers and templates, which is more than half of a build, and most of the linter's time.
+# A batch of this size takes GCC about 1 GB.
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 28 CACHE STRING "How many sources to compile as one; 0 for all of a module")
+
 function(mx_join_sources target)
   if(NOT MX_JOIN_SOURCES)
     return()
   endif()
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    cmake_path(RELATIVE_PATH source BASE_DIRECTORY ${PROJECT_SOURCE_DIR} OUTPUT_VARIABLE path)
-    cmake_path(GET path PARENT_PATH folder)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
   # Each file of operators has a global called `family`, which a macro renames.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP UNITY_BUILD_UNIQUE_ID family)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_UNIQUE_ID family)
+  # GCC takes the joined sources for headers.
+  target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage>)
 endfunction()

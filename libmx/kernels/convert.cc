@@ -1,7 +1,7 @@
 #include "mx/kernels/convert.h"
 
 #include <cstring>
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX2
 #include <immintrin.h>
 #endif
 
@@ -76,7 +76,7 @@ int64_t convert_directly(const From* source, To* target, int64_t count) {
   return done;
 }
 
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX2
 [[gnu::target("avx2,f16c")]] int64_t convert_directly(const Float16* source, float* target, int64_t count) {
   for (int64_t at = 0; at + 8 <= count; at += 8)
     _mm256_storeu_ps(target + at,

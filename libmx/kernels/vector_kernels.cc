@@ -16,18 +16,17 @@ extern const VectorKernels avx512_kernels;
 extern const PairKernels avx512_bf16_kernels;
 
 const VectorKernels& vector_kernels() {
-#ifdef MX_HAS_WIDE_KERNELS
-  switch (instruction_set()) {
-    case InstructionSet::avx512: return avx512_kernels;
-    case InstructionSet::avx2: return avx2_kernels;
-    case InstructionSet::baseline: break;
-  }
+#ifdef MX_HAS_AVX512
+  if (instruction_set() == InstructionSet::avx512) return avx512_kernels;
+#endif
+#ifdef MX_HAS_AVX2
+  if (instruction_set() == InstructionSet::avx2) return avx2_kernels;
 #endif
   return baseline_kernels;
 }
 
 const PairKernels* pair_kernels() {
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX512
   if (instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16"))
     return &avx512_bf16_kernels;
 #endif
@@ -49,11 +48,11 @@ int64_t whole_vectors(int64_t count) {
 
 namespace {
 
-struct Workspace {
-  Workspace() = default;
-  Workspace(const Workspace&) = delete;
-  Workspace& operator=(const Workspace&) = delete;
-  ~Workspace() { clear(); }
+struct ThreadWorkspace {
+  ThreadWorkspace() = default;
+  ThreadWorkspace(const ThreadWorkspace&) = delete;
+  ThreadWorkspace& operator=(const ThreadWorkspace&) = delete;
+  ~ThreadWorkspace() { clear(); }
 
   void clear() {
     device_for({}).release(std::exchange(data, nullptr));
@@ -67,7 +66,7 @@ struct Workspace {
 }  // namespace
 
 float* thread_workspace(int64_t count) {
-  Workspace& workspace = per_thread([] { return Workspace(); });
+  ThreadWorkspace& workspace = per_thread([] { return ThreadWorkspace(); });
   if (count <= workspace.count) return workspace.data;
   workspace.clear();
   const size_t bytes = std::bit_ceil(std::max(count * sizeof(float), memory_alignment));

@@ -8,14 +8,15 @@ namespace mx {
 namespace {
 
 InstructionSet best_supported() {
-#ifdef MX_HAS_WIDE_KERNELS
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return InstructionSet::baseline;
-  const bool has_avx512 = __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-                          __builtin_cpu_supports("avx512dq");
-  return has_avx512 ? InstructionSet::avx512 : InstructionSet::avx2;
-#else
-  return InstructionSet::baseline;
+#ifdef MX_HAS_AVX512
+  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+      __builtin_cpu_supports("avx512dq"))
+    return InstructionSet::avx512;
 #endif
+#ifdef MX_HAS_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::avx2;
+#endif
+  return InstructionSet::baseline;
 }
 
 InstructionSet highest_allowed() {

@@ -83,4 +83,6 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir(parents=True, exist_ok=True)
     for module, text in stubs().items():
-        (folder / f"{module}.pyi").write_text(text, encoding="utf-8")
+        path = folder / f"{module}.pyi"
+        if not path.exists() or path.read_text(encoding="utf-8") != text:  # mypy may be reading it
+            path.write_text(text, encoding="utf-8")

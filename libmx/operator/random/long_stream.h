@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <utility>
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX2
 #include <immintrin.h>
 #endif
 
@@ -34,14 +34,14 @@ class LongStream {
 
   [[gnu::noinline]] void refill() {
     next_ = 0;
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX2
     if (instruction_set() != InstructionSet::baseline) return refill_with_avx2();
 #endif
     for (int64_t at = 0; at < counters; ++at)
       std::ranges::copy(philox(key_, index_, counter_++), &words_[4 * at]);
   }
 
-#ifdef MX_HAS_WIDE_KERNELS
+#ifdef MX_HAS_AVX2
   // `philox` of four counters in each vector. Each word is the low half of a lane, whatever the high half
   // holds.
   [[gnu::target("avx2")]] void refill_with_avx2() {
