@@ -1,6 +1,7 @@
 """The library loads into hosts that bring their own C++ runtime, and one that cannot load says why."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,11 +19,19 @@ def output_of(*command, **options):
     return done.stdout.splitlines()
 
 
-def test_no_library_needs_libstdcxx():
-    libraries = sorted(LIBRARY_PATH.parent.glob("*.so*"))
-    needed = "\n".join(output_of("readelf", "--dynamic", *libraries))
-    assert "[libc.so.6]" in needed
-    assert "libstdc++" not in needed
+@pytest.fixture(scope="module")
+def dynamic_sections():
+    return "\n".join(output_of("readelf", "--dynamic", *LIBRARY_PATH.parent.glob("*.so*")))
+
+
+def test_no_library_needs_libstdcxx(dynamic_sections):
+    assert "[libc.so.6]" in dynamic_sections
+    assert "libstdc++" not in dynamic_sections
+
+
+def test_no_library_searches_a_folder_of_the_machine_that_built_it(dynamic_sections):
+    search_paths = re.findall(r"Library r(?:un)?path: \[(.*)\]", dynamic_sections)
+    assert {path.rstrip("/.") for path in search_paths} == {"$ORIGIN"}
 
 
 def test_the_cxx_runtime_is_private():

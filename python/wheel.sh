@@ -37,7 +37,8 @@ pip_install() {
 # conda keeps a package's licence in its cache alone.
 copy_license() {
   local unpacked
-  unpacked=$(python -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' <"$target/conda-meta/$1"-[0-9]*.json)
+  unpacked=$(python -c 'import json, sys; print(json.load(sys.stdin)["extracted_package_dir"])' \
+    <"$target/conda-meta/$1"-[0-9]*.json)
   mkdir -p "$target/share/licenses/$1"
   cat "$unpacked"/info/licenses/* >"$target/share/licenses/$1/LICENSE"
 }
@@ -61,6 +62,8 @@ install_tools() {
   cmp -s "$0" "$tools/installed-by.sh" && return
   rm -rf "$tools"
   conda_install "$tools/compiler" "gxx_impl_$conda_platform=$gcc_version" "sysroot_$conda_platform=$glibc"
+  # conda's compiler would make each library search the compiler's own folder.
+  sed -i 's/%{!static:-rpath [^}]*}//' "$("$compiler-gcc" -print-file-name=specs)"
   conda_install "$target" --platform $conda_platform --no-pyc python=$python_version libjpeg-turbo libpng zlib \
     libstdcxx # for NumPy
   copy_license libjpeg-turbo
@@ -98,7 +101,10 @@ build_wheel() {
 
 test_wheel() {
   local wheel
-  wheel=$(ls -t dist/libmx-*-"$tag".whl | head -1)
+  wheel=$(ls -t dist/libmx-*-"$tag".whl | head -1) || {
+    echo "Run './dev wheel $machine' first." >&2
+    exit 1
+  }
   installed=$(mktemp -d)
   trap 'rm -rf "$installed"' EXIT
   pip_install "$installed" --no-deps "$wheel"
