@@ -59,5 +59,6 @@ def test_links_exist(page):
 
 
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", README.read_text(), flags=re.MULTILINE)
+    _, table = README.read_text().split("\n## Docs\n")
+    listed = re.findall(r"^\| \[.*?\]\(docs/(.*?)\)", table, flags=re.MULTILINE)
     assert sorted(listed) == [page.name for page in CHAPTERS]
