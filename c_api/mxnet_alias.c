@@ -26,6 +26,16 @@
 #include "exports.inc"
 #undef EXPORT
 
+static const struct {
+  const char* name;
+  void** address;
+} functions[] = {
+#define EXPORT(name) {#name, &address_of_##name},
+#include "exports.inc"
+#undef EXPORT
+};
+enum { FUNCTION_COUNT = sizeof(functions) / sizeof(functions[0]) };
+
 static char load_error[2 * PATH_MAX];
 
 static int refuse_call(void) { return -1; }
@@ -36,19 +46,16 @@ static const char* get_load_error(void) { return load_error; }
 static void refuse_all_calls(const char* reason) {
   (void)snprintf(load_error, sizeof(load_error),
                  "MXNetError: libmxnet.so cannot use the libmx.so beside it: %s", reason);
-#define EXPORT(name) address_of_##name = (void*)refuse_call;
-#include "exports.inc"
-#undef EXPORT
+  for (int index = 0; index < FUNCTION_COUNT; ++index) *functions[index].address = (void*)refuse_call;
   address_of_MXGetLastError = address_of_NNGetLastError = (void*)get_load_error;
 }
 
 static bool find_functions(void* library) {
   if (library == NULL) return false;
-#define EXPORT(name)                         \
-  address_of_##name = dlsym(library, #name); \
-  if (address_of_##name == NULL) return false;
-#include "exports.inc"
-#undef EXPORT
+  for (int index = 0; index < FUNCTION_COUNT; ++index) {
+    *functions[index].address = dlsym(library, functions[index].name);
+    if (*functions[index].address == NULL) return false;
+  }
   return true;
 }
 
