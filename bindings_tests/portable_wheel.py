@@ -11,6 +11,7 @@ import pytest
 from test_languages import C_GROUPS, C_TESTS, ROOT
 
 import mx
+import stored_int8
 from mx._abi import LIBRARY_PATH, PREFIX
 
 
@@ -63,9 +64,6 @@ def test_the_bundled_codecs_keep_an_image(ending, quality, tolerance):
     np.testing.assert_allclose(decoded.astype(int), image, atol=tolerance)
 
 
-@pytest.mark.parametrize("name", ["calibrated", "dynamic"])
+@pytest.mark.parametrize("name", stored_int8.NAMES)
 def test_the_integer_kernels_give_the_stored_results(name):
-    fixtures = ROOT / "python" / "tests" / "fixtures"
-    with np.load(fixtures / "int8-results.npz") as stored:
-        (scores,) = mx.Model(fixtures / f"int8-{name}")(stored["data"])
-        np.testing.assert_allclose(scores, stored[name], atol=1e-5)
+    stored_int8.assert_same_results(name)

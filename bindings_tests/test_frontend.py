@@ -14,6 +14,7 @@ from frontend_results import differences
 import ranks
 from mx._abi import LIBRARY_PATH
 from mx.recordio import MXIndexedRecordIO
+from scripts import output_of
 
 HARNESS = Path(__file__).parent / "frontend" / "harness.py"
 PROPERTIES = HARNESS.with_name("numpy_properties.py")
@@ -61,12 +62,6 @@ def run(*command, **settings):
     return subprocess.run(
         command, capture_output=True, text=True, env={**os.environ, **settings}, timeout=900
     )
-
-
-def output_of(*command, **settings):
-    done = run(*command, **settings)
-    assert done.returncode == 0, done.stderr[-3000:]
-    return done.stdout.strip()
 
 
 def results_of(module, *python, **settings):

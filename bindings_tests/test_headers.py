@@ -1,19 +1,15 @@
 """The ABI only grows: the library, the headers and the committed list of exports agree."""
 
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
 from mx._abi import LIBRARY_PATH, PREFIX
+from scripts import output_of
 
 C_API = Path(__file__).parents[1] / "c_api"
 LISTED = (C_API / "exports.txt").read_text().splitlines()
-
-
-def output_of(*command):
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def test_the_headers_declare_the_listed_signatures():

@@ -1,6 +1,5 @@
 """Programs in C, Julia and Rust use the library, and agree with Python about a checkpoint."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -12,20 +11,15 @@ from numpy.testing import assert_allclose
 
 import mx
 from mx._abi import LIBRARY_PATH, PREFIX
+from scripts import output_of
 
 ROOT = Path(__file__).parents[1]
 C_TESTS = ROOT / "bindings_tests" / "c"
 C_GROUPS = sorted({path.stem for path in C_TESTS.glob("*.c")} - {"check", "checkpoint", "leak"})
 JULIA_PACKAGE = ROOT / "examples" / "julia"
 RUST_PACKAGE = ROOT / "examples" / "rust"
+MXNET_HOME = str(LIBRARY_PATH.parent)
 IMAGES_SHAPE = (6, 2, 5, 7)  # all sizes differ, so that no mix-up of axes goes unseen
-
-
-def output_of(*command, folder, **variables):
-    environment = os.environ | {"MXNET_HOME": str(LIBRARY_PATH.parent)} | variables
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=600)
-    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
-    return done.stdout
 
 
 def toolchain(name, language):
@@ -56,6 +50,7 @@ def julia(tmp_path_factory):
     """Runs a script that can load only the example package and the standard library."""
     program = toolchain("julia", "Julia")
     variables = {
+        "MXNET_HOME": MXNET_HOME,
         "JULIA_LOAD_PATH": f"{JULIA_PACKAGE}:@stdlib",
         "JULIA_DEPOT_PATH": f"{tmp_path_factory.mktemp('julia')}:",
     }
@@ -77,7 +72,9 @@ def cargo(tmp_path_factory):
     ]
 
     def run(task, *arguments, folder):
-        return output_of(program, task, *options, *arguments, folder=folder, RUSTFLAGS="-Dwarnings")
+        return output_of(
+            program, task, *options, *arguments, folder=folder, MXNET_HOME=MXNET_HOME, RUSTFLAGS="-Dwarnings"
+        )
 
     return run
 

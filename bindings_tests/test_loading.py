@@ -3,25 +3,19 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 
 import pytest
 
 from mx._abi import LIBRARY_PATH
+from scripts import output_of
 
 ALIAS = LIBRARY_PATH.with_name("libmxnet.so")
 
 
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
-
-
 @pytest.fixture(scope="module")
 def dynamic_sections():
-    return "\n".join(output_of("readelf", "--dynamic", *LIBRARY_PATH.parent.glob("*.so*")))
+    return output_of("readelf", "--dynamic", *LIBRARY_PATH.parent.glob("*.so*"))
 
 
 def test_no_library_needs_libstdcxx(dynamic_sections):
@@ -35,7 +29,7 @@ def test_no_library_searches_a_folder_of_the_machine_that_built_it(dynamic_secti
 
 
 def test_the_cxx_runtime_is_private():
-    symbols = output_of("readelf", "--dyn-syms", "--wide", LIBRARY_PATH)
+    symbols = output_of("readelf", "--dyn-syms", "--wide", LIBRARY_PATH).splitlines()
     assert [line for line in symbols if " MXGetVersion" in line]
     assert [line for line in symbols if " _Z" in line and " _ZGTt" not in line] == []
 
@@ -59,7 +53,9 @@ def test_julia_1_6_loads_it_beside_an_old_libstdcxx():
     julia = os.environ.get("MX_TEST_OLD_JULIA")
     if not julia:
         pytest.skip("MX_TEST_OLD_JULIA does not name Julia 1.6")
-    *statuses, message, version = output_of(julia, "--startup-file=no", "--eval", IN_JULIA, ALIAS)
+    *statuses, message, version = output_of(
+        julia, "--startup-file=no", "--eval", IN_JULIA, ALIAS
+    ).splitlines()
     assert version.startswith("1.6.")
     assert statuses == ["0", "0", "-1"]
     assert "must be an NDArray" in message
@@ -103,7 +99,7 @@ print(library.NNGetLastError().decode())
 def test_every_call_fails_with_the_cause_if_libmx_cannot_load(spoil, cause, tmp_path):
     alias = shutil.copy(ALIAS, tmp_path)
     spoil(tmp_path)
-    statuses, message, same_message = output_of(sys.executable, "-c", IN_PYTHON, alias)
+    statuses, message, same_message = output_of(sys.executable, "-c", IN_PYTHON, alias).splitlines()
     assert statuses == "-1 -1"
     assert message.startswith("MXNetError: libmxnet.so cannot use the libmx.so beside it: ")
     assert cause in message

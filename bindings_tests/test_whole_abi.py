@@ -6,7 +6,6 @@ import os
 import queue
 import re
 import runpy
-import subprocess
 import sys
 from ctypes import POINTER, byref, c_char_p, c_float, c_int, c_uint32, c_void_p
 from pathlib import Path
@@ -17,18 +16,13 @@ import pytest
 import mx
 from mx._abi import c_array, handles, lib, names_from, new_handle, texts
 from mx._registry import find_operator, operator_names
+from scripts import output_of
 
 ROOT = Path(__file__).parents[1]
 COVERAGE = runpy.run_path(str(ROOT / "c_api" / "list_coverage.py"))
 # Listed now, before other tests load plugins.
 LISTED = names_from(lib.MXListAllOpNames)
 ABSENT = sorted(set(LISTED) - operator_names())
-
-
-def output_of(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
 
 
 def functions_of(library):
@@ -130,9 +124,9 @@ def test_a_program_linked_to_mxnet_runs_without_relinking(home, their_library, t
     (tmp_path / "program.cc").write_text(PROGRAM)
     folder = their_library.parent
     linking = [f"-L{folder}", f"-Wl,-rpath-link,{folder}", "-lmxnet"]
-    output_of("c++", f"-I{folder / 'include'}", "program.cc", *linking, cwd=tmp_path)
+    output_of("c++", f"-I{folder / 'include'}", "program.cc", *linking, folder=tmp_path)
     for library_path, has_mkldnn in ((folder, 1), (home, 0)):
-        printed = output_of(tmp_path / "a.out", env={**os.environ, "LD_LIBRARY_PATH": str(library_path)})
+        printed = output_of(tmp_path / "a.out", LD_LIBRARY_PATH=str(library_path))
         assert printed == f"3 5 MKLDNN={has_mkldnn}"
 
 

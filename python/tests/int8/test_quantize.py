@@ -9,9 +9,9 @@ import pytest
 from PIL import Image
 
 import mx
+import stored_int8
 from onnx_files import floats, run_in_onnxruntime, steps_of, write_onnx
 
-FIXTURES = Path(__file__).parents[1] / "fixtures"
 IMAGES, OTHER_IMAGES = floats(24, 3, 12, 12), floats(6, 3, 12, 12)
 TOKENS = np.random.default_rng(0).integers(500, size=(16, 7))
 
@@ -199,12 +199,9 @@ def test_the_rounding_errors_of_a_channels_taps_cancel():
     assert np.abs(errors.sum(axis=(2, 3))).max() < 0.501 < np.abs(errors).max() < 1
 
 
-@pytest.mark.parametrize("name", ["calibrated", "dynamic"])
+@pytest.mark.parametrize("name", stored_int8.NAMES)
 def test_stored_checkpoints_still_run(name):
-    with np.load(FIXTURES / "int8-results.npz") as stored:
-        np.testing.assert_allclose(
-            mx.Model(FIXTURES / f"int8-{name}")(stored["data"])[0], stored[name], atol=1e-5
-        )
+    stored_int8.assert_same_results(name)
 
 
 def test_an_input_that_nothing_reads_stays_and_whole_numbers_have_no_error():

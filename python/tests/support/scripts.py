@@ -1,4 +1,4 @@
-"""Runs Python programs in processes of their own, for what a process can do only once."""
+"""Runs commands, and Python programs in processes of their own, for what a process can do only once."""
 
 import contextlib
 import os
@@ -41,6 +41,21 @@ def differentiate(function=lambda x: mx.nd.Custom(x, op_type="double")):
 def environment_with(**variables):
     """For a child that can import what this process can."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)} | variables
+
+
+def output_of(*command, folder=None, pass_fds=(), **variables):
+    """What a command that must succeed prints. `variables` are added to its environment."""
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        env=os.environ | variables,
+        pass_fds=pass_fds,
+        capture_output=True,
+        text=True,
+        timeout=900,
+    )
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+    return done.stdout.strip()
 
 
 def start(script, folder=None, prelude=PRELUDE, **variables):
