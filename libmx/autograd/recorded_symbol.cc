@@ -4,6 +4,7 @@
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
 #include "mx/operator/registry.h"
+#include "mx/symbol/node_setup.h"
 #include "mx/symbol/topology.h"
 
 /// \file
@@ -16,12 +17,10 @@ using Entries = std::vector<Entry>;
 
 Entries new_node(OperatorRef op, Entries inputs) {
   const auto node = std::make_shared<Node>();
-  node->op = std::move(op);
+  if (op != nullptr) set_operator(*node, std::move(op));
   node->inputs = std::move(inputs);
   Entries outputs;
   for (int output = 0; output < node->output_count(); ++output) outputs.push_back({node, output});
-  if (node->is_variable()) return outputs;
-  for (const Attribute& attribute : node->op->attributes()) node->attributes[attribute.key] = attribute.value;
   return outputs;
 }
 

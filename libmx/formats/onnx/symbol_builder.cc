@@ -18,15 +18,13 @@ void make_constant(Node& node, const View& values) {
 }
 
 // The usual case becomes MXNet's operator, whose statistics are auxiliary states that training updates.
-void adopt_batch_norms(const Topology& topology, FunctionRef<NDArray(const Node&)> weight_of) {
-  std::vector<int> readers(topology.nodes().size());
-  for (const NodeRef& node : topology.nodes()) {
-    for (const Entry& input : node->inputs) ++readers[topology.index(*input.node)];
-  }
+void adopt_batch_norms(const Symbol& symbol, const Topology& topology,
+                       FunctionRef<NDArray(const Node&)> weight_of) {
+  const Readers readers(symbol, topology);
   const auto is_own_vector = [&](const Entry& input) {
     const NDArray weight = weight_of(*input.node);
     return !weight.is_none() && weight.dtype() == DType::float32 && weight.shape().rank() == 1 &&
-           readers[topology.index(*input.node)] == 1;
+           readers.of(*input.node).size() == 1;
   };
   for (const NodeRef& node : topology.nodes()) {
     if (node->inputs.size() != 5 || node->op->name() != "_onnx_BatchNormalization" ||
@@ -183,7 +181,7 @@ OnnxModel SymbolBuilder::take_model(Symbol symbol) const {
     return node.is_variable() ? facts_.at(&node).array : NDArray();
   };
   const Topology topology(symbol);
-  adopt_batch_norms(topology, weight_of);
+  adopt_batch_norms(symbol, topology, weight_of);
   OnnxModel model{std::move(symbol)};
   for (const NodeRef& variable : topology.variables(InputKind::all)) {
     if (weight_of(*variable).is_none()) continue;

@@ -198,6 +198,20 @@ def test_a_model_is_cut_at_a_value_or_at_a_node(tmp_path):
         assert mx.Model(tmp_path, layers=layer)([1, 2])[0].tolist() == [-1, -2]
 
 
+def test_statistics_that_are_outputs_do_not_become_states(tmp_path):
+    text = """
+        g (float[N, 4] x) => (float[N, 4] y, float[4] mean) {
+            y = BatchNormalization<epsilon = 0.0>(x, scale, shift, mean, variance)
+        }
+    """
+    weights = {name: np.ones(4, "f") for name in ("scale", "shift", "mean", "variance")}
+    model = mx.Model(write_onnx(tmp_path / "model.onnx", text, **weights))
+    assert model.symbol.list_auxiliary_states() == []
+    y, mean = model(floats(2, 4))
+    np.testing.assert_allclose(y, floats(2, 4), atol=1e-6)
+    assert mean.tolist() == [1] * 4
+
+
 def test_training_updates_statistics_and_leaves_integers_alone(tmp_path):
     text = """
         g (float[N, 4] x) => (float[N, 2] y) {
