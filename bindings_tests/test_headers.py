@@ -27,7 +27,8 @@ def test_the_library_exports_the_listed_functions_and_nothing_else():
     "compiler", [("cc", "-std=c99", "-xc"), ("c++", "-std=c++11", "-xc++")], ids=["C99", "C++"]
 )
 def test_each_header_compiles_alone(compiler):
-    headers = sorted((PREFIX / "include").rglob("*.h"))
+    # Those in kernels/ are C++20, for plugin.hpp.
+    headers = sorted(path for path in (PREFIX / "include").rglob("*.h") if path.parent.name != "kernels")
     assert PREFIX / "include" / "mx" / "c_api.h" in headers
     for header in headers:
         output_of(

@@ -110,7 +110,7 @@ def test_plugins_build_against_a_wheel_outside_the_checkout(programs, tmp_path):
     for source in sources:
         run(programs / "mx", "build-op", source, "--", *eigen, folder=folder)
     plugins = [Path(source).with_suffix(".so") for source in sources]
-    assert run(programs / "python", "check_examples.py", *plugins, folder=folder) == "11 cases pass"
+    assert run(programs / "python", "check_examples.py", *plugins, folder=folder) == "12 cases pass"
 
     flags = shlex.split(run(programs / "mx", "config", "--cflags", "--libs", folder=folder))
     run("cc", "-std=c99", "call_from_c.c", *flags, "-o", "call_from_c", folder=folder)

@@ -7,6 +7,7 @@ mx_join_sources(mx_c_api)
 add_library(mx SHARED)
 add_library(mx::mx ALIAS mx)
 target_include_directories(mx PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_include_directories(mx INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/libmx/include>) # for plugin/simd.hpp
 target_link_libraries(mx PRIVATE mx_c_api mx_modules)
 # nodelete: the engine's threads and exit handler outlive a dlclose.
 target_link_options(mx PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map,--no-undefined,-z,nodelete")

@@ -2,6 +2,7 @@
 
 #include "../handles.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/vectorize.h"
 
 namespace mx::plugin {
 namespace {
@@ -87,8 +88,15 @@ int read(MXPluginCall* call, const MXPluginTensor* tensor, const void** out) {
   return serve(call, [&](Frame& frame) { deref(out, "out") = frame.read(deref(tensor, "tensor").id); });
 }
 
+int tell_instruction_set(MXPluginCall* call, int* out) {
+  static_assert(static_cast<int>(InstructionSet::avx2) == MX_PLUGIN_AVX2 &&
+                static_cast<int>(InstructionSet::avx512) == MX_PLUGIN_AVX512);
+  return serve(call, [&](Frame& /*frame*/) { deref(out, "out") = static_cast<int>(instruction_set()); });
+}
+
 constexpr MXPluginHost services = {sizeof(MXPluginHost), note_failure, set_shape, set_dtype, scratch,
-                                   run_in_parallel,      draw,         invoke,    assign,    read};
+                                   run_in_parallel,      draw,         invoke,    assign,    read,
+                                   tell_instruction_set};
 
 }  // namespace
 

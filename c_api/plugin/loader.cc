@@ -53,8 +53,8 @@ const MXPlugin& plugin_in(void* library) {
   }
   const MXPlugin* plugin = entry();
   require(plugin != nullptr, "its mx_plugin failed");
-  require(plugin->version == MX_PLUGIN_VERSION, "it was built for version ", plugin->version,
-          " of the plugin interface, but this libmx has version ", MX_PLUGIN_VERSION,
+  require(plugin->version >= 1 && plugin->version <= MX_PLUGIN_VERSION, "it was built for version ",
+          plugin->version, " of the plugin interface, but this libmx has versions 1 to ", MX_PLUGIN_VERSION,
           "; rebuild it with 'mx build-op'");
   require(plugin->size == sizeof(MXPlugin), "it gives its size as ", plugin->size,
           ", but sizeof(struct MXPlugin) is ", sizeof(MXPlugin));

@@ -1,7 +1,7 @@
 """Checks the example operators, with their gradients, in float32 and float64.
 
 mx build-op custom_sqrt.cc product_sum.cc conditional_op.cc numpy_like_*.cc custom_aggregation.cc \\
-    -o examples.so -- $(pkg-config --cflags eigen3)
+    softplus.cc -o examples.so -- $(pkg-config --cflags eigen3)
 mx build-op plain_sqrt.c
 python check_examples.py examples.so plain_sqrt.so
 """
@@ -19,6 +19,7 @@ _A, _B = _random.uniform(0.5, 2, (2, 3, 4))
 CASES = [
     ("CustomSqrt", [_A], np.sqrt, {}),
     ("PlainSqrt", [_A], np.sqrt, {}),
+    ("Softplus", [_A - _B], lambda a: np.logaddexp(a, 0), {}),
     ("ProductSum", [_A, _B], lambda a, b: (a * b, a + b), {}),
     ("ConditionalOp", [_A], np.square, {}),
     ("ConditionalOp", [-_A], np.sin, {}),

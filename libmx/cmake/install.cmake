@@ -5,6 +5,8 @@ install(TARGETS mx EXPORT mx-targets LIBRARY DESTINATION lib)
 install(TARGETS mxnet LIBRARY DESTINATION lib)
 install(PROGRAMS ${MX_BUNDLED_LIBRARIES} DESTINATION lib)
 install(DIRECTORY c_api/include/ DESTINATION include)
+# Plugins compile these two into their own loops.
+install(FILES libmx/include/mx/kernels/math.h libmx/include/mx/kernels/vectorize.h DESTINATION include/mx/kernels)
 install(FILES c_api/exports.txt DESTINATION share/libmx)
 install(FILES LICENSE ${MX_BUNDLED_LICENSES} DESTINATION share/libmx/licenses)
 

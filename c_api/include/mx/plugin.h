@@ -16,7 +16,7 @@
 extern "C" {
 #endif
 
-#define MX_PLUGIN_VERSION 1
+#define MX_PLUGIN_VERSION 2
 
 /** A dtype that is not known yet, or in MXPluginKernel every dtype. */
 #define MX_PLUGIN_ANY_DTYPE (-1)
@@ -58,6 +58,10 @@ typedef int (*MXPluginFunction)(struct MXPluginCall* call);
 
 enum MXPluginDistribution { MX_PLUGIN_UNIFORM, MX_PLUGIN_NORMAL };
 
+/** AVX2 comes with FMA and F16C, and AVX-512 is its parts F, VL, BW and DQ. Other CPUs have only the
+ * baseline. */
+enum MXPluginInstructionSet { MX_PLUGIN_BASELINE, MX_PLUGIN_AVX2, MX_PLUGIN_AVX512 };
+
 /** What libmx does for a plugin. Each function returns 0, or -1 once it has noted why it failed. */
 struct MXPluginHost {
   uint32_t size;
@@ -89,6 +93,9 @@ struct MXPluginHost {
                 const struct MXPluginTensor* source);
   /** With MX_PLUGIN_TAKES_ARRAYS: waits for the elements, and gives their address. */
   int (*read)(struct MXPluginCall* call, const struct MXPluginTensor* tensor, const void** out);
+
+  /** Since version 2: the MXPluginInstructionSet that the library's own loops use. It never changes. */
+  int (*instruction_set)(struct MXPluginCall* call, int* out);
 };
 
 enum MXPluginPortFlag {

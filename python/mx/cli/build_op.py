@@ -24,6 +24,13 @@ _LANGUAGES = {
 _FLAGS = ("-O3", "-fno-math-errno", "-fno-trapping-math", "-fwrapv", "-Wall", "-fPIC", "-fvisibility=hidden")
 
 
+def _gcc_flags(compiler: list[str]) -> list[str]:
+    """GCC's partial redundancy elimination puts branches into nested `mx::math` calls, which stay scalar."""
+    flag = "-fno-tree-pre"
+    trial = subprocess.run([*compiler, flag, "-Werror", "-E", "-xc", os.devnull], capture_output=True)
+    return [flag] if trial.returncode == 0 else []
+
+
 def _source_arguments(source: Path, folder: str) -> list[str | Path]:
     """Names `source` to a compiler, which takes "-name" for an option and "@name" for a file of options."""
     source = source.absolute()
@@ -60,7 +67,8 @@ def build(sources: Sequence[Path], output: Path | None = None, flags: Sequence[s
         # Only a plugin that calls the C ABI depends on libmx, and then on the one that has loaded it.
         libraries = ["-Wl,--as-needed", f"-L{LIBRARY_PATH.parent}", "-lmx", "-lm"]
         try:
-            status = subprocess.call([*compiler, *map(str, [*compiling, *linking]), *flags, *libraries])
+            command = [*compiler, *_gcc_flags(compiler)]
+            status = subprocess.call([*command, *map(str, [*compiling, *linking]), *flags, *libraries])
         except FileNotFoundError as error:
             raise MXNetError(f"there is no compiler {compiler[0]}; install one, or set {variable}") from error
         if status != 0 or not built.exists():

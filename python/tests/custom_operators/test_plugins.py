@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mx
+import scripts
 from mx._abi import lib, result_of
 from mx.cli import main
 
@@ -52,6 +53,26 @@ def test_large_arrays_are_shared_among_threads():
     assert_array_equal(mx.nd.CustomSqrt(array), np.sqrt(x))
     assert_array_equal(mx.nd.CustomAggregation(array, reduction_type="max"), x.max(0, keepdims=True))
     assert_allclose(mx.nd.NumPyLikeMatMul(array, array.T[:, :3]), x @ x.T[:, :3], rtol=1e-4)
+
+
+SOFTPLUS_OF_MANY = """
+from ctypes import c_char_p
+from mx._abi import lib, result_of
+
+mx.library.load("fast.so", verbose=False)
+x = np.concatenate([np.linspace(-80, 100, 100_003), [-np.inf, np.inf, 3e38, np.nan]]).astype("f")
+with np.errstate(invalid="ignore"):
+    np.testing.assert_allclose(mx.nd.Softplus(mx.nd.array(x)), np.logaddexp(x.astype("d"), 0), rtol=1e-6)
+print(mx.nd.ChosenSet().item(), result_of(c_char_p, lib.MXGetInstructionSet).decode())
+"""
+
+
+def test_loops_use_the_maths_and_the_instruction_set_of_the_library(tmp_path):
+    build(tmp_path / "fast.so", EXAMPLES / "softplus.cc", PLUGINS / "features.cc", flags=["-O3"])
+    sets = ["baseline", "avx2", "avx512"]
+    for cap in sets:
+        of_plugin, of_library = scripts.run(SOFTPLUS_OF_MANY, tmp_path, MX_MAX_ISA=cap).split()
+        assert sets[int(of_plugin)] == of_library
 
 
 def test_bindings_see_docs_and_arguments():
@@ -228,7 +249,7 @@ def assert_refused(path, message):
 @pytest.mark.parametrize(
     ("statement", "message"),
     [
-        ("plugin.version = 2", "version 2 of the plugin interface, but this libmx has version 1"),
+        ("plugin.version = 3", "version 3 of the plugin interface, but this libmx has versions 1 to 2"),
         ("plugin.size = 8", "size as 8"),
         ("plugin.num_operators = 0", "no operators"),
         ("return NULL", "mx_plugin failed"),
@@ -282,7 +303,7 @@ def test_a_mended_plugin_loads_once_while_other_threads_work(tmp_path, monkeypat
             mx.library.load("p.so", verbose=turn == 5)
         return "relu" in dir(mx.nd) and mx.sym.relu(mx.sym.var("x")).eval(x=mx.nd.ones(1))[0].item()
 
-    build("p.so", PLUGINS / "broken.c")
+    build("p.so", PLUGINS / "broken.c", flags=["-DSPOIL=plugin.version = 1"])  # the oldest that must load
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(40))) == [1] * 40
     assert capfd.readouterr().err == "Loaded First, Second from p.so\n"

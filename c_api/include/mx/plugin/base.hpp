@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "mx/plugin.h"
+#include "mx/plugin/simd.hpp"
 
 /// \file
 /// Shapes, dtypes and errors.
@@ -100,6 +101,7 @@ inline void check(int status) {
 template <class Body>
 int guard(MXPluginCall* call, const Body& body) noexcept {
   try {
+    check(learn_instruction_set(call));
     body();
     return 0;
   } catch (const Status& status) {

@@ -72,33 +72,6 @@ class Views {
   const MXPluginTensor* tensors_;
 };
 
-#if defined(__x86_64__)
-namespace detail {
-
-template <class Loop>
-[[gnu::target("avx2,fma"), gnu::flatten]] void run_with_avx2(Loop loop) {
-  loop();
-}
-
-template <class Loop>
-[[gnu::target("avx2,fma,avx512f,avx512vl,avx512bw,avx512dq"), gnu::flatten]] void run_with_avx512(Loop loop) {
-  loop();
-}
-
-}  // namespace detail
-#endif
-
-/// Runs `loop`, compiled for the widest vectors that this CPU has. Capture by value, or the compiler will not
-/// vectorise it.
-template <class Loop>
-void vectorized(Loop loop) {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512vl")) return detail::run_with_avx512(loop);
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return detail::run_with_avx2(loop);
-#endif
-  loop();
-}
-
 /// Shapes and dtypes have passed inference. The kernel writes every element of its results.
 class KernelCall {
  public:

@@ -148,7 +148,17 @@ struct FaultyCall {
   Value gradient(const Grad& g) const { return g.dy * g.x.read()[0]; }
 };
 
+/// The instruction set of its loops.
+struct ChosenSet {
+  void ports(Ports& p) const { p.output("output").of_dtype(DType::int32); }
+  void infer(Inference& io) const { io.set_output(0, {1}); }
+  void run(const KernelCall& call) const {
+    *call.output<int32_t>(0) = static_cast<int32_t>(mx::instruction_set());
+  }
+};
+
 const Family family([] {
+  declare<ChosenSet>("ChosenSet", "An MXPluginInstructionSet.");
   declare<Echo>("Echo", "Its attributes as numbers.");
   declare<Jitter>("Jitter", "Multiplies by noise.").random();
   declare<Count>("Count", "Counts its passes.");
