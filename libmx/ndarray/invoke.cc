@@ -89,12 +89,16 @@ std::string operator_key(const Operator& op, bool is_training) {
 }
 
 SmallVector<TensorType> output_types(const Invocation& call, const Arrays& outputs) {
+  // `append` copies a type straight to its place, where `push_back` would also move it.
+  const auto add = [](SmallVector<TensorType>& types, const TensorType& type) {
+    types.append(&type, &type + 1);
+  };
   SmallVector<TensorType> in_types;
-  for (const NDArray& input : call.inputs) in_types.push_back(input.type());
-  SmallVector<TensorType> out_types(call.op->outputs().size());
-  for (size_t index = 0; index < outputs.size(); ++index) {
-    if (!outputs[index].is_none()) out_types[index] = outputs[index].type();
-  }
+  for (const NDArray& input : call.inputs) add(in_types, input.type());
+  const TensorType unknown;
+  SmallVector<TensorType> out_types;
+  for (size_t index = 0; index < call.op->outputs().size(); ++index)
+    add(out_types, index < outputs.size() && !outputs[index].is_none() ? outputs[index].type() : unknown);
   infer_outputs(*call.op, in_types, out_types);
   return out_types;
 }
@@ -110,9 +114,10 @@ void invoke(const Invocation& call, Arrays& outputs, KernelRunner runner) {
   const profiler::CallScope profiled(op.name());
   at_place([&] { return op.name(); },
            [&] {
-             const size_t wanted = outputs.empty() ? op.visible_outputs() : outputs.size();
-             require(wanted == op.visible_outputs() || wanted == op.outputs().size(), "it has ",
-                     op.visible_outputs(), " outputs, but got ", wanted, " arrays to write to");
+             const size_t visible = op.visible_outputs();
+             const size_t wanted = outputs.empty() ? visible : outputs.size();
+             require(wanted == visible || wanted == op.outputs().size(), "it has ", visible,
+                     " outputs, but got ", wanted, " arrays to write to");
              if (op.is_expansion()) {
                outputs.resize(wanted);
                return run_expansion(call, outputs, runner);

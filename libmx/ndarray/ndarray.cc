@@ -53,8 +53,13 @@ class Chunk {
 };
 
 struct NDArray::State {
+  State(std::shared_ptr<Chunk> storage, size_t offset, const TensorType& like, Context place)
+      : chunk(std::move(storage)), byte_offset(offset), type(like), context(place) {
+    type.content = nullptr;
+  }
+
   std::shared_ptr<Chunk> chunk;
-  size_t byte_offset = 0;
+  size_t byte_offset;
   TensorType type;
   Context context;
   mutable std::shared_ptr<TapeEntry> tape_entry;
@@ -95,8 +100,7 @@ Meaning meaning_of(DType dtype) {
 NDArray::NDArray(const TensorType& type, Context context) {
   check_array_type(type);
   device_for(context);
-  state_ = std::make_shared<State>(State{make_chunk(type, context), 0, type, context, nullptr});
-  state_->type.content = nullptr;
+  state_ = std::make_shared<State>(make_chunk(type, context), 0, type, context);
   set_meaning(meaning_of(type.dtype));
 }
 
@@ -105,7 +109,7 @@ NDArray NDArray::borrow(void* data, const TensorType& type, std::shared_ptr<void
   require(data != nullptr || type.bytes() == 0, "the memory of a ", type, " array is NULL");
   auto chunk = std::make_shared<Chunk>(data, type.bytes(), std::move(owner));
   NDArray array;
-  array.state_ = std::make_shared<State>(State{std::move(chunk), 0, type, {}, nullptr});
+  array.state_ = std::make_shared<State>(std::move(chunk), 0, type, Context());
   array.set_meaning(meaning_of(type.dtype));
   return array;
 }
@@ -141,8 +145,8 @@ Context NDArray::context() const { return state().context; }
 
 NDArray NDArray::view_at(size_t byte_offset, const Shape& shape) const {
   NDArray view;
-  view.state_ = std::make_shared<State>(State{
-      state().chunk, state().byte_offset + byte_offset, {shape, dtype(), storage()}, context(), nullptr});
+  view.state_ = std::make_shared<State>(state().chunk, state().byte_offset + byte_offset,
+                                        TensorType{shape, dtype(), storage()}, context());
   return view;
 }
 

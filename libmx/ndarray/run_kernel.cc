@@ -9,17 +9,15 @@
 namespace mx {
 namespace {
 
-struct KernelTask {
-  OperatorRef op;
+struct KernelRun {
+  const Operator* op;
   const Definition* origin;
-  Arrays inputs;
-  Arrays outputs;
   bool is_training;
   bool needs_staging;
   RandomKey random;
   profiler::Call profiled_call;
 
-  void operator()() const {
+  void operator()(std::span<const NDArray> inputs, std::span<const NDArray> outputs) const {
     at_place([&] { return origin->name; },
              [&] {
                SmallVector<View> in;
@@ -87,15 +85,16 @@ void submit_dense(const Invocation& call, std::span<const TensorType> types, Arr
   size.bytes += new_bytes;
 
   const RandomKey random = op.traits().is_random ? next_random_key() : RandomKey();
-  KernelTask task{call.op,
-                  &call.called(),
-                  Arrays(call.inputs.begin(), call.inputs.end()),
-                  outputs,
-                  call.is_training,
-                  needs_staging,
-                  random,
-                  profiler::current_call(call.called().name)};
-  submit(std::move(task), access, size, new_bytes);
+  const Definition& called = call.called();
+  const KernelRun run{&op,           &called, call.is_training,
+                      needs_staging, random,  profiler::current_call(called.name)};
+  // Unlike `submit`, this copies the operands only for a task that outlives the call.
+  if (size.is_small() && engine::try_run_here([&] { run(call.inputs, outputs); }, access, size.demand()))
+    return;
+  auto task = [run, kept_op = call.op, inputs = Arrays(call.inputs.begin(), call.inputs.end()), outputs] {
+    run(inputs, outputs);
+  };
+  engine::push(std::move(task), access, size.demand(), new_bytes);
 }
 
 }  // namespace
