@@ -4,6 +4,7 @@
 #include <initializer_list>
 
 #include "mx/common/shape.h"
+#include "mx/kernels/prefetch.h"
 
 namespace mx {
 
@@ -120,8 +121,14 @@ void copy_rows(SteppedRows<const Word> from, SteppedRows<Word> to, int64_t rows,
                  to.data + (row * to.row_step) + (column * to.step), to.row_step, std::min(band, rows - row));
     }
   } else {
-    for (int64_t row = 0; row < rows; ++row)
-      copy_row(from.data + (row * from.row_step), from.step, to.data + (row * to.row_step), to.step, length);
+    // The processor does not foresee short rows that lie far apart.
+    const auto bytes = static_cast<int64_t>(length * sizeof(Word));
+    const bool is_scattered = from.step == 1 && bytes >= 64 && bytes <= 1024 && from.row_step >= 2 * length;
+    for (int64_t row = 0; row < rows; ++row) {
+      const Word* source = from.data + (row * from.row_step);
+      if (is_scattered) prefetch(source, bytes, 8 * from.row_step * sizeof(Word));
+      copy_row(source, from.step, to.data + (row * to.row_step), to.step, length);
+    }
   }
 }
 

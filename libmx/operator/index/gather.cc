@@ -5,6 +5,7 @@
 #include "mx/common/parallel.h"
 #include "mx/kernels/add_rows.h"
 #include "mx/kernels/checked_copy.h"
+#include "mx/kernels/prefetch.h"
 #include "mx/kernels/sorting_order.h"
 #include "mx/kernels/tiling.h"
 #include "mx/operator/declare.h"
@@ -17,14 +18,21 @@ constexpr std::array mode_names = {"clip", "wrap", "raise"};
 /// The indices of a Gather, all brought into range. Each chooses one run of adjacent elements.
 class Positions {
  public:
-  Positions(const Gather& gather, const View& indices)
+  /// `may_borrow` spares a copy. Then `indices` must not change, and `to_runs` must not be called.
+  Positions(const Gather& gather, const View& indices, bool may_borrow = false)
       : outer(gather.whole[0]),
         size(gather.whole[1]),
         count(gather.layout[1]),
         lanes(gather.layout[2]),
         run(lanes == 1 ? gather.whole[2] : 1),
         outer_stride_(gather.layout[0] == 1 ? 0 : count * lanes),
-        entries_(indices.elements()) {
+        entries_(indices.elements()),
+        indices_(entries_.data()) {
+    if (may_borrow && indices.dtype == DType::int64 &&
+        are_in_range({indices.as<int64_t>(), static_cast<size_t>(indices.elements())})) {
+      indices_ = indices.as<int64_t>();
+      return;
+    }
     require_no_nan(indices);
     copy(indices, entries_.view(indices.shape));
     const auto limit = static_cast<uint64_t>(size);
@@ -38,16 +46,25 @@ class Positions {
   }
 
   /// Calls `visit(run in the whole array, run among the chosen values)` for rows [begin, end) of the latter.
+  /// If it reads long runs of `run_bytes` from `source`, they are prefetched.
   template <class Visitor>
-  void for_chosen_rows(int64_t begin, int64_t end, const Visitor& visit) const {
+  void for_chosen_rows(int64_t begin, int64_t end, Visitor visit, const char* source = nullptr,
+                       int64_t run_bytes = 0) const {
+    constexpr int64_t lead = 8;
     for (int64_t block = begin / count; block * count < end; ++block) {
-      const int64_t* indices = entries_.data() + (block * outer_stride_);
+      const int64_t* indices = indices_ + (block * outer_stride_);
       const int64_t stop = std::min(count, end - (block * count));
       const int64_t start = std::max<int64_t>(0, begin - (block * count));
       if (lanes == 1) {
         const int64_t whole = block * size;
         const int64_t chosen = block * count;
-        for (int64_t entry = start; entry < stop; ++entry) visit(whole + indices[entry], chosen + entry);
+        int64_t entry = start;
+        for (; run_bytes >= 32 && entry + lead < stop; ++entry) {
+          prefetch(source, std::min<int64_t>(run_bytes, 1024), (whole + indices[entry + lead]) * run_bytes);
+          visit(whole + indices[entry], chosen + entry);
+        }
+#pragma GCC unroll 4
+        for (; entry < stop; ++entry) visit(whole + indices[entry], chosen + entry);
         continue;
       }
       for (int64_t entry = start; entry < stop; ++entry) {
@@ -91,8 +108,15 @@ class Positions {
   int64_t run;
 
  private:
+  bool are_in_range(std::span<const int64_t> indices) const {
+    int64_t signs = 0;
+    for (const int64_t index : indices) signs |= index | (size - 1 - index);
+    return signs >= 0;
+  }
+
   int64_t outer_stride_;
   Scratch<int64_t> entries_;
+  const int64_t* indices_;
 };
 
 void copy_run(const View& source, int64_t from, const View& target, int64_t to, size_t bytes) {
@@ -178,7 +202,7 @@ Gather Gather::elements(const Shape& shape, int axis, int64_t count, IndexMode m
 
 void Gather::take(const View& array, const View& indices, const View& values) const {
   if (values.elements() == 0) return;
-  const Positions positions(*this, indices);
+  const Positions positions(*this, indices, true);
   const size_t bytes = positions.run * size_of(array.dtype);
   parallel_for(positions.outer * positions.count, whole[2], [&](int64_t begin, int64_t end) {
     // A constant size saves a call for each short run.
@@ -187,7 +211,8 @@ void Gather::take(const View& array, const View& indices, const View& values) co
           begin, end,
           [size, source = array.as<char>(), target = values.as<char>()](int64_t from, int64_t to) {
             std::memcpy(target + (to * size), source + (from * size), size);
-          });
+          },
+          array.as<char>(), size);
     };
     switch (bytes) {
       case 1: return copy_runs(std::integral_constant<size_t, 1>());
