@@ -78,6 +78,7 @@ int64_t convert_directly(const From* source, To* target, int64_t count) {
 
 #ifdef MX_HAS_AVX2
 [[gnu::target("avx2,f16c")]] int64_t convert_directly(const Float16* source, float* target, int64_t count) {
+#pragma GCC unroll 4
   for (int64_t at = 0; at + 8 <= count; at += 8)
     _mm256_storeu_ps(target + at,
                      _mm256_cvtph_ps(_mm_loadu_si128(reinterpret_cast<const __m128i*>(source + at))));
@@ -85,6 +86,7 @@ int64_t convert_directly(const From* source, To* target, int64_t count) {
 }
 
 [[gnu::target("avx2,f16c")]] int64_t convert_directly(const float* source, Float16* target, int64_t count) {
+#pragma GCC unroll 4
   for (int64_t at = 0; at + 8 <= count; at += 8) {
     _mm_storeu_si128(reinterpret_cast<__m128i*>(target + at),
                      _mm256_cvtps_ph(_mm256_loadu_ps(source + at), _MM_FROUND_TO_NEAREST_INT));

@@ -13,8 +13,23 @@ namespace {
 constexpr int64_t tile_elements = 512;
 
 struct alignas(64) Tile {
-  std::array<std::byte, tile_elements * sizeof(double)> bytes;
+  std::array<std::byte, (tile_elements * sizeof(double)) + 64> bytes;  // `spread` may overshoot
 };
+
+/// Fills a tile with `count` copies of each of `rows` elements. Whole cache lines need no loop for the rest.
+template <class Word>
+void spread(const Word* elements, int64_t step, int64_t rows, Word* tile, int64_t count) {
+  vectorized([=] {
+    constexpr int64_t line = 64 / sizeof(Word);
+    for (int64_t row = 0; row < rows; ++row) {
+      const Word element = elements[row * step];
+      for (int64_t first = row * count; first < (row + 1) * count; first += line) {
+#pragma GCC unroll 4
+        for (int64_t at = 0; at < line; ++at) tile[first + at] = element;
+      }
+    }
+  });
+}
 
 // Hands out successive runs of one input as contiguous elements of the compute dtype.
 class TileReader {
@@ -50,8 +65,11 @@ class TileReader {
     const int last = broadcast_->shape.rank() - 1;
     const int64_t length = broadcast_->shape[last];
     const int64_t step = broadcast_->strides[last];
-    AxisWalk rows(broadcast_->shape, broadcast_->strides, last, begin / length);
     int64_t column = begin % length;
+    if (step == 0 && column >= tile_elements && column + count <= length && has_gathered_) {
+      return gathered_.bytes.data();  // the last tile lay in this row too
+    }
+    AxisWalk rows(broadcast_->shape, broadcast_->strides, last, begin / length);
     if (step == 1 && column + count <= length) {
       return broadcast_->data + ((rows.offset() + column) * size_of(input_->dtype));
     }
@@ -60,12 +78,17 @@ class TileReader {
       for (int64_t done = 0; done < count; column = 0) {
         const int64_t run = std::min(length - column, count - done);
         const int64_t runs = run < length ? 1 : std::min(rows.left(), (count - done) / length);
-        copy_rows<Word>({input_->as<Word>() + rows.offset() + (column * step), rows.step(), step},
-                        {tile + done, run, 1}, runs, run);
+        const Word* first = input_->as<Word>() + rows.offset() + (column * step);
+        if (step == 0) {
+          spread(first, rows.step(), runs, tile + done, run);
+        } else {
+          copy_rows<Word>({first, rows.step(), step}, {tile + done, run, 1}, runs, run);
+        }
         rows.advance(runs);
         done += runs * run;
       }
     });
+    has_gathered_ = true;
     return gathered_.bytes.data();
   }
 
@@ -75,6 +98,7 @@ class TileReader {
   std::optional<Strided> broadcast_;
   DType compute_ = DType::unknown;
   bool is_scalar_ = false;
+  bool has_gathered_ = false;
 };
 
 void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> inputs, const View& output,
@@ -104,6 +128,16 @@ void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> 
   }
 }
 
+/// Whether each input is an array of an integer `dtype`, or one number in its range.
+bool all_fit(std::span<const View> inputs, DType dtype) {
+  return std::ranges::all_of(inputs, [dtype](const View& input) {
+    if (input.dtype == dtype || input.elements() != 1) return input.dtype == dtype;
+    double number = 0;
+    convert_elements(input.data, input.dtype, &number, DType::float64, 1);
+    return is_in_range(dtype, number);
+  });
+}
+
 }  // namespace
 
 void map_elements(const ElementLoops& loops, std::span<const View> inputs, const View& output,
@@ -114,7 +148,8 @@ void map_elements(const ElementLoops& loops, std::span<const View> inputs, const
   if (compute == DType::float64) loop = loops.float64;
   if (compute == DType::int64) loop = loops.int64;
   for (const auto& [dtype, narrow] : {std::pair{DType::int32, loops.int32}, {DType::uint8, loops.uint8}}) {
-    if (narrow == nullptr || precision != dtype || output.dtype != dtype) continue;
+    if (narrow == nullptr || compute != DType::int64 || output.dtype != dtype || !all_fit(inputs, dtype))
+      continue;
     compute = dtype;
     loop = narrow;
   }

@@ -6,7 +6,7 @@ namespace {
 template <class Function>
 void comparison(BinaryForms forms, const char* doc, Function function) {
   forms.yields = Yield::truth_values;
-  binary(forms, doc, function);
+  declare_binary(forms, doc, loops_of_every_width(function), {});
 }
 
 const Family family([] {

@@ -23,8 +23,8 @@ struct Clip {
     const auto function = [](auto x, auto least, auto most) {
       return x > most ? most : (x < least ? least : x);
     };
-    map_elements(element_loops<3>(function), std::array{call.in[0], low.view(), high.view()}, call.out[0],
-                 call.out[0].dtype);
+    map_elements(loops_of_every_width<3>(function), std::array{call.in[0], low.view(), high.view()},
+                 call.out[0], call.out[0].dtype);
   }
   Value gradient(const Grad& g) const { return call("_backward_clip", {g.dy, g.x, g.y}); }
   Activation activation() const {
@@ -44,28 +44,25 @@ const Family limits([] {
       [](const Grad& g) { return Values{call("_backward_clip", {g.dy, g.in[1], g.in[2]})}; })
       .inputs({"gradient", "data", "output"});
 
-  binary(
-      {.same_shape = {"_maximum", "_Maximum"},
-       .broadcast = {"broadcast_maximum"},
-       .scalar = {"_maximum_scalar", "_MaximumScalar"}},
-      "The larger of two arguments. In a tie the first gets the gradient.",
-      [](auto a, auto b) { return math::maximum(a, b); },
-      [](const Grad& g) {
-        return Values{masked(g.dy, g.in[0] >= g.in[1]), masked(g.dy, g.in[0] < g.in[1])};
-      });
-  binary(
-      {.same_shape = {"_minimum", "_Minimum"},
-       .broadcast = {"broadcast_minimum"},
-       .scalar = {"_minimum_scalar", "_MinimumScalar"}},
-      "The smaller of two arguments. In a tie the first gets the gradient.",
-      [](auto a, auto b) { return math::minimum(a, b); },
-      [](const Grad& g) {
-        return Values{masked(g.dy, g.in[0] <= g.in[1]), masked(g.dy, g.in[0] > g.in[1])};
-      });
+  declare_binary({.same_shape = {"_maximum", "_Maximum"},
+                  .broadcast = {"broadcast_maximum"},
+                  .scalar = {"_maximum_scalar", "_MaximumScalar"}},
+                 "The larger of two arguments. In a tie the first gets the gradient.",
+                 loops_of_every_width([](auto a, auto b) { return math::maximum(a, b); }), [](const Grad& g) {
+                   return Values{masked(g.dy, g.in[0] >= g.in[1]), masked(g.dy, g.in[0] < g.in[1])};
+                 });
+  declare_binary({.same_shape = {"_minimum", "_Minimum"},
+                  .broadcast = {"broadcast_minimum"},
+                  .scalar = {"_minimum_scalar", "_MinimumScalar"}},
+                 "The smaller of two arguments. In a tie the first gets the gradient.",
+                 loops_of_every_width([](auto a, auto b) { return math::minimum(a, b); }), [](const Grad& g) {
+                   return Values{masked(g.dy, g.in[0] <= g.in[1]), masked(g.dy, g.in[0] > g.in[1])};
+                 });
 
-  sparse_unary(
-      "abs", "Absolute value of each element.", [](auto x) { return std::abs(x); },
-      [](const Grad& g) { return g.dy * call("sign", {g.x}); });
+  declare_unary(
+      "abs", "Absolute value of each element.", loops_of_every_width<1>([](auto x) { return std::abs(x); }),
+      [](const Grad& g) { return g.dy * call("sign", {g.x}); }, Activation::Kind::none)
+      .aliases({"_sparse_abs"});
 });
 
 // Integers pass unchanged: a double could not hold them all.

@@ -19,7 +19,7 @@ struct ElementLoops {
   Loop float32 = nullptr;
   Loop float64 = nullptr;
   Loop int64 = nullptr;  ///< Null if the function makes fractions: integers then go through float64.
-  /// Optional. They spare a result of this dtype the way through int64.
+  /// Optional. They spare arrays of this dtype the way through int64.
   Loop int32 = nullptr;
   Loop uint8 = nullptr;
 };
@@ -72,12 +72,14 @@ constexpr ElementLoops element_loops(Function /*function*/) {
   return detail::element_loops<Function>(std::make_index_sequence<arity>());
 }
 
-/// `element_loops<2>` and the optional loops, for a function whose low bits do not depend on the width.
-template <class Function>
+/// `element_loops` and the optional loops, for a function that gives the low bits of its result in int64.
+template <size_t arity = 2, class Function>
 constexpr ElementLoops loops_of_every_width(Function function) {
-  ElementLoops loops = element_loops<2>(function);
-  loops.int32 = detail::element_loop<Function, int32_t, 0, 1>;
-  loops.uint8 = detail::element_loop<Function, uint8_t, 0, 1>;
+  ElementLoops loops = element_loops<arity>(function);
+  [&]<size_t... input>(std::index_sequence<input...>) {
+    loops.int32 = detail::element_loop<Function, int32_t, input...>;
+    loops.uint8 = detail::element_loop<Function, uint8_t, input...>;
+  }(std::make_index_sequence<arity>());
   return loops;
 }
 
