@@ -6,6 +6,7 @@
 #include "mx/common/parallel.h"
 #include "mx/kernels/add_rows.h"
 #include "mx/kernels/checked_copy.h"
+#include "mx/kernels/prefetch.h"
 #include "mx/kernels/tiling.h"
 #include "mx/kernels/vectorize.h"
 
@@ -69,7 +70,7 @@ struct Fold {
       }
     };
     int64_t row = 0;
-    for (; std::is_same_v<T, float> && row + 4 <= rows; row += 4) {
+    for (; sizeof(T) <= sizeof(float) && row + 4 <= rows; row += 4) {
 #pragma omp simd
       for (int64_t column = 0; column < columns; ++column)
         totals[column] = combine(totals[column], four_at(row, column));
@@ -86,27 +87,31 @@ struct Fold {
     Total total = neutral;
     int64_t done = 0;
     if (std::is_floating_point_v<T> && count >= lanes) {
+      const auto at = [&](int64_t index) { return term(static_cast<Total>(row[index]), line); };
       std::array<Total, lanes> partial;
-      partial.fill(neutral);
-      // One stream of loads, with this much work on each, does not keep the memory busy by itself.
-      constexpr int64_t rows_at_once = 16;
-      for (int64_t first = 0; first < count / lanes; first += rows_at_once) {
-        const int64_t rows = std::min(rows_at_once, (count / lanes) - first);
-        const auto ahead = reinterpret_cast<uintptr_t>(row + (first * lanes)) + 4096;
-        for (size_t offset = 0; offset < rows * lanes * sizeof(T); offset += 64)
-          __builtin_prefetch(
-              reinterpret_cast<const void*>(ahead + offset));  // NOLINT(performance-no-int-to-ptr)
-        add_to_columns(row + (first * lanes), rows, lanes, lanes, partial.data(), line, 0);
+#pragma omp simd
+      for (int64_t lane = 0; lane < lanes; ++lane) partial[lane] = at(lane);
+      for (done = lanes; done + lanes <= count; done += lanes) {
+        // One stream of loads, with this much work on each, does not keep the memory busy by itself.
+        prefetch(row + done, lanes * sizeof(T), 4096);
+#pragma GCC unroll 4
+        for (int64_t lane = 0; lane < lanes; ++lane) partial[lane] = combine(partial[lane], at(done + lane));
       }
-      for (const Total part : partial) total = combine(total, part);
-      done = count / lanes * lanes;
+#pragma GCC unroll 4
+      for (int64_t half = lanes / 2; half > 0; half /= 2) {
+#pragma omp simd
+        for (int64_t lane = 0; lane < half; ++lane)
+          partial[lane] = combine(partial[lane], partial[half + lane]);
+      }
+      total = combine(total, partial[0]);
     }
     for (; done < count; ++done) total = combine(total, term(static_cast<Total>(row[done]), line));
     return total;
   }
 
   void add(const T* elements, const Tiling::Tile& tile, Total* totals) const {
-    vectorized_for<T>([=, fold = *this] {
+    // No vector holds a WideInteger, so only the others pay for the extra copies of the loop.
+    vectorized_for<std::conditional_t<std::is_same_v<Total, WideInteger>, Total, float>>([=, fold = *this] {
       if (!tile.lines_are_rows)
         return fold.template add_to_columns<std::is_same_v<Term, AveragedInPieces>>(
             elements, tile.rows, tile.columns, tile.row_stride, totals, tile.first_line, 1);
@@ -206,8 +211,17 @@ class Reducer {
 };
 
 template <class T>
-void reduce_as(Reduction kind, const View& input, const View& output) {
+void extreme_as(Reduction kind, const View& input, const View& output) {
   using Limits = std::numeric_limits<T>;
+  const Reducer<T> reducer(input, output);
+  const auto itself = [](T x, int64_t /*line*/) { return x; };
+  if (kind == Reduction::minimum)
+    return reducer.fold(Limits::has_infinity ? Limits::infinity() : Limits::max(), itself, smaller);
+  reducer.fold(Limits::has_infinity ? static_cast<T>(-Limits::infinity()) : Limits::lowest(), itself, larger);
+}
+
+template <class T>
+void reduce_as(Reduction kind, const View& input, const View& output) {
   const Reducer<T> reducer(input, output, kind == Reduction::mean, kind == Reduction::euclidean_norm);
   const auto itself = [](auto x, int64_t /*line*/) { return x; };
   if constexpr (std::is_same_v<T, float>) {
@@ -226,9 +240,7 @@ void reduce_as(Reduction kind, const View& input, const View& output) {
     case Reduction::mean: return reducer.sum(itself);
     case Reduction::product: return reducer.fold(TotalOf<T>{1}, itself, multiplied);
     case Reduction::maximum:
-      return reducer.fold(Limits::has_infinity ? -Limits::infinity() : Limits::lowest(), itself, larger);
-    case Reduction::minimum:
-      return reducer.fold(Limits::has_infinity ? Limits::infinity() : Limits::max(), itself, smaller);
+    case Reduction::minimum: return extreme_as<T>(kind, input, output);
     case Reduction::sum_without_nan:
       return reducer.sum([](auto x, int64_t /*line*/) { return is_nan(x) ? 0 : x; });
     case Reduction::product_without_nan:
@@ -265,6 +277,10 @@ double result_for_no_elements(Reduction kind) {
 void reduce(Reduction kind, const View& input, const View& output) {
   if (input.elements() == 0) return fill(output, result_for_no_elements(kind));
   if (compute_dtype(input.dtype) == DType::float32) return reduce_as<float>(kind, input, output);
+  if (kind == Reduction::maximum || kind == Reduction::minimum) {
+    if (input.dtype == DType::uint8) return extreme_as<uint8_t>(kind, input, output);
+    if (size_of(input.dtype) <= sizeof(int32_t)) return extreme_as<int32_t>(kind, input, output);
+  }
   const bool is_whole =
       !is_floating(input.dtype) && !is_floating(output.dtype) && kind != Reduction::euclidean_norm;
   is_whole ? reduce_as<int64_t>(kind, input, output) : reduce_as<double>(kind, input, output);

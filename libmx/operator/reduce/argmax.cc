@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 
 #include "mx/common/parallel.h"
@@ -17,33 +18,49 @@ struct Leaders {
     return !(finds_largest ? value <= best : value >= best) & !std::isnan(best);
   }
 
-  void see_row(const T* row, int64_t count, int64_t first_position, int64_t line) {
-    constexpr int64_t block = 32;
-    T best = first_position == 0 ? row[0] : values[line];
-    int64_t position = first_position == 0 ? 0 : positions[line];
-    for (int64_t first = 0; first < count && !std::isnan(best); first += block) {
-      // Few blocks hold a new leader, and whole vectors can tell.
-      if (first + block <= count) {
-        int better = 0;
-#pragma omp simd reduction(| : better)
-        for (int64_t at = 0; at < block; ++at) better |= beats(row[first + at], best) ? 1 : 0;
-        if (better == 0) continue;
-      }
-      for (int64_t at = first; at < std::min(count, first + block); ++at) {
-        if (!beats(row[at], best)) continue;
-        best = row[at];
-        position = first_position + at;
-      }
+  /// Finds the best of a row, which may be NaN. Floats are compared as integers, since the compiler
+  /// vectorises only the extreme of those.
+  static T best_of(const T* row, int64_t count) {
+    using Key = std::conditional_t<sizeof(T) == sizeof(int32_t), int32_t, int64_t>;
+    // Negative floats are in reverse order. This is its own inverse.
+    const auto ordered = [](Key bits) {
+      const Key sign = std::is_integral_v<T> ? 0 : bits >> ((8 * sizeof(Key)) - 1);
+      return bits ^ (sign & std::numeric_limits<Key>::max());
+    };
+    Key least = std::numeric_limits<Key>::max();
+    Key most = std::numeric_limits<Key>::min();
+    for (int64_t at = 0; at < count; ++at) {
+      const Key key = ordered(std::bit_cast<Key>(row[at]));
+      least = std::min(least, key);
+      most = std::max(most, key);
+    }
+    // NaN lies at either end, by its sign.
+    const auto worst = std::bit_cast<T>(ordered(finds_largest ? least : most));
+    return std::isnan(worst) ? worst : std::bit_cast<T>(ordered(finds_largest ? most : least));
+  }
+
+  // Two passes without a branch are quicker than one that is surprised by each new leader.
+  void see_row(const T* row, int32_t count, int64_t first_position, int64_t line) {
+    const T best = best_of(row, count);
+    if (first_position > 0 && !beats(best, values[line])) return;
+    int32_t position = count;
+    if (std::isnan(best)) {
+      position =
+          static_cast<int32_t>(std::find_if(row, row + count, [](T x) { return std::isnan(x); }) - row);
+    } else {
+      // The other elements count as lying beyond the tile.
+      for (int32_t at = 0; at < count; ++at)
+        position = std::min(position, at | (row[at] == best ? 0 : int32_t{tile_capacity}));
     }
     values[line] = best;
-    positions[line] = position;
+    positions[line] = first_position + position;
   }
 
   void see(const T* elements, const Tiling::Tile tile) {
     for (int64_t row = 0; row < tile.rows; ++row, elements += tile.columns) {
       const int64_t position = tile.first_position + row;
       if (tile.lines_are_rows) {
-        see_row(elements, tile.columns, tile.first_position, row);
+        see_row(elements, static_cast<int32_t>(tile.columns), tile.first_position, row);
       } else if (position == 0) {
         std::copy_n(elements, tile.columns, values.begin());
         std::fill_n(positions.begin(), tile.columns, 0);
@@ -97,7 +114,7 @@ struct PositionOfExtreme {
       for (int64_t step = 0; step < tiling.steps(); ++step) {
         tile = tiling.at(group, step);
         const T* values = read_tile(input, tile.first, tile.elements(), room);
-        vectorized_for<T>([&leaders, values, tile] { leaders.see(values, tile); });
+        vectorized([&leaders, values, tile] { leaders.see(values, tile); });
       }
       copy_positions(view_of(leaders.positions.data(), {tile.lines()}),
                      part_of(output, tile.first_line, tile.lines()));
@@ -108,8 +125,10 @@ struct PositionOfExtreme {
     switch (compute_dtype(call.in[0].dtype)) {
       case DType::float32: return search<float>(call.in[0], call.out[0]);
       case DType::float64: return search<double>(call.in[0], call.out[0]);
-      default: return search<int64_t>(call.in[0], call.out[0]);
+      default: break;
     }
+    if (call.in[0].dtype == DType::int64) return search<int64_t>(call.in[0], call.out[0]);
+    search<int32_t>(call.in[0], call.out[0]);
   }
 };
 

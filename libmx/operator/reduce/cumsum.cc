@@ -26,31 +26,35 @@ struct RunningSum {
     if (result != DType::unknown) io.set_output_dtype(0, result);
   }
 
-  template <class T>
+  /// Elements are read as `T`, and added up in `Total`.
+  template <class T, class Total = T>
   void accumulate(const View& input, const View& output) const {
     if (input.elements() == 0) return;
     const Tiling tiling(AxisSplit(output.shape, output.shape.axis(axis.value_or(0))));
     parallel_each(tiling.groups(), input.elements() / tiling.groups(), [&](int64_t group) {
-      const auto plus = [](T total, T term) -> T { return narrowed(TotalOf<T>{total} + term); };
-      PerTile<T> sums;
-      PerTile<T> totals;
-      std::fill_n(totals.begin(), tiling.at(group, 0).lines(), static_cast<T>(-0.0));  // keeps a zero's sign
+      const auto plus = [](Total total, T term) -> Total { return narrowed(TotalOf<T>{total} + term); };
+      PerTile<T> room;
+      PerTile<Total> totals;
+      std::fill_n(totals.begin(), tiling.at(group, 0).lines(),
+                  static_cast<Total>(-0.0));  // keeps a zero's sign
       for (int64_t step = 0; step < tiling.steps(); ++step) {
         const Tiling::Tile tile = tiling.at(group, step);
-        const T* terms = read_tile(input, tile.first, tile.elements(), sums);
+        const T* terms = read_tile(input, tile.first, tile.elements(), room);
+        T* sums = output.dtype == dtype_of<T> ? output.as<T>() + tile.first : room.data();
         for (int64_t row = 0; row < tile.rows; ++row) {
           const int64_t start = row * tile.columns;
           if (tile.lines_are_rows) {
-            T total = totals[row];
+            Total total = totals[row];
             for (int64_t at = start; at < start + tile.columns; ++at)
-              sums[at] = total = plus(total, terms[at]);
+              sums[at] = static_cast<T>(total = plus(total, terms[at]));
             totals[row] = total;
           } else {
             for (int64_t line = 0; line < tile.columns; ++line)
-              sums[start + line] = totals[line] = plus(totals[line], terms[start + line]);
+              sums[start + line] = static_cast<T>(totals[line] = plus(totals[line], terms[start + line]));
           }
         }
-        copy_results(view_of(sums.data(), {tile.elements()}), part_of(output, tile.first, tile.elements()));
+        if (sums == room.data())
+          copy_results(view_of(sums, {tile.elements()}), part_of(output, tile.first, tile.elements()));
       }
     });
   }
@@ -61,6 +65,7 @@ struct RunningSum {
     const bool converts = call.in[0].dtype != result.dtype;
     if (converts) copy_results(call.in[0], {result.data, call.in[0].shape, result.dtype});
     const View& terms = converts ? result : call.in[0];
+    if (compute_dtype(result.dtype) == DType::float32) return accumulate<float, double>(terms, result);
     is_floating(result.dtype) ? accumulate<double>(terms, result) : accumulate<int64_t>(terms, result);
   }
 
