@@ -30,7 +30,7 @@ Key sort_key(T value) {
   }
 }
 
-/// Finds the order of a few short lines of floats at once, one in each lane of a vector. Batcher's network
+/// Finds the order of a few short lines of floats at once, one in each lane of a vector. A bitonic network
 /// compares the same places whatever the values are, so it needs no branch.
 class SortingNetwork {
  public:
@@ -38,7 +38,10 @@ class SortingNetwork {
   static constexpr int64_t longest = 2048;
 
   SortingNetwork(int64_t size, bool is_ascend)
-      : size_(size), flip_(is_ascend ? 0 : ~0U), entries_(size * lanes) {}
+      : size_(size), flip_(is_ascend ? 0 : ~0U), entries_(std::bit_ceil<uint64_t>(size) * lanes) {
+    // The padding is larger than any entry, so it stays where it is.
+    std::fill(entries_.begin() + (size * lanes), entries_.end(), 2.0);
+  }
 
   // Key and position together are the fraction of a double, of which vectors can take the minimum.
   void load(const std::array<const float*, lanes>& lines, int64_t stride) {
@@ -59,27 +62,13 @@ class SortingNetwork {
 
   void sort() {
     vectorized([entries = entries_.data(), end = size_ * lanes] {
-      // Orders each entry whose `bit` is as in `first` with the one `distance` after it.
-      const auto exchange = [=](int64_t bit, int64_t first, int64_t distance) {
-        const int64_t span = end - distance - first;
-        const int64_t pairs = (span / (2 * bit) * bit) + std::min(span % (2 * bit), bit);
-#pragma GCC unroll 2
-        for (int64_t pair = 0; pair < pairs; pair += lanes) {
-          double* low = entries + first + pair + (pair & -bit);
-          double* high = low + distance;
-#pragma omp simd
-          for (int64_t lane = 0; lane < lanes; ++lane) {
-            const double a = low[lane];
-            const double b = high[lane];
-            low[lane] = a < b ? a : b;
-            high[lane] = a > b ? a : b;
-          }
-        }
-      };
-      const auto half = static_cast<int64_t>(std::bit_ceil<uint64_t>(end) / 2);
-      for (int64_t bit = half; bit >= lanes; bit /= 2) {
-        exchange(bit, 0, bit);
-        for (int64_t reach = half; reach > bit; reach /= 2) exchange(bit, bit, reach - bit);
+      // Merging sorted runs into one of 2^levels entries takes that many levels of comparisons.
+      for (int levels = 1; lanes << (levels - 1) < end; ++levels) {
+        int left = (levels - 1) / 3 * 3;
+        if (levels - left == 1) exchange<1, true>(entries, end, lanes << left);
+        if (levels - left == 2) exchange<2, true>(entries, end, lanes << left);
+        if (levels - left == 3) exchange<3, true>(entries, end, lanes << left);
+        for (left -= 3; left >= 0; left -= 3) exchange<3, false>(entries, end, lanes << left);
       }
     });
   }
@@ -91,6 +80,40 @@ class SortingNetwork {
   }
 
  private:
+  /// Takes entries that lie `gap` apart through several levels while they are in registers. The first level
+  /// of a merge compares a run with the mirror image of the next.
+  template <int levels, bool mirrors>
+  static void exchange(double* entries, int64_t end, int64_t gap) {
+    constexpr int count = 1 << levels;
+    for (int64_t first = 0; first < end; first += count * gap) {
+      for (int64_t at = 0; at < std::min(gap, end - first); at += lanes) {
+        double* low = entries + first + at;
+        double* high = mirrors ? entries + first + gap - lanes - at : low;
+#pragma GCC ivdep
+        for (int64_t lane = 0; lane < lanes; ++lane) {
+          const auto place = [&](int index) {
+            return (index < count / 2 ? low : high) + (index * gap) + lane;
+          };
+          std::array<double, count> held;
+#pragma GCC unroll 8
+          for (int index = 0; index < count; ++index) held[index] = *place(index);
+#pragma GCC unroll 24
+          for (int step = 0; step < levels * count; ++step) {
+            const int index = step % count;
+            const int other = index ^ (mirrors && step < count ? count - 1 : count >> (1 + (step / count)));
+            if (other < index) continue;
+            const double a = held[index];
+            const double b = held[other];
+            held[index] = a < b ? a : b;
+            held[other] = a > b ? a : b;
+          }
+#pragma GCC unroll 8
+          for (int index = 0; index < count; ++index) *place(index) = held[index];
+        }
+      }
+    }
+  }
+
   int64_t size_;
   uint32_t flip_;
   Scratch<double> entries_;
