@@ -75,12 +75,12 @@ const Family family([] {
   sparse_unary(
       "rsqrt", "One over the square root of each element.", [](auto x) { return 1 / std::sqrt(x); },
       [](const Grad& g) { return g.dy * (-0.5 * g.y * square(g.y)); });
-  sparse_unary(
-      "exp", "e to the power of each element.", [](auto x) { return math::exp(x); },
-      [](const Grad& g) { return g.dy * g.y; });
-  sparse_unary(
-      "log", "Natural logarithm of each element.", [](auto x) { return math::log(x); },
-      [](const Grad& g) { return g.dy / g.x; });
+  common_case::sparse_unary(
+      "exp", "e to the power of each element.", [](double x) { return common_case::exp(x); },
+      [](auto x) { return math::exp(x); }, [](const Grad& g) { return g.dy * g.y; });
+  common_case::sparse_unary(
+      "log", "Natural logarithm of each element.", [](double x) { return common_case::log(x); },
+      [](auto x) { return math::log(x); }, [](const Grad& g) { return g.dy / g.x; });
   sparse_unary(
       "expm1", "exp(x) - 1 for each element, accurate near 0.", [](auto x) { return math::expm1(x); },
       [](const Grad& g) { return g.dy * exp(g.x); });

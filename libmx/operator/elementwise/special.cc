@@ -1,4 +1,5 @@
 #include "elementwise.h"
+#include "vector_math.h"
 
 namespace mx {
 namespace {
@@ -79,8 +80,9 @@ const Family family([] {
       "erf", "The error function of each element.", [](auto x) { return math::erf(x); },
       [](const Grad& g) { return g.dy * (erf_slope_at_zero * exp(-square(g.x))); })
       .aliases({"_npx_erf"});
-  unary(
-      "erfinv", "The inverse error function of each element.", [](auto x) { return inverse_erf(x); },
+  common_case::unary(
+      "erfinv", "The inverse error function of each element.", [](float x) { return common_case::erfinv(x); },
+      [](auto x) { return inverse_erf(x); },
       [](const Grad& g) { return g.dy * (exp(square(g.y)) / erf_slope_at_zero); })
       .aliases({"_npx_erfinv"});
   unary(

@@ -19,21 +19,22 @@ const Family family([] {
   common_case::sparse_unary(
       "tan", "Tangent of each element, given in radians.", [](float x) { return common_case::tan(x); },
       [](auto x) { return std::tan(x); }, [](const Grad& g) { return g.dy * (1 + square(g.y)); });
-  sparse_unary(
-      "arcsin", "Inverse sine of each element, in radians.", [](auto x) { return std::asin(x); },
-      [](const Grad& g) { return g.dy * rsqrt(one_minus_square(g.x)); });
-  sparse_unary(
-      "arccos", "Inverse cosine of each element, in radians.", [](auto x) { return std::acos(x); },
+  common_case::sparse_unary(
+      "arcsin", "Inverse sine of each element, in radians.", [](float x) { return common_case::asin(x); },
+      [](auto x) { return std::asin(x); }, [](const Grad& g) { return g.dy * rsqrt(one_minus_square(g.x)); });
+  common_case::sparse_unary(
+      "arccos", "Inverse cosine of each element, in radians.", [](float x) { return common_case::acos(x); },
+      [](auto x) { return std::acos(x); },
       [](const Grad& g) { return -(g.dy * rsqrt(one_minus_square(g.x))); });
-  sparse_unary(
-      "arctan", "Inverse tangent of each element, in radians.", [](auto x) { return std::atan(x); },
-      [](const Grad& g) { return g.dy / (1 + square(g.x)); });
-  sparse_unary(
-      "sinh", "Hyperbolic sine of each element.", [](auto x) { return std::sinh(x); },
-      [](const Grad& g) { return g.dy * call("cosh", {g.x}); });
-  sparse_unary(
-      "cosh", "Hyperbolic cosine of each element.", [](auto x) { return std::cosh(x); },
-      [](const Grad& g) { return g.dy * call("sinh", {g.x}); });
+  common_case::sparse_unary(
+      "arctan", "Inverse tangent of each element, in radians.", [](float x) { return common_case::atan(x); },
+      [](auto x) { return std::atan(x); }, [](const Grad& g) { return g.dy / (1 + square(g.x)); });
+  common_case::sparse_unary(
+      "sinh", "Hyperbolic sine of each element.", [](float x) { return common_case::sinh(x); },
+      [](auto x) { return std::sinh(x); }, [](const Grad& g) { return g.dy * call("cosh", {g.x}); });
+  common_case::sparse_unary(
+      "cosh", "Hyperbolic cosine of each element.", [](float x) { return common_case::cosh(x); },
+      [](auto x) { return std::cosh(x); }, [](const Grad& g) { return g.dy * call("sinh", {g.x}); });
   sparse_unary(
       "arcsinh", "Inverse hyperbolic sine of each element.", [](auto x) { return std::asinh(x); },
       [](const Grad& g) { return g.dy / call("_hypot_scalar", {g.x}, {{"scalar", 1}}); });
