@@ -11,8 +11,8 @@ namespace mx {
 namespace {
 
 // Sets each element to `value_at(index)`, rounding once.
-template <class T>
-void generate(const View& target, FunctionRef<T(int64_t)> value_at) {
+template <class T, class Function>
+void generate(const View& target, const Function& value_at) {
   parallel_for(target.elements(), 4, [&](int64_t begin, int64_t end) {
     PerTile<T> tile;
     for (; begin < end; begin += tile_capacity) {
@@ -58,13 +58,20 @@ struct Progression {
   }
 
   void run(const KernelCall& call) const {
-    if (!is_floating(call.out[0].dtype)) {
-      return generate<int64_t>(
-          call.out[0], [&](int64_t index) { return *start.integer() + (index / repeat * *step.integer()); });
+    // A division takes longer than all the rest.
+    if (repeat == 1) return write(call.out[0], [](int64_t index) { return index; });
+    write(call.out[0], [&](int64_t index) { return index / repeat; });
+  }
+
+  template <class Steps>
+  void write(const View& target, Steps steps_at) const {
+    if (!is_floating(target.dtype)) {
+      return generate<int64_t>(target, [=, first = *start.integer(), gap = *step.integer()](int64_t index) {
+        return first + (steps_at(index) * gap);
+      });
     }
-    generate<double>(call.out[0], [&](int64_t index) {
-      const int64_t steps = index / repeat;
-      return start.real() + (static_cast<double>(steps) * step.real());
+    generate<double>(target, [=, first = start.real(), gap = step.real()](int64_t index) {
+      return first + (static_cast<double>(steps_at(index)) * gap);
     });
   }
 };

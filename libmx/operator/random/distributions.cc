@@ -48,6 +48,11 @@ double draw_normal(Stream& stream, double mean, double deviation, DType /*dtype*
   return mean + (deviation * Ziggurat::get().draw(stream));
 }
 
+template <class Stream>
+double draw_exponential(Stream& stream, double rate, double /*unused*/, DType /*dtype*/) {
+  return std::abs(std::log(1 - stream.uniform())) / rate;  // the difference is exact
+}
+
 template <auto draw>
 [[gnu::flatten]] void draw_many(RandomKey key, uint64_t index, double first, double second, DType dtype,
                                 std::span<double> values) {
@@ -141,7 +146,8 @@ constinit const std::array<Distribution, 7> distributions = {{
      "an exponential distribution",
      {{{"lam", "lam", 1, "The rate: the mean is `1 / lam`."}}},
      [](double rate, double) { require_positive(rate, "lam"); },
-     [](RandomStream& stream, double rate, double, DType) { return -std::log1p(-stream.uniform()) / rate; }},
+     draw_exponential<RandomStream>,
+     draw_many<draw_exponential<LongStream>>},
     {"poisson",
      "a Poisson distribution",
      {{{"lam", "lam", 1, "The mean."}}},

@@ -1,6 +1,7 @@
 #include <utility>
 
 #include "distributions.h"
+#include "long_stream.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
@@ -157,8 +158,15 @@ struct DrawIntegers {
   }
 
   void run(const KernelCall& call) const {
-    draw_all<int64_t>(call, [&](RandomStream& stream, int64_t /*position*/) {
-      return low + static_cast<int64_t>(stream.below(high - low));
+    const uint64_t bound = high - low;
+    const uint64_t uneven = -bound % bound;  // 2^64 mod bound: the draws that would favour low values
+    draw_blocks<int64_t>(call, [&](int64_t block, int64_t /*position*/, std::span<int64_t> values) {
+      LongStream stream(call.random, block);
+      for (int64_t& value : values) {
+        uint64_t bits = stream.bits64();
+        while (bits < uneven) bits = stream.bits64();
+        value = low + static_cast<int64_t>(bits % bound);
+      }
     });
   }
 };

@@ -22,6 +22,10 @@ class LongStream {
     return words_[next_++];
   }
   uint64_t bits64() {
+    if (next_ + 2 <= std::ssize(words_)) {
+      next_ += 2;
+      return (uint64_t{words_[next_ - 2]} << 32) | words_[next_ - 1];
+    }
     const uint64_t high = bits32();
     return (high << 32) | bits32();
   }

@@ -22,7 +22,7 @@ class Ziggurat {
       const double x = static_cast<double>(static_cast<int64_t>(bits) >> 11) * 0x1p-52 * widths_[layer];
       if (std::abs(x) < widths_[layer + 1]) return x;
       if (layer == 0) return std::copysign(draw_tail(stream), x);
-      const double y = std::lerp(height_at(widths_[layer]), height_at(widths_[layer + 1]), stream.uniform());
+      const double y = std::lerp(heights_[layer], heights_[layer + 1], stream.uniform());
       if (y < height_at(x)) return x;
     }
   }
@@ -40,6 +40,7 @@ class Ziggurat {
       const double below = widths_[layer - 1];
       widths_[layer] = std::sqrt(-2 * std::log((layer_area / below) + height_at(below)));
     }
+    for (int layer = 0; layer <= layers; ++layer) heights_[layer] = height_at(widths_[layer]);
   }
 
   static double height_at(double x) { return std::exp(-x * x / 2); }
@@ -52,6 +53,7 @@ class Ziggurat {
   }
 
   std::array<double, layers + 1> widths_{};
+  std::array<double, layers + 1> heights_{};
 };
 
 }  // namespace mx
