@@ -1,6 +1,7 @@
 """The general kernels take other paths by size, dtype and team. Each must give NumPy's values."""
 
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -37,7 +38,7 @@ def test_transposes_of_few_and_many_planes(dtype: str, set_threads: Callable[[in
                 assert_array_equal(nd.transpose(moved, axes=np.argsort(axes).tolist()).asnumpy(), x)
 
 
-@pytest.mark.parametrize("length", [2, 3, 7, 8, 100, 513])
+@pytest.mark.parametrize("length", [2, 3, 7, 8, 100, 513, 1700])
 def test_short_rows_broadcast_and_repeat(length: int, set_threads: Callable[[int], None]) -> None:
     set_threads(3)
     whole = drawn((5, 1031, length))
@@ -48,6 +49,27 @@ def test_short_rows_broadcast_and_repeat(length: int, set_threads: Callable[[int
             array(part).broadcast_to(whole.shape).asnumpy(), np.broadcast_to(part, whole.shape)
         )
     assert_array_equal(nd.reverse(array(whole), axis=(1, 2)).asnumpy(), whole[:, ::-1, ::-1])
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float64"])
+@pytest.mark.parametrize("length", [3, 65, 2500])
+def test_columns_of_every_width_broadcast(dtype: str, length: int) -> None:
+    whole, column = drawn((301, length), dtype), drawn((301, 1), dtype, 1)
+    assert_array_equal(nd.broadcast_add(array(whole), array(column)).asnumpy(), whole + column)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int32"])
+def test_narrow_integers_compare_with_numbers_of_any_size(dtype: str) -> None:
+    a, b = drawn(1001, dtype), drawn(1001, dtype, 1)
+    a[:3] = np.iinfo(dtype).min, np.iinfo(dtype).max, b[2]
+    assert_array_equal(nd.abs(array(a)).asnumpy(), np.abs(a))
+    assert_array_equal(nd.maximum(array(a), array(b)).asnumpy(), np.maximum(a, b))
+    assert_array_equal(nd.minimum(array(a), array(b)).asnumpy(), np.minimum(a, b))
+    assert_array_equal((array(a) >= array(b)).asnumpy(), a >= b)
+    for number in [0, 7, 7.5, 255, 256, -1, 2**31, -(2**31) - 1, 2**32 + 7]:
+        assert_array_equal((array(a) < number).asnumpy(), a.astype("int64") < number)
+        limits = sorted([number, 100])
+        assert_array_equal(array(a).clip(*limits).asnumpy(), a.astype("int64").clip(*limits).astype(dtype))
 
 
 @pytest.mark.parametrize("dtype", ["uint8", "int32"])
@@ -81,16 +103,39 @@ def assert_within_one_place(actual: np.ndarray, exact: np.ndarray) -> None:
     assert np.mean((actual != expected) & ~np.isnan(expected)) < 0.05
 
 
-@pytest.mark.parametrize("name", ["sin", "cos", "tan", "log2", "log10"])
+@pytest.mark.parametrize(
+    "name", ["sin", "cos", "tan", "arcsin", "arccos", "arctan", "sinh", "cosh", "log2", "log10"]
+)
 def test_vector_functions_are_exact_to_the_last_place(name: str) -> None:
     sizes = 10 ** np.linspace(-8, 7, 5001)
     parts = [sizes, -sizes, np.arange(0, 700_000, 97) * np.pi / 2, 10.0 ** np.arange(11), SPECIAL]
+    parts += [1 - sizes, sizes - 1, np.linspace(88, 90, 21)]
     x = np.concatenate(parts).astype("float32")
     data = array(x)
     with np.errstate(all="ignore"):
         assert_within_one_place(
             getattr(nd, name)(data, out=data).asnumpy(), getattr(np, name)(x.astype("float64"))
         )
+
+
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_float64_functions_are_exact_to_the_last_place(name: str) -> None:
+    sizes = 10 ** np.linspace(-323, 308, 5001)
+    x = np.concatenate(
+        [sizes, -sizes, 1 + sizes, np.linspace(-750, 750, 9001), drawn(9001, "float64"), SPECIAL]
+    )
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype("float64")
+    assert_allclose(getattr(nd, name)(array(x)).asnumpy(), expected, rtol=2**-52, atol=2**-1074)
+    assert nd.exp(nd.ones(1, dtype="float64")).asscalar() == math.e
+
+
+def test_erfinv_is_exact_to_the_last_place() -> None:
+    sizes = 10 ** np.linspace(-8, 0, 5001)
+    x = np.concatenate([sizes, sizes - 1, 1 - np.arange(999) * 2.0**-24, SPECIAL]).astype("float32")
+    exact = nd.erfinv(array(x.astype("float64"))).asnumpy()
+    assert_allclose([math.erf(y) for y in exact[:5001]], x[:5001], rtol=1e-14)
+    assert_within_one_place(nd.erfinv(array(x)).asnumpy(), exact)
 
 
 def test_powers_are_exact_to_the_last_place() -> None:
@@ -137,6 +182,40 @@ def test_extremes_and_running_sums_along_each_axis(dtype: str, shape: tuple[int,
         assert_array_equal(nd.cumsum(array(x), axis=axis).asnumpy(), x.cumsum(axis))
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "int8", "int32", "int64", "float32", "float64"])
+@pytest.mark.parametrize("shape", [(9, 16), (67, 49), (3, 4999)])
+def test_extremes_over_the_whole_range(dtype: str, shape: tuple[int, int]) -> None:
+    x = drawn(shape, dtype)
+    if x.dtype.kind == "f":
+        x[0] = -np.abs(x[0])
+        x[0, [3, -1]] = -0.0, 0.0
+        x[1, [5, -2]] = -np.nan, np.nan
+        x[2, [1, -3]] = np.inf, -np.inf
+    for name, axis in itertools.product(["max", "min"], [0, 1]):
+        assert_array_equal(getattr(nd, name)(array(x), axis=axis).asnumpy(), getattr(x, name)(axis))
+        if x.itemsize > 1 or shape[axis] < 128:  # positions have the dtype of the data
+            assert_array_equal(
+                getattr(nd, "arg" + name)(array(x), axis=axis).asnumpy(), getattr(x, "arg" + name)(axis)
+            )
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_running_sums_are_rounded_once(dtype: str) -> None:
+    x = drawn((3, 5001), dtype)
+    for axis in (0, 1):
+        assert_array_equal(
+            nd.cumsum(array(x), axis=axis).asnumpy(),
+            x.cumsum(axis, "float64").astype("float32").astype(dtype),
+        )
+
+
+@pytest.mark.parametrize("stray", [0, -1, 40, -(2**63), 2**63 - 1])
+def test_many_rows_are_taken(stray: int) -> None:
+    x = drawn((2, 40, 9))
+    indices = np.append(np.arange(50) * 7 % 40, stray)
+    assert_array_equal(nd.take(array(x), array(indices), axis=1).asnumpy(), x[:, indices.clip(0, 39)])
+
+
 @pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
 def test_columns_are_taken(dtype: str) -> None:
     x = drawn((7, 33), dtype)
@@ -154,6 +233,20 @@ def test_draws_in_bulk_equal_single_draws(name: str, first: int, second: int, dt
     assert_array_equal(
         draw(nd.array([first]), nd.array([second]), shape=20_001, dtype=dtype).asnumpy()[0], bulk
     )
+
+
+def test_exponential_draws_in_bulk_equal_single_draws() -> None:
+    mx.random.seed(5)
+    bulk = nd.random.exponential(2, shape=20_001).asnumpy()
+    mx.random.seed(5)
+    assert_array_equal(nd.random.exponential(nd.array([2]), shape=20_001).asnumpy()[0], bulk)
+
+
+def test_integers_from_a_huge_range_are_drawn_evenly() -> None:
+    mx.random.seed(5)
+    draws = nd.random.randint(-(2**63), 2**62, shape=20_001, dtype="int64").asnumpy()
+    assert draws.max() < 2**62
+    assert_allclose([np.mean(draws < -(2**62)), np.mean(draws >= 0)], 1 / 3, atol=0.02)
 
 
 def with_gradient(function: Callable[[Any], Any], x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -229,6 +322,6 @@ def test_averages_of_few_channels(
 
 
 def test_short_lines_of_every_length_are_sorted() -> None:
-    for length in range(1, 70):
+    for length in [*range(1, 70), 255, 256, 257, 700, 2047]:
         x = drawn((33, length))
         assert_array_equal(nd.sort(array(x)).asnumpy(), np.sort(x))
