@@ -60,7 +60,7 @@ const Family limits([] {
                  });
 
   declare_unary(
-      "abs", "Absolute value of each element.", loops_of_every_width<1>([](auto x) { return std::abs(x); }),
+      "abs", "Absolute value of each element.", loops_of_every_width<1>([](auto x) { return std::abs(+x); }),
       [](const Grad& g) { return g.dy * call("sign", {g.x}); }, Activation::Kind::none)
       .aliases({"_sparse_abs"});
 });

@@ -137,19 +137,15 @@ inline float erfinv(float x) {
 inline constexpr double ln2_high = 0x1.62e42feep-1;  // few bits, so that its multiples are exact
 inline constexpr double ln2_low = 0x1.a39ef35793c76p-33;
 
-/// `large + small + tiny`, keeping what the first addition rounds off. `large` may also be zero.
-inline double careful_sum(double large, double small, double tiny) {
-  const double sum = large + small;
-  return sum + (((large - sum) + small) + tiny);
-}
-
 inline double exp(double x) {
   const double shifted = (x * std::numbers::log2e) + rounder;
   const double whole = shifted - rounder;
   const double high = x - (whole * ln2_high);
   const double rest = high - (whole * ln2_low);
   const double curve = rest * rest * series<2, 13>(rest, [](int n) { return inverse_factorial(n); });
-  const double mantissa = careful_sum(1, high, curve - (whole * ln2_low));
+  const double line = 1 + high;
+  const double rounded_off = (1 - line) + high;
+  const double mantissa = line + (rounded_off + (curve - (whole * ln2_low)));
   return times_power_of_two(mantissa, shifted) + (std::abs(x) < 700 ? 0 : double{unknown});
 }
 
@@ -162,9 +158,9 @@ inline double log(double x) {
   const double ratio = excess / (2 + excess);
   const double tail = ratio * ratio * series<1, 10>(ratio * ratio, [](int n) { return 2.0 / ((2 * n) + 1); });
   // 2 * ratio is excess - ratio * excess, and that leaves rounding errors only in the smaller part.
-  const double result =
-      careful_sum(exponent * ln2_high, excess, (exponent * ln2_low) - (ratio * (excess - tail)));
-  return result + ((x > 0x1p-1022) & (x < 0x1p1023) ? 0 : double{unknown});
+  const double result = (exponent * ln2_high) + (excess - ((ratio * (excess - tail)) - (exponent * ln2_low)));
+  const bool is_common = (x > 0x1p-1022) & (x < 0x1p1023);
+  return result + (is_common ? 0 : double{unknown});
 }
 
 /// Like `math::modulo`. The quotient is small enough for its product with `b` to be exact.

@@ -80,38 +80,40 @@ class SortingNetwork {
   }
 
  private:
-  /// Takes entries that lie `gap` apart through several levels while they are in registers. The first level
-  /// of a merge compares a run with the mirror image of the next.
+  /// Several levels of comparisons, the last of which is between entries that lie `gap` apart. The first
+  /// level of a merge `mirrors`: it compares a run with the reverse of the next.
   template <int levels, bool mirrors>
   static void exchange(double* entries, int64_t end, int64_t gap) {
-    constexpr int count = 1 << levels;
-    for (int64_t first = 0; first < end; first += count * gap) {
+    for (int64_t first = 0; first < end; first += gap << levels) {
       for (int64_t at = 0; at < std::min(gap, end - first); at += lanes) {
         double* low = entries + first + at;
         double* high = mirrors ? entries + first + gap - lanes - at : low;
 #pragma GCC ivdep
-        for (int64_t lane = 0; lane < lanes; ++lane) {
-          const auto place = [&](int index) {
-            return (index < count / 2 ? low : high) + (index * gap) + lane;
-          };
-          std::array<double, count> held;
-#pragma GCC unroll 8
-          for (int index = 0; index < count; ++index) held[index] = *place(index);
-#pragma GCC unroll 24
-          for (int step = 0; step < levels * count; ++step) {
-            const int index = step % count;
-            const int other = index ^ (mirrors && step < count ? count - 1 : count >> (1 + (step / count)));
-            if (other < index) continue;
-            const double a = held[index];
-            const double b = held[other];
-            held[index] = a < b ? a : b;
-            held[other] = a > b ? a : b;
-          }
-#pragma GCC unroll 8
-          for (int index = 0; index < count; ++index) *place(index) = held[index];
-        }
+        for (int64_t lane = 0; lane < lanes; ++lane)
+          exchange_in_registers<levels, mirrors>(low + lane, high + lane, gap);
       }
     }
+  }
+
+  /// Takes 2^levels entries, of which the first half is found from `low` and the second from `high`.
+  template <int levels, bool mirrors>
+  [[gnu::always_inline]] static void exchange_in_registers(double* low, double* high, int64_t gap) {
+    constexpr int count = 1 << levels;
+    std::array<double, count> held;
+#pragma GCC unroll 8
+    for (int index = 0; index < count; ++index) held[index] = (index < count / 2 ? low : high)[index * gap];
+#pragma GCC unroll 24
+    for (int step = 0; step < levels * count; ++step) {
+      const int index = step % count;
+      const int other = index ^ (mirrors && step < count ? count - 1 : count >> (1 + (step / count)));
+      if (other < index) continue;
+      const double a = held[index];
+      const double b = held[other];
+      held[index] = a < b ? a : b;
+      held[other] = a > b ? a : b;
+    }
+#pragma GCC unroll 8
+    for (int index = 0; index < count; ++index) (index < count / 2 ? low : high)[index * gap] = held[index];
   }
 
   int64_t size_;
