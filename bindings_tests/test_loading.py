@@ -81,7 +81,9 @@ IN_PYTHON = """
 import ctypes, sys
 library = ctypes.CDLL(sys.argv[1])
 library.MXGetLastError.restype = library.NNGetLastError.restype = ctypes.c_char_p
-print(library.MXGetVersion(ctypes.byref(ctypes.c_int())), library.MXNotifyShutdown())
+library.MXPreparedOpResult.restype = ctypes.c_void_p
+print(library.MXGetVersion(ctypes.byref(ctypes.c_int())), library.MXNotifyShutdown(), end=" ")
+print(library.MXPreparedOpResult(None, None, None))
 print(library.MXGetLastError().decode())
 print(library.NNGetLastError().decode())
 """
@@ -100,7 +102,7 @@ def test_every_call_fails_with_the_cause_if_libmx_cannot_load(spoil, cause, tmp_
     alias = shutil.copy(ALIAS, tmp_path)
     spoil(tmp_path)
     statuses, message, same_message = output_of(sys.executable, "-c", IN_PYTHON, alias).splitlines()
-    assert statuses == "-1 -1"
+    assert statuses == "-1 -1 None"
     assert message.startswith("MXNetError: libmxnet.so cannot use the libmx.so beside it: ")
     assert cause in message
     assert same_message == message

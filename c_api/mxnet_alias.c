@@ -40,6 +40,8 @@ static char load_error[2 * PATH_MAX];
 
 static int refuse_call(void) { return -1; }
 
+static void* refuse_result(void) { return NULL; }
+
 static const char* get_load_error(void) { return load_error; }
 
 /* A constructor cannot make dlopen fail, and must not end its host. So each call fails instead. */
@@ -47,6 +49,7 @@ static void refuse_all_calls(const char* reason) {
   (void)snprintf(load_error, sizeof(load_error),
                  "MXNetError: libmxnet.so cannot use the libmx.so beside it: %s", reason);
   for (int index = 0; index < FUNCTION_COUNT; ++index) *functions[index].address = (void*)refuse_call;
+  address_of_MXPreparedOpResult = (void*)refuse_result;
   address_of_MXGetLastError = address_of_NNGetLastError = (void*)get_load_error;
 }
 

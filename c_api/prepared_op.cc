@@ -1,3 +1,5 @@
+#include <array>
+
 #include "handles.h"
 #include "mx/autograd/autograd.h"
 #include "mx/common/shape_mode.h"
@@ -8,7 +10,7 @@ class PreparedOp {
  public:
   explicit PreparedOp(OperatorRef op) : op_(std::move(op)) {}
 
-  size_t output_count() const { return op_->visible_outputs(); }
+  size_t output_count() const { return output_count_; }
 
   void apply(std::span<const NDArray> inputs, Arrays& outputs) const {
     const auto call = [&](const OperatorRef& op) {
@@ -21,9 +23,23 @@ class PreparedOp {
 
  private:
   OperatorRef op_;
+  size_t output_count_ = op_->visible_outputs();
   bool was_numpy_shape_ = is_numpy_shape();
 };
 
+namespace {
+
+NDArrayHandle only_result(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second) {
+  const PreparedOp& op = unwrap<PreparedOp>(handle, "handle");
+  require(op.output_count() == 1, "the operator has ", op.output_count(), " outputs; use MXPreparedOpInvoke");
+  const std::array inputs = {unwrap<NDArray>(first, "first"),
+                             second == nullptr ? NDArray() : unwrap<NDArray>(second, "second")};
+  Arrays outputs;
+  op.apply(std::span(inputs).first(second == nullptr ? 1 : 2), outputs);
+  return make_handle<NDArray>(std::move(outputs[0]));
+}
+
+}  // namespace
 }  // namespace mx
 
 using namespace mx;
@@ -57,14 +73,13 @@ int MXPreparedOpInvoke(PreparedOpHandle handle, int num_inputs, NDArrayHandle* i
 int MXPreparedOpApply(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second,
                       NDArrayHandle* out) {
   return guard([&] {
-    const PreparedOp& op = unwrap<PreparedOp>(handle, "handle");
     NDArrayHandle& result = deref(out, "out");
-    require(op.output_count() == 1, "the operator has ", op.output_count(),
-            " outputs; use MXPreparedOpInvoke");
-    Arrays inputs = {unwrap<NDArray>(first, "first")};
-    if (second != nullptr) inputs.push_back(unwrap<NDArray>(second, "second"));
-    Arrays outputs;
-    op.apply(inputs, outputs);
-    result = make_handle<NDArray>(std::move(outputs[0]));
+    result = only_result(handle, first, second);
   });
+}
+
+NDArrayHandle MXPreparedOpResult(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second) {
+  NDArrayHandle result = nullptr;
+  guard([&] { result = only_result(handle, first, second); });
+  return result;
 }

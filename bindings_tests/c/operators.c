@@ -45,9 +45,14 @@ static void results_are_new_or_given(void) {
   NDArrayHandle y;
   OK(MXPreparedOpCreate(find_operator("sqrt"), 1, NO_SETTINGS, &root));
   OK(MXPreparedOpApply(root, x, NULL, &y));
+  NDArrayHandle z = MXPreparedOpResult(root, x, NULL);
+  CHECK(MXPreparedOpResult(root, NULL, NULL) == NULL && strstr(MXGetLastError(), "first") != NULL);
+  CHECK(MXPreparedOpResult(x, x, NULL) == NULL && strstr(MXGetLastError(), "a PreparedOp") != NULL);
+  CHECK(MXPreparedOpResult(root, x, x) == NULL && strstr(MXGetLastError(), "input") != NULL);
   OK(MXPreparedOpFree(root));
   HOLDS(y, 3, 4);
-  free_arrays(HANDLES(x, y));
+  HOLDS(z, 3, 4);
+  free_arrays(HANDLES(x, y, z));
 }
 
 static void mistakes_fail_at_the_call(void) {

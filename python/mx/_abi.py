@@ -10,12 +10,9 @@ from collections.abc import Callable, Iterable, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_int64, c_uint32, c_void_p
 from itertools import accumulate
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from .base import ArgumentError, ArgumentTypeError, IndexingError, MXNetError
-
-if TYPE_CHECKING:
-    from typing_extensions import Self
 
 #: The package is an installed tree of libmx, with lib/, include/ and share/.
 PREFIX = Path(__file__).resolve().parent
@@ -26,6 +23,7 @@ _VALUE_TYPES: dict[str, Any] = {
     "const char*": c_char_p,
     "int": c_int,
     "int64_t": c_int64,
+    "NDArrayHandle": c_void_p,
     "nn_uint": c_uint32,
     "size_t": ctypes.c_size_t,
     "uint32_t": c_uint32,
@@ -75,9 +73,11 @@ class _Library:
         setattr(self, name, function)
         return function
 
-    def bare(self, name: str) -> Callable[..., int]:
-        """For the hottest paths: the function takes only ctypes values, and returns its status."""
-        return self._shared_object[name]
+    def bare(self, name: str, result: type[Any] | None = c_int) -> Callable[..., Any]:
+        """For the hottest paths: the function takes only ctypes values, and its result is not checked."""
+        function = self._shared_object[name]
+        function.restype = result
+        return function
 
 
 #: By thread, the exception of a callback that is on its way through the library, and its text there.
@@ -126,6 +126,23 @@ lib = _Library()
 _as_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object)(("PyInstanceMethod_New", ctypes.pythonapi))
 
 
+class ArrayHandle(c_void_p):
+    """A handle that frees its array when it goes, which is quicker than an `Owner` doing so.
+
+    As the result of a C function it owns the array at once, so no Ctrl-C can come in between.
+    """
+
+    __slots__ = ()
+
+    __del__ = _as_method(lib.bare("MXNDArrayFree", None))
+
+
+def _new_with_null_handle(cls: type[Owner], *_arguments: Any, **_keywords: Any) -> Owner:
+    owner = object.__new__(cls)
+    owner.handle = c_void_p()  # for the finalizer, should the constructor fail
+    return owner
+
+
 class Owner:
     """An object that frees its handle when it goes.
 
@@ -141,11 +158,8 @@ class Owner:
         super().__init_subclass__()
         if "_free" in vars(cls):
             cls.__del__ = _as_method(cls._free)  # type: ignore[attr-defined]
-
-    def __new__(cls, *_arguments: Any, **_keywords: Any) -> Self:
-        owner = super().__new__(cls)
-        owner.handle = c_void_p()  # for the finalizer, should the constructor fail
-        return owner
+        if "__del__" in vars(cls) and "__new__" not in vars(cls):
+            cls.__new__ = staticmethod(_new_with_null_handle)  # type: ignore[assignment,method-assign]
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError(f"a {type(self).__name__} cannot be copied or pickled")

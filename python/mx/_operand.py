@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import numbers
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeVar
@@ -149,12 +148,16 @@ class Operand(_Base):
         result: T = self._operators.transpose(self, **keywords)
         return result
 
-    if not TYPE_CHECKING:  # which would let any name pass
 
-        def __getattr__(self, name: str) -> Any:
-            if name not in _METHODS:
-                raise AttributeError(f"{type(self).__name__} has no attribute {name!r}")
-            return functools.partial(getattr(self._operators, name), self)
+def _operator_method(name: str) -> Callable[..., Any]:
+    def apply(self: Operand, /, *arguments: Any, **keywords: Any) -> Any:
+        return getattr(self._operators, name)(self, *arguments, **keywords)
 
-    def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *_METHODS]
+    apply.__name__, apply.__qualname__ = name, f"Operand.{name}"
+    apply.__doc__ = "Call the operator of the same name, with `self` as its first input."
+    return apply
+
+
+# A `__getattr__` would slow down the look-up of every other attribute too.
+for _name in _METHODS:
+    setattr(Operand, _name, _operator_method(_name))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
-from ctypes import POINTER, byref, c_char_p, c_int, c_uint32
+from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
 from typing import Any
 
 import numpy as np
@@ -91,7 +91,7 @@ _SPARSE_RESULTS = ("Custom", "_npi_Custom", "_sparse_retain")
 class PreparedOperator(Owner):
     """An operator for `input_count` inputs, whose attributes the library has parsed."""
 
-    __slots__ = ("is_simple",)
+    __slots__ = ("argument", "is_simple")
 
     _free = lib.MXPreparedOpFree
 
@@ -102,8 +102,10 @@ class PreparedOperator(Owner):
             texts(text for _, text in attributes),
         )
         self.handle = new_handle(lib.MXPreparedOpCreate, find_operator(name).handle, input_count, *settings)
+        #: The handle as ctypes passes it, which saves converting it for each call.
+        self.argument = c_void_p.from_param(self.handle.value)
         makes_sparse = name in _SPARSE_RESULTS or any(key.endswith("stype") for key, _ in attributes)
-        #: Whether MXPreparedOpApply can call it, and dense inputs give a dense result.
+        #: Whether MXPreparedOpResult can call it, and dense inputs give a dense result.
         self.is_simple = (
             input_count in (1, 2)
             and not makes_sparse

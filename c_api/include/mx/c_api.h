@@ -2,6 +2,7 @@
  * The C ABI of libmx, binary compatible with that of MXNet 1.9.1. Additions are marked "libmx only".
  *
  * - A function returns 0, or -1 with a message for MXGetLastError. The library stays usable.
+ *   The few with another return type say how they fail.
  * - Every handle that comes back, in a list or through a callback too, is new, and the caller frees it.
  *   Freeing NULL does nothing. Any thread may free a handle.
  * - Strings and lists that come back belong to the library. They stay valid until the same thread

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import sys
@@ -13,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from numpy.typing import NDArray as NumpyArray
 
-from .._abi import as_list, c_array, handles, last_error, lib, new_handle, result_of
+from .._abi import ArrayHandle, as_list, c_array, handles, last_error, lib, new_handle, result_of
 from .._dtypes import bfloat16, dtype_code, dtype_from_code, dtype_name
 from .._operand import BINARY, Operand
 from .._registry import Namespace, Operator, PreparedOperator, attribute_texts, exact_number, prepare
@@ -26,9 +27,11 @@ from ._exactness import check_exact
 from ._keys import index_items, index_values, is_whole
 from ._meaning import Meaning, meaning_of, note_source
 
-_apply_prepared = lib.bare("MXPreparedOpApply")
+_result_of_prepared = lib.bare("MXPreparedOpResult", ArrayHandle)
+_invoke_prepared = lib.bare("MXPreparedOpInvoke")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
-_new_object = object.__new__
+_TwoHandles = c_void_p * 2
+_HandleList: Any = POINTER(c_void_p)
 
 
 def _inputs_in_order(
@@ -45,6 +48,13 @@ def _inputs_in_order(
 
 
 def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    # The usual small call has no attributes, and so nothing to sort out.
+    count = len(arguments)
+    is_only_inputs = not keywords and count in (1, 2) and count == len(function.inputs)
+    if is_only_inputs and type(arguments[0]) is type(arguments[-1]) is NDArray:
+        prepared = prepare(function.name, count)
+        if prepared.is_simple:
+            return _apply(prepared, arguments[0].handle, arguments[1].handle if count == 2 else None)
     out = keywords.pop("out", None)
     keywords.pop("name", None)
     inputs = _inputs_in_order(function, arguments, keywords)
@@ -58,35 +68,71 @@ def _invoke(function: Operator, arguments: tuple[Any, ...], keywords: dict[str, 
     return call_for_results(lib.MXPreparedOpInvoke, (prepared.handle, len(inputs), handles(inputs)), out, ())
 
 
-def _wrap_dense(handle: c_void_p) -> NDArray:
-    array = _new_object(NDArray)
+def _wrap_dense(handle: ArrayHandle) -> NDArray:
+    array = _new_array()
     array.handle, array._is_sparse_part = handle, False
     return array
 
 
 def _apply(prepared: PreparedOperator, first: c_void_p, second: c_void_p | None) -> NDArray:
     """For a result that is known to be dense."""
-    handle = c_void_p()
-    if _apply_prepared(prepared.handle, first, second, byref(handle)):
+    handle = _result_of_prepared(prepared.argument, first, second)
+    if not handle:
         raise last_error()
-    result = _new_object(NDArray)
+    result = _new_array()
     result.handle, result._is_sparse_part = handle, False
     return result
 
 
-def _arithmetic(function: str, is_reflected: bool = False) -> Callable[[NDArray, Any], NDArray]:
-    """Operand's method, with a short path for the usual operands."""
+def _with_number(function: str, is_reflected: bool = False) -> Callable[[NDArray, Any], NDArray]:
+    """Operand's method, with a short path for Python's numbers."""
     names = BINARY[function]
     with_scalar = names.with_scalar_first if is_reflected else names.with_scalar
 
     def apply(self: NDArray, other: Any) -> NDArray:
-        kind = type(other)
-        if kind is NDArray and not is_reflected:
-            return _apply(prepare(names.of_arrays, 2), self.handle, other.handle)
-        if kind is float or kind is int:
+        if type(other) is float or type(other) is int:
             return _apply(prepare(with_scalar, 1, ("scalar", str(exact_number(other)))), self.handle, None)
         result: NDArray = self._binary(function, *((other, self) if is_reflected else (self, other)))
         return result
+
+    return apply
+
+
+def _arithmetic(function: str) -> Callable[[NDArray, Any], NDArray]:
+    """The same, with a still shorter path for two dense arrays."""
+    with_other = _with_number(function)
+    kept: PreparedOperator | None = None  # made on first use, to keep the import quick
+
+    def apply(self: NDArray, other: Any) -> NDArray:
+        nonlocal kept
+        if type(other) is not NDArray:
+            return with_other(self, other)
+        prepared = kept  # a reference of our own, since two threads may both come first
+        if prepared is None:
+            prepared = kept = prepare(BINARY[function].of_arrays, 2)
+        # This repeats `_apply`, whose call would be a noticeable part of a small operation.
+        result = _new_array()
+        result._is_sparse_part = False
+        result.handle = _result_of_prepared(prepared.argument, self.handle, other.handle)
+        if not result.handle:
+            raise last_error()
+        return result
+
+    return apply
+
+
+def _in_place(function: str) -> Callable[[NDArray, Any], Any]:
+    """A method such as `__iadd__`, with a short path for two dense arrays."""
+
+    def apply(self: NDArray, other: Any) -> Any:
+        if type(self) is not NDArray or type(other) is not NDArray:
+            return self._binary(function, self, other, out=self)
+        self._check_writable()
+        prepared, inputs = prepare(BINARY[function].of_arrays, 2), _TwoHandles(self.handle, other.handle)
+        outputs = _HandleList(inputs)  # the first input is the one output
+        if _invoke_prepared(prepared.argument, 2, inputs, byref(c_int(1)), byref(outputs)):
+            raise last_error()
+        return self
 
     return apply
 
@@ -144,7 +190,6 @@ class NDArray(Operand):
     #: Whether it is a copy that could be mistaken for a view of a sparse array.
     _is_sparse_part: bool
 
-    _free = lib.bare("MXNDArrayFree")
     _operators = op
     _broadcasts = True
 
@@ -153,7 +198,8 @@ class NDArray(Operand):
             raise TypeError(
                 "NDArray wraps a handle of the C ABI; to make an array from values, use mx.nd.array"
             )
-        self.handle, self._is_sparse_part = handle, False
+        self.handle = handle if type(handle) is ArrayHandle else ArrayHandle(handle.value)
+        self._is_sparse_part = False
         storage = c_int()
         if _get_storage(handle, byref(storage)) == 0 and storage.value > 0:
             self.__class__ = SPARSE_CLASSES[STORAGE_TYPES[storage.value]]
@@ -338,10 +384,10 @@ class NDArray(Operand):
     def __dlpack_device__(self) -> tuple[int, int]:
         return CPU_DEVICE
 
-    __add__, __radd__ = _arithmetic("add"), _arithmetic("add", True)
-    __sub__, __rsub__ = _arithmetic("subtract"), _arithmetic("subtract", True)
-    __mul__, __rmul__ = _arithmetic("multiply"), _arithmetic("multiply", True)
-    __truediv__, __rtruediv__ = _arithmetic("divide"), _arithmetic("divide", True)
+    __add__, __radd__ = _arithmetic("add"), _with_number("add", True)
+    __sub__, __rsub__ = _arithmetic("subtract"), _with_number("subtract", True)
+    __mul__, __rmul__ = _arithmetic("multiply"), _with_number("multiply", True)
+    __truediv__, __rtruediv__ = _arithmetic("divide"), _with_number("divide", True)
     __and__ = __rand__ = _logical("logical_and")
     __or__ = __ror__ = _logical("logical_or")
     __xor__ = __rxor__ = _logical("logical_xor")
@@ -351,23 +397,12 @@ class NDArray(Operand):
         result: NDArray = op.logical_not(self)
         return result
 
-    def __iadd__(self, other: Any) -> Any:
-        return self._binary("add", self, other, out=self)
-
-    def __isub__(self, other: Any) -> Any:
-        return self._binary("subtract", self, other, out=self)
-
-    def __imul__(self, other: Any) -> Any:
-        return self._binary("multiply", self, other, out=self)
-
-    def __itruediv__(self, other: Any) -> Any:
-        return self._binary("divide", self, other, out=self)
-
-    def __imod__(self, other: Any) -> Any:
-        return self._binary("modulo", self, other, out=self)
-
-    def __ipow__(self, other: Any) -> Any:
-        return self._binary("power", self, other, out=self)
+    __iadd__ = _in_place("add")
+    __isub__ = _in_place("subtract")
+    __imul__ = _in_place("multiply")
+    __itruediv__ = _in_place("divide")
+    __imod__ = _in_place("modulo")
+    __ipow__ = _in_place("power")
 
     def __matmul__(self, other: Any) -> Any:
         if not isinstance(other, NDArray):
@@ -488,6 +523,10 @@ def _from_bytes(data: bytes) -> NDArray:
     return NDArray(new_handle(lib.MXNDArrayLoadFromRawBytes, c_char_p(data), len(data)))
 
 
+#: The quickest way to an instance whose slots are not set yet.
+_new_array: Callable[[], NDArray] = functools.partial(object.__new__, NDArray)
+
+
 def as_shape(shape: Any) -> tuple[int, ...]:
     """One integer, or several, as a tuple."""
     return tuple(map(operator.index, shape)) if np.iterable(shape) else (operator.index(shape),)
@@ -540,12 +579,12 @@ def _index_array(part: Any) -> NDArray:
 
 def wrap_all(addresses: list[int | None]) -> list[Any]:
     """An NDArray for each new handle, and None for each NULL."""
-    return [None if address is None else NDArray(c_void_p(address)) for address in addresses]
+    return [None if address is None else NDArray(ArrayHandle(address)) for address in addresses]
 
 
 def wrap_all_dense(addresses: list[int | None]) -> list[Any]:
     """The same without asking the library how each is stored."""
-    return [None if address is None else _wrap_dense(c_void_p(address)) for address in addresses]
+    return [None if address is None else _wrap_dense(ArrayHandle(address)) for address in addresses]
 
 
 def any_sparse(arrays: list[NDArray | None]) -> bool:

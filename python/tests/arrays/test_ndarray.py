@@ -253,6 +253,20 @@ assert statistics().cached_bytes == 0, statistics()
 """)
 
 
+def test_an_array_is_freed_once_with_the_last_holder_of_its_handle():
+    run_alone("""
+ones = mx.nd.ones(16)
+used = lambda: mx.runtime.memory_statistics().used_bytes
+before = used()
+first = ones + ones
+second = mx.nd.NDArray(first.handle)
+del first
+assert second.tolist() == [2] * 16 and used() > before
+del second
+assert used() == before
+""")
+
+
 def test_queued_work_holds_bounded_memory():
     run_alone("""
 array = mx.nd.zeros(2**19)

@@ -68,6 +68,10 @@ MX_API int MXPreparedOpInvoke(PreparedOpHandle handle, int num_inputs, NDArrayHa
 MX_API int MXPreparedOpApply(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second,
                              NDArrayHandle* out);
 
+/** libmx only. The same, for bindings in which an output parameter is costly. It returns the new handle
+ * instead of a status, or NULL with a message for MXGetLastError. */
+MX_API NDArrayHandle MXPreparedOpResult(PreparedOpHandle handle, NDArrayHandle first, NDArrayHandle second);
+
 #ifdef __cplusplus
 }
 #endif
