@@ -4,6 +4,9 @@ project(libmx VERSION 0.1.0 DESCRIPTION "A deep-learning runtime behind MXNet's 
 option(MX_BUILD_TESTS "Build the C++ tests" OFF)
 set(MX_SANITIZER "" CACHE STRING "With clang: 'address' (with UBSan, and for fuzzing) or 'thread'")
 set(MX_WIDEST_KERNELS avx512 CACHE STRING "The last of baseline, avx2 and avx512 to build kernels for, on x86_64")
+if(NOT MX_WIDEST_KERNELS MATCHES "^(baseline|avx2|avx512)$")
+  message(FATAL_ERROR "MX_WIDEST_KERNELS must be baseline, avx2 or avx512, not '${MX_WIDEST_KERNELS}'")
+endif()
 option(MX_JOIN_SOURCES "Compile many sources as one: a quicker first build, and slower later ones" ON)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -26,6 +26,7 @@ auto& per_thread(const Make& make) {
 
     Value value;
   };
+  // `make_unique` would instantiate a `unique_ptr` for each caller, which slows the build.
   if (current == nullptr) [[unlikely]]
     keep_for_thread(std::unique_ptr<ThreadObject>(new Kept(make)));
   return *current;

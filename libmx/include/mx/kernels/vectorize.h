@@ -29,11 +29,11 @@ template <class Loop>
 /// vectorise a loop whose stores might change what it reads through a reference.
 template <class Loop>
 void vectorized(Loop loop) {
-  [[maybe_unused]] const InstructionSet level = instruction_set();
+#ifdef MX_HAS_AVX2
+  const InstructionSet level = instruction_set();
 #ifdef MX_HAS_AVX512
   if (level == InstructionSet::avx512) return run_with_avx512(loop);
 #endif
-#ifdef MX_HAS_AVX2
   if (level == InstructionSet::avx2) return run_with_avx2(loop);
 #endif
   loop();
