@@ -19,6 +19,10 @@ namespace {
 
 // Rounding up to a class wastes at most an eighth.
 constexpr size_t classes_per_doubling = 8;
+// Large blocks have a page to spare. A packed weight is a little larger than the plain one, whose size is
+// often the last of its class, and can then reuse its block.
+constexpr size_t least_with_spare = size_t{1} << 20;
+constexpr size_t spare_bytes = 4096;
 // Smaller blocks have too few pages to be worth a search, or the waste.
 constexpr size_t least_oversized_request = size_t{128} << 10;
 // A loop's blocks add up to more than its peak, since each phase has sizes of its own.
@@ -29,10 +33,12 @@ constexpr size_t least_cache_room = size_t{16} << 20;
 }  // namespace
 
 MemoryPool::SizeClass& MemoryPool::size_class(size_t bytes) {
+  if (bytes > least_with_spare) bytes = std::max(least_with_spare, bytes - spare_bytes);
   const size_t lines = (std::max<size_t>(bytes, 1) - 1) / memory_alignment;
   const int shift = std::max(0, static_cast<int>(std::bit_width(lines)) - 4);
   SizeClass& found = classes_[(classes_per_doubling * static_cast<size_t>(shift)) + (lines >> shift)];
   found.block_bytes = (((lines >> shift) + 1) << shift) * memory_alignment;
+  if (found.block_bytes >= least_with_spare) found.block_bytes += spare_bytes;
   found.last_use = statistics_.allocations;
   return found;
 }

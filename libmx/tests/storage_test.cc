@@ -36,6 +36,7 @@ const Test bounded("the cache stays within its limit, and keeps the sizes in use
 
 constexpr size_t mebibyte = size_t{1} << 20;
 constexpr size_t no_limit = SIZE_MAX;
+constexpr size_t spare = 4096;  // in each block of a mebibyte or more
 
 const Test larger_block("a large request takes the closest cached block of up to twice its size", [] {
   MemoryPool pool(device_for({}), no_limit);
@@ -46,20 +47,31 @@ const Test larger_block("a large request takes the closest cached block of up to
   void* const small = pool.allocate(mebibyte);
   check(pool.statistics().cache_hits == 0);
   check(pool.allocate(2 * mebibyte) == medium && pool.allocate(2 * mebibyte) == large);
-  check(pool.statistics().used_bytes == 5 * mebibyte && pool.statistics().cached_bytes == 0);
+  check(pool.statistics().used_bytes == (5 * mebibyte) + (3 * spare) && pool.statistics().cached_bytes == 0);
   pool.release(small, mebibyte);
   pool.release(medium, 2 * mebibyte);
   pool.release(large, 2 * mebibyte);
-  check(pool.statistics().used_bytes == 0 && pool.statistics().cached_bytes == 8 * mebibyte);
+  check(pool.statistics().used_bytes == 0 && pool.statistics().cached_bytes == (8 * mebibyte) + (3 * spare));
   check(pool.allocate(4 * mebibyte) == large);
   pool.release(large, 4 * mebibyte);
+});
+
+const Test spare_page("a large block also serves a request that is a little larger", [] {
+  MemoryPool pool(device_for({}), no_limit);
+  for (const size_t bytes : {mebibyte, 9 * mebibyte}) {
+    void* const block = pool.allocate(bytes);
+    pool.release(block, bytes);
+    check(pool.allocate(bytes + spare) == block);
+    check(pool.statistics().used_bytes == bytes + spare);
+    pool.release(block, bytes + spare);
+  }
 });
 
 const Test creeping_sizes("sizes that creep up leave one block", [] {
   MemoryPool pool(device_for({}), no_limit);
   for (size_t bytes = mebibyte; bytes <= 64 * mebibyte; bytes += mebibyte / 4)
     pool.release(pool.allocate(bytes), bytes);
-  check(pool.statistics().cached_bytes == 64 * mebibyte);
+  check(pool.statistics().cached_bytes == (64 * mebibyte) + spare);
 });
 
 const Test follows_job("the cache follows the size of the job, however many sizes it has", [] {
