@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 #include <limits>
+#include <span>
 
 #include "long_product.h"
 #include "mx/common/parallel.h"
@@ -12,10 +13,10 @@ namespace mx {
 namespace {
 
 constexpr int64_t most_block_rows = 768;
-constexpr int64_t most_block_columns = 128;
-constexpr int64_t most_chunk_terms = 768;
+constexpr int64_t most_chunk_terms = 1024;
+constexpr int64_t most_strided_terms = 384;
 // The rows of the left operand that meet every panel of a block before the next ones are read.
-constexpr int64_t band_rows = 96;
+constexpr int64_t band_rows = 48;
 constexpr int64_t band_room = 2 * band_rows * (most_chunk_terms + 16);
 
 Matrix<float> transposed(Matrix<float> matrix) {
@@ -46,7 +47,11 @@ class BlockedProduct {
     // Sharing out columns repeats no packing, but each thread reads all of the left operand.
     const bool shares_columns =
         panels >= threads && (sizes_.columns >= sizes_.rows || (transposes_result_ && panels % threads == 0));
-    int64_t column_blocks = ceil_div(sizes_.columns, most_block_columns);
+    // Wide blocks spare a second copy of the left operand, or a second pass over weights that come from
+    // memory.
+    const int64_t most_columns =
+        left_.is_transposed || transposes_result_ ? 128 : std::max<int64_t>(64, 2 * kernels_.panel);
+    int64_t column_blocks = ceil_div(sizes_.columns, most_columns);
     if (shares_columns) column_blocks = ceil_div(column_blocks, threads) * threads;
     const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
     column_blocks = ceil_div(sizes_.columns, columns);
@@ -65,7 +70,7 @@ class BlockedProduct {
       const int64_t column = columns * (shares_columns ? task / row_blocks : task % column_blocks);
       const bool is_packed = keeps_packed && std::exchange(packed_columns[member], column) == column;
       const int64_t panel_room = columns * (keeps_packed ? sizes_.depth : most_chunk_terms);
-      float* const panels = thread_workspace(panel_room + band_room + (rows * columns));
+      float* const panels = thread_workspace(panel_room + band_room + (rows * in_odd_lines(columns)));
       run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
                 {panels, keeps_packed, is_packed, panels + panel_room}, panels + panel_room + band_room, to);
     });
@@ -88,7 +93,7 @@ class BlockedProduct {
 
   void run_block(const Block& block, const Packed& packed, float* room, const Destination& to) const {
     if (!transposes_result_) return multiply(block, packed, to.from(block.first_row, block.first_column));
-    const Destination sums{room, whole_vectors(block.columns)};
+    const Destination sums{room, in_odd_lines(block.columns)};
     multiply(block, packed, sums);
     kernels_.transpose(sums.data, sums.stride, block.rows, block.columns,
                        to.from(block.first_column, block.first_row));
@@ -103,16 +108,16 @@ class BlockedProduct {
         core_cache_bytes() / 2 / int64_t{sizeof(float)} / whole_vectors(block.columns);
     const int64_t addressed_terms = std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step);
     const int64_t longest = std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
-                                                term_step > 1 ? most_chunk_terms / 2 : most_chunk_terms);
+                                                term_step > 1 ? most_strided_terms : most_chunk_terms);
     const int64_t chunks = std::max<int64_t>(1, ceil_div(sizes_.depth, longest));
     const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
-    // Copied rows lie an odd number of cache lines apart, so that they do not evict each other.
-    const int64_t row_step = copies_left           ? (ceil_div(chunk, 16) | 1) * 16
-                             : left_.is_transposed ? 1
-                                                   : left_.row_stride;
+    const int64_t row_step = copies_left ? in_odd_lines(chunk) : left_.is_transposed ? 1 : left_.row_stride;
     std::array<Row, most_block_rows> rows;
     for (int64_t row = 0; row < block.rows; ++row) rows[row] = {row * row_step, row};
     std::array<Term, most_chunk_terms> room;
+    const std::span<const float> ahead = right_after(block);
+    const float* next = ahead.data() + (std::ssize(ahead) * block.first_row / sizes_.rows);
+    const int64_t work = std::max<int64_t>(1, sizes_.rows * sizes_.depth * block.columns);
 
     for (int64_t index = 0; index < chunks; ++index) {
       const int64_t first = index * chunk;
@@ -130,12 +135,22 @@ class BlockedProduct {
           left = packed.band;
         }
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
-          kernels_.multiply({left, rows.data(), count, panels + (column * depth),
-                             std::min(kernels_.panel, block.columns - column), terms, part.from(row, column),
-                             nullptr, 0, column == 0 && !copies_left});
+          const int64_t columns = std::min(kernels_.panel, block.columns - column);
+          const int64_t share = count * depth * columns * std::ssize(ahead) / work;
+          kernels_.multiply({left, rows.data(), count, panels + (column * depth), columns, terms,
+                             part.from(row, column), next, share, column == 0 && !copies_left});
+          next += share;
         }
       }
     }
+  }
+
+  // What the next block of columns will pack, if it lies in one piece. Packing would wait for memory.
+  std::span<const float> right_after(const Block& block) const {
+    if (!right_.is_transposed || right_.row_stride != sizes_.depth) return {};
+    const int64_t first = block.first_column + block.columns;
+    const int64_t count = std::min(block.columns, sizes_.columns - first) * sizes_.depth;
+    return {right_.data + (first * sizes_.depth), static_cast<size_t>(count)};
   }
 
   const float* left_at(int64_t row, int64_t term) const {
@@ -204,6 +219,8 @@ void multiply_long(const LongProduct& product, Destination to) {
 void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& to) {
   if (sizes.rows == 0 || sizes.columns == 0) return;
   if (sizes.depth > LongProduct::longest_part) return multiply_long(LongProduct(sizes, a, b), to);
+  // A single sum would fill one lane of one vector, unless it is seen as a dot product of two rows.
+  if (sizes.rows == 1 && sizes.columns == 1 && b.row_stride == 1) b = {b.data, sizes.depth, true};
   if (sizes.rows == 1 && sizes.depth > 0 && (!a.is_transposed || a.row_stride == 1))
     return multiply_one_row(sizes, a.data, b, to);
   // A column without gaps is a row too.

@@ -73,10 +73,7 @@ void gemm(GemmSizes sizes, Matrix<T> a, Matrix<T> b, T* c, int64_t c_row_stride,
       }
       return gemm<T>(product.rest, product.rest_of_a, product.rest_of_b, c, c_row_stride, alpha, 1);
     }
-    // A single sum would fill one lane of one vector, unless its terms lie side by side.
-    const bool is_single = sizes.rows == 1 && sizes.columns == 1;
-    if (is_single && b.row_stride == 1) b = {b.data, sizes.depth, true};
-    if (alpha == 1 && (beta == 0 || beta == 1) && (!is_single || (b.is_transposed && !a.is_transposed)))
+    if (alpha == 1 && (beta == 0 || beta == 1))
       return gemm(sizes, a, b, {c, c_row_stride, nullptr, beta == 0 ? nullptr : c, c_row_stride});
   }
   threaded_blas_gemm(sizes, a, b, c, c_row_stride, alpha, beta);

@@ -16,13 +16,15 @@ extern const VectorKernels avx512_kernels;
 extern const PairKernels avx512_bf16_kernels;
 
 const VectorKernels& vector_kernels() {
+  switch (instruction_set()) {
 #ifdef MX_HAS_AVX512
-  if (instruction_set() == InstructionSet::avx512) return avx512_kernels;
+    case InstructionSet::avx512: return avx512_kernels;
 #endif
 #ifdef MX_HAS_AVX2
-  if (instruction_set() == InstructionSet::avx2) return avx2_kernels;
+    case InstructionSet::avx2: return avx2_kernels;
 #endif
-  return baseline_kernels;
+    default: return baseline_kernels;
+  }
 }
 
 const PairKernels* pair_kernels() {
@@ -34,17 +36,22 @@ const PairKernels* pair_kernels() {
 }
 
 Terms even_terms(int64_t count, int64_t stride, Term* room) {
-  const int64_t quads = stride == 1 ? count / 4 : 0;
+  const int64_t in_runs = stride == 1 ? count / 4 * 4 : 0;
   Term* next = room;
-  for (int64_t step = 0; step < count; step += step < 4 * quads ? 4 : 1)
+  for (int32_t step = 0; step < in_runs; step += longest_run)
+    *next++ = {step, step, static_cast<int32_t>(std::min(longest_run, in_runs - step) / 4)};
+  const int64_t runs = next - room;
+  for (int64_t step = in_runs; step < count; ++step)
     *next++ = {static_cast<int32_t>(step * stride), static_cast<int32_t>(step)};
-  return {room, next - room, quads};
+  return {room, next - room, runs, in_runs / 4};
 }
 
 int64_t whole_vectors(int64_t count) {
   const int64_t lanes = vector_kernels().lanes;
   return (count + lanes - 1) & -lanes;
 }
+
+int64_t in_odd_lines(int64_t count) { return (((count + 15) / 16) | 1) * 16; }
 
 namespace {
 

@@ -14,13 +14,18 @@ namespace mx {
 struct Term {
   int32_t left;
   int32_t right;
+  int32_t quads;  ///< In a run: it stands for four times as many terms, with consecutive offsets and rows.
 };
 
-/// The steps of a sum. Only `multiply` takes quads.
+/// A run uses up a cache line of each left row at most.
+inline constexpr int64_t longest_run = 16;
+
+/// The steps of a sum. Only `multiply` takes runs.
 struct Terms {
   const Term* first = nullptr;
   int64_t count = 0;
-  int64_t quads = 0;  ///< Each of this many at the front stands for four, with consecutive offsets and rows.
+  int64_t runs = 0;   ///< So many at the front are runs.
+  int64_t quads = 0;  ///< In all of those.
 };
 
 /// `count` steps along a left row, whose values lie `stride` apart. They are kept in `room`.
@@ -45,6 +50,60 @@ struct Product {
   const float* ahead = nullptr;  ///< Memory to fetch into the cache meanwhile.
   int64_t ahead_count = 0;
   bool is_left_cold = true;  ///< Whether to fetch each tile's rows during the tile before.
+};
+
+/// Bit `n` of a row's masks, counted through the words, says that the left value for row `n` of the right
+/// operand is not zero.
+using Mask = uint64_t;
+inline constexpr int64_t mask_bits = 64;
+
+/// A Product of several panels that leaves out the left values which are zero. The others are added in order.
+struct SparseProduct {
+  static constexpr int64_t fewest_panels = 3;
+  static constexpr int64_t most_panels = 6;
+
+  const float* left;  ///< A row's values lie side by side.
+  const Row* rows;
+  int64_t row_count;
+  const Mask* masks;  ///< (row, word)
+  int64_t words;
+  const float* right;  ///< In the first panel.
+  int64_t panel_stride;
+  const float* right_of_last;  ///< In the last panel, which may be narrower.
+  int64_t columns;
+  float* sums;  ///< Room for (row, column).
+  Destination to;
+  const float* ahead;  ///< The `right` of the next product.
+};
+
+struct SparseKernels {
+  /// Sets the masks for terms that are runs of whole vectors. If `to.data` is not null, it also copies each
+  /// row's values there, in the order of the right operand.
+  void (*find_nonzeros)(const Product& product, Mask* masks, int64_t words);
+  void (*multiply)(const SparseProduct& product);
+};
+
+inline constexpr int64_t longest_strip = 8;
+
+/// Neighbouring pixels in one row of a depthwise convolution's target. Steps are in floats.
+struct Strip {
+  const float* source;
+  int64_t pixel_step;
+  int64_t row_step;
+  int64_t first;            ///< The offset of the first column under the windows, in the first of `rows`.
+  int64_t rows;             ///< Those of the window that lie inside the source.
+  uint32_t columns_inside;  ///< A bit for each column under the windows.
+  const float* weights;     ///< Of the first tap in the first of `rows`.
+  int64_t tap_step;
+  int64_t channels;
+  int64_t
+      targets[longest_strip];  ///< They are stored in order, so a later pixel may overwrite an unwanted one.
+  Destination to;
+};
+
+struct StripKernel {
+  void (*convolve)(const Strip& strip) = nullptr;
+  int64_t pixels = 0;
 };
 
 /// Winograd's F(4x4, 3x3) turns a patch of 6x6 pixels into a tile of 4x4, through as many products as the
@@ -103,7 +162,9 @@ struct VectorKernels {
   /// The same for any number of columns, where each has a left operand of its own:
   /// `left[row.left + term.left + column]`.
   void (*multiply_by_column)(const Product& product);
-  /// The same with the largest of the left values instead of a sum of products; NaN if one is.
+  /// A faster way, if the window's width and stride are common ones.
+  StripKernel (*strip_kernel)(int64_t taps, int64_t stride);
+  /// `multiply_by_column` with the largest of the left values instead of a sum of products; NaN if one is.
   void (*maximum_by_column)(const Product& product);
   /// The adjoint of `multiply_by_column` in `right`, which it adds to `sums`. `product.right` holds the
   /// destination's rows.
@@ -122,6 +183,7 @@ struct VectorKernels {
   /// The softmax of `scale * x` for rows of at least one vector. The scale is positive, and `y` may be `x`.
   void (*softmax_rows)(const float* x, float* y, int64_t rows, int64_t length, float scale);
   WinogradTransforms winograd;
+  SparseKernels sparse;  ///< Null where they are not known to pay.
 };
 
 /// Here each float-sized word holds two bfloat16 values.
@@ -139,6 +201,9 @@ const VectorKernels& vector_kernels();
 
 /// `count` rounded up to whole vectors.
 int64_t whole_vectors(int64_t count);
+
+/// `count` rounded up to an odd number of cache lines. Rows that lie so far apart do not evict each other.
+int64_t in_odd_lines(int64_t count);
 
 /// Aligned memory of this thread's own, which lasts until its next call and so stays in its core's cache.
 float* thread_workspace(int64_t count);

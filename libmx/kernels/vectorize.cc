@@ -8,13 +8,15 @@ namespace mx {
 namespace {
 
 InstructionSet best_supported() {
-#ifdef MX_HAS_AVX512
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq"))
-    return InstructionSet::avx512;
-#endif
 #ifdef MX_HAS_AVX2
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::avx2;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi")) {
+#ifdef MX_HAS_AVX512
+    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
+        __builtin_cpu_supports("avx512dq"))
+      return InstructionSet::avx512;
+#endif
+    return InstructionSet::avx2;
+  }
 #endif
   return InstructionSet::baseline;
 }

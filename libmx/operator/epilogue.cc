@@ -3,8 +3,8 @@
 namespace mx {
 namespace {
 
-const std::initializer_list<const char*> activation_names = {"none", "relu", "leaky_relu", "clip",
-                                                             "hard_swish"};
+const std::initializer_list<const char*> activation_names = {"none",       "relu", "leaky_relu", "clip",
+                                                             "hard_swish", "silu", "gelu"};
 
 }  // namespace
 
@@ -28,10 +28,9 @@ Value activate(const Value& x, const Activation& activation) {
     case Activation::Kind::leaky_relu:
       return call("_internal_leaky_relu", {x}, {{"slope", activation.alpha}});
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
-    case Activation::Kind::hard_swish: fail("only a convolution or a product applies hard_swish");
-    case Activation::Kind::none: break;
+    case Activation::Kind::none: return x;
+    default: fail("only a convolution or a product applies this activation");
   }
-  return x;
 }
 
 void fold_scale(Values& inputs, const Epilogue& epilogue, const Shape& scale_shape) {

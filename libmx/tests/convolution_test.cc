@@ -81,6 +81,82 @@ const Test any_window("convolutions with any window", [] {
   });
 });
 
+const Test depthwise_strips("depthwise convolutions with common windows", [] {
+  for_each_seed(150, [](Draws& draws, unsigned seed) {
+    const int64_t channels = draws.one_of({2, 8, 13, 16, 37, 72});
+    ConvolutionGeometry geometry{{.batch = draws.between(1, 2)}, channels, channels, channels};
+    const int64_t stride = draws.one_of({1, 1, 2});
+    geometry.window.axes[1] = fitted({.input = draws.between(1, 9),
+                                      .kernel = draws.one_of({1, 3, 4, 7}),
+                                      .stride = stride,
+                                      .dilation = draws.one_of({1, 1, 3}),
+                                      .pad = draws.between(0, 4)});
+    geometry.window.axes[2] = fitted({.input = draws.between(1, 30),
+                                      .kernel = draws.one_of({3, 5, 7}),
+                                      .stride = stride,
+                                      .pad = draws.one_of({0, 1, 2, 3, 12})});
+    check_all_directions(geometry, draws, seed);
+  });
+});
+
+/// By the direct method, with a bias, a leaky ReLU, and a residual that the result replaces.
+std::vector<float> convolve_onto(std::vector<float> result, const ConvolutionGeometry& geometry,
+                                 const std::vector<float>& data, const std::vector<float>& weight,
+                                 const std::vector<float>& bias) {
+  const PreparedConvolution convolution({geometry}, geometry.channels);
+  std::vector<float> packed(convolution.packed_elements());
+  convolution.pack(weight.data(), packed.data());
+  const Activation leaky{Activation::Kind::leaky_relu, 0.5};
+  convolution.run(data.data(), packed.data(),
+                  {result.data(), geometry.filters, bias.data(), result.data(), geometry.filters, leaky});
+  return result;
+}
+
+const Test skipped_zeros("zeros in the data are skipped without changing a digit", [] {
+  for_each_seed(60, [](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry{.window = {.batch = draws.between(1, 2)},
+                                 .channels = draws.one_of({16, 24, 40, 64, 136, 600}),
+                                 .filters = draws.between(33, 150)};
+    for (int axis = 1; axis < 3; ++axis) {
+      geometry.window.axes[axis] = fitted({.input = draws.between(4, 4 + (400 / geometry.channels)),
+                                           .kernel = draws.one_of({1, 1, 1, 2, 3}),
+                                           .stride = draws.one_of({1, 1, 2}),
+                                           .pad = draws.one_of({0, 0, 1})});
+    }
+    std::vector<double> data = draws.numbers(geometry.window.input_pixels() * geometry.channels);
+    const int64_t zeros_in_ten = draws.one_of({5, 7, 9, 10});
+    for (double& value : data) value = draws.between(0, 9) < zeros_in_ten ? 0 : value / 3;
+    const std::vector<double> weight =
+        draws.numbers(geometry.filters * geometry.channels * geometry.window.taps());
+    const std::vector<double> bias = draws.numbers(geometry.filters);
+    const std::vector<double> residual = draws.numbers(geometry.window.output_pixels() * geometry.filters);
+    const auto result_with = [&](const std::vector<double>& filters) {
+      return convolve_onto(narrowed(residual), geometry, narrowed(data), narrowed(filters), narrowed(bias));
+    };
+
+    std::vector<double> want = residual;
+    convolve(geometry, data.data(), weight.data(), bias.data(), want.data());
+    std::ranges::transform(want, residual, want.begin(),
+                           [](double sum, double more) { return std::max(sum + more, (sum + more) / 2); });
+    const std::vector<float> got = result_with(weight);
+    check_close(got, want, "convolve", seed);
+
+    // With one infinite weight, nothing may be skipped.
+    std::vector<double> spoilt = weight;
+    spoilt[0] = INFINITY;
+    const std::vector<float> dense = result_with(spoilt);
+    for (int64_t index = 0; index < std::ssize(got); ++index) {
+      bool meets_infinity = false;
+      if (index % geometry.filters == 0) {
+        geometry.window.for_each_tap(index / geometry.filters,
+                                     [&](int64_t tap, int64_t /*pixel*/) { meets_infinity |= tap == 0; });
+      }
+      require(meets_infinity ? !std::isfinite(dense[index]) : dense[index] == got[index], "seed ", seed,
+              " has ", dense[index], " and ", got[index], " at ", index);
+    }
+  });
+});
+
 const Test winograd("convolutions by Winograd's method", [] {
   int chosen = 0;
   for_each_seed(40, [&](Draws& draws, unsigned seed) {

@@ -12,7 +12,7 @@ namespace {
 constexpr int64_t least_band_rows = 2;
 
 // The rest of a core's cache is for weights, and for what streams through.
-size_t buffer_budget() { return core_cache_bytes() / 3; }
+size_t buffer_budget() { return core_cache_bytes() / 2; }
 
 }  // namespace
 

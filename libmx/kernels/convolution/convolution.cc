@@ -3,6 +3,7 @@
 #include "methods.h"
 #include "mx/common/environment.h"
 #include "mx/resource/scratch.h"
+#include "packing.h"
 #include "regions.h"
 
 namespace mx {
@@ -66,7 +67,9 @@ PreparedConvolution::PreparedConvolution(const PackedConvolution& convolution, i
 
 void PreparedConvolution::run(const float* source, const float* packed, const Destination& to) const {
   switch (method) {
-    case ConvolutionMethod::direct: return direct::run(*this, *tables, source, source_stride, packed, to);
+    case ConvolutionMethod::direct:
+      if (may_skip_zeros(*this, packed) && skipping_zeros::try_run(*this, source, packed, to)) return;
+      return direct::run(*this, *tables, source, source_stride, packed, to);
     case ConvolutionMethod::depthwise: return depthwise::run(*this, source, packed, to);
     case ConvolutionMethod::winograd_small:
     case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);

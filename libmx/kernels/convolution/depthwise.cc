@@ -74,7 +74,8 @@ void run_by_column(void (*kernel)(const Product&), const PreparedConvolution& co
 
 void depthwise::run(const PreparedConvolution& convolution, const float* source, const float* packed,
                     const Destination& to) {
-  run_by_column(vector_kernels().multiply_by_column, convolution, source, packed, to);
+  if (!try_strips(convolution, source, packed, to))
+    run_by_column(vector_kernels().multiply_by_column, convolution, source, packed, to);
 }
 
 std::optional<PreparedConvolution> PreparedConvolution::for_maxima(const SlidingWindow& window,

@@ -30,36 +30,32 @@ class DirectRun {
     const int64_t panels = layout_.groups * layout_.panels();
     const int threads =
         threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
-    // Threads that share out pixels find their source in their own cache, but each reads all the weights.
-    const bool shares_weights = pixels < 64 * int64_t{threads} && panels > 1;
-    // Unless there are many panels, the tasks come to a multiple of the threads.
-    int64_t multiple = threads;
-    if (shares_weights) multiple = panels >= 4 * int64_t{threads} ? 1 : threads / std::gcd(panels, threads);
-    int64_t bands = std::min(pixels, ceil_div(ceil_div(pixels, most_band_pixels), multiple) * multiple);
+    const bool shares_weights = direct::shares_weights(pixels, panels, threads);
+    int64_t bands = direct::count_bands(pixels, most_band_pixels, panels, threads);
     // A few tasks each let a quick thread help a slow one.
     while (!shares_weights && threads > 1 && bands * panels < 4 * int64_t{threads} && pixels / bands >= 96)
       bands *= 2;
     const bool weights_stay_cached = layout_.elements() * int64_t{sizeof(float)} < core_cache_bytes() / 2;
-    parallel_tasks(bands * panels, threads, [&](int64_t task, int /*member*/) {
+    SmallVector<int64_t, 16> listed_bands(threads, -1);
+    parallel_tasks(bands * panels, threads, [&](int64_t task, int member) {
       const int64_t band = shares_weights ? task % bands : task / panels;
       const int64_t panel = shares_weights ? task / bands : task % panels;
       const bool looks_ahead = !weights_stay_cached || shares_weights || band % ceil_div(bands, threads) == 0;
-      run_task(pixels * band / bands, pixels * (band + 1) / bands, panel / layout_.panels(),
-               panel % layout_.panels(), shares_weights, looks_ahead);
+      const int64_t begin = pixels * band / bands;
+      const int64_t end = pixels * (band + 1) / bands;
+      Row* const rows =
+          reinterpret_cast<Row*>(thread_workspace(most_band_pixels * sizeof(Row) / sizeof(float)));
+      if (std::exchange(listed_bands[member], band) != band)
+        tables_.regions.list_rows(begin, end, source_stride_, rows);
+      run_task(begin, end, rows, panel / layout_.panels(), panel % layout_.panels(), shares_weights,
+               looks_ahead);
     });
   }
 
  private:
-  void run_task(int64_t begin, int64_t end, int64_t group, int64_t panel, bool shares_weights,
-                bool looks_ahead) const {
+  void run_task(int64_t begin, int64_t end, const Row* rows, int64_t group, int64_t panel,
+                bool shares_weights, bool looks_ahead) const {
     const Regions& regions = tables_.regions;
-    std::array<Row, most_band_pixels> rows;
-    Row* next = rows.data();
-    regions.for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
-      regions.all()[region].list_rows(first, count, source_stride_, next);
-      next += count;
-    });
-
     const int64_t columns = layout_.columns_of(panel);
     const int64_t per_channel = layout_.taps * whole_vectors(columns);
     const Destination to = to_.from(0, (group * layout_.columns) + (panel * layout_.panel));
@@ -99,6 +95,19 @@ class DirectRun {
 };
 
 }  // namespace
+
+// Threads that share out pixels find their source in their own cache, but each reads all the weights.
+bool direct::shares_weights(int64_t pixels, int64_t parts, int threads) {
+  return pixels < 64 * int64_t{threads} && parts > 1;
+}
+
+// Unless there are many parts, the tasks come to a multiple of the threads.
+int64_t direct::count_bands(int64_t pixels, int64_t most_pixels, int64_t parts, int threads) {
+  int64_t multiple = threads;
+  if (shares_weights(pixels, parts, threads))
+    multiple = parts >= 4 * int64_t{threads} ? 1 : threads / std::gcd(parts, threads);
+  return std::min(pixels, ceil_div(ceil_div(pixels, most_pixels), multiple) * multiple);
+}
 
 void direct::run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
                  int64_t source_stride, const float* packed, const Destination& to,

@@ -19,6 +19,9 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 }  // namespace patches
 
 namespace direct {
+/// How threads split the work, where each task is a band of pixels and one of `parts` of the weights.
+bool shares_weights(int64_t pixels, int64_t parts, int threads);
+int64_t count_bands(int64_t pixels, int64_t most_pixels, int64_t parts, int threads);
 void run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
          int64_t source_stride, const float* packed, const Destination& to,
          void (*multiply)(const Product&) = vector_kernels().multiply);
@@ -26,9 +29,20 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, 
                         float* weight);
 }  // namespace direct
 
+namespace skipping_zeros {
+/// By their shape. They must also be finite, since zero times anything else is NaN.
+bool suits_weights(const PackedConvolution& convolution);
+/// Does nothing and returns false unless it is likely to beat `direct::run`, whose result it gives.
+bool try_run(const PreparedConvolution& convolution, const float* source, const float* packed,
+             const Destination& to);
+}  // namespace skipping_zeros
+
 namespace depthwise {
 void run(const PreparedConvolution& convolution, const float* source, const float* packed,
          const Destination& to);
+/// Does nothing and returns false unless the window is of a common kind.
+bool try_strips(const PreparedConvolution& convolution, const float* source, const float* packed,
+                const Destination& to);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace depthwise

@@ -1,7 +1,11 @@
 #include "packing.h"
 
+#include <atomic>
+#include <cmath>
+
 #include "methods.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/vectorize.h"
 
 namespace mx {
 namespace {
@@ -40,6 +44,17 @@ void pack_panel(const WeightLayout& layout, const PlainPanel& plain, bool revers
   }
 }
 
+bool are_finite(const float* values, int64_t count) {
+  int32_t others = 0;
+  vectorized([&others, values, count] {
+    int32_t found = 0;
+#pragma omp simd reduction(| : found)
+    for (int64_t index = 0; index < count; ++index) found |= std::isfinite(values[index]) ? 0 : 1;
+    others = found;
+  });
+  return others == 0;
+}
+
 }  // namespace
 
 WeightLayout::WeightLayout(const PackedConvolution& convolution)
@@ -59,13 +74,25 @@ int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
 
 int64_t PackedConvolution::packed_elements() const {
   if (is_winograd(method)) return winograd::packed_elements(*this);
-  return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements();
+  return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements() +
+         1;
 }
 
 void PackedConvolution::pack(const float* weight, float* packed) const {
   if (method == ConvolutionMethod::bfloat16) return bfloat16::pack(*this, weight, packed);
   if (is_winograd(method)) return winograd::pack(*this, weight, packed);
-  pack_panels(*this, weight, packed, [](int64_t /*panel*/, const float* /*packed*/) {});
+  const WeightLayout layout(*this);
+  std::atomic<bool> skips_zeros = method == ConvolutionMethod::direct && skipping_zeros::suits_weights(*this);
+  pack_panels(*this, weight, packed, [&](int64_t panel, const float* first) {
+    if (skips_zeros &&
+        !are_finite(first, layout.channels * layout.taps * whole_vectors(layout.columns_of(panel))))
+      skips_zeros = false;
+  });
+  packed[layout.elements()] = skips_zeros ? 1 : 0;
+}
+
+bool may_skip_zeros(const PackedConvolution& convolution, const float* packed) {
+  return packed[WeightLayout(convolution).elements()] != 0;
 }
 
 void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,

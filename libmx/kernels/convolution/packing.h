@@ -24,6 +24,9 @@ struct WeightLayout {
   int64_t block;
 };
 
+/// Reads the flag that follows the direct method's weights.
+bool may_skip_zeros(const PackedConvolution& convolution, const float* packed);
+
 /// Packs in that layout. `inspect(panel, packed weights)` sees each panel while it is still in the cache.
 void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
                  FunctionRef<void(int64_t, const float*)> inspect);

@@ -119,18 +119,21 @@ std::vector<Term> terms_of(const Region& region, const WeightLayout& layout, int
   return terms;
 }
 
-TermList with_quads(const std::vector<Term>& terms) {
+TermList with_runs(const std::vector<Term>& terms) {
   const auto is_apart = [](const Term& a, const Term& b) {
     return b.left != a.left + 1 || b.right != a.right + 1;
   };
   TermList list;
   std::vector<Term> singles;
   for (auto next = terms.begin(); next != terms.end();) {
-    const bool is_quad = terms.end() - next >= 4 && std::adjacent_find(next, next + 4, is_apart) == next + 4;
-    (is_quad ? list.terms : singles).push_back(*next);
-    next += is_quad ? 4 : 1;
+    const auto limit = next + std::min<int64_t>(longest_run, terms.end() - next);
+    const auto last = std::min(std::adjacent_find(next, limit, is_apart), limit - 1);
+    const auto quads = static_cast<int32_t>((last + 1 - next) / 4);
+    (quads > 0 ? list.terms : singles).push_back({next->left, next->right, quads});
+    list.quads += quads;
+    next += std::max(1, 4 * quads);
   }
-  list.quads = std::ssize(list.terms);
+  list.runs = std::ssize(list.terms);
   list.terms.insert(list.terms.end(), singles.begin(), singles.end());
   return list;
 }
@@ -183,6 +186,13 @@ Regions::Regions(const ConvolutionGeometry& geometry, bool is_transposed) {
   }
 }
 
+void Regions::list_rows(int64_t begin, int64_t end, int64_t source_stride, Row* rows) const {
+  for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
+    regions_[region].list_rows(first, count, source_stride, rows);
+    rows += count;
+  });
+}
+
 bool Regions::are_modest(const ConvolutionGeometry& geometry, bool is_transposed) {
   constexpr int64_t longest_side = 1024;
   constexpr int64_t most_entries = 1 << 20;
@@ -219,8 +229,7 @@ TermTables::TermTables(const PackedConvolution& convolution, int64_t source_stri
   const int64_t last_channels = ((layout.channels - 1) % chunk_channels) + 1;
   const auto list_for = [&](const Region& region, int64_t channels) {
     std::vector<Term> terms = terms_of(region, layout, channels, source_stride);
-    return convolution.method == ConvolutionMethod::depthwise ? TermList{std::move(terms)}
-                                                              : with_quads(terms);
+    return convolution.method == ConvolutionMethod::depthwise ? TermList{std::move(terms)} : with_runs(terms);
   };
   for (const Region& region : regions.all()) {
     of_last_chunk.push_back(list_for(region, last_channels));

@@ -45,6 +45,9 @@ class Regions {
   const std::vector<Region>& all() const { return regions_; }
   int64_t pixels() const { return starts_.back(); }
 
+  /// Describes the pixels [begin, end).
+  void list_rows(int64_t begin, int64_t end, int64_t source_stride, Row* rows) const;
+
   /// Calls `visit(region index, first, count)` for each region that has some of the pixels [begin, end).
   template <class Visitor>
   void for_each_part(int64_t begin, int64_t end, const Visitor& visit) const {
@@ -60,9 +63,10 @@ class Regions {
 
 /// The storage behind Terms.
 struct TermList {
-  Terms view() const { return {terms.data(), std::ssize(terms), quads}; }
+  Terms view() const { return {terms.data(), std::ssize(terms), runs, quads}; }
 
   std::vector<Term> terms;
+  int64_t runs = 0;
   int64_t quads = 0;
 };
 

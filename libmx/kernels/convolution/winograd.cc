@@ -32,9 +32,9 @@ struct Blocking {
     const int64_t tasks_per_block = has_blocks_for_all ? 1 : layout.panels();
     while (blocks * tasks_per_block % threads != 0 && blocks < tiles) ++blocks;
     block_tiles = ceil_div(tiles, blocks);
-    patch_stride = position_stride(block_tiles * chunk);
-    weight_stride = position_stride(chunk * width);
-    sum_stride = position_stride(block_tiles * width);
+    patch_stride = in_odd_lines(block_tiles * chunk);
+    weight_stride = in_odd_lines(chunk * width);
+    sum_stride = in_odd_lines(block_tiles * width);
     if (is_small) {
       keeps_weights = false;
       blocks = ceil_div(tiles, FewTiles::tiles);

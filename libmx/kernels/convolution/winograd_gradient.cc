@@ -13,6 +13,9 @@ namespace {
 
 constexpr int64_t tiles_per_sum = 40;
 constexpr int64_t chunk_channels = 32;
+// Each task transforms all patches again, so it takes several of the micro-kernel's panels if they are
+// narrow.
+constexpr int64_t least_task_columns = 32;
 
 class WinogradGradient {
  public:
@@ -24,6 +27,7 @@ class WinogradGradient {
         output_(output),
         zeros_(std::max(geometry.channels, geometry.filters)),
         verdicts_(tiles_.count()) {
+    layout_.panel = std::max(layout_.panel, least_task_columns);
     for (int32_t tile = 0; tile < tiles_per_sum; ++tile)
       terms_[tile] = {static_cast<int32_t>(tile * chunk_channels), tile};
     for (int64_t channel = 0; channel < chunk_channels; ++channel) rows_[channel] = {channel, channel};
@@ -43,26 +47,33 @@ class WinogradGradient {
 
   /// Tiles that are summed at once, and the room to do it in.
   struct Block {
-    Block(int64_t tiles, int64_t panel_width)
-        : width(panel_width),
-          gradient_stride(position_stride(tiles * width)),
-          patch_stride(position_stride(tiles * chunk_channels)),
-          sum_stride(position_stride(chunk_channels * width)),
+    Block(int64_t most_tiles, int64_t task_width)
+        : tiles(most_tiles),
+          width(task_width),
+          gradient_stride(in_odd_lines(tiles * width)),
+          patch_stride(in_odd_lines(tiles * chunk_channels)),
+          sum_stride(in_odd_lines(chunk_channels * width)),
           gradients(thread_workspace(winograd_positions * (gradient_stride + patch_stride + sum_stride))),
           patches(gradients + (winograd_positions * gradient_stride)),
           sums(patches + (winograd_positions * patch_stride)) {
       sources.reserve(tiles);
     }
 
+    int64_t tiles;
     int64_t width;
     int64_t gradient_stride;
     int64_t patch_stride;
     int64_t sum_stride;
-    float* gradients;
+    float* gradients;  ///< (position, panel, tile, column)
     float* patches;
     float* sums;
     std::vector<PatchPixels> sources;
   };
+
+  void for_each_panel(int64_t columns, const auto& visit) const {
+    for (int64_t column = 0; column < columns; column += kernels_.panel)
+      visit(column, std::min(kernels_.panel, columns - column));
+  }
 
   void add_tiles(int64_t panel, int64_t begin, int64_t end, float* taps) {
     const int64_t first_column = panel * layout_.panel;
@@ -78,12 +89,18 @@ class WinogradGradient {
       if (is_direct(tile, patch, gradients)) [[unlikely]] {
         if (!direct) direct.emplace(geometry_.channels);
         direct->load(patch, targets);
-        direct->add_weight_gradient(output_ + first_column, geometry_.filters, columns, taps);
+        for_each_panel(columns, [&](int64_t column, int64_t count) {
+          direct->add_weight_gradient(output_ + first_column + column, geometry_.filters, count,
+                                      {taps + column, block.width});
+        });
         continue;
       }
-      kernels_.winograd.tile_adjoint(gradients.data(), first_column, columns,
-                                     block.gradients + (std::ssize(block.sources) * block.width),
-                                     block.gradient_stride);
+      for_each_panel(columns, [&](int64_t column, int64_t count) {
+        float* const transformed =
+            block.gradients + (column * block_tiles) + (std::ssize(block.sources) * whole_vectors(count));
+        kernels_.winograd.tile_adjoint(gradients.data(), first_column + column, count, transformed,
+                                       block.gradient_stride);
+      });
       block.sources.push_back(patch);
       if (std::ssize(block.sources) == block_tiles) add_block(block, taps);
     }
@@ -109,14 +126,15 @@ class WinogradGradient {
         kernels_.winograd.patch(block.sources[tile].data(), channel, channels,
                                 block.patches + (tile * chunk_channels), block.patch_stride);
       for (int64_t position = 0; position < winograd_positions; ++position) {
-        const Destination sums{block.sums + (position * block.sum_stride), block.width};
-        kernels_.multiply({block.patches + (position * block.patch_stride),
-                           rows_.data(),
-                           channels,
-                           block.gradients + (position * block.gradient_stride),
-                           block.width,
-                           {terms_.data(), count},
-                           sums});
+        for_each_panel(block.width, [&](int64_t column, int64_t width) {
+          kernels_.multiply({block.patches + (position * block.patch_stride),
+                             rows_.data(),
+                             channels,
+                             block.gradients + (position * block.gradient_stride) + (column * block.tiles),
+                             width,
+                             {terms_.data(), count},
+                             {block.sums + (position * block.sum_stride) + column, block.width}});
+        });
       }
       kernels_.winograd.weights_adjoint(block.sums, block.sum_stride, channels, block.width,
                                         taps + (channel * 9 * block.width));

@@ -80,7 +80,8 @@ void DirectTile::convolve(const float* taps, int64_t columns, const Destination&
 }
 
 // The rows and terms of the convolution change places.
-void DirectTile::add_weight_gradient(const float* gradients, int64_t stride, int64_t columns, float* taps) {
+void DirectTile::add_weight_gradient(const float* gradients, int64_t stride, int64_t columns,
+                                     const Destination& taps) {
   const int64_t width = whole_vectors(columns);
   const int64_t count = std::ssize(pixels_);
   std::array<Term, winograd_tile * winograd_tile> terms;
@@ -88,14 +89,13 @@ void DirectTile::add_weight_gradient(const float* gradients, int64_t stride, int
     terms[pixel] = {static_cast<int32_t>(pixels_[pixel].left), pixel};
   packed_gradients_.resize(terms.size() * width);
   vector_kernels().pack_rows(gradients, stride, pixels_.data(), count, columns, packed_gradients_.data());
-  const Destination sums{taps, width, nullptr, taps, width};
   vector_kernels().multiply({patch_.data(),
                              tap_rows_.data(),
                              std::ssize(tap_rows_),
                              packed_gradients_.data(),
                              width,
                              {terms.data(), count},
-                             sums,
+                             taps.for_part(false, false),
                              nullptr,
                              0,
                              false});

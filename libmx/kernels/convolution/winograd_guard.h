@@ -30,7 +30,7 @@ class DirectTile {
 
   void convolve(const float* taps, int64_t columns, const Destination& to) const;
   /// `gradients` is the panel's first column in the first pixel.
-  void add_weight_gradient(const float* gradients, int64_t stride, int64_t columns, float* taps);
+  void add_weight_gradient(const float* gradients, int64_t stride, int64_t columns, const Destination& taps);
 
  private:
   int64_t channels_;

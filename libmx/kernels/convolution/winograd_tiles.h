@@ -49,7 +49,4 @@ std::array<const float*, count> addresses_of(const std::array<int64_t, count>& p
   return addresses;
 }
 
-/// A stride of at least `count` between positions that does not map them all to the same sets of a cache.
-inline int64_t position_stride(int64_t count) { return (ceil_div(count, 16) | 1) * 16; }
-
 }  // namespace mx

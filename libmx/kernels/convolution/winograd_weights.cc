@@ -9,7 +9,8 @@
 #include "packing.h"
 
 // The packed weights are followed by a discount for each channel, so that the guard weighs channels as the
-// weights do, and by a flag. If that is set, they are packed for the direct method instead.
+// weights do, and by a flag. If that is set, they are packed for the direct method instead, whose own flag
+// takes the place of the first discount.
 
 namespace mx {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanes.h"
+#include "block.h"
 
 // Products in which columns do not mix, as in a depthwise convolution.
 
@@ -28,12 +28,6 @@ MX_INLINE inline Vector load_of_block(const float* from, int vector, const Acces
   return vector + 1 == vectors ? last.load(from + (vector * lanes)) : AllLanes::load(from + (vector * lanes));
 }
 
-/// Keeps the compiler from giving each vector of a row a pointer of its own, for which it has no registers.
-MX_INLINE inline const float* opaque(const float* address) {
-  asm("" : "+r"(address));
-  return address;
-}
-
 template <int rows>
 [[gnu::noinline]] void multiply_rows_by_column(const Product& product, const Row* tile) {
   const int64_t right_stride = padded(product.columns);
@@ -42,9 +36,9 @@ template <int rows>
     for (const Term* term = product.terms.first; term != product.terms.first + product.terms.count; ++term) {
       const float* const left = opaque(product.left + first + term->left);
       const float* const right = opaque(product.right + first + (term->right * right_stride));
-      unrolled<rows>([&](auto row) MX_INLINE {
+      unrolled<rows>([&](int row) MX_INLINE {
         const float* const own = opaque(left + tile[row].left);
-        unrolled<vectors>([&](auto vector) MX_INLINE {
+        unrolled<vectors>([&](int vector) MX_INLINE {
           sums.values[row][vector] +=
               load_of_block<vectors>(own, vector, last) * AllLanes::load(right + (vector * lanes));
         });
@@ -69,7 +63,7 @@ inline void combine_rows(const float* vector, const float* rows, int64_t stride,
   for_each_column_block<4>(length, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
     Block<1, vectors> sums{};
     for (int64_t row = 0; row < count; ++row) {
-      unrolled<vectors>([&](auto index) MX_INLINE {
+      unrolled<vectors>([&](int index) MX_INLINE {
         sums.values[0][index] +=
             vector[row] * load_of_block<vectors>(rows + (row * stride) + first, index, last);
       });
@@ -87,7 +81,7 @@ inline void maximum_by_column(const Product& product) {
                    MX_INLINE { return splat(product.terms.count == 0 ? -__FLT_MAX__ : -__builtin_inff()); });
       for (const Term* term = product.terms.first; term != product.terms.first + product.terms.count;
            ++term) {
-        unrolled<vectors>([&](auto vector) MX_INLINE {
+        unrolled<vectors>([&](int vector) MX_INLINE {
           const Vector value =
               load_of_block<vectors>(product.left + row->left + term->left + first, vector, last);
           Vector& so_far = best.values[0][vector];
@@ -108,7 +102,7 @@ template <int terms>
     for (const Row* row = product.rows; row != product.rows + product.row_count; ++row) {
       const float* const left = product.left + row->left + first;
       const float* const right = product.right + (row->target * right_stride) + first;
-      block.for_each([&](auto term, auto vector) MX_INLINE {
+      block.for_each([&](int term, int vector) MX_INLINE {
         block.values[term][vector] += load_of_block<vectors>(left + group[term].left, vector, last) *
                                       load_of_block<vectors>(right, vector, last);
       });

@@ -56,12 +56,12 @@ template <bool is_signed, int pixels, int width, int stride>
     Words sums[pixels][2]{};
     const int32_t* weights = product.weights + channel;
     const auto add_taps = [&](const auto& load_column) MX_INLINE {
-      unrolled<((pixels - 1) * stride) + width>([&](auto column) MX_INLINE {
+      unrolled<((pixels - 1) * stride) + width>([&](int column) MX_INLINE {
         Words pairs[2];
         load_column(pairs);
-        unrolled<pixels>([&](auto pixel) MX_INLINE {
-          constexpr int tap = decltype(column)::value - (pixel * stride);
-          if constexpr (tap >= 0 && tap < width) {
+        unrolled<pixels>([&](int pixel) MX_INLINE {
+          const int tap = column - (pixel * stride);
+          if (tap >= 0 && tap < width) {
             add_each(sums[pixel], [&](int half) MX_INLINE {
               return multiply_pairs(pairs[half], load<Words>(weights + (tap * channels) + (half * lanes)));
             });
@@ -87,12 +87,12 @@ template <bool is_signed, int pixels, int width, int stride>
       Columns only = columns_of(*tap);
       add_taps([&](Words(&pairs)[2]) MX_INLINE {
         const uint8_t* const bytes = only.next();
-        unrolled<2>([&](auto half) MX_INLINE {
+        unrolled<2>([&](int half) MX_INLINE {
           pairs[half] = unsigned_words(bytes + (half * lanes)) ^ (is_signed ? 0x80 : 0);
         });
       });
     }
-    Block<pixels, 2>::for_each([&](auto pixel, auto half) MX_INLINE {
+    Block<pixels, 2>::for_each([&](int pixel, int half) MX_INLINE {
       store(to + (pixel * channels) + channel + (half * lanes), sums[pixel][half]);
     });
   }

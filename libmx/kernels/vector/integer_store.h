@@ -18,7 +18,7 @@ struct Piece {
 /// What the plan has for those columns.
 struct PieceFactors {
   MX_INLINE PieceFactors(const StorePlan& plan, int64_t column) {
-    unrolled<2>([&](auto vector) MX_INLINE {
+    unrolled<2>([&](int vector) MX_INLINE {
       offsets[vector] = load<Words>(plan.offsets + column + (vector * lanes));
       multipliers[vector] = load<Vector>(plan.multipliers + column + (vector * lanes));
       biases[vector] = load<Vector>(plan.biases + column + (vector * lanes));
@@ -36,23 +36,23 @@ enum class StoreKind : uint8_t { bytes, bytes_rounded_twice, bytes_with_residual
 template <StoreKind kind>
 MX_INLINE inline void store_piece(const Piece& piece, const PieceFactors& factors, const StorePlan& plan) {
   constexpr bool is_any = kind == StoreKind::any;
-  const auto sum_at = [&](auto row, auto vector) MX_INLINE {
+  const auto sum_at = [&](int row, int vector) MX_INLINE {
     return load<Words>(piece.sums[row] + (vector * lanes)) + factors.offsets[vector];
   };
   Block<2, 2> block;
   const auto store_each = [&](const auto& value_at) MX_INLINE {
-    block.for_each([&](auto row, auto vector) MX_INLINE {
+    block.for_each([&](int row, int vector) MX_INLINE {
       store(piece.target[row] + (vector * sizeof(Words)), value_at(row, vector));
     });
   };
   if (is_any && plan.dtype == DType::int32) return store_each(sum_at);
-  block.for_each([&](auto row, auto vector) MX_INLINE {
+  block.for_each([&](int row, int vector) MX_INLINE {
     block.values[row][vector] = __builtin_convertvector(sum_at(row, vector), Vector);
   });
   if (is_any && plan.row_multipliers != nullptr)
-    block.for_each([&](auto row, auto vector)
+    block.for_each([&](int row, int vector)
                        MX_INLINE { block.values[row][vector] *= plan.row_multipliers[piece.rows[row]]; });
-  block.for_each([&](auto row, auto vector) MX_INLINE {
+  block.for_each([&](int row, int vector) MX_INLINE {
     block.values[row][vector] =
         (block.values[row][vector] * factors.multipliers[vector]) + factors.biases[vector];
   });
@@ -62,7 +62,7 @@ MX_INLINE inline void store_piece(const Piece& piece, const PieceFactors& factor
     });
   }
   const auto add_residual = [&](const auto& value_at) MX_INLINE {
-    block.for_each([&](auto row, auto vector) MX_INLINE {
+    block.for_each([&](int row, int vector) MX_INLINE {
       block.values[row][vector] += value_at(piece.residual[row], vector * lanes) * plan.residual_scale;
     });
   };
@@ -79,7 +79,7 @@ MX_INLINE inline void store_piece(const Piece& piece, const PieceFactors& factor
     block.map([&](Vector x) MX_INLINE { return x * plan.activation_scale; });
   }
   if (is_any && plan.dtype == DType::float32)
-    return store_each([&](auto row, auto vector) MX_INLINE { return block.values[row][vector]; });
+    return store_each([&](int row, int vector) MX_INLINE { return block.values[row][vector]; });
   store_bytes(block, plan.bounds, plan.coding, piece.target);
 }
 
@@ -104,7 +104,7 @@ MX_INLINE inline Piece piece_at(const SumBlock& block, const StorePlan& plan, in
                                 int64_t column) {
   const StoreSizes sizes(plan);
   Piece piece;
-  unrolled<2>([&](auto index) MX_INLINE {
+  unrolled<2>([&](int index) MX_INLINE {
     const int64_t row = index == 0 ? first : second;
     piece.rows[index] = block.first_row + row;
     piece.sums[index] = block.sums + (row * block.stride) + column;
@@ -128,7 +128,7 @@ template <StoreKind kind>
     const PieceFactors factors(plan, block.first_column + column);
     Piece piece = corner;
     const auto move = [&](int64_t sums, int64_t residual, int64_t target) MX_INLINE {
-      unrolled<2>([&](auto row) MX_INLINE {
+      unrolled<2>([&](int row) MX_INLINE {
         piece.sums[row] += sums;
         piece.residual[row] += residual;
         piece.target[row] += target;

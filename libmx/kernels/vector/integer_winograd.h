@@ -82,12 +82,12 @@ void transform_tiles(const int32_t* sums, int64_t stride, int64_t count, int32_t
     for (int64_t column = 0; column < word_panel_vectors * lanes; column += lanes, sums += lanes) {
       Words half[side][tile];
       const int32_t* row = sums;
-      unrolled<side>([&](auto y) MX_INLINE {
+      unrolled<side>([&](int y) MX_INLINE {
         to_pixels<tile>([&](int x) MX_INLINE { return load<Words>(row + (x * stride)); },
                         [&](int x, Words value) MX_INLINE { half[y][x] = value; });
         row = opaque(row + (side * stride));
       });
-      unrolled<tile>([&](auto x) MX_INLINE {
+      unrolled<tile>([&](int x) MX_INLINE {
         to_pixels<tile>([&](int y) MX_INLINE { return half[y][x]; },
                         [&](int y, Words value) MX_INLINE {
                           store(pixels + (y * row_stride) + (x * task_columns) + column,

@@ -8,8 +8,9 @@
 
 #include "vector_kernels.h"
 
-// Everything in this folder has internal linkage and calls no inline function from outside. Otherwise the
-// linker could give a copy that was compiled for one instruction set to callers on another.
+// Everything in this folder has internal linkage, and calls an inline function from outside only if that is
+// always inlined. Otherwise the linker could give a copy that was compiled for one instruction set to callers
+// on another.
 
 #define MX_INLINE __attribute__((always_inline))
 
@@ -29,6 +30,9 @@ inline constexpr int registers = 32;
 inline constexpr int64_t lanes = 4;
 inline constexpr int registers = 16;
 #endif
+
+inline constexpr int64_t line_bytes = 64;
+inline constexpr int64_t line_floats = line_bytes / sizeof(float);
 
 using Vector [[gnu::vector_size(lanes * sizeof(float))]] = float;
 using UnalignedVector [[gnu::vector_size(lanes * sizeof(float)), gnu::aligned(sizeof(float))]] = float;
@@ -59,13 +63,24 @@ MX_INLINE inline Vector add_product(Vector a, Vector b, Vector sum) {
 #endif
 }
 
+/// Hides how an address or an offset came about. Compilers otherwise derive more of them than they have
+/// registers for.
+template <class T>
+MX_INLINE inline T opaque(T value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+template <class Body, int... index>
+MX_INLINE inline void call_with_each(const Body& body, std::integer_sequence<int, index...> /*indices*/) {
+  (body(std::integral_constant<int, index>()), ...);
+}
+
 /// Calls `body(index)` with each of 0 to `count - 1` as a constant, so that arrays of vectors stay in
-/// registers.
+/// registers. A body that takes an `int` is compiled only once, which is much quicker than with `auto`.
 template <int count, class Body>
 MX_INLINE inline void unrolled(const Body& body) {
-  [&]<int... index>(std::integer_sequence<int, index...>) MX_INLINE {
-    (body(std::integral_constant<int, index>()), ...);
-  }(std::make_integer_sequence<int, count>());
+  call_with_each(body, std::make_integer_sequence<int, count>());
 }
 
 /// Calls `body(count)` with a count from 1 to `most` as a constant.
@@ -81,12 +96,27 @@ MX_INLINE inline void with_constant(int64_t count, const Body& body) {
 struct AllLanes {
   MX_INLINE static Vector load(const float* from) { return *reinterpret_cast<const UnalignedVector*>(from); }
   MX_INLINE static void store(float* to, Vector value) { *reinterpret_cast<UnalignedVector*>(to) = value; }
+
+  template <class Body>
+  MX_INLINE void simplified(const Body& body) const {
+    body(*this);
+  }
 };
 
 /// Access to the first lanes alone. The others load as zero.
 class FirstLanes {
  public:
   MX_INLINE explicit FirstLanes(int64_t count) : count_(static_cast<int>(count)) {}
+
+  /// Calls `body(access)` with the cheapest access that does the same. AVX-512's masks cost nothing.
+  template <class Body>
+  MX_INLINE void simplified(const Body& body) const {
+    if constexpr (lanes < 16) {
+      if (count_ == lanes) [[likely]]
+        return body(AllLanes());
+    }
+    body(*this);
+  }
 
 #if defined(__AVX512F__)
   MX_INLINE Vector load(const float* from) const { return _mm512_maskz_loadu_ps(mask(), from); }
@@ -141,73 +171,6 @@ MX_INLINE inline void for_each_vector(int64_t count, const Body& body) {
   for (; first + lanes <= count; first += lanes) body(first, AllLanes());
   if (first < count) body(first, FirstLanes(count - first));
 }
-
-/// Vectors on their way to a Destination.
-template <int rows, int vectors>
-struct Block {
-  Vector values[rows][vectors];
-
-  template <class Body>
-  MX_INLINE static void for_each(const Body& body) {
-    unrolled<rows>([&](auto row)
-                       MX_INLINE { unrolled<vectors>([&](auto vector) MX_INLINE { body(row, vector); }); });
-  }
-
-  template <class Function>
-  MX_INLINE void map(const Function& function) {
-    for_each([&](auto row, auto vector) MX_INLINE { values[row][vector] = function(values[row][vector]); });
-  }
-
-  // The comparisons let NaN through.
-  MX_INLINE void activate(const Activation& activation) {
-    const Vector alpha = splat(activation.alpha);
-    const Vector beta = splat(activation.beta);
-    switch (activation.kind) {
-      case Activation::Kind::none: break;
-      case Activation::Kind::relu:
-        map([](Vector x) MX_INLINE { return larger_or_second(Vector{}, x); });
-        break;
-      case Activation::Kind::leaky_relu:
-        map([&](Vector x) MX_INLINE { return x > 0 ? x : x * alpha; });
-        break;
-      case Activation::Kind::clip:
-        map([&](Vector x) MX_INLINE { return smaller_or_second(beta, larger_or_second(alpha, x)); });
-        break;
-      case Activation::Kind::hard_swish:
-        map([&](Vector x) MX_INLINE {
-          const Vector gate =
-              smaller_or_second(splat(1), larger_or_second(Vector{}, (x * (1.0F / 6)) + 0.5F));
-          return (x * alpha * gate) + beta;
-        });
-        break;
-    }
-  }
-
-  /// `target_of(row)` numbers the rows in `to`, and `last` is the access to each row's last vector.
-  template <class Targets, class Access>
-  MX_INLINE void store(const Destination& to, int64_t column, const Targets& target_of, const Access& last) {
-    const auto load = [&](const float* from, auto vector) MX_INLINE {
-      from += column + (vector * lanes);
-      return vector + 1 == vectors ? last.load(from) : AllLanes::load(from);
-    };
-    if (const float* bias = to.bias)
-      for_each([&](auto row, auto vector) MX_INLINE { values[row][vector] += load(bias, vector); });
-    if (const float* residual = to.residual) {
-      for_each([&](auto row, auto vector) MX_INLINE {
-        values[row][vector] += load(residual + (target_of(row) * to.residual_stride), vector);
-      });
-    }
-    activate(to.activation);
-    float* const data = to.data + column;
-    const int64_t stride = to.stride;
-    unrolled<rows>([&](auto row) MX_INLINE {
-      float* const target = data + (target_of(row) * stride);
-      unrolled<vectors - 1>(
-          [&](auto vector) MX_INLINE { AllLanes::store(target + (vector * lanes), values[row][vector]); });
-      last.store(target + ((vectors - 1) * lanes), values[row][vectors - 1]);
-    });
-  }
-};
 
 }  // namespace
 }  // namespace mx

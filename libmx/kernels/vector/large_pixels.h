@@ -18,11 +18,11 @@ PixelSet large_pixels(const float* const* pixels, int64_t channels, const float*
     Integers row[side]{};
     for_each_vector(channels, [&](int64_t first, const auto& access) MX_INLINE {
       const Integers discount = bits_of(access.load(discounts + first));
-      unrolled<side>([&](auto x) MX_INLINE {
+      unrolled<side>([&](int x) MX_INLINE {
         row[x] = larger(row[x], (bits_of(access.load(pixels[x] + first)) & INT32_MAX) - discount);
       });
     });
-    unrolled<side>([&](auto x) MX_INLINE {
+    unrolled<side>([&](int x) MX_INLINE {
       by_pixel[y][x] = row[x];
       by_lane = larger(by_lane, row[x]);
     });
@@ -35,7 +35,7 @@ PixelSet large_pixels(const float* const* pixels, int64_t channels, const float*
   const Integers too_small = Integers{} + (largest - (4 * magnitude_octave));
   Integers halves[2]{};
   unrolled<side>([&](auto y) MX_INLINE {
-    unrolled<side>([&](auto x) MX_INLINE {
+    unrolled<side>([&](int x) MX_INLINE {
       halves[y / 3] |= (by_pixel[y][x] > too_small) & (1 << ((y % 3 * winograd_patch) + x));
     });
   });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanes.h"
+#include "block.h"
 
 namespace mx {
 namespace {
@@ -9,8 +9,7 @@ namespace {
 inline constexpr int panel_vectors = registers / 8;
 constexpr int most_rows(int vectors) { return vectors == panel_vectors ? 6 : 8; }
 
-inline constexpr int64_t line_bytes = 64;
-inline constexpr int fetches_per_quad = panel_vectors;
+inline constexpr int fetches_per_quad = (panel_vectors * sizeof(Vector) + line_bytes - 1) / line_bytes;
 
 struct FloatArithmetic {
   MX_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return add_product(a, b, sum); }
@@ -21,13 +20,6 @@ struct Lookahead {
   const char* next;
   int64_t step;
 };
-
-/// Eight rows that include those of the tile at `later`, to fetch during the tile before.
-MX_INLINE inline const Row* rows_to_fetch(const Product& product, const Row* later) {
-  static constexpr Row none[8] = {};
-  if (!product.is_left_cold || product.row_count < 8) return none;
-  return later + smaller(0, product.rows + product.row_count - 8 - later);
-}
 
 template <class Arithmetic, int rows, int vectors>
 [[gnu::noinline]] void multiply_tiles(const Product& product, const Row* tile, int64_t count,
@@ -41,43 +33,56 @@ template <class Arithmetic, int rows, int vectors>
   };
   for (; count > 0; --count, tile += rows) {
     const float* left[rows];
-    unrolled<rows>([&](auto row) MX_INLINE { left[row] = product.left + tile[row].left; });
+    unrolled<rows>([&](int row) MX_INLINE { left[row] = product.left + tile[row].left; });
     const auto fetch_targets = [&](const float* data, int64_t stride) MX_INLINE {
-      unrolled<rows*(vectors * sizeof(Vector) / line_bytes)>([&](auto line) MX_INLINE {
-        __builtin_prefetch(data + (tile[line % rows].target * stride) +
-                           (line / rows * line_bytes / sizeof(float)));
+      unrolled<rows*(vectors * sizeof(Vector) / line_bytes)>([&](int line) MX_INLINE {
+        __builtin_prefetch(data + (tile[line % rows].target * stride) + (line / rows * line_floats));
       });
     };
     fetch_targets(product.to.data, product.to.stride);
     if (product.to.residual != nullptr) fetch_targets(product.to.residual, product.to.residual_stride);
 
     Block<rows, vectors> sums{};
-    const auto add_term = [&](int64_t offset, const float* weights) MX_INLINE {
+    const auto add_term = [&](int64_t offset, int step, const float* weights) MX_INLINE {
       Vector factors[vectors];
-      unrolled<vectors>([&](auto vector)
+      unrolled<vectors>([&](int vector)
                             MX_INLINE { factors[vector] = AllLanes::load(weights + (vector * lanes)); });
-      sums.for_each([&](auto row, auto vector) MX_INLINE {
+      sums.for_each([&](int row, int vector) MX_INLINE {
         Vector& sum = sums.values[row][vector];
-        sum = Arithmetic::multiply_add(splat(left[row][offset]), factors[vector], sum);
+        sum = Arithmetic::multiply_add(splat((left[row] + offset)[step]), factors[vector], sum);
       });
     };
-    const Row* const later = rows_to_fetch(product, tile + rows);
+    // The next tile's rows mostly lie like this one's.
+    const bool fetches_rows = product.is_left_cold && tile + rows != product.rows + product.row_count;
+    const int64_t to_next_tile = fetches_rows ? tile[rows].left - tile[0].left : 0;
     const Term* term = product.terms.first;
-    for (const Term* const end = term + product.terms.quads; term != end; ++term) {
-      const int64_t offset = term->left;
-      const float* const weights = product.right + (term->right * width);
-      // Four quads use up a cache line of each row, so the later rows take turns in pairs. They are fetched
-      // from their end: rows that lie a power of two apart would otherwise evict the lines that are in use.
-      const float* const mirrored = product.left + (product.terms.first + (end - 1 - term))->left;
-      const Row* const due = later + (2 * (reinterpret_cast<uintptr_t>(term) / sizeof(Term) % 4));
-      unrolled<4>([&](auto step) MX_INLINE {
-        add_term(offset + step, weights + (step * width));
-        if constexpr (step < 2) __builtin_prefetch(mirrored + due[step].left, 0, 2);
-        if constexpr (step >= 4 - fetches_per_quad) fetch_ahead();
-      });
+    for (const Term* mirrored = term + product.terms.runs; mirrored != product.terms.first; ++term) {
+      // They are fetched from their end: rows that lie a power of two apart would otherwise evict the lines
+      // that are in use.
+      const int64_t later = (--mirrored)->left + to_next_tile;
+      unrolled<rows>([&](int row) MX_INLINE { __builtin_prefetch(left[row] + later, 0, 2); });
+      const auto add_quads = [&](auto quads, int64_t offset, const float* weights) MX_INLINE {
+        unrolled<4 * quads>([&](int step) MX_INLINE {
+          add_term(offset, step, weights + (step * width));
+          if (step % 4 < fetches_per_quad) fetch_ahead();
+        });
+      };
+      const float* weights = product.right + (term->right * width);
+      int64_t offset = term->left;
+      // AVX2's steps are so short that a loop costs a few percent, which the commonest tiles are spared.
+      if constexpr (lanes == 8 && rows >= 5 && vectors == panel_vectors) {
+        if (term->quads == longest_run / 4) [[likely]] {
+          add_quads(std::integral_constant<int, longest_run / 4>(), offset, weights);
+          continue;
+        }
+      }
+      for (const int64_t end = offset + (4 * int64_t{term->quads}); offset != end; weights += 4 * width) {
+        add_quads(std::integral_constant<int, 1>(), offset, weights);
+        offset = opaque(offset + 4);
+      }
     }
     for (const Term* const end = product.terms.first + product.terms.count; term != end; ++term) {
-      add_term(term->left, product.right + (term->right * width));
+      add_term(term->left, 0, product.right + (term->right * width));
       fetch_ahead();
     }
     sums.store(
@@ -95,7 +100,8 @@ void multiply(const Product& product) {
     constexpr int most = most_rows(vectors);
     const int64_t tiles = (product.row_count + most - 1) / most;
     Lookahead lookahead{reinterpret_cast<const char*>(product.right), 0};
-    const int64_t fetches = tiles * (product.terms.count + ((fetches_per_quad - 1) * product.terms.quads));
+    const int64_t fetches =
+        tiles * (product.terms.count - product.terms.runs + (fetches_per_quad * product.terms.quads));
     if (product.ahead_count > 0 && fetches > 0) {
       const int64_t bytes = product.ahead_count * int64_t{sizeof(float)};
       lookahead = {reinterpret_cast<const char*>(product.ahead),
@@ -123,7 +129,7 @@ inline void dot_rows(const float* vector, const float* rows, int64_t stride, int
     Vector sums[chains]{};
     int64_t done = 0;
     for (; done + (chains * lanes) <= length; done += chains * lanes) {
-      unrolled<chains>([&](auto chain) MX_INLINE {
+      unrolled<chains>([&](int chain) MX_INLINE {
         sums[chain] +=
             AllLanes::load(vector + done + (chain * lanes)) * AllLanes::load(rows + done + (chain * lanes));
       });
@@ -133,7 +139,7 @@ inline void dot_rows(const float* vector, const float* rows, int64_t stride, int
     });
     const Vector by_lane = (sums[0] + sums[1]) + (sums[2] + sums[3]);
     float total = 0;
-    unrolled<lanes>([&](auto lane) MX_INLINE { total += by_lane[int{lane}]; });
+    unrolled<lanes>([&](int lane) MX_INLINE { total += by_lane[lane]; });
     Block<1, 1> result{{{splat(total)}}};
     result.store(to, index, [](int /*row*/) MX_INLINE { return 0; }, FirstLanes(1));
   }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanes.h"
+#include "block.h"
 
 namespace mx {
 namespace {
@@ -28,16 +28,23 @@ MX_INLINE inline void transpose_square(Block<lanes, 1>& square) {
                                              const Destination& to) {
   Block<lanes, 1> square;
   const FirstLanes source(columns);
-  unrolled<lanes>([&](auto row) MX_INLINE {
+  unrolled<lanes>([&](int row) MX_INLINE {
     square.values[row][0] = row < rows ? source.load(from + (row * stride)) : Vector{};
   });
   transpose_square(square);
   const Destination own = to;
-  unrolled<lanes>([&](auto column) MX_INLINE {
+  unrolled<lanes>([&](int column) MX_INLINE {
     Block<1, 1> line{{{square.values[column][0]}}};
     if (column < columns)
       line.store(
           own, first_row, [&](int /*row*/) MX_INLINE { return first_column + column; }, FirstLanes(rows));
+  });
+}
+
+MX_INLINE inline void fetch_square(const float* corner, int64_t stride) {
+  unrolled<lanes>([&](int /*line*/) MX_INLINE {
+    __builtin_prefetch(corner);
+    corner = opaque(corner + stride);
   });
 }
 
@@ -54,9 +61,20 @@ inline void transpose(const float* from, int64_t stride, int64_t rows, int64_t c
                          smaller(lanes, columns - column), to);
           continue;
         }
+        // The source of the next band, and the target two squares on, unless that is a narrow panel.
+        if (column % line_floats == 0 && row + band < rows) fetch_square(corner + (band * stride), stride);
+        if (row % line_floats == 0 && to.stride > band) {
+          const int64_t later = column + (2 * lanes);
+          fetch_square(to.data + (later * to.stride) + row, to.stride);
+          if (to.residual != nullptr)
+            fetch_square(to.residual + (later * to.residual_stride) + row, to.residual_stride);
+        }
         Block<lanes, 1> square;
-        unrolled<lanes>([&](auto line)
-                            MX_INLINE { square.values[line][0] = AllLanes::load(corner + (line * stride)); });
+        const float* next = corner;
+        unrolled<lanes>([&](int line) MX_INLINE {
+          square.values[line][0] = AllLanes::load(next);
+          next = opaque(next + stride);
+        });
         transpose_square(square);
         square.store(to, row, [&](int line) MX_INLINE { return column + line; }, AllLanes());
       }
@@ -68,6 +86,9 @@ inline void pack_rows(const float* from, int64_t stride, const Row* rows, int64_
                       float* packed) {
   for (const Row* row = rows; row != rows + count; ++row, packed += padded(columns)) {
     const float* const source = from + (row->target * stride);
+    // The hardware does not foresee such short pieces of rows.
+    const float* const later = from + (row[smaller(12, rows + count - 1 - row)].target * stride);
+    for (int64_t column = 0; column < columns; column += line_floats) __builtin_prefetch(later + column);
     for_each_vector(columns, [&](int64_t first, const auto& access)
                                  MX_INLINE { AllLanes::store(packed + first, access.load(source + first)); });
   }

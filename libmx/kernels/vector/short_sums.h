@@ -31,14 +31,14 @@ struct InShorts : WholeWords {
   static constexpr int most_rows = depth == 1 ? 6 : 4;
 
   MX_INLINE static void read(const char* right, int64_t word_bytes, Words (&factors)[2]) {
-    unrolled<depth>([&](auto word) MX_INLINE { factors[word] = load<Words>(right + (word * word_bytes)); });
+    unrolled<depth>([&](int word) MX_INLINE { factors[word] = load<Words>(right + (word * word_bytes)); });
   }
 
   template <int vectors>
   MX_INLINE static void add(Words (&sums)[vectors], const int32_t* left, const Words (&factors)[vectors][2]) {
     const Words terms[2] = {splat_word(left), splat_word(left + depth - 1)};
     Shorts halves[vectors];
-    unrolled<vectors>([&](auto vector) MX_INLINE {
+    unrolled<vectors>([&](int vector) MX_INLINE {
       halves[vector] = multiply_bytes(terms[0], factors[vector][0]);
       if constexpr (depth == 2) halves[vector] += multiply_bytes(terms[1], factors[vector][1]);
     });
@@ -58,7 +58,7 @@ struct InWords : WholeWords {
 
   template <int vectors>
   MX_INLINE static void add(Words (&sums)[vectors], const int32_t* left, const Words (&factors)[vectors][2]) {
-    unrolled<2>([&](auto half) MX_INLINE {
+    unrolled<2>([&](int half) MX_INLINE {
       const Words terms = splat_word(left + half);
       add_each(sums, [&](int vector) MX_INLINE { return multiply_pairs(terms, factors[vector][half]); });
     });
@@ -89,8 +89,8 @@ inline void add_excess(const WordProduct& product, const Excess* first, int64_t 
       const auto signs = reinterpret_cast<Words>(Shorts{} + int16_t{excess->sign});
       const int64_t word = excess->word;
       int32_t* const sums = all_sums + (excess->row * stride);
-      unrolled<vectors>([&](auto vector) MX_INLINE {
-        constexpr int panel = vector / word_panel_vectors;
+      unrolled<vectors>([&](int vector) MX_INLINE {
+        const int panel = vector / word_panel_vectors;
         const int64_t width = smaller(word_panel_vectors, vectors - (panel * word_panel_vectors));
         const int64_t place =
             (panel * panel_words) + (((word * width) + (vector % word_panel_vectors)) * lanes);
@@ -166,7 +166,7 @@ int64_t take_excess_as(int32_t* rows, int64_t count, uint32_t words, uint8_t off
       const int pair = __builtin_ctz(pairs);
       const uint32_t place = first + (2 * pair);
       uint32_t kept[2];
-      unrolled<2>([&](auto word) MX_INLINE {
+      unrolled<2>([&](int word) MX_INLINE {
         const auto below = has_offset ? static_cast<uint32_t>(lowered.below[pair] >> (32 * word)) : 0;
         if (below != 0) note(thin_out(below, place + word, -1), place + word, -1);
         kept[word] = thin_out(load<uint32_t>(rows + place + word), place + word, 1);

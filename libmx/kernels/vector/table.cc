@@ -3,6 +3,8 @@
 #include "product.h"
 #include "rearrange.h"
 #include "softmax.h"
+#include "sparse_product.h"
+#include "strips.h"
 #include "winograd.h"
 
 namespace mx {
@@ -13,6 +15,7 @@ extern const VectorKernels MX_KERNEL_TABLE = {
     .panel = panel_vectors * lanes,
     .multiply = multiply<FloatArithmetic>,
     .multiply_by_column = multiply_by_column,
+    .strip_kernel = strip_kernel,
     .maximum_by_column = maximum_by_column,
     .sum_by_column = sum_by_column,
     .dot_rows = dot_rows,
@@ -27,6 +30,7 @@ extern const VectorKernels MX_KERNEL_TABLE = {
                  .multiply_few_tiles = registers >= 32 ? winograd::multiply_few_tiles : nullptr,
                  .tile = winograd::tile,
                  .tile_adjoint = winograd::from_pixels<4, winograd::of_tile>,
-                 .weights_adjoint = winograd::weights_adjoint}};
+                 .weights_adjoint = winograd::weights_adjoint},
+    .sparse = sparse_kernels};
 
 }  // namespace mx

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "lanes.h"
+#include "block.h"
 
 // F(4x4, 3x3) multiplies polynomials at the points 0, a, -a, b, -b and infinity. Points on either side of one
 // lose fewer digits than the usual 1 and 2. Each transform is one in a single dimension, applied to both.
@@ -71,14 +71,14 @@ MX_INLINE inline Line<6> of_tile(const Line<4>& y) {
 template <int from, int to, Line<to> (*transform)(const Line<from>&), class Read, class Write>
 MX_INLINE inline void in_both_dimensions(const Read& read, const Write& write) {
   Line<to> columns[from];
-  unrolled<from>([&](auto column) MX_INLINE {
+  unrolled<from>([&](int column) MX_INLINE {
     Line<from> line;
-    unrolled<from>([&](auto row) MX_INLINE { line.values[row] = read((row * from) + column); });
+    unrolled<from>([&](int row) MX_INLINE { line.values[row] = read((row * from) + column); });
     columns[column] = transform(line);
   });
-  unrolled<to>([&](auto row) MX_INLINE {
+  unrolled<to>([&](int row) MX_INLINE {
     Line<from> line;
-    unrolled<from>([&](auto column) MX_INLINE { line.values[column] = columns[column][row]; });
+    unrolled<from>([&](int column) MX_INLINE { line.values[column] = columns[column][row]; });
     write(row, transform(line));
   });
 }
@@ -86,7 +86,7 @@ MX_INLINE inline void in_both_dimensions(const Read& read, const Write& write) {
 template <int from, Line<6> (*transform)(const Line<from>&), class Read>
 MX_INLINE inline void to_positions(const Read& read, float* transformed, int64_t stride) {
   in_both_dimensions<from, 6, transform>(read, [&](int /*row*/, const Line<6>& line) MX_INLINE {
-    unrolled<6>([&](auto column) MX_INLINE {
+    unrolled<6>([&](int column) MX_INLINE {
       AllLanes::store(transformed, line[column]);
       transformed += stride;
     });
@@ -123,15 +123,15 @@ MX_INLINE inline void multiply_row_of_few_tiles(const FewTiles& work, const char
   Block<6 * FewTiles::tiles, 1> sums{};
   for (const float* const end = patches + work.channels; patches != end; ++patches, taps += 9 * lanes) {
     Line<3> line;
-    unrolled<3>([&](auto x) MX_INLINE {
+    unrolled<3>([&](int x) MX_INLINE {
       const auto tap = [&](int y) MX_INLINE { return AllLanes::load(taps + (((y * 3) + x) * lanes)); };
       line.values[x] = row == 0
                            ? tap(0)
                            : (row == 5 ? tap(2) : tap(0) + (points[row] * (tap(1) + (points[row] * tap(2)))));
     });
-    unrolled<6>([&](auto x) MX_INLINE {
+    unrolled<6>([&](int x) MX_INLINE {
       const Vector weight = of_weights(line)[x];
-      unrolled<FewTiles::tiles>([&](auto tile) MX_INLINE {
+      unrolled<FewTiles::tiles>([&](int tile) MX_INLINE {
         sums.values[(x * FewTiles::tiles) + tile][0] +=
             weight * patches[(x * patch_stride) + (tile * FewTiles::chunk)];
       });
@@ -156,7 +156,7 @@ inline void weights_adjoint(const float* transformed, int64_t stride, int64_t co
       in_both_dimensions<6, 3, to_weights>(
           [&](int position) MX_INLINE { return AllLanes::load(transformed + (position * stride) + column); },
           [&](int y, const Line<3>& line) MX_INLINE {
-            unrolled<3>([&](auto x) MX_INLINE {
+            unrolled<3>([&](int x) MX_INLINE {
               float* const tap = taps + (((y * 3) + x) * width) + column;
               AllLanes::store(tap, AllLanes::load(tap) + line[x]);
             });
@@ -172,7 +172,7 @@ inline void tile(const float* transformed, int64_t stride, int64_t count, const 
     in_both_dimensions<6, 4, to_tile>(
         [&](int position) MX_INLINE { return AllLanes::load(transformed + (position * stride) + first); },
         [&](int y, const Line<4>& line)
-            MX_INLINE { unrolled<4>([&](auto x) MX_INLINE { pixels.values[(y * 4) + x][0] = line[x]; }); });
+            MX_INLINE { unrolled<4>([&](int x) MX_INLINE { pixels.values[(y * 4) + x][0] = line[x]; }); });
     if (rows[15] >= 0)
       return pixels.store(to, first, [&](int pixel) MX_INLINE { return rows[pixel]; }, access);
     for (int pixel = 0; pixel < 16; ++pixel) {

@@ -35,7 +35,7 @@ struct ByteProducts : WholeWords {
   template <int vectors>
   MX_INLINE static void add(Words (&sums)[vectors], const int32_t* left, const Words (&factors)[vectors][2]) {
     const Words terms = splat_word(left);
-    unrolled<vectors>([&](auto vector)
+    unrolled<vectors>([&](int vector)
                           MX_INLINE { add_byte_products(sums[vector], terms, factors[vector][0]); });
   }
 };
@@ -50,13 +50,6 @@ struct ByteProducts : ShortProducts {
 };
 #endif
 
-/// Keeps the compiler from working out all that follows from `value` ahead of a loop, where it would spill.
-template <class T>
-MX_INLINE inline T opaque(T value) {
-  asm("" : "+r"(value));
-  return value;
-}
-
 template <class Method, int rows, int vectors>
 [[gnu::noinline]] void multiply_word_tiles(const WordProduct& product, int64_t first_row, int64_t count,
                                            const char*& lookahead, int64_t ahead_step) {
@@ -70,18 +63,18 @@ template <class Method, int rows, int vectors>
   int32_t* to = product.sums + (first_row * sums_stride);
   for (; count > 0; --count) {
     const int32_t* left[rows];
-    unrolled<rows>([&](auto row) MX_INLINE { next_left = opaque((left[row] = next_left) + stride); });
+    unrolled<rows>([&](int row) MX_INLINE { next_left = opaque((left[row] = next_left) + stride); });
     const char* right = static_cast<const char*>(product.right);
     int64_t done = 0;
     Words sums[rows][vectors]{};
     const auto add_step = [&](int64_t step) MX_INLINE {
       const int64_t word = step * step_words;
       Words factors[vectors][2];
-      unrolled<vectors>([&](auto vector) MX_INLINE {
+      unrolled<vectors>([&](int vector) MX_INLINE {
         Method::read(right + (word * word_bytes) + (vector * Method::vector_bytes), word_bytes,
                      factors[vector]);
       });
-      unrolled<rows>([&](auto row) MX_INLINE {
+      unrolled<rows>([&](int row) MX_INLINE {
         Method::add(sums[row], left[row] + (Method::left_words * (done + word)), factors);
       });
     };
@@ -90,8 +83,8 @@ template <class Method, int rows, int vectors>
       __builtin_prefetch(ahead, 0, 2);
     }
     for (; done < words; done += step_words, right += step_words * word_bytes) add_step(0);
-    unrolled<rows>([&](auto row) MX_INLINE {
-      unrolled<vectors>([&](auto vector) MX_INLINE { store(to + (vector * lanes), sums[row][vector]); });
+    unrolled<rows>([&](int row) MX_INLINE {
+      unrolled<vectors>([&](int vector) MX_INLINE { store(to + (vector * lanes), sums[row][vector]); });
       to = opaque(to + sums_stride);
     });
   }

@@ -6,8 +6,8 @@
 #include <arm_neon.h>
 #endif
 
+#include "block.h"
 #include "integer_kernels.h"
-#include "lanes.h"
 #include "mx/kernels/math.h"
 
 /// \file
@@ -160,8 +160,8 @@ MX_INLINE inline void add_each(Words (&sums)[vectors], const Term& term) {
     constexpr int first = 2 * pair;
     constexpr int count = first + 1 < vectors ? 2 : 1;
     Words terms[count];
-    unrolled<count>([&](auto index) MX_INLINE { terms[index] = term(first + index); });
-    unrolled<count>([&](auto index) MX_INLINE { add_to(sums[first + index], terms[index]); });
+    unrolled<count>([&](int index) MX_INLINE { terms[index] = term(first + index); });
+    unrolled<count>([&](int index) MX_INLINE { add_to(sums[first + index], terms[index]); });
   });
 }
 
@@ -181,7 +181,7 @@ MX_INLINE inline void load_pairs(const uint8_t* first, const uint8_t* second, Wo
   pairs[0] = unsigned_words(first) | unsigned_words(second) << 16;
   pairs[1] = unsigned_words(first + lanes) | unsigned_words(second + lanes) << 16;
 #endif
-  if constexpr (is_flipped) unrolled<2>([&](auto half) MX_INLINE { pairs[half] ^= 0x800080; });
+  if constexpr (is_flipped) unrolled<2>([&](int half) MX_INLINE { pairs[half] ^= 0x800080; });
 }
 
 MX_INLINE inline Vector clamped(Vector x, const StorePlan::Bounds& bounds) {
@@ -219,7 +219,7 @@ MX_INLINE inline void store_bytes(const Block<2, 2>& block, const StorePlan::Bou
   store(rows[0], _mm256_castsi256_si128(bytes));
   store(rows[1], _mm256_extracti128_si256(bytes, 1));
 #else
-  Block<2, 2>::for_each([&](auto row, auto vector) MX_INLINE {
+  Block<2, 2>::for_each([&](int row, int vector) MX_INLINE {
     const auto rounded = reinterpret_cast<Words>(clamped(block.values[row][vector], bounds) + math::rounder);
     store_low_bytes(rows[row] + (vector * lanes), rounded + (coding.zero ^ coding.flip));
   });

@@ -39,11 +39,8 @@ struct LeakyRelu {
   Activation activation() const { return {Kind::leaky_relu, slope}; }
 };
 
-// The polynomial is a minimax fit to the logarithm of the tail, and falls for ever.
 float normal_below(float x) {
-  const float tail = math::quick_exp(math::polynomial(
-      std::abs(x), -std::numbers::ln2_v<float>, -0.797888976F, -0.318258892F, -0.0365274037F, 0.00511617454F,
-      -0.000272001666F, -5.39871912e-05F, 1.14347259e-05F, -6.57270823e-07F));
+  const float tail = math::quick_exp(math::log_normal_tail(std::abs(x)));
   return x > 0 ? 1 - tail : tail;
 }
 double normal_below(auto x) { return std::erfc(-x / std::numbers::sqrt2) / 2; }
@@ -94,7 +91,7 @@ const Family rectifiers([] {
   unary(
       "_internal_gelu", "Each element times the chance that a standard normal value is below it.",
       [](auto x) { return x * normal_below(x); },
-      [](const Grad& g) { return call("_backward_gelu", {g.dy, g.x}); });
+      [](const Grad& g) { return call("_backward_gelu", {g.dy, g.x}); }, Kind::gelu);
   broadcasting<2>(
       "_backward_gelu", "The gradient of gelu.",
       [](auto dy, auto x) {
@@ -146,8 +143,9 @@ const Family family([] {
       "softsign", "x / (1 + |x|) for each element.", [](auto x) { return math::divide(x, 1 + std::abs(x)); },
       [](const Grad& g) { return g.dy / square(1 + call("abs", {g.x})); });
   // Only rewrite rules make these three, once there is nothing left to differentiate.
-  unary("_internal_silu", "Each element times its sigmoid.",
-        [](auto x) { return x / (1 + math::quick_exp(-x)); });
+  unary(
+      "_internal_silu", "Each element times its sigmoid.",
+      [](auto x) { return x / (1 + math::quick_exp(-x)); }, nullptr, Kind::silu);
   unary("_internal_tanh_gelu", "GELU with tanh in the place of erf.", []<class T>(T x) {
     using Real = decltype(math::quick_exp(x));
     return x / (1 + math::quick_exp(-x * (1 + (static_cast<Real>(0.044715) * x * x)) *

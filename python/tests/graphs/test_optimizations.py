@@ -254,6 +254,33 @@ def test_scalings_and_hard_swish_join_the_convolution_before_them(groups):
     assert "hard_swish" in steps[0]
 
 
+@pytest.mark.parametrize(
+    ("name", "activate"),
+    [("silu", lambda F, x: x * F.sigmoid(x)), ("gelu", lambda F, x: F.LeakyReLU(x, act_type="gelu"))],
+)
+@pytest.mark.parametrize("layer", ["dense", "pointwise", "winograd", "depthwise"])
+def test_smooth_activations_join_the_layer_before_them(name, activate, layer):
+    def block(F, x, weight, bias):
+        if layer == "dense":
+            return activate(F, F.FullyConnected(x, weight, bias, num_hidden=21, flatten=False))
+        settings = {"kernel": shape[2:], "num_filter": 21, "num_group": 21 // shape[1]}
+        return activate(F, F.Convolution(x, weight, bias, **settings))
+
+    shape = {"dense": (21, 21), "pointwise": (21, 21, 1, 1), "winograd": (21, 21, 3, 3)}.get(
+        layer, (21, 1, 3, 3)
+    )
+    extremes = [-np.inf, -1e30, -100, -20, -5, 5, 20, 100, 1e30, np.inf, np.nan]
+    arrays = {
+        "x": mx.nd.random.normal(shape=(1, 21, 18, 21)),
+        "weight": mx.nd.random.normal(scale=0.1, shape=shape),
+        "bias": mx.nd.array([*extremes, *[0] * 10]),
+    }
+    executor = mx.bind(block(mx.sym, *data_and_weights(arrays)), args=arrays, grad_req="null")
+    want = block(mx.nd, *(array.astype("float64") for array in arrays.values()))
+    np.testing.assert_allclose(executor.forward()[0], want, atol=2e-5, rtol=1e-5)
+    assert f"activation={name}" in executor.debug_str()
+
+
 def doubling_convolution():
     convolution = mx.sym.Convolution(
         mx.sym.var("x"), mx.sym.var("w"), kernel=(1, 1), num_filter=1, no_bias=True

@@ -150,10 +150,10 @@ def test_layers_that_exporters_spell_out_become_single_steps(tmp_path):
     model, x = mx.Model(path), floats(2, 5, 16)
     assert_same_outputs(model(x), run_in_onnxruntime(path, {"x": x}))
     steps = steps_of(model, x=x.shape)
-    assert len(steps) == 3
+    assert len(steps) == 2
     assert "LayerNorm" in steps[0]
     assert "has_bias=1" in steps[1]
-    assert "_internal_gelu" in steps[2]
+    assert "activation=gelu" in steps[1]
 
 
 def test_inputs_keep_their_order_names_and_shapes(tmp_path):

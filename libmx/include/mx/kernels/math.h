@@ -13,9 +13,9 @@
 
 namespace mx::math {
 
-/// c0 + c1 x + c2 x^2 + ...
-template <class... Rest>
-float polynomial(float x, float first, Rest... rest) {
+/// c0 + c1 x + c2 x^2 + ..., for a float or a vector of them.
+template <class X, class... Rest>
+[[gnu::always_inline]] inline auto polynomial(X x, float first, Rest... rest) {
   if constexpr (sizeof...(Rest) == 0) {
     return first;
   } else {
@@ -42,6 +42,12 @@ inline float exp(float x) {
   return series * power_of_two(exponent >> 1) * power_of_two(exponent - (exponent >> 1));
 }
 
+/// `exp(x)` for `x` within half of ln(2) of 0.
+template <class X>
+[[gnu::always_inline]] inline X quick_exp_series(X x) {
+  return polynomial(x, 1, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F);
+}
+
 /// Half the steps of `exp`, for an error of 3e-7, and with nothing between 0 and the normal numbers.
 inline float quick_exp(float x) {
   constexpr float biased = rounder + 127;  // adding it leaves the exponent's field in the low bits
@@ -51,8 +57,7 @@ inline float quick_exp(float x) {
   const float shifted = (x * std::numbers::log2e_v<float>)+biased;
   const float whole = shifted - biased;
   const float rest = (x - (whole * ln2_high)) - (whole * static_cast<float>(std::numbers::ln2 - ln2_high));
-  return polynomial(rest, 1, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F) *
-         std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
+  return quick_exp_series(rest) * std::bit_cast<float>(std::bit_cast<uint32_t>(shifted) << 23);
 }
 double quick_exp(auto x) { return std::exp(x); }
 
@@ -101,6 +106,14 @@ inline float erf(float x) {
   const float scaled_tail = polynomial(2 / (2 + std::abs(x)), 0.000606408741F, 0.273618153F, 0.330840681F,
                                        0.101268245F, 0.403838363F, -0.0573387356F, -0.053540616F);
   return std::abs(x) < 1 ? near_zero : std::copysign(1 - (exp(-x * x) * scaled_tail), x);
+}
+
+/// The logarithm of the chance that a standard normal value is above `x`, which is not negative. It is a
+/// minimax fit that falls for ever.
+template <class X>
+[[gnu::always_inline]] inline X log_normal_tail(X x) {
+  return polynomial(x, -std::numbers::ln2_v<float>, -0.797888976F, -0.318258892F, -0.0365274037F,
+                    0.00511617454F, -0.000272001666F, -5.39871912e-05F, 1.14347259e-05F, -6.57270823e-07F);
 }
 
 // Templates, so that integers choose these over the float versions.
