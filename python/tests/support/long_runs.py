@@ -40,12 +40,19 @@ def memory():
 
 def growth(loop, warm_up, count):
     step = loop()
+
+    def settled_memory():
+        # What is live depends on the latest shapes by hundreds of kB, so both readings follow the same ones.
+        for index in range(400):
+            step(index)
+        return memory()
+
     for index in range(warm_up):
         step(index)
-    before = memory()
+    before = settled_memory()
     for index in range(warm_up, warm_up + count):
         step(index)
-    return memory() - before
+    return settled_memory() - before
 
 
 def classifier(body=lambda data: data):
