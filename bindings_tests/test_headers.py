@@ -23,6 +23,11 @@ def test_the_library_exports_the_listed_functions_and_nothing_else():
     assert all(symbol.startswith(("MX", "NN")) for symbol in symbols)
 
 
+def compile_alone(compiler, header):
+    flags = ("-pedantic", "-Wall", "-Werror", "-fsyntax-only", f"-I{PREFIX / 'include'}")
+    output_of(*compiler, *flags, "-include", header, "/dev/null")
+
+
 @pytest.mark.parametrize(
     "compiler", [("cc", "-std=c99", "-xc"), ("c++", "-std=c++11", "-xc++")], ids=["C99", "C++"]
 )
@@ -31,6 +36,11 @@ def test_each_header_compiles_alone(compiler):
     headers = sorted(path for path in (PREFIX / "include").rglob("*.h") if path.parent.name != "kernels")
     assert PREFIX / "include" / "mx" / "c_api.h" in headers
     for header in headers:
-        output_of(
-            *compiler, "-pedantic", "-Wall", "-Werror", "-fsyntax-only", f"-I{PREFIX / 'include'}", header
-        )
+        compile_alone(compiler, header)
+
+
+def test_each_header_of_the_kernels_compiles_alone():
+    headers = sorted((PREFIX / "include" / "mx" / "kernels").glob("*.h"))
+    assert headers
+    for header in headers:
+        compile_alone(("c++", "-std=c++20", "-xc++"), header)

@@ -88,13 +88,13 @@ void submit_dense(const Invocation& call, std::span<const TensorType> types, Arr
   const Definition& called = call.called();
   const KernelRun run{&op,           &called, call.is_training,
                       needs_staging, random,  profiler::current_call(called.name)};
-  // Unlike `submit`, this copies the operands only for a task that outlives the call.
-  if (size.is_small() && engine::try_run_here([&] { run(call.inputs, outputs); }, access, size.demand()))
-    return;
-  auto task = [run, kept_op = call.op, inputs = Arrays(call.inputs.begin(), call.inputs.end()), outputs] {
-    run(inputs, outputs);
+  const auto task = [&] { run(call.inputs, outputs); };
+  const auto with_copies = [&] {
+    return [run, kept_op = call.op, inputs = Arrays(call.inputs.begin(), call.inputs.end()), outputs] {
+      run(inputs, outputs);
+    };
   };
-  engine::push(std::move(task), access, size.demand(), new_bytes);
+  submit(task, with_copies, access, size, new_bytes);
 }
 
 }  // namespace

@@ -43,14 +43,6 @@ void seed_random(uint64_t seed) {
 
 RandomKey next_random_key() { return RandomKey{current_seed() ^ lineage}.derive(calls_since_seeding++); }
 
-uint64_t RandomStream::below(uint64_t bound) {
-  if (bound <= 1) return 0;
-  const uint64_t uneven = -bound % bound;  // 2^64 mod bound: the draws that would favour low values
-  uint64_t draw = bits64();
-  while (draw < uneven) draw = bits64();
-  return draw % bound;
-}
-
 double RandomStream::normal() { return Ziggurat::get().draw(*this); }
 
 }  // namespace mx

@@ -158,15 +158,10 @@ struct DrawIntegers {
   }
 
   void run(const KernelCall& call) const {
-    const uint64_t bound = high - low;
-    const uint64_t uneven = -bound % bound;  // 2^64 mod bound: the draws that would favour low values
+    const DrawBelow draw(high - low);
     draw_blocks<int64_t>(call, [&](int64_t block, int64_t /*position*/, std::span<int64_t> values) {
       LongStream stream(call.random, block);
-      for (int64_t& value : values) {
-        uint64_t bits = stream.bits64();
-        while (bits < uneven) bits = stream.bits64();
-        value = low + static_cast<int64_t>(bits % bound);
-      }
+      for (int64_t& value : values) value = low + static_cast<int64_t>(draw(stream));
     });
   }
 };

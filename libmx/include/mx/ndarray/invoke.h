@@ -61,11 +61,19 @@ struct WorkSize {
   }
 };
 
-/// Runs `task` at once if it is small and nothing is in its way; otherwise queues it.
+/// Runs `task` at once if it is small and nothing is in its way. Otherwise it queues what `make_lasting`
+/// gives, which is the same task with copies of all that it needs.
+template <class Task, class MakeLasting>
+void submit(Task& task, const MakeLasting& make_lasting, const engine::Access& access, WorkSize size,
+            size_t new_bytes) {
+  if (size.is_small() && engine::try_run_here(task, access, size.demand())) return;
+  engine::push(make_lasting(), access, size.demand(), new_bytes);
+}
+
+/// For a task that has such copies.
 template <class Task>
 void submit(Task task, const engine::Access& access, WorkSize size, size_t new_bytes = 0) {
-  if (size.is_small() && engine::try_run_here(task, access, size.demand())) return;
-  engine::push(std::move(task), access, size.demand(), new_bytes);
+  submit(task, [&] { return std::move(task); }, access, size, new_bytes);
 }
 
 /// The start of the key for a cache of what `op` comes to.

@@ -39,6 +39,22 @@ inline std::array<uint32_t, 4> philox(RandomKey key, uint64_t high, uint64_t low
   return state;
 }
 
+/// Draws from [0, bound) without bias, with the bits of any stream.
+class DrawBelow {
+ public:
+  explicit DrawBelow(uint64_t bound) : bound_(bound), uneven_(-bound % bound) {}
+
+  uint64_t operator()(auto& stream) const {
+    uint64_t draw = stream.bits64();
+    while (draw < uneven_) draw = stream.bits64();
+    return draw % bound_;
+  }
+
+ private:
+  uint64_t bound_;
+  uint64_t uneven_;  ///< 2^64 mod bound: the draws that would favour low values.
+};
+
 /// An endless sequence of random numbers. Give each element, or each fixed block, its own `index`.
 class RandomStream {
  public:
@@ -56,7 +72,7 @@ class RandomStream {
   float uniform_float() { return static_cast<float>(bits32() >> 8) * 0x1p-24F; }
   double uniform() { return static_cast<double>(bits64() >> 11) * 0x1p-53; }
   /// Uniform in [0, bound), without bias.
-  uint64_t below(uint64_t bound);
+  uint64_t below(uint64_t bound) { return bound <= 1 ? 0 : DrawBelow(bound)(*this); }
   /// Standard normal.
   double normal();
 
