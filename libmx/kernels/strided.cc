@@ -91,17 +91,27 @@ void copy_by_blocks(const Strided& source, const Strided& target) {
   const int64_t width = std::min<int64_t>(columns, 4096);
   const int64_t across = ceil_div(columns, width);
   const int64_t blocks = ceil_div(rows, height) * across;
-  parallel_each(
-      source.shape.product(0, outer_rank) * blocks, std::min(height, rows) * width, [&](int64_t item) {
-        const int64_t row = item % blocks / across * height;
-        const int64_t column = item % across * width;
-        const Word* from = reinterpret_cast<const Word*>(source.data) + row + (column * source_step) +
-                           AxisWalk(source.shape, source.strides, outer_rank, item / blocks).offset();
-        Word* to = reinterpret_cast<Word*>(target.data) + (row * target_step) + column +
-                   AxisWalk(target.shape, target.strides, outer_rank, item / blocks).offset();
-        transpose_block(from, source_step, to, target_step, std::min(height, rows - row),
-                        std::min(width, columns - column));
-      });
+  const int64_t items = source.shape.product(0, outer_rank) * blocks;
+  parallel_for(items, std::min(height, rows) * width, [&](int64_t begin, int64_t end) {
+    AxisWalk from(source.shape, source.strides, outer_rank, begin / blocks);
+    AxisWalk to(target.shape, target.strides, outer_rank, begin / blocks);
+    int64_t row = begin % blocks / across * height;
+    int64_t column = begin % across * width;
+    for (; begin < end; ++begin) {
+      transpose_block(
+          reinterpret_cast<const Word*>(source.data) + from.offset() + row + (column * source_step),
+          source_step, reinterpret_cast<Word*>(target.data) + to.offset() + (row * target_step) + column,
+          target_step, std::min(height, rows - row), std::min(width, columns - column));
+      column += width;
+      if (column < columns) continue;
+      column = 0;
+      row += height;
+      if (row < rows) continue;
+      row = 0;
+      from.advance(1);
+      to.advance(1);
+    }
+  });
 }
 
 }  // namespace

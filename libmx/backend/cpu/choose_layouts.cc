@@ -1,5 +1,6 @@
 #include "mx/operator/expression.h"
 #include "passes.h"
+#include "shuffle_channels.h"
 
 namespace mx {
 namespace {
@@ -11,12 +12,14 @@ class LayoutChooser {
       : source_(source),
         rewrite_(source),
         channels_last_(source.types.size()),
-        is_made_last_(source.types.size()) {}
+        is_made_last_(source.types.size()),
+        maker_(source.types.size()) {}
 
   Graph run() {
     for (const Step& step : source_.steps) {
       rewrite_.enter(step);
-      if (pass_over_transpose(step)) continue;
+      maker_[step.outputs[0]] = &step;
+      if (pass_over_transpose(step) || shuffle_channels_last(step)) continue;
       if (const std::optional<ChannelsLast> change = change_for(step)) {
         apply_channels_last(step, *change);
       } else {
@@ -46,6 +49,21 @@ class LayoutChooser {
     if (*order != to_first) return false;
     channels_last_[output] = plain(step.inputs[0]);
     is_made_last_[output] = true;
+    return true;
+  }
+
+  // The two steps before `merge` have been copied, and are dropped unless others read them.
+  bool shuffle_channels_last(const Step& merge) {
+    const auto before = [&](const Step* step) {
+      return step == nullptr || step->inputs.empty() ? nullptr : maker_[step->inputs[0]];
+    };
+    const Step* const swap = before(&merge);
+    const Step* const split = before(swap);
+    if (before(split) == nullptr || !is_made_last_[split->inputs[0]]) return false;
+    const OperatorRef shuffle = as_channel_shuffle(source_, *split, *swap, merge);
+    if (!shuffle) return false;
+    channels_last_[merge.outputs[0]] = call_all(shuffle, {channels_last_[split->inputs[0]]})[0];
+    is_made_last_[merge.outputs[0]] = true;
     return true;
   }
 
@@ -104,6 +122,7 @@ class LayoutChooser {
   Rewrite rewrite_;  // maps to the plain layout
   Values channels_last_;
   std::vector<bool> is_made_last_;
+  std::vector<const Step*> maker_;
 };
 
 }  // namespace
