@@ -12,8 +12,9 @@ namespace {
 // Small enough that the tiles of all operands stay in the first-level cache.
 constexpr int64_t tile_elements = 512;
 
+template <int64_t tiles = 1>
 struct alignas(64) Tile {
-  std::array<std::byte, (tile_elements * sizeof(double)) + 64> bytes;  // `spread` may overshoot
+  std::array<std::byte, (tiles * tile_elements * sizeof(double)) + 64> bytes;  // `spread` may overshoot
 };
 
 /// Fills a tile with `count` copies of each of `rows` elements. Whole cache lines need no loop for the rest.
@@ -73,6 +74,11 @@ class TileReader {
     if (step == 1 && column + count <= length) {
       return broadcast_->data + ((rows.offset() + column) * size_of(input_->dtype));
     }
+    // A short row that repeats is gathered once, with enough to spare for a tile that starts anywhere in it.
+    const bool repeats =
+        step == 1 && length <= tile_elements && rows.step() == 0 && column + count <= rows.left() * length;
+    if (repeats) return repeated_row(rows.offset(), length) + (column * size_of(input_->dtype));
+    repeated_offset_ = -1;
     with_word(size_of(input_->dtype), [&]<class Word>(Word) {
       auto* tile = reinterpret_cast<Word*>(gathered_.bytes.data());
       for (int64_t done = 0; done < count; column = 0) {
@@ -92,13 +98,25 @@ class TileReader {
     return gathered_.bytes.data();
   }
 
-  Tile gathered_;
-  Tile converted_;
+  const std::byte* repeated_row(int64_t offset, int64_t length) {
+    if (std::exchange(repeated_offset_, offset) != offset) {
+      with_word(size_of(input_->dtype), [&]<class Word>(Word) {
+        copy_rows<Word>({input_->as<Word>() + offset, 0, 1},
+                        {reinterpret_cast<Word*>(gathered_.bytes.data()), length, 1},
+                        ceil_div(tile_elements, length) + 1, length);
+      });
+    }
+    return gathered_.bytes.data();
+  }
+
+  Tile<3> gathered_;
+  Tile<> converted_;
   const View* input_ = nullptr;
   std::optional<Strided> broadcast_;
   DType compute_ = DType::unknown;
   bool is_scalar_ = false;
   bool has_gathered_ = false;
+  int64_t repeated_offset_ = -1;
 };
 
 void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> inputs, const View& output,
@@ -107,8 +125,8 @@ void map_by_tiles(ElementLoops::Loop loop, DType compute, std::span<const View> 
   for (size_t input = 0; input < inputs.size(); ++input)
     readers[input].open(inputs[input], output.shape, compute);
   std::array<const void*, most_elementwise_inputs> tiles{};
-  Tile result;
-  Tile unused;
+  Tile<> result;
+  Tile<> unused;
   for (; begin < end; begin += tile_elements) {
     const int64_t count = std::min(tile_elements, end - begin);
     for (size_t input = 0; input < inputs.size(); ++input) tiles[input] = readers[input].read(begin, count);

@@ -57,6 +57,14 @@ def test_broadcasting_across_tiles_and_threads(axes):
     np.testing.assert_array_equal(apply("broadcast_sub", a, b), a - b)
 
 
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32", "float64"])
+@pytest.mark.parametrize("length", [2, 7, 120, 511, 512, 513])
+def test_each_image_repeats_a_row_of_its_own(length, dtype):
+    random = np.random.default_rng(0)
+    a, b = (random.integers(9, size=(3, rows, length)).astype(dtype) for rows in (301, 1))
+    np.testing.assert_array_equal(apply("broadcast_mul", a, b), a * b)
+
+
 @given(SHAPE_PAIRS, st.integers(0, 99))
 def test_gradients_are_summed_over_broadcast_axes(shapes, seed):
     a, b, head = whole_numbers([*shapes.input_shapes, shapes.result_shape], "float32", seed)
