@@ -65,7 +65,7 @@ elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MX_WIDEST_KERNELS S
   endif()
   mx_add_vector_kernels(avx2_integer integer_table.cc ${avx2})
   if(NOT MX_WIDEST_KERNELS STREQUAL "avx2")
-    set(avx512 -mfma -mavx512f -mavx512vl -mavx512bw -mavx512dq)
+    set(avx512 -mfma -mbmi -mavx512f -mavx512vl -mavx512bw -mavx512dq)
     target_compile_definitions(mx_settings INTERFACE MX_HAS_AVX512)
     mx_add_vector_kernels(avx512 table.cc ${avx512})
     mx_add_vector_kernels(avx512_bf16 pair_table.cc ${avx512} -mavx512bf16)

@@ -72,6 +72,11 @@ int64_t core_cache_bytes() {
   return bytes <= 0 ? 1 << 20 : std::clamp<int64_t>(bytes, 256 << 10, 2 << 20);
 }
 
+int64_t first_level_cache_bytes() {
+  static const int64_t bytes = sysconf(_SC_LEVEL1_DCACHE_SIZE);
+  return bytes <= 0 ? 32 << 10 : bytes;
+}
+
 TeamScope::TeamScope() : had_team_(std::exchange(has_team, true)) {}
 
 TeamScope::~TeamScope() { has_team = had_team_; }

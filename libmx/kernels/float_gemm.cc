@@ -49,8 +49,7 @@ class BlockedProduct {
         panels >= threads && (sizes_.columns >= sizes_.rows || (transposes_result_ && panels % threads == 0));
     // Wide blocks spare a second copy of the left operand, or a second pass over weights that come from
     // memory.
-    const int64_t most_columns =
-        left_.is_transposed || transposes_result_ ? 128 : std::max<int64_t>(64, 2 * kernels_.panel);
+    const int64_t most_columns = left_.is_transposed || transposes_result_ ? 128 : 64;
     int64_t column_blocks = ceil_div(sizes_.columns, most_columns);
     if (shares_columns) column_blocks = ceil_div(column_blocks, threads) * threads;
     const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
@@ -224,7 +223,7 @@ void gemm(GemmSizes sizes, Matrix<float> a, Matrix<float> b, const Destination& 
   if (sizes.rows == 1 && sizes.depth > 0 && (!a.is_transposed || a.row_stride == 1))
     return multiply_one_row(sizes, a.data, b, to);
   // A column without gaps is a row too.
-  if (sizes.columns == 1 && sizes.rows > 1 && to.stride == 1 && to.bias == nullptr &&
+  if (sizes.columns == 1 && sizes.rows > 1 && to.stride == 1 && to.bias == nullptr && to.slopes == nullptr &&
       (to.residual == nullptr || to.residual_stride == 1))
     return gemm({1, sizes.rows, sizes.depth}, transposed(b), transposed(a), to);
   const BlockedProduct plain(sizes, a, b, false);

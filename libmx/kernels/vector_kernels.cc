@@ -43,7 +43,7 @@ Terms even_terms(int64_t count, int64_t stride, Term* room) {
   const int64_t runs = next - room;
   for (int64_t step = in_runs; step < count; ++step)
     *next++ = {static_cast<int32_t>(step * stride), static_cast<int32_t>(step)};
-  return {room, next - room, runs, in_runs / 4};
+  return {room, next - room, runs};
 }
 
 int64_t whole_vectors(int64_t count) {

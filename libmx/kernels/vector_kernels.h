@@ -24,8 +24,7 @@ inline constexpr int64_t longest_run = 16;
 struct Terms {
   const Term* first = nullptr;
   int64_t count = 0;
-  int64_t runs = 0;   ///< So many at the front are runs.
-  int64_t quads = 0;  ///< In all of those.
+  int64_t runs = 0;  ///< So many at the front are runs.
 };
 
 /// `count` steps along a left row, whose values lie `stride` apart. They are kept in `room`.
@@ -52,6 +51,8 @@ struct Product {
   bool is_left_cold = true;  ///< Whether to fetch each tile's rows during the tile before.
 };
 
+using ProductKernel = void (*)(const Product& product);
+
 /// Bit `n` of a row's masks, counted through the words, says that the left value for row `n` of the right
 /// operand is not zero.
 using Mask = uint64_t;
@@ -59,8 +60,10 @@ inline constexpr int64_t mask_bits = 64;
 
 /// A Product of several panels that leaves out the left values which are zero. The others are added in order.
 struct SparseProduct {
-  static constexpr int64_t fewest_panels = 3;
-  static constexpr int64_t most_panels = 6;
+  /// Of columns. Fewer sums would wait for each other, and more weights would leave the first-level cache.
+  static constexpr int64_t fewest_vectors = 5;
+  static constexpr int64_t best_vectors = 8;
+  static constexpr int64_t most_vectors = 12;
 
   const float* left;  ///< A row's values lie side by side.
   const Row* rows;
@@ -158,14 +161,17 @@ struct VectorKernels {
   int64_t lanes;
   int64_t panel;  ///< The most columns that `multiply` takes.
 
-  void (*multiply)(const Product& product);
+  ProductKernel multiply;
   /// The same for any number of columns, where each has a left operand of its own:
   /// `left[row.left + term.left + column]`.
-  void (*multiply_by_column)(const Product& product);
-  /// A faster way, if the window's width and stride are common ones.
+  ProductKernel multiply_by_column;
+  /// `multiply_by_column` where columns mix within groups of this width. Null unless a vector holds whole
+  /// groups.
+  ProductKernel (*group_kernel)(int64_t width);
+  /// A faster way than `multiply_by_column`, if the window's width and stride are common ones.
   StripKernel (*strip_kernel)(int64_t taps, int64_t stride);
   /// `multiply_by_column` with the largest of the left values instead of a sum of products; NaN if one is.
-  void (*maximum_by_column)(const Product& product);
+  ProductKernel maximum_by_column;
   /// The adjoint of `multiply_by_column` in `right`, which it adds to `sums`. `product.right` holds the
   /// destination's rows.
   void (*sum_by_column)(const Product& product, int64_t right_stride, float* sums);
@@ -188,7 +194,7 @@ struct VectorKernels {
 
 /// Here each float-sized word holds two bfloat16 values.
 struct PairKernels {
-  void (*multiply)(const Product& product);
+  ProductKernel multiply;
   /// Rounds `count` rows of `length` values. A row of odd length ends in a zero.
   void (*round_rows)(const float* from, int64_t stride, int64_t count, int64_t length, float* pairs);
 };

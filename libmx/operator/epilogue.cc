@@ -29,8 +29,11 @@ Value activate(const Value& x, const Activation& activation) {
       return call("_internal_leaky_relu", {x}, {{"slope", activation.alpha}});
     case Activation::Kind::clip: return clip(x, activation.alpha, activation.beta);
     case Activation::Kind::none: return x;
-    default: fail("only a convolution or a product applies this activation");
+    case Activation::Kind::hard_swish:
+    case Activation::Kind::silu:
+    case Activation::Kind::gelu: break;
   }
+  fail("only a convolution or a product applies this activation");
 }
 
 void fold_scale(Values& inputs, const Epilogue& epilogue, const Shape& scale_shape) {
@@ -42,20 +45,30 @@ void fold_scale(Values& inputs, const Epilogue& epilogue, const Shape& scale_sha
   inputs[2] = (epilogue.scale ? inputs[2] * reshape(epilogue.scale, channels) : inputs[2]) + shift;
 }
 
+void EpilogueSettings::take(const Epilogue& epilogue, Values& inputs) {
+  *this = {inputs.size() > 2, static_cast<bool>(epilogue.residual), static_cast<bool>(epilogue.slopes),
+           epilogue.activation};
+  if (has_residual) inputs.push_back(epilogue.residual);
+  if (has_slopes) inputs.push_back(epilogue.slopes);
+}
+
 void EpilogueSettings::fields(Fields& f) {
   f("has_bias", has_bias, "Whether there is a bias.");
   f("has_residual", has_residual, "Whether an array is added before the activation.");
+  f("has_slopes", has_slopes, "Whether the activation is a PReLU.");
   activation_fields(f, fused);
 }
 
 void EpilogueSettings::epilogue_ports(Ports& p) const {
   p.input("bias").only_if(has_bias);
   p.input("residual").only_if(has_residual);
+  p.input("slopes").only_if(has_slopes);
 }
 
 void EpilogueSettings::infer_epilogue(Inference& io, const Shape& result) const {
   if (has_bias) io.expect_input(2, {result.back()});
   if (has_residual) io.expect_input(residual_input(), result);
+  if (has_slopes) io.expect_input(slopes_input(), {result.back()});
 }
 
 Destination EpilogueSettings::destination(const KernelCall& call, int64_t columns) const {
@@ -64,7 +77,8 @@ Destination EpilogueSettings::destination(const KernelCall& call, int64_t column
           has_bias ? call.input<float>(2) : nullptr,
           has_residual ? call.input<float>(residual_input()) : nullptr,
           columns,
-          fused};
+          fused,
+          has_slopes ? call.input<float>(slopes_input()) : nullptr};
 }
 
 }  // namespace mx

@@ -17,20 +17,21 @@ Value activate(const Value& x, const Activation& activation);
 /// The scale broadcasts over the weight under `scale_shape`.
 void fold_scale(Values& inputs, const Epilogue& epilogue, const Shape& scale_shape);
 
-/// The settings of a float32 kernel whose inputs are data, a weight, and perhaps a bias and a residual.
+/// The settings of a float32 kernel whose inputs are data, a weight, and perhaps a bias, a residual and
+/// slopes.
 struct EpilogueSettings {
   bool has_bias = false;
   bool has_residual = false;
+  bool has_slopes = false;
   Activation fused;
 
-  /// For `inputs` as `fold_scale` leaves them.
-  static EpilogueSettings of(const Values& inputs, const Epilogue& epilogue) {
-    return {inputs.size() > 2, static_cast<bool>(epilogue.residual), epilogue.activation};
-  }
+  /// Takes the rest of the epilogue, whose operands it appends to `inputs` as `fold_scale` leaves them.
+  void take(const Epilogue& epilogue, Values& inputs);
 
   void fields(Fields& f);
   void epilogue_ports(Ports& p) const;
   int residual_input() const { return has_bias ? 3 : 2; }
+  int slopes_input() const { return residual_input() + (has_residual ? 1 : 0); }
   void infer_epilogue(Inference& io, const Shape& result) const;
   Destination destination(const KernelCall& call, int64_t columns) const;
 };

@@ -99,6 +99,34 @@ const Test depthwise_strips("depthwise convolutions with common windows", [] {
   });
 });
 
+const Test narrow_groups("convolutions with narrow groups", [] {
+  int chosen = 0;
+  for_each_seed(100, [&](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry{.window = {.batch = draws.between(1, 2)}, .groups = draws.between(2, 19)};
+    geometry.channels = geometry.filters = geometry.groups * draws.one_of({2, 4, 8, 16});
+    for (int axis = 1; axis < 3; ++axis) {
+      geometry.window.axes[axis] = fitted({.input = draws.between(1, 15),
+                                           .kernel = draws.between(1, 3),
+                                           .stride = draws.one_of({1, 1, 2}),
+                                           .dilation = draws.one_of({1, 1, 2}),
+                                           .pad = draws.between(0, 3)});
+    }
+    chosen += PackedConvolution::choose(geometry)->method == ConvolutionMethod::narrow_groups ? 1 : 0;
+    check_all_directions(geometry, draws, seed);
+  });
+  check(chosen >= 40);
+});
+
+const Test separate_groups("a NaN stays in its group", [] {
+  const ConvolutionGeometry geometry{.channels = 16, .filters = 16, .groups = 4};
+  std::vector<float> data(16, 1);
+  data[5] = std::nanf("");
+  std::vector<float> got(16);
+  convolve<float>(geometry, data.data(), std::vector<float>(64, 1).data(), nullptr, got.data());
+  for (int filter = 0; filter < 16; ++filter)
+    check(filter / 4 == 1 ? std::isnan(got[filter]) : got[filter] == 4);
+});
+
 /// By the direct method, with a bias, a leaky ReLU, and a residual that the result replaces.
 std::vector<float> convolve_onto(std::vector<float> result, const ConvolutionGeometry& geometry,
                                  const std::vector<float>& data, const std::vector<float>& weight,
@@ -113,10 +141,10 @@ std::vector<float> convolve_onto(std::vector<float> result, const ConvolutionGeo
 }
 
 const Test skipped_zeros("zeros in the data are skipped without changing a digit", [] {
-  for_each_seed(60, [](Draws& draws, unsigned seed) {
+  for_each_seed(120, [](Draws& draws, unsigned seed) {
     ConvolutionGeometry geometry{.window = {.batch = draws.between(1, 2)},
-                                 .channels = draws.one_of({16, 24, 40, 64, 136, 600}),
-                                 .filters = draws.between(33, 150)};
+                                 .channels = draws.one_of({16, 24, 48, 58, 64, 116, 144, 603}),
+                                 .filters = draws.between(33, 270)};
     for (int axis = 1; axis < 3; ++axis) {
       geometry.window.axes[axis] = fitted({.input = draws.between(4, 4 + (400 / geometry.channels)),
                                            .kernel = draws.one_of({1, 1, 1, 2, 3}),

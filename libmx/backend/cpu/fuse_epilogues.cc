@@ -15,6 +15,7 @@ struct Chain {
   const Step* sum = nullptr;
   Activation activation;
   ValueId residual = -1;
+  ValueId slopes = -1;
   ValueId result = -1;
 };
 
@@ -100,6 +101,17 @@ class Fuser {
     return dependences_[factor] != Dependence::data && !source_.is_resizable[factor] && fits(factor);
   }
 
+  // No fused step has its gradient.
+  bool is_prelu(const Step* step, const Chain& chain) const {
+    if (step == nullptr || step->op->name() != "_internal_prelu" || mode_ == FusionMode::differentiable)
+      return false;
+    const TensorType& result = source_.types[chain.result];
+    const TensorType& slopes = source_.types[step->inputs[1]];
+    return step->inputs[0] == chain.result && !source_.is_resizable[step->inputs[1]] &&
+           slopes.dtype == result.dtype &&
+           (slopes.shape.elements() == 1 || is_per_channel(slopes.shape, result.shape));
+  }
+
   Chain find_chain(const Step& producer) {
     Chain chain{.producer = &producer, .result = producer.outputs[0]};
     while (is_scaling(next_step(chain), chain)) chain.scalings.push_back(absorb(chain, next_step(chain)));
@@ -110,6 +122,8 @@ class Fuser {
     if (const Step* step = next_step(chain); plays(step, EpilogueRole::activation)) {
       chain.activation = step->op->activation();
       if (chain.activation.kind != Activation::Kind::none) absorb(chain, step);
+    } else if (is_prelu(step, chain)) {
+      chain.slopes = absorb(chain, step)->inputs[1];
     }
     while (chain.activation.kind == Activation::Kind::hard_swish && next_step(chain) != nullptr) {
       const std::optional<Line> line = line_of(*next_step(chain)->op);
@@ -148,6 +162,11 @@ class Fuser {
     if (chain.sum != nullptr) epilogue.residual = rewrite_[chain.residual];
     const Step& producer = *chain.producer;
     rewrite_.enter(producer);
+    if (chain.slopes >= 0) {
+      const Value slopes = rewrite_[chain.slopes];
+      epilogue.slopes = broadcast_to(reshape(slopes, {slopes.shape().elements()}),
+                                     {source_.types[chain.result].shape.back()});
+    }
     const SmallVector<TensorType> types = source_.types_of(producer.outputs);
     const Call call{rewrite_.graph(),
                     producer.op->attributes(),

@@ -23,6 +23,10 @@ void pack_and_run(const PackedConvolution& convolution, const float* source, con
 
 std::shared_ptr<const TermTables> tables_for(PackedConvolution convolution, int64_t source_stride) {
   if (is_winograd(convolution.method)) return nullptr;
+  if (convolution.method == ConvolutionMethod::narrow_groups) {
+    convolution.method = ConvolutionMethod::depthwise;
+    convolution.geometry.groups = convolution.geometry.channels;
+  }
   if (convolution.method == ConvolutionMethod::depthwise) convolution.geometry.window.batch = 1;
   if (convolution.method != ConvolutionMethod::bfloat16) return TermTables::of(convolution, source_stride);
   const PackedConvolution paired = bfloat16::on_pairs(convolution);
@@ -38,6 +42,7 @@ std::optional<PackedConvolution> PackedConvolution::choose(const ConvolutionGeom
   };
   if (!with(ConvolutionMethod::direct).is_possible()) return std::nullopt;
   if (geometry.groups > 1 && is_depthwise(geometry)) return with(ConvolutionMethod::depthwise);
+  if (with(ConvolutionMethod::narrow_groups).can_pack()) return with(ConvolutionMethod::narrow_groups);
   const bool rounds = allows_bfloat16 && with(ConvolutionMethod::bfloat16).is_possible();
   // Winograd's method loses a little accuracy, so it must win clearly.
   const bool transforms =
@@ -52,6 +57,7 @@ std::optional<PackedConvolution> PackedConvolution::choose(const ConvolutionGeom
 bool PackedConvolution::can_pack() const {
   if (geometry.channels == 0 || geometry.filters == 0) return false;
   if (method == ConvolutionMethod::depthwise) return is_depthwise(geometry);
+  if (method == ConvolutionMethod::narrow_groups) return narrow_groups::kernel_for(geometry) != nullptr;
   if (method == ConvolutionMethod::bfloat16)
     return has_bfloat16_products() && !is_transposed && geometry.groups == 1;
   return !is_winograd(method) || winograd::is_possible(geometry);
@@ -71,6 +77,8 @@ void PreparedConvolution::run(const float* source, const float* packed, const De
       if (may_skip_zeros(*this, packed) && skipping_zeros::try_run(*this, source, packed, to)) return;
       return direct::run(*this, *tables, source, source_stride, packed, to);
     case ConvolutionMethod::depthwise: return depthwise::run(*this, source, packed, to);
+    case ConvolutionMethod::narrow_groups:
+      return depthwise::run_by_column(narrow_groups::kernel_for(geometry), *this, source, packed, to);
     case ConvolutionMethod::winograd_small:
     case ConvolutionMethod::winograd: return winograd::run(*this, source, source_stride, packed, to);
     case ConvolutionMethod::bfloat16: return bfloat16::run(*this, source, packed, to);
@@ -102,6 +110,7 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
     if (const auto packed = PackedConvolution::choose(geometry)) {
       switch (packed->method) {
         case ConvolutionMethod::bfloat16:
+        case ConvolutionMethod::narrow_groups:
         case ConvolutionMethod::direct: return direct::convolve_to_weight(geometry, data, output, weight);
         case ConvolutionMethod::depthwise:
           return depthwise::convolve_to_weight(geometry, data, output, weight);

@@ -54,23 +54,22 @@ class Images {
   int64_t target_pixels_;
 };
 
-void run_by_column(void (*kernel)(const Product&), const PreparedConvolution& convolution,
-                   const float* source, const float* packed, const Destination& to) {
+}  // namespace
+
+void depthwise::run_by_column(ProductKernel kernel, const PreparedConvolution& convolution,
+                              const float* source, const float* packed, const Destination& to) {
   const Images images(convolution);
   const int64_t channels = convolution.geometry.channels;
-  parallel_for(images.pixels, channels * ceil_div(convolution.geometry.window.taps(), 4),
-               [&](int64_t begin, int64_t end) {
-                 images.for_each_band(source, begin, end, longest_band,
-                                      [&](Product product, int64_t image_start) {
-                                        product.right = packed;
-                                        product.columns = channels;
-                                        product.to = to.from(image_start, 0);
-                                        kernel(product);
-                                      });
-               });
+  const int64_t terms = convolution.geometry.window.taps() * channels / convolution.geometry.groups;
+  parallel_for(images.pixels, channels * ceil_div(terms, 4), [&](int64_t begin, int64_t end) {
+    images.for_each_band(source, begin, end, longest_band, [&](Product product, int64_t image_start) {
+      product.right = packed;
+      product.columns = channels;
+      product.to = to.from(image_start, 0);
+      kernel(product);
+    });
+  });
 }
-
-}  // namespace
 
 void depthwise::run(const PreparedConvolution& convolution, const float* source, const float* packed,
                     const Destination& to) {
@@ -87,7 +86,8 @@ std::optional<PreparedConvolution> PreparedConvolution::for_maxima(const Sliding
 }
 
 void PreparedConvolution::take_maxima(const float* images, float* maxima) const {
-  run_by_column(vector_kernels().maximum_by_column, *this, images, nullptr, {maxima, geometry.channels});
+  depthwise::run_by_column(vector_kernels().maximum_by_column, *this, images, nullptr,
+                           {maxima, geometry.channels});
 }
 
 void depthwise::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data,

@@ -14,8 +14,7 @@ constexpr int64_t most_band_pixels = 256;
 class DirectRun {
  public:
   DirectRun(const PackedConvolution& convolution, const TermTables& tables, const float* source,
-            int64_t source_stride, const float* packed, const Destination& to,
-            void (*multiply)(const Product&))
+            int64_t source_stride, const float* packed, const Destination& to, ProductKernel multiply)
       : layout_(convolution),
         tables_(tables),
         source_(source),
@@ -91,7 +90,7 @@ class DirectRun {
   const float* packed_;
   const float* packed_end_;
   Destination to_;
-  void (*multiply_)(const Product&);
+  ProductKernel multiply_;
 };
 
 }  // namespace
@@ -110,8 +109,7 @@ int64_t direct::count_bands(int64_t pixels, int64_t most_pixels, int64_t parts, 
 }
 
 void direct::run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
-                 int64_t source_stride, const float* packed, const Destination& to,
-                 void (*multiply)(const Product&)) {
+                 int64_t source_stride, const float* packed, const Destination& to, ProductKernel multiply) {
   DirectRun(convolution, tables, source, source_stride, packed, to, multiply).run();
 }
 

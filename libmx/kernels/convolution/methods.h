@@ -24,7 +24,7 @@ bool shares_weights(int64_t pixels, int64_t parts, int threads);
 int64_t count_bands(int64_t pixels, int64_t most_pixels, int64_t parts, int threads);
 void run(const PackedConvolution& convolution, const TermTables& tables, const float* source,
          int64_t source_stride, const float* packed, const Destination& to,
-         void (*multiply)(const Product&) = vector_kernels().multiply);
+         ProductKernel multiply = vector_kernels().multiply);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace direct
@@ -40,12 +40,21 @@ bool try_run(const PreparedConvolution& convolution, const float* source, const 
 namespace depthwise {
 void run(const PreparedConvolution& convolution, const float* source, const float* packed,
          const Destination& to);
+void run_by_column(ProductKernel kernel, const PreparedConvolution& convolution, const float* source,
+                   const float* packed, const Destination& to);
 /// Does nothing and returns false unless the window is of a common kind.
 bool try_strips(const PreparedConvolution& convolution, const float* source, const float* packed,
                 const Destination& to);
 void convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                         float* weight);
 }  // namespace depthwise
+
+namespace narrow_groups {
+/// Null if the groups do not suit. It runs on the tables of a depthwise convolution.
+ProductKernel kernel_for(const ConvolutionGeometry& geometry);
+int64_t packed_elements(const ConvolutionGeometry& geometry);
+void pack(const PackedConvolution& convolution, const float* weight, float* packed);
+}  // namespace narrow_groups
 
 namespace bfloat16 {
 /// Two channels make one word, so to packing and blocking it is a direct convolution with half the channels.

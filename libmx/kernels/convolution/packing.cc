@@ -74,6 +74,7 @@ int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
 
 int64_t PackedConvolution::packed_elements() const {
   if (is_winograd(method)) return winograd::packed_elements(*this);
+  if (method == ConvolutionMethod::narrow_groups) return narrow_groups::packed_elements(geometry);
   return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements() +
          1;
 }
@@ -81,6 +82,7 @@ int64_t PackedConvolution::packed_elements() const {
 void PackedConvolution::pack(const float* weight, float* packed) const {
   if (method == ConvolutionMethod::bfloat16) return bfloat16::pack(*this, weight, packed);
   if (is_winograd(method)) return winograd::pack(*this, weight, packed);
+  if (method == ConvolutionMethod::narrow_groups) return narrow_groups::pack(*this, weight, packed);
   const WeightLayout layout(*this);
   std::atomic<bool> skips_zeros = method == ConvolutionMethod::direct && skipping_zeros::suits_weights(*this);
   pack_panels(*this, weight, packed, [&](int64_t panel, const float* first) {

@@ -130,7 +130,6 @@ TermList with_runs(const std::vector<Term>& terms) {
     const auto last = std::min(std::adjacent_find(next, limit, is_apart), limit - 1);
     const auto quads = static_cast<int32_t>((last + 1 - next) / 4);
     (quads > 0 ? list.terms : singles).push_back({next->left, next->right, quads});
-    list.quads += quads;
     next += std::max(1, 4 * quads);
   }
   list.runs = std::ssize(list.terms);

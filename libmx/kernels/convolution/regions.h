@@ -63,11 +63,10 @@ class Regions {
 
 /// The storage behind Terms.
 struct TermList {
-  Terms view() const { return {terms.data(), std::ssize(terms), runs, quads}; }
+  Terms view() const { return {terms.data(), std::ssize(terms), runs}; }
 
   std::vector<Term> terms;
   int64_t runs = 0;
-  int64_t quads = 0;
 };
 
 /// The regions of a convolution, and the terms of each for a chunk of the source's channels.

@@ -26,7 +26,19 @@ bool has_many_zeros(const float* source, int64_t pixels, int64_t stride, int64_t
 #pragma omp simd reduction(+ : zeros)
     for (int64_t index = 0; index < sample_length; ++index) zeros += values[index] == 0 ? 1 : 0;
   }
-  return zeros >= samples * sample_length / 3;
+  return zeros >= samples * sample_length * 3 / 8;
+}
+
+int64_t count_panel_groups(const WeightLayout& layout) {
+  const int64_t vectors = layout.panels() * layout.panel / vector_kernels().lanes;
+  return std::max(ceil_div(vectors, SparseProduct::most_vectors), vectors / SparseProduct::best_vectors);
+}
+
+// The weights that one word of a mask selects from must leave some of the cache to the rest.
+bool stays_in_first_level(const WeightLayout& layout) {
+  const int64_t panels = ceil_div(layout.panels(), count_panel_groups(layout));
+  const int64_t columns = std::min(whole_vectors(layout.columns), panels * layout.panel);
+  return mask_bits * columns * int64_t{sizeof(float)} <= first_level_cache_bytes() / 8 * 7;
 }
 
 /// A task is a band of pixels and a few panels of columns.
@@ -50,7 +62,7 @@ class SparseRun {
     const int64_t panels = layout_.panels();
     const int threads =
         threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
-    const int64_t groups = std::max(ceil_div(panels, SparseProduct::most_panels), panels / 4);
+    const int64_t groups = count_panel_groups(layout_);
     const int64_t pixel_bytes = layout_.channels * layout_.taps * int64_t{sizeof(float)};
     const int64_t band_pixels = std::clamp<int64_t>(core_cache_bytes() / 2 / pixel_bytes, 64, 256);
     const int64_t bands = direct::count_bands(pixels, band_pixels, groups, threads);
@@ -81,7 +93,7 @@ class SparseRun {
   };
 
   Band band_of(int64_t begin, int64_t end, int64_t room) const {
-    const int64_t sums = room * SparseProduct::most_panels * layout_.panel;
+    const int64_t sums = room * SparseProduct::most_vectors * vector_kernels().lanes;
     const int64_t copies = room * copy_stride_;
     const int64_t tables = room * (sizeof(Row) + (chunks_ * chunk_words_ * sizeof(Mask))) / sizeof(float);
     float* const first = thread_workspace(sums + copies + tables);
@@ -169,8 +181,9 @@ bool skipping_zeros::suits_weights(const PackedConvolution& convolution) {
   const WeightLayout layout(convolution);
   const int64_t terms = layout.channels * layout.taps;
   return kernels.sparse.multiply != nullptr && !convolution.is_transposed && layout.groups == 1 &&
-         layout.panels() >= SparseProduct::fewest_panels && layout.channels % kernels.lanes == 0 &&
-         layout.channels >= sample_length && terms >= 32 && terms <= most_terms_of_pixel;
+         ceil_div(layout.columns, kernels.lanes) >= SparseProduct::fewest_vectors &&
+         (layout.taps == 1 || layout.channels % kernels.lanes == 0) && layout.channels >= sample_length &&
+         terms >= 32 && terms <= most_terms_of_pixel && stays_in_first_level(layout);
 }
 
 bool skipping_zeros::try_run(const PreparedConvolution& convolution, const float* source, const float* packed,

@@ -23,7 +23,6 @@ struct Block {
 
   // The comparisons let NaN through.
   MX_INLINE void activate(const Activation& activation) {
-    if (activation.kind == Activation::Kind::none) return;
     const Vector alpha = splat(activation.alpha);
     const Vector beta = splat(activation.beta);
     switch (activation.kind) {
@@ -70,6 +69,12 @@ struct Block {
       if (const float* residual = to.residual) {
         for_each([&](int row, int vector) MX_INLINE {
           values[row][vector] += load(residual + (target_of(row) * to.residual_stride), vector);
+        });
+      }
+      if (const float* slopes = to.slopes) [[unlikely]] {
+        for_each([&](int row, int vector) MX_INLINE {
+          Vector& x = values[row][vector];
+          x = x > 0 ? x : x * load(slopes, vector);
         });
       }
     });

@@ -101,7 +101,7 @@ void multiply(const Product& product) {
     const int64_t tiles = (product.row_count + most - 1) / most;
     Lookahead lookahead{reinterpret_cast<const char*>(product.right), 0};
     const int64_t fetches =
-        tiles * (product.terms.count - product.terms.runs + (fetches_per_quad * product.terms.quads));
+        tiles * (product.terms.count + (((fetches_per_quad * longest_run / 4) - 1) * product.terms.runs));
     if (product.ahead_count > 0 && fetches > 0) {
       const int64_t bytes = product.ahead_count * int64_t{sizeof(float)};
       lookahead = {reinterpret_cast<const char*>(product.ahead),

@@ -8,27 +8,42 @@
 namespace mx {
 namespace {
 
-#if defined(__AVX2__) && !defined(__AVX512F__)
+#if defined(__AVX2__)
+
+/// A bit for each lane that is not zero.
+MX_INLINE inline auto nonzero_lanes(Vector values) {
+#if defined(__AVX512F__)
+  return _mm512_cmpneq_ps_mask(values, Vector{});
+#else
+  return static_cast<uint8_t>(_mm256_movemask_ps(reinterpret_cast<Vector>(values != 0)));
+#endif
+}
 
 template <bool copies>
 void find_nonzeros_of_rows(const Product& product, Mask* masks, int64_t words) {
-  const Term* const end = product.terms.first + product.terms.count;
+  using LaneBits = decltype(nonzero_lanes(Vector{}));
+  const Terms terms = product.terms;
   for (int64_t row = 0; row < product.row_count; ++row, masks += words) {
     const float* const left = product.left + product.rows[row].left;
     float* const copy = product.to.data + (row * product.to.stride);
-    for (const Term* next = product.terms.first; next != end; ++next) {
+    const Term* next = terms.first;
+    for (; next != terms.first + terms.runs; ++next) {
       const Term term = *next;
-      const auto look_at = [&](int64_t vector) MX_INLINE {
-        const Vector values = AllLanes::load(left + term.left + (vector * lanes));
-        reinterpret_cast<uint8_t*>(masks)[(static_cast<uint32_t>(term.right) / lanes) + vector] =
-            _mm256_movemask_ps(reinterpret_cast<Vector>(values != 0));
-        if constexpr (copies) AllLanes::store(copy + term.right + (vector * lanes), values);
+      const auto look_at = [&](int64_t first, const auto& access) MX_INLINE {
+        const Vector values = access.load(left + term.left + first);
+        const LaneBits bits = nonzero_lanes(values);
+        __builtin_memcpy(reinterpret_cast<char*>(masks) + (static_cast<uint32_t>(term.right + first) / 8),
+                         &bits, sizeof(bits));
+        if constexpr (copies) AllLanes::store(copy + term.right + first, values);
       };
-      static_assert(longest_run == 2 * lanes);
-      look_at(0);
-      if (term.quads == longest_run / 4) [[likely]]
-        look_at(1);
+      if (term.quads == longest_run / 4) [[likely]] {
+        unrolled<longest_run / lanes>([&](int vector) MX_INLINE { look_at(vector * lanes, AllLanes()); });
+      } else {
+        for_each_vector(4 * term.quads, look_at);
+      }
     }
+    for (; next != terms.first + terms.count; ++next)
+      masks[next->right / mask_bits] |= Mask{left[next->left] != 0} << (next->right % mask_bits);
   }
 }
 
@@ -40,6 +55,7 @@ inline void find_nonzeros(const Product& product, Mask* masks, int64_t words) {
 template <int vectors, bool is_last>
 [[gnu::noinline]] void multiply_word(const SparseProduct& product, int64_t word) {
   constexpr int64_t width = panel_vectors * lanes;
+  constexpr int panel_lines = width / line_floats;
   constexpr int panels = (vectors + panel_vectors - 1) / panel_vectors;
   constexpr int64_t last_width = (vectors * lanes) - ((panels - 1) * width);
   const float* right[panels];
@@ -52,7 +68,7 @@ template <int vectors, bool is_last>
   const int64_t count = product.row_count;
   // Each row fetches its share of the next word's weights.
   int64_t ahead = is_last ? product.ahead - right[0] : mask_bits * width;
-  const int64_t ahead_step = smaller(width, ((mask_bits * width) + count - 1) / count);
+  const int64_t ahead_step = ((mask_bits * width) + count - 1) / count;
   float* kept = product.sums;
   for (const Row *row = product.rows, *const end = row + count; row != end; ++row) {
     if (end - row > 2) {
@@ -60,12 +76,14 @@ template <int vectors, bool is_last>
       unrolled<mask_bits / line_floats>([&](int line)
                                             MX_INLINE { __builtin_prefetch(later + (line * line_floats)); });
     }
-    unrolled<panels>([&](int panel) MX_INLINE { __builtin_prefetch(right[panel] + ahead, 0, 2); });
+    for (int64_t fetched = 0; fetched < ahead_step; fetched += line_floats)
+      unrolled<panels>([&](int panel)
+                           MX_INLINE { __builtin_prefetch(right[panel] + ahead + fetched, 0, 2); });
     ahead += ahead_step;
     if constexpr (is_last) {
       const auto fetch_target = [&](const float* data, int64_t stride) MX_INLINE {
-        unrolled<panels>([&](int panel) MX_INLINE {
-          __builtin_prefetch(data + (row->target * stride) + (panel * width));
+        unrolled<panels * panel_lines>([&](int line) MX_INLINE {
+          __builtin_prefetch(data + (row->target * stride) + (line * line_floats));
         });
       };
       fetch_target(product.to.data, product.to.stride);
@@ -88,7 +106,7 @@ template <int vectors, bool is_last>
         const bool is_narrow = panel + 1 == panels && last_width < width;
         const float* const weights = right[panel] + (is_narrow ? term * last_width : offset);
         Vector& sum = sums.values[0][vector];
-        sum = _mm256_fmadd_ps(value, AllLanes::load(weights + (vector % panel_vectors * lanes)), sum);
+        sum += value * AllLanes::load(weights + (vector % panel_vectors * lanes));
       });
     }
     if constexpr (is_last) {
@@ -105,8 +123,8 @@ template <int vectors, bool is_last>
 }
 
 inline void multiply_sparse(const SparseProduct& product) {
-  constexpr int always = (SparseProduct::fewest_panels - 1) * panel_vectors;
-  constexpr int most = SparseProduct::most_panels * panel_vectors;
+  constexpr int always = SparseProduct::fewest_vectors - 1;
+  constexpr int most = SparseProduct::most_vectors;
   with_constant<most - always>((padded(product.columns) / lanes) - always, [&](auto more) MX_INLINE {
     for (int64_t word = 0; word + 1 < product.words; ++word)
       multiply_word<always + more, false>(product, word);

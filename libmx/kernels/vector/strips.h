@@ -55,8 +55,8 @@ void convolve_strip(const Strip& strip) {
 // registers for that.
 template <int taps, int stride>
 StripKernel strip_kernel_of() {
-  constexpr int vectors = taps == 3 ? 2 : 1;
-  constexpr int pixels = longest_strip / vectors;
+  constexpr int vectors = taps == 3 || registers == 32 ? 2 : 1;
+  constexpr int pixels = registers == 32 ? 7 : longest_strip / vectors;
   return {convolve_strip<taps, stride, pixels, vectors>, pixels};
 }
 

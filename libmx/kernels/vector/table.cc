@@ -1,5 +1,6 @@
 #include "by_column.h"
 #include "large_pixels.h"
+#include "narrow_groups.h"
 #include "product.h"
 #include "rearrange.h"
 #include "softmax.h"
@@ -15,6 +16,7 @@ extern const VectorKernels MX_KERNEL_TABLE = {
     .panel = panel_vectors * lanes,
     .multiply = multiply<FloatArithmetic>,
     .multiply_by_column = multiply_by_column,
+    .group_kernel = group_kernel<>,
     .strip_kernel = strip_kernel,
     .maximum_by_column = maximum_by_column,
     .sum_by_column = sum_by_column,

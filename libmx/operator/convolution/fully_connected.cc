@@ -107,8 +107,8 @@ struct FullyConnected {
       if (const Value fused = fuse_pointwise(1, inputs, epilogue)) return fused;
     }
     fold_scale(inputs, epilogue, {num_hidden, 1});
-    const Dense dense{EpilogueSettings::of(inputs, epilogue)};
-    if (epilogue.residual) inputs.push_back(epilogue.residual);
+    Dense dense;
+    dense.take(epilogue, inputs);
     return call(dense, inputs);
   }
 };

@@ -11,7 +11,8 @@ void method_fields(Fields& f, PackedConvolution& packed) {
   f("channels", packed.geometry.channels, "Channels of the data.");
   f("filters", packed.geometry.filters, "Channels of the output.");
   f("transposed", packed.is_transposed, "Whether it is the adjoint in the data.");
-  f.choice("method", packed.method, {"direct", "depthwise", "winograd", "winograd_small", "bfloat16"},
+  f.choice("method", packed.method,
+           {"direct", "depthwise", "narrow_groups", "winograd", "winograd_small", "bfloat16"},
            "How to compute it.");
 }
 
@@ -136,8 +137,7 @@ Value fuse_convolution(const FilterWindow& window, bool is_transposed, const Val
   operands[1] = reshape(operands[1], grouped);
   fold_scale(operands, epilogue, grouped.with(is_transposed ? 1 : 2, 1).with(3, 1));
   operands[1] = call(PackWeight{*best}, {reshape(operands[1], join(weight.part(0, 2), window.kernel))});
-  static_cast<EpilogueSettings&>(op) = EpilogueSettings::of(operands, epilogue);
-  if (epilogue.residual) operands.push_back(epilogue.residual);
+  op.take(epilogue, operands);
   return call(std::move(op), operands);
 }
 

@@ -24,7 +24,9 @@ void with_activation(const Activation& activation, const Body& body) {
     case Activation::Kind::clip:
       return body([=](T x) { return x > beta ? beta : (x < alpha ? alpha : x); },
                   [=](T dy, T x) { return x >= alpha ? (x <= beta ? dy : 0) : 0; });
-    default: fail("it cannot apply this activation");
+    case Activation::Kind::hard_swish:
+    case Activation::Kind::silu:
+    case Activation::Kind::gelu: fail("it cannot apply this activation");
   }
 }
 
@@ -107,7 +109,8 @@ struct Normalize {
 
   Value fuse(const Call& c, const Epilogue& epilogue) const {
     const bool is_plain = !has_residual && fused.kind == Activation::Kind::none;
-    const bool has_other_parts = epilogue.shift || !epilogue.activation.is_piecewise_linear();
+    const bool has_other_parts =
+        epilogue.shift || epilogue.slopes || !epilogue.activation.is_piecewise_linear();
     if (!is_plain || has_other_parts || c.in[0].dtype() != DType::float32) return {};
     if (!epilogue.residual)
       return call("_internal_normalize_channels", c.in, activation_settings(epilogue.activation));

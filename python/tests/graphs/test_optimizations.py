@@ -281,6 +281,38 @@ def test_smooth_activations_join_the_layer_before_them(name, activate, layer):
     assert f"activation={name}" in executor.debug_str()
 
 
+@pytest.mark.parametrize("slopes", [1, 21])
+@pytest.mark.parametrize("layer", ["dense", "one column", "pointwise", "deep", "winograd", "depthwise"])
+def test_prelu_joins_the_layer_before_it(layer, slopes):
+    def block(F, x, weight, bias, gamma):
+        if len(weight_shape) == 2:
+            x = F.FullyConnected(x, weight, bias, num_hidden=filters)
+        else:
+            groups = data_shape[1] // weight_shape[1]
+            x = F.Convolution(x, weight, bias, kernel=weight_shape[2:], num_filter=filters, num_group=groups)
+        return F.LeakyReLU(x, gamma, act_type="prelu")
+
+    data_shape, weight_shape = {
+        "dense": ((40, 30), (21, 30)),
+        "one column": ((40, 30), (1, 30)),
+        "pointwise": ((1, 21, 18, 21), (21, 21, 1, 1)),
+        "deep": ((1, 1100, 3, 3), (21, 1100, 1, 1)),  # several partial sums
+        "winograd": ((1, 21, 18, 21), (21, 21, 3, 3)),
+        "depthwise": ((1, 21, 18, 21), (21, 1, 3, 3)),
+    }[layer]
+    filters = weight_shape[0]
+    arrays = {
+        "x": mx.nd.random.normal(shape=data_shape),
+        "weight": mx.nd.random.normal(scale=0.03, shape=weight_shape),
+        "bias": mx.nd.random.normal(scale=0.1, shape=filters),
+        "gamma": mx.nd.random.normal(shape=min(slopes, filters)),
+    }
+    executor = mx.bind(block(mx.sym, *data_and_weights(arrays)), args=arrays, grad_req="null")
+    want = block(mx.nd, *(array.astype("float64") for array in arrays.values()))
+    np.testing.assert_allclose(executor.forward()[0], want, atol=2e-5, rtol=1e-5)
+    assert "_internal_prelu" not in executor.debug_str()
+
+
 def doubling_convolution():
     convolution = mx.sym.Convolution(
         mx.sym.var("x"), mx.sym.var("w"), kernel=(1, 1), num_filter=1, no_bias=True

@@ -21,6 +21,7 @@ int threads_for(double work);
 
 /// The size of the cache that a core has to itself, which kernels cut their work to fit.
 int64_t core_cache_bytes();
+int64_t first_level_cache_bytes();
 
 /// Lends the team to the current thread. The engine lets one thread at a time do so.
 class TeamScope {

@@ -37,6 +37,7 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 enum class ConvolutionMethod : uint8_t {
   direct,
   depthwise,
+  narrow_groups,  ///< For groups that fit in one vector, with as many filters as channels.
   winograd,
   winograd_small,  ///< For so few tiles that weights are best transformed in registers.
   bfloat16         ///< The direct method with both factors rounded to that type. Sums stay float32.

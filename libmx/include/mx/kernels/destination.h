@@ -13,12 +13,15 @@ struct Destination {
   const float* residual = nullptr;  ///< May be `data` itself, with the same stride.
   int64_t residual_stride = 0;
   Activation activation;
+  const float* slopes =
+      nullptr;  ///< Before the activation, negative values are multiplied by their column's.
 
   /// The part that starts at a row and a column.
   Destination from(int64_t row, int64_t column) const {
     Destination part = *this;
     part.data += (row * stride) + column;
     if (bias != nullptr) part.bias += column;
+    if (slopes != nullptr) part.slopes += column;
     if (residual != nullptr) part.residual += (row * residual_stride) + column;
     return part;
   }
@@ -27,6 +30,7 @@ struct Destination {
   Destination for_part(bool is_first, bool is_last) const {
     Destination part = is_first ? *this : Destination{data, stride, nullptr, data, stride};
     part.activation = is_last ? activation : Activation();
+    part.slopes = is_last ? slopes : nullptr;
     return part;
   }
 };

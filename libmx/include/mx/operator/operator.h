@@ -109,6 +109,7 @@ struct Epilogue {
   Value shift;
   Value residual;
   Activation activation;
+  Value slopes;  ///< Of a PReLU, for each entry of the last axis. It takes the place of the activation.
   FusionMode mode = FusionMode::final;
 };
 
