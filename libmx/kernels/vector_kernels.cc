@@ -27,6 +27,14 @@ const VectorKernels& vector_kernels() {
   }
 }
 
+bool has_half_width_units() {
+#ifdef MX_HAS_AVX512
+  return instruction_set() == InstructionSet::avx512 && __builtin_cpu_is("amdfam19h");
+#else
+  return false;
+#endif
+}
+
 const PairKernels* pair_kernels() {
 #ifdef MX_HAS_AVX512
   if (instruction_set() == InstructionSet::avx512 && __builtin_cpu_supports("avx512bf16"))

@@ -60,8 +60,9 @@ inline constexpr int64_t mask_bits = 64;
 
 /// A Product of several panels that leaves out the left values which are zero. The others are added in order.
 struct SparseProduct {
-  /// Of columns. Fewer sums would wait for each other, and more weights would leave the first-level cache.
-  static constexpr int64_t fewest_vectors = 5;
+  /// Of columns. Few sums wait for each other, and many weights leave the first-level cache. The fewest keep
+  /// only a core with half-width units busy.
+  static constexpr int64_t fewest_vectors = 4;
   static constexpr int64_t best_vectors = 8;
   static constexpr int64_t most_vectors = 12;
 
@@ -80,8 +81,8 @@ struct SparseProduct {
 };
 
 struct SparseKernels {
-  /// Sets the masks for terms that are runs of whole vectors. If `to.data` is not null, it also copies each
-  /// row's values there, in the order of the right operand.
+  /// Sets the masks. If `to.data` is not null, the terms must be runs of whole vectors, and it also copies
+  /// each row's values there, in the order of the right operand.
   void (*find_nonzeros)(const Product& product, Mask* masks, int64_t words);
   void (*multiply)(const SparseProduct& product);
 };
@@ -189,7 +190,7 @@ struct VectorKernels {
   /// The softmax of `scale * x` for rows of at least one vector. The scale is positive, and `y` may be `x`.
   void (*softmax_rows)(const float* x, float* y, int64_t rows, int64_t length, float scale);
   WinogradTransforms winograd;
-  SparseKernels sparse;  ///< Null where they are not known to pay.
+  SparseKernels sparse;  ///< Null without AVX2.
 };
 
 /// Here each float-sized word holds two bfloat16 values.
@@ -204,6 +205,8 @@ const PairKernels* pair_kernels();
 
 /// Those of the best instruction set.
 const VectorKernels& vector_kernels();
+/// Whether the core computes a vector in two halves, as Zen 4 does with AVX-512.
+bool has_half_width_units();
 
 /// `count` rounded up to whole vectors.
 int64_t whole_vectors(int64_t count);

@@ -29,16 +29,18 @@ bool has_many_zeros(const float* source, int64_t pixels, int64_t stride, int64_t
   return zeros >= samples * sample_length * 3 / 8;
 }
 
+/// Each group of panels is multiplied in one go. Zero if the columns make no good groups.
 int64_t count_panel_groups(const WeightLayout& layout) {
-  const int64_t vectors = layout.panels() * layout.panel / vector_kernels().lanes;
-  return std::max(ceil_div(vectors, SparseProduct::most_vectors), vectors / SparseProduct::best_vectors);
-}
-
-// The weights that one word of a mask selects from must leave some of the cache to the rest.
-bool stays_in_first_level(const WeightLayout& layout) {
-  const int64_t panels = ceil_div(layout.panels(), count_panel_groups(layout));
-  const int64_t columns = std::min(whole_vectors(layout.columns), panels * layout.panel);
-  return mask_bits * columns * int64_t{sizeof(float)} <= first_level_cache_bytes() / 8 * 7;
+  const int64_t lanes = vector_kernels().lanes;
+  const int64_t vectors = ceil_div(layout.columns, lanes);
+  if (has_half_width_units()) return vectors / SparseProduct::fewest_vectors;
+  if (vectors <= SparseProduct::fewest_vectors) return 0;
+  const int64_t room = layout.panels() * layout.panel / lanes;
+  const int64_t groups =
+      std::max(ceil_div(room, SparseProduct::most_vectors), room / SparseProduct::best_vectors);
+  // The weights that one word of a mask selects from must leave some of the cache to the rest.
+  const int64_t widest = std::min(vectors * lanes, ceil_div(layout.panels(), groups) * layout.panel);
+  return mask_bits * widest * int64_t{sizeof(float)} <= first_level_cache_bytes() / 8 * 7 ? groups : 0;
 }
 
 /// A task is a band of pixels and a few panels of columns.
@@ -181,9 +183,8 @@ bool skipping_zeros::suits_weights(const PackedConvolution& convolution) {
   const WeightLayout layout(convolution);
   const int64_t terms = layout.channels * layout.taps;
   return kernels.sparse.multiply != nullptr && !convolution.is_transposed && layout.groups == 1 &&
-         ceil_div(layout.columns, kernels.lanes) >= SparseProduct::fewest_vectors &&
          (layout.taps == 1 || layout.channels % kernels.lanes == 0) && layout.channels >= sample_length &&
-         terms >= 32 && terms <= most_terms_of_pixel && stays_in_first_level(layout);
+         terms >= 32 && terms <= most_terms_of_pixel && count_panel_groups(layout) > 0;
 }
 
 bool skipping_zeros::try_run(const PreparedConvolution& convolution, const float* source, const float* packed,

@@ -51,8 +51,8 @@ void convolve_strip(const Strip& strip) {
       });
 }
 
-// Two vectors use up a cache line before pixels that lie a power of two apart evict it. Wide windows leave no
-// registers for that.
+// Two vectors of AVX2 use up a cache line before pixels that lie a power of two apart evict it, but 16
+// registers hold them only for narrow windows. Seven pixels divide the widths of most feature maps.
 template <int taps, int stride>
 StripKernel strip_kernel_of() {
   constexpr int vectors = taps == 3 || registers == 32 ? 2 : 1;

@@ -13,8 +13,8 @@ struct Destination {
   const float* residual = nullptr;  ///< May be `data` itself, with the same stride.
   int64_t residual_stride = 0;
   Activation activation;
-  const float* slopes =
-      nullptr;  ///< Before the activation, negative values are multiplied by their column's.
+  /// Of a PReLU, by column. If there are any, it comes before the activation.
+  const float* slopes = nullptr;
 
   /// The part that starts at a row and a column.
   Destination from(int64_t row, int64_t column) const {
