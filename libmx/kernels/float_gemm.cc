@@ -14,10 +14,15 @@ namespace {
 
 constexpr int64_t most_block_rows = 768;
 constexpr int64_t most_chunk_terms = 1024;
+// Each chunk reads and writes the block's sums once more.
+constexpr int64_t fewest_chunk_terms = 256;
 constexpr int64_t most_strided_terms = 384;
 // The rows of the left operand that meet every panel of a block before the next ones are read.
 constexpr int64_t band_rows = 48;
 constexpr int64_t band_room = 2 * band_rows * (most_chunk_terms + 16);
+
+/// The room for a chunk of the packed operand.
+int64_t cached_floats() { return core_cache_bytes() / 2 / int64_t{sizeof(float)}; }
 
 Matrix<float> transposed(Matrix<float> matrix) {
   return {matrix.data, matrix.row_stride, !matrix.is_transposed};
@@ -38,7 +43,10 @@ class BlockedProduct {
     const double packing =
         static_cast<double>(ceil_div(rows, most_block_rows)) * (right_.is_transposed ? 8 : 4);
     const double storing = transposes_result_ ? 8.0 * static_cast<double>(rows) : 0;
-    return vectors * ((static_cast<double>(depth) * (static_cast<double>(rows) + packing)) + storing);
+    const int64_t left_copies = left_.is_transposed ? ceil_div(columns, most_block_columns()) : 0;
+    const auto copying = 8 * static_cast<double>(left_copies * ceil_div(rows, kernels_.lanes));
+    return (static_cast<double>(depth) * ((vectors * (static_cast<double>(rows) + packing)) + copying)) +
+           (vectors * storing);
   }
 
   void run(const Destination& to) const {
@@ -47,10 +55,7 @@ class BlockedProduct {
     // Sharing out columns repeats no packing, but each thread reads all of the left operand.
     const bool shares_columns =
         panels >= threads && (sizes_.columns >= sizes_.rows || (transposes_result_ && panels % threads == 0));
-    // Wide blocks spare a second copy of the left operand, or a second pass over weights that come from
-    // memory.
-    const int64_t most_columns = left_.is_transposed || transposes_result_ ? 128 : 64;
-    int64_t column_blocks = ceil_div(sizes_.columns, most_columns);
+    int64_t column_blocks = ceil_div(sizes_.columns, most_block_columns());
     if (shares_columns) column_blocks = ceil_div(column_blocks, threads) * threads;
     const int64_t columns = ceil_div(panels, column_blocks) * kernels_.panel;
     column_blocks = ceil_div(sizes_.columns, columns);
@@ -64,12 +69,13 @@ class BlockedProduct {
       ++row_blocks;
     const int64_t rows = ceil_div(sizes_.rows, row_blocks);
     row_blocks = ceil_div(sizes_.rows, rows);
+    const int64_t panel_room = keeps_packed ? columns * sizes_.depth : cached_floats();
+    const int64_t sum_room = transposes_result_ ? rows * in_odd_lines(columns) : 0;
     parallel_tasks(row_blocks * column_blocks, threads, [&](int64_t task, int member) {
       const int64_t row = rows * (shares_columns ? task % row_blocks : task / column_blocks);
       const int64_t column = columns * (shares_columns ? task / row_blocks : task % column_blocks);
       const bool is_packed = keeps_packed && std::exchange(packed_columns[member], column) == column;
-      const int64_t panel_room = columns * (keeps_packed ? sizes_.depth : most_chunk_terms);
-      float* const panels = thread_workspace(panel_room + band_room + (rows * in_odd_lines(columns)));
+      float* const panels = thread_workspace(panel_room + band_room + sum_room);
       run_block({row, column, std::min(rows, sizes_.rows - row), std::min(columns, sizes_.columns - column)},
                 {panels, keeps_packed, is_packed, panels + panel_room}, panels + panel_room + band_room, to);
     });
@@ -90,6 +96,12 @@ class BlockedProduct {
     float* band;  ///< Room for rows of the left operand.
   };
 
+  // Wide blocks spare a second pass over weights that come from memory, or another copy of the left operand.
+  int64_t most_block_columns() const {
+    if (transposes_result_) return 128;
+    return left_.is_transposed ? cached_floats() / fewest_chunk_terms : 64;
+  }
+
   void run_block(const Block& block, const Packed& packed, float* room, const Destination& to) const {
     if (!transposes_result_) return multiply(block, packed, to.from(block.first_row, block.first_column));
     const Destination sums{room, in_odd_lines(block.columns)};
@@ -99,12 +111,11 @@ class BlockedProduct {
   }
 
   void multiply(const Block& block, const Packed& packed, const Destination& to) const {
-    const bool copies_left = left_.is_transposed && block.columns > 3 * kernels_.panel;
+    const bool copies_left = left_.is_transposed && block.columns > std::max<int64_t>(48, kernels_.panel);
     const int64_t term_step = left_.is_transposed && !copies_left ? left_.row_stride : 1;
     // A chunk stays in the cache, and its offsets have 32 bits. Each term of a transposed operand takes a
     // line.
-    const int64_t cached_terms =
-        core_cache_bytes() / 2 / int64_t{sizeof(float)} / whole_vectors(block.columns);
+    const int64_t cached_terms = cached_floats() / whole_vectors(block.columns);
     const int64_t addressed_terms = std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step);
     const int64_t longest = std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
                                                 term_step > 1 ? most_strided_terms : most_chunk_terms);
