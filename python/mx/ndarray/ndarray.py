@@ -29,7 +29,10 @@ from ._meaning import Meaning, meaning_of, note_source
 
 _result_of_prepared = lib.bare("MXPreparedOpResult", ArrayHandle)
 _invoke_prepared = lib.bare("MXPreparedOpInvoke")
+_get_shape = lib.bare("MXNDArrayGetShapeEx64")
+_get_dtype = lib.bare("MXNDArrayGetDType")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
+_Sizes: Any = POINTER(c_int64)
 _TwoHandles = c_void_p * 2
 _HandleList: Any = POINTER(c_void_p)
 
@@ -207,8 +210,9 @@ class NDArray(Operand):
     @property
     def shape(self) -> tuple[int, ...]:
         """The size of each axis."""
-        rank, sizes = c_int(), POINTER(c_int64)()
-        lib.MXNDArrayGetShapeEx64(self.handle, byref(rank), byref(sizes))
+        rank, sizes = c_int(), _Sizes()
+        if _get_shape(self.handle, byref(rank), byref(sizes)):
+            raise last_error()
         return tuple(sizes[: max(rank.value, 0)])
 
     @property
@@ -224,7 +228,10 @@ class NDArray(Operand):
     @property
     def dtype(self) -> Any:
         """A NumPy scalar type, such as `np.float32`."""
-        return dtype_from_code(result_of(c_int, lib.MXNDArrayGetDType, self.handle))
+        code = c_int()
+        if _get_dtype(self.handle, byref(code)):
+            raise last_error()
+        return dtype_from_code(code.value)
 
     @property
     def context(self) -> Context:
