@@ -127,6 +127,34 @@ const Test separate_groups("a NaN stays in its group", [] {
     check(filter / 4 == 1 ? std::isnan(got[filter]) : got[filter] == 4);
 });
 
+const Test subnormal_weights("subnormal weights count as zero, unless all of a layer's are tiny", [] {
+  constexpr float subnormal = 0x1p-130F;
+  constexpr float huge = 0x1p40F;
+  const WindowAxis axis = fitted({.input = 14, .kernel = 3});
+  for (const auto& [method, groups] : {std::pair(ConvolutionMethod::direct, 1),
+                                       {ConvolutionMethod::winograd, 1},
+                                       {ConvolutionMethod::narrow_groups, 8},
+                                       {ConvolutionMethod::depthwise, 16}}) {
+    ConvolutionGeometry geometry{.channels = 16, .filters = 16, .groups = groups};
+    geometry.window.axes[1] = geometry.window.axes[2] = axis;
+    const PreparedConvolution convolution({geometry, false, method}, geometry.channels);
+    const int64_t terms = geometry.channels / groups * geometry.window.taps();
+    const std::vector<float> data(geometry.window.input_pixels() * geometry.channels, huge);
+    const auto first_filter_beside = [&](float others) {
+      std::vector<float> weight(geometry.filters * terms, others);
+      std::fill_n(weight.begin(), terms, subnormal);
+      std::vector<float> packed(convolution.packed_elements());
+      convolution.pack(weight.data(), packed.data());
+      std::vector<float> got = unwritten(geometry.window.output_pixels() * geometry.filters);
+      convolution.run(data.data(), packed.data(), {got.data(), geometry.filters});
+      return got[0];
+    };
+    check(first_filter_beside(0.5) == 0);
+    const float exact = subnormal * huge * static_cast<float>(terms);
+    check(std::abs((first_filter_beside(0x1p-100F) / exact) - 1) < 1e-3);
+  }
+});
+
 /// By the direct method, with a bias, a leaky ReLU, and a residual that the result replaces.
 std::vector<float> convolve_onto(std::vector<float> result, const ConvolutionGeometry& geometry,
                                  const std::vector<float>& data, const std::vector<float>& weight,

@@ -2,6 +2,7 @@
 #include "mx/common/parallel.h"
 #include "mx/kernels/strided.h"
 #include "mx/resource/scratch.h"
+#include "packing.h"
 
 namespace mx {
 
@@ -31,7 +32,7 @@ void bfloat16::pack(const PackedConvolution& convolution, const float* weight, f
                    view_of(rounded.data() + (filter * words * taps), {words, taps}));
     }
   });
-  paired.pack(rounded.data(), packed);
+  pack_panels(paired, rounded.data(), packed);
 }
 
 void bfloat16::run(const PreparedConvolution& convolution, const float* source, const float* packed,

@@ -1,5 +1,6 @@
 #include "methods.h"
 #include "mx/common/parallel.h"
+#include "weight_range.h"
 
 // The packed weights are (tap, vector of channels, shift, lane). A channel's weight at a shift is for the
 // filter that lies `shift + 1` places further on in its group, counting round.
@@ -41,6 +42,8 @@ void narrow_groups::pack(const PackedConvolution& convolution, const float* weig
       }
     }
   });
+  const std::span weights(packed, packed_elements(geometry));
+  WeightRange(weights).drop_subnormals(weights);
 }
 
 }  // namespace mx

@@ -1,11 +1,9 @@
 #include "packing.h"
 
-#include <atomic>
-#include <cmath>
+#include <vector>
 
 #include "methods.h"
 #include "mx/common/parallel.h"
-#include "mx/kernels/vectorize.h"
 
 namespace mx {
 namespace {
@@ -44,17 +42,6 @@ void pack_panel(const WeightLayout& layout, const PlainPanel& plain, bool revers
   }
 }
 
-bool are_finite(const float* values, int64_t count) {
-  int32_t others = 0;
-  vectorized([&others, values, count] {
-    int32_t found = 0;
-#pragma omp simd reduction(| : found)
-    for (int64_t index = 0; index < count; ++index) found |= std::isfinite(values[index]) ? 0 : 1;
-    others = found;
-  });
-  return others == 0;
-}
-
 }  // namespace
 
 WeightLayout::WeightLayout(const PackedConvolution& convolution)
@@ -75,30 +62,28 @@ int64_t WeightLayout::offset_of(int64_t group, int64_t panel_index) const {
 int64_t PackedConvolution::packed_elements() const {
   if (is_winograd(method)) return winograd::packed_elements(*this);
   if (method == ConvolutionMethod::narrow_groups) return narrow_groups::packed_elements(geometry);
-  return WeightLayout(method == ConvolutionMethod::bfloat16 ? bfloat16::on_pairs(*this) : *this).elements() +
-         1;
+  if (method == ConvolutionMethod::bfloat16) return WeightLayout(bfloat16::on_pairs(*this)).elements();
+  return WeightLayout(*this).elements() + 1;
 }
 
 void PackedConvolution::pack(const float* weight, float* packed) const {
   if (method == ConvolutionMethod::bfloat16) return bfloat16::pack(*this, weight, packed);
   if (is_winograd(method)) return winograd::pack(*this, weight, packed);
   if (method == ConvolutionMethod::narrow_groups) return narrow_groups::pack(*this, weight, packed);
-  const WeightLayout layout(*this);
-  std::atomic<bool> skips_zeros = method == ConvolutionMethod::direct && skipping_zeros::suits_weights(*this);
-  pack_panels(*this, weight, packed, [&](int64_t panel, const float* first) {
-    if (skips_zeros &&
-        !are_finite(first, layout.channels * layout.taps * whole_vectors(layout.columns_of(panel))))
-      skips_zeros = false;
-  });
-  packed[layout.elements()] = skips_zeros ? 1 : 0;
+  const std::span weights(packed, WeightLayout(*this).elements());
+  const WeightRange range = pack_panels(*this, weight, packed);
+  range.drop_subnormals(weights);
+  const bool skips_zeros =
+      method == ConvolutionMethod::direct && range.is_finite() && skipping_zeros::suits_weights(*this);
+  packed[weights.size()] = skips_zeros ? 1 : 0;
 }
 
 bool may_skip_zeros(const PackedConvolution& convolution, const float* packed) {
   return packed[WeightLayout(convolution).elements()] != 0;
 }
 
-void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
-                 FunctionRef<void(int64_t, const float*)> inspect) {
+WeightRange pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
+                        FunctionRef<void(int64_t, const float*)> inspect) {
   const auto& [geometry, is_transposed, method] = convolution;
   const WeightLayout layout(convolution);
   const int64_t filter_stride = geometry.channels / geometry.groups * layout.taps;
@@ -108,15 +93,21 @@ void pack_panels(const PackedConvolution& convolution, const float* weight, floa
   // For Winograd's method the adjoint is a convolution with mirrored filters.
   const bool reverses_taps = is_transposed && is_winograd(method);
   const int64_t group_elements = layout.channels * layout.taps * layout.columns;
-  parallel_each(layout.groups * layout.panels(), group_elements / layout.panels(), [&](int64_t index) {
+  std::vector<WeightRange> ranges(layout.groups * layout.panels());
+  parallel_each(std::ssize(ranges), group_elements / layout.panels(), [&](int64_t index) {
     const int64_t group = index / layout.panels();
     const int64_t panel = index % layout.panels();
     const PlainPanel plain{weight + (group * group_elements) + (panel * layout.panel * column_stride),
                            layout.columns_of(panel), column_stride, channel_stride};
     float* const target = packed + layout.offset_of(group, panel);
     pack_panel(layout, plain, reverses_taps, target);
+    ranges[index] =
+        WeightRange(std::span(target, layout.channels * layout.taps * whole_vectors(plain.columns)));
     inspect(panel, target);
   });
+  WeightRange all;
+  for (const WeightRange& range : ranges) all.include(range);
+  return all;
 }
 
 }  // namespace mx

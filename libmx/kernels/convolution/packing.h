@@ -2,6 +2,7 @@
 
 #include "mx/common/function_ref.h"
 #include "mx/kernels/convolution.h"
+#include "weight_range.h"
 
 namespace mx {
 
@@ -28,7 +29,8 @@ struct WeightLayout {
 bool may_skip_zeros(const PackedConvolution& convolution, const float* packed);
 
 /// Packs in that layout. `inspect(panel, packed weights)` sees each panel while it is still in the cache.
-void pack_panels(const PackedConvolution& convolution, const float* weight, float* packed,
-                 FunctionRef<void(int64_t, const float*)> inspect);
+WeightRange pack_panels(
+    const PackedConvolution& convolution, const float* weight, float* packed,
+    FunctionRef<void(int64_t, const float*)> inspect = [](int64_t, const float*) {});
 
 }  // namespace mx

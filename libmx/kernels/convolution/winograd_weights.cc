@@ -90,8 +90,10 @@ int64_t winograd::packed_elements(const PackedConvolution& convolution) {
 void winograd::pack(const PackedConvolution& convolution, const float* weight, float* packed) {
   const WeightLayout layout(convolution);
   std::vector<WeightSurvey> surveys(layout.panels());
-  pack_panels(convolution, weight, packed,
-              [&](int64_t panel, const float* taps) { surveys[panel] = survey_panel(layout, panel, taps); });
+  const WeightRange range = pack_panels(convolution, weight, packed, [&](int64_t panel, const float* taps) {
+    surveys[panel] = survey_panel(layout, panel, taps);
+  });
+  range.drop_subnormals(std::span(packed, layout.elements()));
   WeightSurvey all{std::vector<Magnitude>(layout.channels)};
   for (const WeightSurvey& survey : surveys) {
     std::ranges::transform(all.largest, survey.largest, all.largest.begin(), std::ranges::max);
