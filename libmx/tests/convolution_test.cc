@@ -81,6 +81,19 @@ const Test any_window("convolutions with any window", [] {
   });
 });
 
+const Test pointwise("convolutions of one pixel, with many pixels or many channels", [] {
+  for_each_seed(24, [](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry{.window = {.batch = draws.between(1, 2)},
+                                 .channels = draws.one_of({24, 150, 512, 531}),
+                                 .filters = draws.one_of({20, 96, 200})};
+    const WindowAxis axis = {.input = draws.between(3, geometry.channels < 512 ? 30 : 12),
+                             .stride = draws.one_of({1, 1, 1, 2}),
+                             .pad = draws.one_of({0, 0, 0, 1})};
+    geometry.window.axes[1] = geometry.window.axes[2] = fitted(axis);
+    check_all_directions(geometry, draws, seed);
+  });
+});
+
 const Test depthwise_strips("depthwise convolutions with common windows", [] {
   for_each_seed(150, [](Draws& draws, unsigned seed) {
     const int64_t channels = draws.one_of({2, 8, 13, 16, 37, 72});

@@ -12,6 +12,8 @@ namespace {
 
 // Sums in float32 drift when they have many more terms than this.
 constexpr int64_t longest_float_sum = 1 << 14;
+// Of a panel's sums, when the slices are added up.
+constexpr int64_t merged_rows = 64;
 
 // `add(begin, end)` adds those items to `sums`.
 void sum_in_spans(int64_t begin, int64_t end, std::span<float> sums,
@@ -37,10 +39,14 @@ void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads,
   // Each slice has sums of its own. A few tasks for each thread balance well enough.
   slices = std::min({slices, items, ceil_div(4 * int64_t{threads}, panels)});
 
-  const auto store = [&](int64_t group, int64_t panel, const float* sums, bool accumulates) {
-    float* const filters = weight + (((group * layout.columns) + (panel * layout.panel)) * depth);
+  const auto store = [&](int64_t index, int64_t first_row, int64_t rows, const float* sums,
+                         bool accumulates) {
+    const int64_t panel = index % layout.panels();
+    const int64_t first_filter = (index / layout.panels() * layout.columns) + (panel * layout.panel);
+    float* const filters = weight + (first_filter * depth) + first_row;
     const int64_t columns = layout.columns_of(panel);
-    vector_kernels().transpose(sums, whole_vectors(columns), depth, columns,
+    const int64_t width = whole_vectors(columns);
+    vector_kernels().transpose(sums + (first_row * width), width, rows, columns,
                                {filters, depth, nullptr, accumulates ? filters : nullptr, depth});
   };
   // Without slices, each thread needs room for one panel alone.
@@ -53,12 +59,15 @@ void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads,
     float* const sums = all_sums.data() + (room * (slices == 1 ? member : task));
     sum_in_spans(items * slice / slices, items * (slice + 1) / slices, std::span(sums, room),
                  [&](int64_t begin, int64_t end) { add(group, panel, begin, end, sums); });
-    if (slices == 1) store(group, panel, sums, false);
+    if (slices == 1) store(task, 0, depth, sums, false);
   });
   if (slices == 1) return;
-  parallel_each(panels, room * slices, [&](int64_t index) {
+  const int64_t bands = ceil_div(depth, merged_rows);
+  parallel_each(panels * bands, room * slices / bands, [&](int64_t item) {
+    const int64_t index = item / bands;
+    const int64_t first_row = item % bands * merged_rows;
     for (int64_t slice = 0; slice < slices; ++slice)
-      store(index / layout.panels(), index % layout.panels(),
+      store(index, first_row, std::min(merged_rows, depth - first_row),
             all_sums.data() + (room * ((slice * panels) + index)), slice > 0);
   });
 }
