@@ -19,6 +19,15 @@ MX_INLINE inline auto nonzero_lanes(Vector values) {
 #endif
 }
 
+/// Rounds once, as `add_product` does, but needs no instruction of its own for the load.
+MX_INLINE inline Vector add_loaded_product(Vector a, const float* b, Vector sum) {
+#if defined(__AVX512F__)
+  return _mm512_fmadd_ps(a, AllLanes::load(b), sum);
+#else
+  return _mm256_fmadd_ps(a, AllLanes::load(b), sum);
+#endif
+}
+
 template <bool copies>
 void find_nonzeros_of_rows(const Product& product, Mask* masks, int64_t words) {
   using LaneBits = decltype(nonzero_lanes(Vector{}));
@@ -106,7 +115,7 @@ template <int vectors, bool is_last>
         const bool is_narrow = panel + 1 == panels && last_width < width;
         const float* const weights = right[panel] + (is_narrow ? term * last_width : offset);
         Vector& sum = sums.values[0][vector];
-        sum += value * AllLanes::load(weights + (vector % panel_vectors * lanes));
+        sum = add_loaded_product(value, weights + (vector % panel_vectors * lanes), sum);
       });
     }
     if constexpr (is_last) {
