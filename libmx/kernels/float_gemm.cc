@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <limits>
 #include <span>
 
 #include "long_product.h"
@@ -17,9 +16,7 @@ constexpr int64_t most_chunk_terms = 1024;
 // Each chunk reads and writes the block's sums once more.
 constexpr int64_t fewest_chunk_terms = 256;
 constexpr int64_t most_strided_terms = 384;
-// The rows of the left operand that meet every panel of a block before the next ones are read.
-constexpr int64_t band_rows = 48;
-constexpr int64_t band_room = 2 * band_rows * (most_chunk_terms + 16);
+constexpr int64_t band_room = most_band_rows * most_strided_terms;
 
 /// The room for a chunk of the packed operand.
 int64_t cached_floats() { return core_cache_bytes() / 2 / int64_t{sizeof(float)}; }
@@ -41,10 +38,10 @@ class BlockedProduct {
     const auto [rows, columns, depth] = sizes_;
     const auto vectors = static_cast<double>(ceil_div(columns, kernels_.lanes));
     const double packing =
-        static_cast<double>(ceil_div(rows, most_block_rows)) * (right_.is_transposed ? 8 : 4);
+        static_cast<double>(ceil_div(rows, most_block_rows)) * (right_.is_transposed ? 8 : 6);
     const double storing = transposes_result_ ? 8.0 * static_cast<double>(rows) : 0;
     const int64_t left_copies = left_.is_transposed ? ceil_div(columns, most_block_columns()) : 0;
-    const auto copying = 8 * static_cast<double>(left_copies * ceil_div(rows, kernels_.lanes));
+    const auto copying = 5 * static_cast<double>(left_copies * ceil_div(rows, kernels_.lanes));
     return (static_cast<double>(depth) * ((vectors * (static_cast<double>(rows) + packing)) + copying)) +
            (vectors * storing);
   }
@@ -111,44 +108,45 @@ class BlockedProduct {
   }
 
   void multiply(const Block& block, const Packed& packed, const Destination& to) const {
-    const bool copies_left = left_.is_transposed && block.columns > std::max<int64_t>(48, kernels_.panel);
-    const int64_t term_step = left_.is_transposed && !copies_left ? left_.row_stride : 1;
-    // A chunk stays in the cache, and its offsets have 32 bits. Each term of a transposed operand takes a
-    // line.
-    const int64_t cached_terms = cached_floats() / whole_vectors(block.columns);
-    const int64_t addressed_terms = std::numeric_limits<int32_t>::max() / std::max<int64_t>(1, term_step);
-    const int64_t longest = std::clamp<int64_t>(std::min(cached_terms, addressed_terms), 1,
-                                                term_step > 1 ? most_strided_terms : most_chunk_terms);
+    const bool packs_left = left_.is_transposed && block.columns > 32;
+    const bool is_strided = left_.is_transposed && !packs_left;
+    // A chunk stays in the cache. Each term of a transposed operand takes a line.
+    const int64_t longest = std::clamp<int64_t>(cached_floats() / whole_vectors(block.columns), 1,
+                                                left_.is_transposed ? most_strided_terms : most_chunk_terms);
     const int64_t chunks = std::max<int64_t>(1, ceil_div(sizes_.depth, longest));
     const int64_t chunk = std::min(longest, whole_vectors(ceil_div(sizes_.depth, chunks)));
-    const int64_t row_step = copies_left ? in_odd_lines(chunk) : left_.is_transposed ? 1 : left_.row_stride;
-    std::array<Row, most_block_rows> rows;
-    for (int64_t row = 0; row < block.rows; ++row) rows[row] = {row * row_step, row};
-    std::array<Term, most_chunk_terms> room;
     const std::span<const float> ahead = right_after(block);
     const float* next = ahead.data() + (std::ssize(ahead) * block.first_row / sizes_.rows);
     const int64_t work = std::max<int64_t>(1, sizes_.rows * sizes_.depth * block.columns);
+    const bool has_bands = packs_left || block.columns > kernels_.panel;
+    std::array<Row, most_block_rows> rows;
+    std::array<Term, most_chunk_terms> room;
 
     for (int64_t index = 0; index < chunks; ++index) {
       const int64_t first = index * chunk;
       const int64_t depth = std::min(chunk, sizes_.depth - first);
       float* const panels = packed.data + (packed.has_all_chunks ? first * whole_vectors(block.columns) : 0);
       if (!packed.is_ready) pack(block, first, depth, panels);
-      const Terms terms = even_terms(depth, term_step, room.data());
+      for (int64_t row = 0; row < (has_bands ? most_band_rows : block.rows); ++row)
+        rows[row] = {packs_left ? in_left_panels(row, depth) : row * (is_strided ? 1 : left_.row_stride),
+                     row};
+      const Terms terms = Terms::evenly(depth, packs_left ? left_panel : is_strided ? left_.row_stride : 1);
+      // Weights come from memory for the first panel, and with a table the micro-kernel fetches them ahead.
+      const Terms first_terms =
+          transposes_result_ && !left_.is_transposed ? consecutive_terms(depth, room.data()) : terms;
       const Destination part = to.for_part(index == 0, index + 1 == chunks);
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
-        count = block.rows - row < 2 * band_rows || block.columns <= kernels_.panel ? block.rows - row
-                                                                                    : band_rows;
+        count = has_bands ? next_band(block.rows - row) : block.rows;
         const float* left = left_at(block.first_row + row, first);
-        if (copies_left) {
-          kernels_.transpose(left, left_.row_stride, depth, count, {packed.band, row_step});
+        if (packs_left) {
+          kernels_.pack_left({left, left_.row_stride, depth}, count, packed.band);
           left = packed.band;
         }
         for (int64_t column = 0; column < block.columns; column += kernels_.panel) {
           const int64_t columns = std::min(kernels_.panel, block.columns - column);
           const int64_t share = count * depth * columns * std::ssize(ahead) / work;
-          kernels_.multiply({left, rows.data(), count, panels + (column * depth), columns, terms,
-                             part.from(row, column), next, share, column == 0 && !copies_left});
+          kernels_.multiply({left, rows.data(), count, panels + (column * depth), columns,
+                             column == 0 ? first_terms : terms, part.from(row, column), next, share});
           next += share;
         }
       }
@@ -170,20 +168,17 @@ class BlockedProduct {
 
   void pack(const Block& block, int64_t first_term, int64_t depth, float* packed) const {
     const int64_t stride = right_.row_stride;
-    std::array<Row, most_chunk_terms> rows;
-    for (int64_t term = 0; term < depth; ++term) rows[term].target = first_term + term;
+    if (!right_.is_transposed) {
+      const float* const corner = right_.data + (first_term * stride) + block.first_column;
+      return kernels_.pack_right({corner, stride, depth}, block.columns, packed);
+    }
     for (int64_t offset = 0; offset < block.columns; offset += kernels_.panel) {
-      const int64_t column = block.first_column + offset;
       const int64_t columns = std::min(kernels_.panel, block.columns - offset);
       const int64_t width = whole_vectors(columns);
       float* const panel = packed + (offset * depth);
-      if (right_.is_transposed) {
-        if (width != columns) std::fill_n(panel, width * depth, 0.0F);
-        kernels_.transpose(right_.data + (column * stride) + first_term, stride, columns, depth,
-                           {panel, width});
-      } else {
-        kernels_.pack_rows(right_.data + column, stride, rows.data(), depth, columns, panel);
-      }
+      if (width != columns) std::fill_n(panel, width * depth, 0.0F);
+      kernels_.transpose(right_.data + ((block.first_column + offset) * stride) + first_term, stride, columns,
+                         depth, {panel, width});
     }
   }
 

@@ -43,16 +43,21 @@ const PairKernels* pair_kernels() {
   return nullptr;
 }
 
-Terms even_terms(int64_t count, int64_t stride, Term* room) {
-  const int64_t in_runs = stride == 1 ? count / 4 * 4 : 0;
+Terms consecutive_terms(int64_t count, Term* room) {
+  const int64_t in_runs = count / 4 * 4;
   Term* next = room;
   for (int32_t step = 0; step < in_runs; step += longest_run)
     *next++ = {step, step, static_cast<int32_t>(std::min(longest_run, in_runs - step) / 4)};
   const int64_t runs = next - room;
-  for (int64_t step = in_runs; step < count; ++step)
-    *next++ = {static_cast<int32_t>(step * stride), static_cast<int32_t>(step)};
+  for (auto step = static_cast<int32_t>(in_runs); step < count; ++step) *next++ = {step, step};
   return {room, next - room, runs};
 }
+
+int64_t in_left_panels(int64_t row, int64_t terms) {
+  return (row / left_panel * left_panel * terms) + (row % left_panel);
+}
+
+int64_t next_band(int64_t rows_left) { return rows_left < most_band_rows ? rows_left : band_rows; }
 
 int64_t whole_vectors(int64_t count) {
   const int64_t lanes = vector_kernels().lanes;

@@ -20,15 +20,20 @@ struct Term {
 /// A run uses up a cache line of each left row at most.
 inline constexpr int64_t longest_run = 16;
 
-/// The steps of a sum. Only `multiply` takes runs.
+/// The steps of a sum. Only `multiply` takes runs, and steps without a table.
 struct Terms {
+  /// Left values that lie `stride` apart, and consecutive rows of the right operand. This is the fastest kind
+  /// if the left operand is in the cache, but the micro-kernel fetches none of it ahead.
+  static Terms evenly(int64_t count, int64_t stride = 1) { return {nullptr, count, 0, stride}; }
+
   const Term* first = nullptr;
   int64_t count = 0;
-  int64_t runs = 0;  ///< So many at the front are runs.
+  int64_t runs = 0;    ///< So many at the front are runs.
+  int64_t stride = 0;  ///< If there is no table.
 };
 
-/// `count` steps along a left row, whose values lie `stride` apart. They are kept in `room`.
-Terms even_terms(int64_t count, int64_t stride, Term* room);
+/// A table of `count` consecutive steps, which is kept in `room`.
+Terms consecutive_terms(int64_t count, Term* room);
 
 /// One row of a result: where its left operand starts, and its row in the destination.
 struct Row {
@@ -49,6 +54,27 @@ struct Product {
   const float* ahead = nullptr;  ///< Memory to fetch into the cache meanwhile.
   int64_t ahead_count = 0;
   bool is_left_cold = true;  ///< Whether to fetch each tile's rows during the tile before.
+};
+
+/// A transposed left operand is packed into panels of so many rows, so that each term takes one cache line.
+inline constexpr int64_t left_panel = 16;
+/// Where a row starts in such panels.
+int64_t in_left_panels(int64_t row, int64_t terms);
+
+/// A band is the left rows that meet every right panel before the next ones are read. It fills whole tiles
+/// and left panels, but the last one also takes the remainder.
+inline constexpr int64_t band_rows = 3 * left_panel;
+inline constexpr int64_t most_band_rows = 2 * band_rows;
+int64_t next_band(int64_t rows_left);
+
+/// Rows to be packed.
+struct SourceRows {
+  const float* data;
+  int64_t stride;
+  int64_t count;
+  /// If there is a table, a row's number is this field of its entry.
+  const Row* table = nullptr;
+  int64_t Row::* number = nullptr;
 };
 
 using ProductKernel = void (*)(const Product& product);
@@ -154,8 +180,8 @@ struct WinogradTransforms {
   /// The adjoints of `tile` and `weights`. The second adds to `taps`.
   void (*tile_adjoint)(const float* const* pixels, int64_t first, int64_t count, float* transformed,
                        int64_t stride);
-  void (*weights_adjoint)(const float* transformed, int64_t stride, int64_t count, int64_t width,
-                          float* taps);
+  void (*weights_adjoint)(const float* transformed, int64_t stride, int64_t count, int64_t width, float* taps,
+                          int64_t tap_stride);
 };
 
 struct VectorKernels {
@@ -184,9 +210,10 @@ struct VectorKernels {
                        const Destination& to);
   /// `to[column][row] = from[row][column]`.
   void (*transpose)(const float* from, int64_t stride, int64_t rows, int64_t columns, const Destination& to);
-  /// Copies rows that start at `from + row.target * stride`, filling each up to whole vectors with zeros.
-  void (*pack_rows)(const float* from, int64_t stride, const Row* rows, int64_t count, int64_t columns,
-                    float* packed);
+  /// Copies rows into panels, which follow each other. The last is filled up to whole vectors with zeros.
+  void (*pack_right)(const SourceRows& rows, int64_t columns, float* packed);
+  /// The same for a transposed left operand, with panels that are all `left_panel` wide.
+  void (*pack_left)(const SourceRows& rows, int64_t columns, float* packed);
   /// The softmax of `scale * x` for rows of at least one vector. The scale is positive, and `y` may be `x`.
   void (*softmax_rows)(const float* x, float* y, int64_t rows, int64_t length, float scale);
   WinogradTransforms winograd;

@@ -9,8 +9,10 @@ namespace {
 
 using Operand = AttentionChain::Operand;
 
-// Each block packs all keys and values again, which takes as long as multiplying a few rows.
-constexpr int64_t most_block_rows = 128;
+// Each block packs all keys and values again, which takes as long as multiplying a few rows. A block of the
+// gradient also adds to all of their gradients.
+constexpr int64_t most_forward_rows = 128;
+constexpr int64_t most_gradient_rows = 288;
 
 struct RowBlock {
   int64_t matrix;
@@ -106,6 +108,7 @@ struct InBlocks {
 
   PreparedKernel prepare(std::span<const TensorType> types) const {
     const int64_t rows = result().matrix[0];
+    const int64_t most_block_rows = differentiated.empty() ? most_forward_rows : most_gradient_rows;
     const int64_t blocks = ceil_div(rows, most_block_rows);
     const std::array graphs = {graph_for(types, rows / blocks), graph_for(types, (rows / blocks) + 1)};
     // The blocks of one matrix add to the same gradients, and so run in order.

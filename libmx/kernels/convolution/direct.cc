@@ -27,8 +27,7 @@ class DirectRun {
   void run() const {
     const int64_t pixels = tables_.regions.pixels();
     const int64_t panels = layout_.groups * layout_.panels();
-    const int threads =
-        threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
+    const int threads = direct::count_threads(pixels, layout_.elements());
     const bool shares_weights = direct::shares_weights(pixels, panels, threads);
     int64_t bands = direct::count_bands(pixels, most_band_pixels, panels, threads);
     // A few tasks each let a quick thread help a slow one.
@@ -94,6 +93,12 @@ class DirectRun {
 };
 
 }  // namespace
+
+// Loading a weight takes as long as multiplying it with a few pixels.
+int direct::count_threads(int64_t pixels, int64_t weights) {
+  const auto per_element = static_cast<double>(2 * vector_kernels().lanes);
+  return threads_for(static_cast<double>(pixels + 4) * static_cast<double>(weights) / per_element);
+}
 
 // Threads that share out pixels find their source in their own cache, but each reads all the weights.
 bool direct::shares_weights(int64_t pixels, int64_t parts, int threads) {

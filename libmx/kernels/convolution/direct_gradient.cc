@@ -2,7 +2,6 @@
 
 #include "methods.h"
 #include "mx/common/parallel.h"
-#include "mx/kernels/gemm.h"
 #include "regions.h"
 #include "weight_sums.h"
 
@@ -12,15 +11,6 @@ namespace mx {
 namespace {
 
 constexpr int64_t chunk_pixels = 192;
-// Pixels with so many channels evict each other from the cache, unless they are copied as GEMM does.
-constexpr int64_t crowding_channels = 512;
-
-bool is_plain_product(const ConvolutionGeometry& geometry) {
-  const auto is_pointwise = [](const WindowAxis& axis) {
-    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
-  };
-  return geometry.groups == 1 && std::ranges::all_of(geometry.window.axes, is_pointwise);
-}
 
 class DirectGradient {
  public:
@@ -31,12 +21,10 @@ class DirectGradient {
     const auto tables = TermTables::of({geometry_}, geometry_.channels);
     const Regions& regions = tables->regions;
     const int64_t pixels = regions.pixels();
-    const int threads =
-        threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
-    // Each task reads the pixels again, so it takes as many panels as have room for their sums in the cache.
-    const int64_t panel_bytes = layout_.channels * layout_.taps * layout_.panel * int64_t{sizeof(float)};
-    if (pixels >= chunk_pixels * threads)
-      layout_.panel *= std::max<int64_t>(1, core_cache_bytes() / 4 / panel_bytes);
+    const int threads = direct::count_threads(pixels, layout_.elements());
+    // A task's packed gradients stay in the cache.
+    layout_.panel = columns_per_task(layout_, pixels >= chunk_pixels * threads, threads,
+                                     core_cache_bytes() / 2 / (chunk_pixels * int64_t{sizeof(float)}));
     const auto add = [&](int64_t group, int64_t panel, int64_t begin, int64_t end, float* sums) {
       regions.for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
         add_pixels(regions.all()[region], first, count, group, panel, sums);
@@ -46,6 +34,17 @@ class DirectGradient {
   }
 
  private:
+  // A task's part of the sums, and of the gradients of a chunk of pixels.
+  struct Chunk {
+    const float* data;
+    std::span<const Row> pixels;
+    const float* gradients;  ///< Packed.
+    int64_t columns;
+    Destination sums;
+    std::span<const float> ahead;  ///< What is left to fetch.
+    int64_t ahead_per_row;
+  };
+
   std::vector<Row> weight_rows(const Region& region) const {
     std::vector<Row> rows;
     rows.reserve(region.taps.size() * layout_.channels);
@@ -72,32 +71,64 @@ class DirectGradient {
 
   void add_pixels(const Region& region, int64_t first, int64_t count, int64_t group, int64_t panel,
                   float* sums) const {
-    const std::vector<Row> rows = weight_rows(region);
+    if (region.taps.empty()) return;
     const int64_t columns = layout_.columns_of(panel);
     const int64_t width = whole_vectors(columns);
+    const bool packs_data = layout_.channels >= left_panel && columns > 16;
+    const std::vector<Row> rows = weight_rows(region);
     const float* const gradients = output_ + (group * layout_.columns) + (panel * layout_.panel);
-    float* const packed = thread_workspace(chunk_pixels * kernels_.panel);
+    float* const packed = thread_workspace(chunk_pixels * (width + (most_band_rows)));
     std::array<Row, chunk_pixels> pixels;
+    const int64_t chunks = ceil_div(count, chunk_pixels);
+    for (int64_t index = 0; index < chunks; ++index) {
+      const int64_t begin = count * index / chunks;
+      const int64_t size = (count * (index + 1) / chunks) - begin;
+      region.list_rows(first + begin, size, geometry_.channels, pixels.data());
+      kernels_.pack_right({gradients, geometry_.filters, size, pixels.data(), &Row::target}, columns, packed);
+      const auto listed = std::span(pixels).first(size);
+      const std::span<const float> ahead = after(listed, columns);
+      Chunk chunk{data_ + (group * layout_.channels),
+                  listed,
+                  packed,
+                  columns,
+                  {sums, width, nullptr, sums, width},
+                  ahead,
+                  std::ssize(ahead) / std::ssize(rows)};
+      packs_data ? add_in_bands(rows, chunk, packed + (chunk_pixels * width)) : add_in_place(rows, chunk);
+    }
+  }
+
+  void add_in_place(std::span<const Row> rows, Chunk& chunk) const {
     std::array<Term, chunk_pixels> terms;
-    for (int64_t done = 0; done < count && !rows.empty(); done += chunk_pixels) {
-      const int64_t size = std::min(chunk_pixels, count - done);
-      region.list_rows(first + done, size, geometry_.channels, pixels.data());
-      for (int32_t pixel = 0; pixel < size; ++pixel)
-        terms[pixel] = {static_cast<int32_t>(pixels[pixel].left), pixel};
-      const std::span<const float> ahead = after(std::span(pixels).first(size), columns);
-      for (int64_t column = 0; column < columns; column += kernels_.panel) {
-        const int64_t taken = std::min(kernels_.panel, columns - column);
-        kernels_.pack_rows(gradients + column, geometry_.filters, pixels.data(), size, taken, packed);
-        kernels_.multiply({data_ + (group * layout_.channels),
-                           rows.data(),
-                           std::ssize(rows),
-                           packed,
-                           whole_vectors(taken),
-                           {terms.data(), size},
-                           {sums + column, width, nullptr, sums + column, width},
-                           ahead.data() + (std::ssize(ahead) * column / columns),
-                           std::ssize(ahead) * taken / columns});
-      }
+    const int64_t size = std::ssize(chunk.pixels);
+    for (int32_t pixel = 0; pixel < size; ++pixel)
+      terms[pixel] = {static_cast<int32_t>(chunk.pixels[pixel].left), pixel};
+    multiply(chunk.data, rows, {terms.data(), size}, chunk);
+  }
+
+  void add_in_bands(std::span<const Row> rows, Chunk& chunk, float* band) const {
+    const int64_t size = std::ssize(chunk.pixels);
+    std::array<Row, most_band_rows> in_band;
+    const auto are_apart = [](const Row& a, const Row& b) { return b.left != a.left + 1; };
+    while (!rows.empty()) {
+      const auto next = rows.first(std::min<size_t>(most_band_rows, rows.size()));
+      const int64_t adjacent =
+          std::min(std::ranges::adjacent_find(next, are_apart) - next.begin() + 1, std::ssize(next));
+      const int64_t count = next_band(adjacent);
+      kernels_.pack_left({chunk.data + rows[0].left, 1, size, chunk.pixels.data(), &Row::left}, count, band);
+      for (int64_t row = 0; row < count; ++row) in_band[row] = {in_left_panels(row, size), rows[row].target};
+      multiply(band, std::span(in_band).first(count), Terms::evenly(size, left_panel), chunk);
+      rows = rows.subspan(count);
+    }
+  }
+
+  void multiply(const float* left, std::span<const Row> rows, const Terms& terms, Chunk& chunk) const {
+    for (int64_t column = 0; column < chunk.columns; column += kernels_.panel) {
+      const int64_t taken = std::min(kernels_.panel, chunk.columns - column);
+      const int64_t share = chunk.ahead_per_row * std::ssize(rows) * taken / chunk.columns;
+      kernels_.multiply({left, rows.data(), std::ssize(rows), chunk.gradients + (column * terms.count),
+                         whole_vectors(taken), terms, chunk.sums.from(0, column), chunk.ahead.data(), share});
+      chunk.ahead = chunk.ahead.subspan(share);
     }
   }
 
@@ -112,10 +143,7 @@ class DirectGradient {
 
 void direct::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                                 float* weight) {
-  if (geometry.channels < crowding_channels || !is_plain_product(geometry))
-    return DirectGradient(geometry, data, output).run(weight);
-  gemm({geometry.filters, geometry.channels, geometry.window.input_pixels()},
-       {output, geometry.filters, true}, {data, geometry.channels}, {weight, geometry.channels});
+  DirectGradient(geometry, data, output).run(weight);
 }
 
 }  // namespace mx

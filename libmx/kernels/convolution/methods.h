@@ -19,6 +19,7 @@ void convolve_to_weight(const ConvolutionGeometry& geometry, const T* data, cons
 }  // namespace patches
 
 namespace direct {
+int count_threads(int64_t pixels, int64_t weights);
 /// How threads split the work, where each task is a band of pixels and one of `parts` of the weights.
 bool shares_weights(int64_t pixels, int64_t parts, int threads);
 int64_t count_bands(int64_t pixels, int64_t most_pixels, int64_t parts, int threads);

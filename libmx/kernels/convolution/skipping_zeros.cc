@@ -62,8 +62,7 @@ class SparseRun {
   bool try_run() const {
     const int64_t pixels = tables_.regions.pixels();
     const int64_t panels = layout_.panels();
-    const int threads =
-        threads_for(static_cast<double>(pixels) * static_cast<double>(layout_.elements()) / 32);
+    const int threads = direct::count_threads(pixels, layout_.elements());
     const int64_t groups = count_panel_groups(layout_);
     const int64_t pixel_bytes = layout_.channels * layout_.taps * int64_t{sizeof(float)};
     const int64_t band_pixels = std::clamp<int64_t>(core_cache_bytes() / 2 / pixel_bytes, 64, 256);

@@ -30,6 +30,15 @@ void sum_in_spans(int64_t begin, int64_t end, std::span<float> sums,
 
 }  // namespace
 
+int64_t columns_per_task(const WeightLayout& layout, bool has_items_for_all, int threads,
+                         int64_t most_columns) {
+  const int64_t panel_bytes = layout.channels * layout.taps * layout.panel * int64_t{sizeof(float)};
+  const int64_t cached = has_items_for_all ? core_cache_bytes() / panel_bytes : 0;
+  const int64_t wanted = std::max(cached, layout.groups * layout.panels() / threads);
+  const int64_t most = std::max<int64_t>(1, std::min(wanted, most_columns / layout.panel));
+  return layout.panel * ceil_div(layout.panels(), ceil_div(layout.panels(), most));
+}
+
 void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads, float* weight,
                          FunctionRef<void(int64_t, int64_t, int64_t, int64_t, float*)> add) {
   const int64_t panels = layout.groups * layout.panels();

@@ -178,7 +178,7 @@ class WinogradRun {
       if (!has_weights) kernels_.winograd.weights(taps, channels, width, weights, sizes_.weight_stride);
       taps += channels * 9 * width;
       std::array<Term, most_chunk_channels> room;
-      const Terms terms = even_terms(channels, 1, room.data());
+      const Terms terms = consecutive_terms(channels, room.data());
       Fetches fetches;
       if (!has_weights)
         fetches.add(taps, std::min(sizes_.chunk * 9 * width, packed_ + layout_.elements() - taps));

@@ -11,11 +11,11 @@
 namespace mx {
 namespace {
 
-constexpr int64_t tiles_per_sum = 40;
-constexpr int64_t chunk_channels = 32;
-// Each task transforms all patches again, so it takes several of the micro-kernel's panels if they are
-// narrow.
+constexpr int64_t tiles_per_sum = 128;
+constexpr int64_t chunk_channels = left_panel;
+// Each task transforms all patches again, but needs room for the transformed gradients of its columns.
 constexpr int64_t least_task_columns = 32;
+constexpr int64_t most_task_columns = 128;
 
 class WinogradGradient {
  public:
@@ -27,15 +27,15 @@ class WinogradGradient {
         output_(output),
         zeros_(std::max(geometry.channels, geometry.filters)),
         verdicts_(tiles_.count()) {
-    layout_.panel = std::max(layout_.panel, least_task_columns);
-    for (int32_t tile = 0; tile < tiles_per_sum; ++tile)
-      terms_[tile] = {static_cast<int32_t>(tile * chunk_channels), tile};
     for (int64_t channel = 0; channel < chunk_channels; ++channel) rows_[channel] = {channel, channel};
   }
 
   void run(float* weight) {
     const int threads =
         threads_for(static_cast<double>(tiles_.count()) * static_cast<double>(layout_.elements()) / 8);
+    const bool has_tiles_for_all = tiles_.count() >= tiles_per_sum * threads;
+    layout_.panel = std::max(least_task_columns,
+                             columns_per_task(layout_, has_tiles_for_all, threads, most_task_columns));
     sum_weight_gradient(layout_, tiles_.count(), threads, weight,
                         [&](int64_t /*group*/, int64_t panel, int64_t begin, int64_t end, float* taps) {
                           add_tiles(panel, begin, end, taps);
@@ -47,26 +47,31 @@ class WinogradGradient {
 
   /// Tiles that are summed at once, and the room to do it in.
   struct Block {
-    Block(int64_t most_tiles, int64_t task_width)
-        : tiles(most_tiles),
-          width(task_width),
-          gradient_stride(in_odd_lines(tiles * width)),
+    Block(int64_t tiles, int64_t task_width)
+        : width(task_width),
+          panel(std::min(width, vector_kernels().panel)),
+          gradient_stride(in_odd_lines(tiles * panel)),
           patch_stride(in_odd_lines(tiles * chunk_channels)),
-          sum_stride(in_odd_lines(chunk_channels * width)),
-          gradients(thread_workspace(winograd_positions * (gradient_stride + patch_stride + sum_stride))),
-          patches(gradients + (winograd_positions * gradient_stride)),
-          sums(patches + (winograd_positions * patch_stride)) {
+          sum_stride(in_odd_lines(chunk_channels * panel)),
+          patches(thread_workspace((winograd_positions * (patch_stride + sum_stride)) + offset_of(width))),
+          sums(patches + (winograd_positions * patch_stride)),
+          gradients(sums + (winograd_positions * sum_stride)) {
       sources.reserve(tiles);
     }
 
-    int64_t tiles;
+    /// Of the gradients' first panel from this column on.
+    int64_t offset_of(int64_t column) const {
+      return ceil_div(column, panel) * winograd_positions * gradient_stride;
+    }
+
     int64_t width;
+    int64_t panel;
     int64_t gradient_stride;
     int64_t patch_stride;
     int64_t sum_stride;
-    float* gradients;  ///< (position, panel, tile, column)
-    float* patches;
-    float* sums;
+    float* patches;    ///< (position, tile, channel of the chunk)
+    float* sums;       ///< (position, channel of the chunk, column of the panel)
+    float* gradients;  ///< (panel, position, tile, column)
     std::vector<PatchPixels> sources;
   };
 
@@ -97,7 +102,7 @@ class WinogradGradient {
       }
       for_each_panel(columns, [&](int64_t column, int64_t count) {
         float* const transformed =
-            block.gradients + (column * block_tiles) + (std::ssize(block.sources) * whole_vectors(count));
+            block.gradients + block.offset_of(column) + (std::ssize(block.sources) * whole_vectors(count));
         kernels_.winograd.tile_adjoint(gradients.data(), first_column + column, count, transformed,
                                        block.gradient_stride);
       });
@@ -125,19 +130,27 @@ class WinogradGradient {
       for (int64_t tile = 0; tile < count; ++tile)
         kernels_.winograd.patch(block.sources[tile].data(), channel, channels,
                                 block.patches + (tile * chunk_channels), block.patch_stride);
-      for (int64_t position = 0; position < winograd_positions; ++position) {
-        for_each_panel(block.width, [&](int64_t column, int64_t width) {
+      float* const chunk_taps = taps + (channel * 9 * block.width);
+      // The taps of the next chunk arrive meanwhile.
+      const float* ahead = chunk_taps + (channels * 9 * block.width);
+      const int64_t later_channels = std::min(chunk_channels, geometry_.channels - channel - channels);
+      for_each_panel(block.width, [&](int64_t column, int64_t width) {
+        const float* const gradients = block.gradients + block.offset_of(column);
+        const int64_t share = later_channels * 9 * width / winograd_positions;
+        for (int64_t position = 0; position < winograd_positions; ++position, ahead += share) {
           kernels_.multiply({block.patches + (position * block.patch_stride),
                              rows_.data(),
                              channels,
-                             block.gradients + (position * block.gradient_stride) + (column * block.tiles),
+                             gradients + (position * block.gradient_stride),
                              width,
-                             {terms_.data(), count},
-                             {block.sums + (position * block.sum_stride) + column, block.width}});
-        });
-      }
-      kernels_.winograd.weights_adjoint(block.sums, block.sum_stride, channels, block.width,
-                                        taps + (channel * 9 * block.width));
+                             Terms::evenly(count, chunk_channels),
+                             {block.sums + (position * block.sum_stride), width},
+                             ahead,
+                             share});
+        }
+        kernels_.winograd.weights_adjoint(block.sums, block.sum_stride, channels, width, chunk_taps + column,
+                                          block.width);
+      });
     }
     block.sources.clear();
   }
@@ -150,7 +163,6 @@ class WinogradGradient {
   const float* output_;
   std::vector<float> zeros_;
   std::vector<std::atomic<Verdict>> verdicts_;  // by tile
-  std::array<Term, tiles_per_sum> terms_{};
   std::array<Row, chunk_channels> rows_{};
 };
 

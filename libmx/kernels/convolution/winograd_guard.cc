@@ -88,7 +88,8 @@ void DirectTile::add_weight_gradient(const float* gradients, int64_t stride, int
   for (int32_t pixel = 0; pixel < count; ++pixel)
     terms[pixel] = {static_cast<int32_t>(pixels_[pixel].left), pixel};
   packed_gradients_.resize(terms.size() * width);
-  vector_kernels().pack_rows(gradients, stride, pixels_.data(), count, columns, packed_gradients_.data());
+  vector_kernels().pack_right({gradients, stride, count, pixels_.data(), &Row::target}, columns,
+                              packed_gradients_.data());
   vector_kernels().multiply({patch_.data(),
                              tap_rows_.data(),
                              std::ssize(tap_rows_),

@@ -96,15 +96,20 @@ inline void maximum_by_column(const Product& product) {
 
 template <int terms>
 [[gnu::noinline]] void sum_terms_by_column(const Product& product, const Term* group, int64_t right_stride,
-                                           float* sums) {
+                                           float* sums, Lookahead ahead) {
   for_each_column_block(product.columns, [&](int64_t first, auto vectors, const auto& last) MX_INLINE {
     Block<terms, vectors> block{};
     for (const Row* row = product.rows; row != product.rows + product.row_count; ++row) {
       const float* const left = product.left + row->left + first;
       const float* const right = product.right + (row->target * right_stride) + first;
-      block.for_each([&](int term, int vector) MX_INLINE {
-        block.values[term][vector] += load_of_block<vectors>(left + group[term].left, vector, last) *
-                                      load_of_block<vectors>(right, vector, last);
+      unrolled<((vectors * lanes) + line_floats - 1) / line_floats>([&](int /*line*/)
+                                                                        MX_INLINE { ahead.fetch(); });
+      unrolled<vectors>([&](int vector) MX_INLINE {
+        const Vector factor = load_of_block<vectors>(right, vector, last);
+        unrolled<terms>([&](int term) MX_INLINE {
+          block.values[term][vector] +=
+              load_of_block<vectors>(left + group[term].left, vector, last) * factor;
+        });
       });
     }
     const int64_t stride = padded(product.columns);
@@ -114,13 +119,25 @@ template <int terms>
   });
 }
 
+// The hardware does not foresee passes down columns. So the first pass fetches the right rows that follow
+// this product's, and the last one the left rows.
 inline void sum_by_column(const Product& product, int64_t right_stride, float* sums) {
   constexpr int terms = 3;
+  const Row& last = product.rows[product.row_count - 1];
+  const int64_t left_step = product.row_count > 1 ? last.left - (&last - 1)->left : 0;
+  const int64_t step_bytes = smaller(line_bytes, column_block_vectors * sizeof(Vector));
   int64_t term = 0;
-  for (; term + terms <= product.terms.count; term += terms)
-    sum_terms_by_column<terms>(product, product.terms.first + term, right_stride, sums);
+  for (; term + terms <= product.terms.count; term += terms) {
+    const Term* const group = product.terms.first + term;
+    const float* const next = term == 0 ? product.right + ((last.target + 1) * right_stride)
+                                        : product.left + last.left + left_step + group[terms - 1].left;
+    const bool fetches = term == 0 || term + terms >= product.terms.count;
+    sum_terms_by_column<terms>(product, group, right_stride, sums,
+                               {reinterpret_cast<const char*>(next), fetches ? step_bytes : 0});
+  }
   for (; term < product.terms.count; ++term)
-    sum_terms_by_column<1>(product, product.terms.first + term, right_stride, sums);
+    sum_terms_by_column<1>(product, product.terms.first + term, right_stride, sums,
+                           {reinterpret_cast<const char*>(sums), 0});
 }
 
 }  // namespace

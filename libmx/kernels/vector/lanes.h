@@ -92,6 +92,17 @@ MX_INLINE inline void with_constant(int64_t count, const Body& body) {
   body(std::integral_constant<int, most>());
 }
 
+/// Memory that a kernel fetches for later, a little at a time.
+struct Lookahead {
+  MX_INLINE void fetch() {
+    __builtin_prefetch(next, 0, 2);
+    next += step;
+  }
+
+  const char* next;
+  int64_t step;
+};
+
 /// Access to whole vectors.
 struct AllLanes {
   MX_INLINE static Vector load(const float* from) { return *reinterpret_cast<const UnalignedVector*>(from); }

@@ -15,58 +15,55 @@ struct FloatArithmetic {
   MX_INLINE static Vector multiply_add(Vector a, Vector b, Vector sum) { return add_product(a, b, sum); }
 };
 
-/// Memory that a tile fetches for later ones, a little with each term.
-struct Lookahead {
-  const char* next;
-  int64_t step;
-};
+MX_INLINE inline int64_t count_fetches(const Terms& terms) {
+  if (terms.first == nullptr) return (terms.count / 4 * fetches_per_quad) + (terms.count % 4);
+  return terms.count + (((fetches_per_quad * longest_run / 4) - 1) * terms.runs);
+}
 
+/// Adds terms to the sums of one tile.
 template <class Arithmetic, int rows, int vectors>
-[[gnu::noinline]] void multiply_tiles(const Product& product, const Row* tile, int64_t count,
-                                      Lookahead& lookahead) {
-  constexpr int64_t width = vectors * lanes;
-  const char* ahead = lookahead.next;
-  const int64_t ahead_step = lookahead.step;
-  const auto fetch_ahead = [&]() MX_INLINE {
-    __builtin_prefetch(ahead, 0, 2);
-    ahead += ahead_step;
-  };
-  for (; count > 0; --count, tile += rows) {
-    const float* left[rows];
-    unrolled<rows>([&](int row) MX_INLINE { left[row] = product.left + tile[row].left; });
-    const auto fetch_targets = [&](const float* data, int64_t stride) MX_INLINE {
-      unrolled<rows*(vectors * sizeof(Vector) / line_bytes)>([&](int line) MX_INLINE {
-        __builtin_prefetch(data + (tile[line % rows].target * stride) + (line / rows * line_floats));
-      });
-    };
-    fetch_targets(product.to.data, product.to.stride);
-    if (product.to.residual != nullptr) fetch_targets(product.to.residual, product.to.residual_stride);
+struct TileAdder {
+  static constexpr int64_t width = vectors * lanes;
 
-    Block<rows, vectors> sums{};
-    const auto add_term = [&](int64_t offset, int step, const float* weights) MX_INLINE {
-      Vector factors[vectors];
-      unrolled<vectors>([&](int vector)
-                            MX_INLINE { factors[vector] = AllLanes::load(weights + (vector * lanes)); });
-      sums.for_each([&](int row, int vector) MX_INLINE {
-        Vector& sum = sums.values[row][vector];
-        sum = Arithmetic::multiply_add(splat((left[row] + offset)[step]), factors[vector], sum);
+  MX_INLINE void add_term(int64_t offset, int step, const float* weights) {
+    Vector factors[vectors];
+    unrolled<vectors>([&](int vector)
+                          MX_INLINE { factors[vector] = AllLanes::load(weights + (vector * lanes)); });
+    sums.for_each([&](int row, int vector) MX_INLINE {
+      Vector& sum = sums.values[row][vector];
+      sum = Arithmetic::multiply_add(splat((left[row] + offset)[step]), factors[vector], sum);
+    });
+  }
+
+  MX_INLINE void add_even_terms(const Product& product, Lookahead& ahead) {
+    const int64_t stride = product.terms.stride;
+    const float* weights = product.right;
+    const float* const end = weights + (product.terms.count * width);
+    int64_t offset = 0;
+    const auto add_next = [&](int step) MX_INLINE {
+      add_term(offset, 0, weights + (step * width));
+      offset = opaque(offset + stride);
+      if (step < fetches_per_quad) ahead.fetch();
+    };
+    for (const float* const quads_end = end - (product.terms.count % 4 * width); weights != quads_end;
+         weights = opaque(weights + (4 * width)))
+      unrolled<4>(add_next);
+    for (; weights != end; weights += width) add_next(0);
+  }
+
+  MX_INLINE void add_listed_terms(const Product& product, int64_t to_next_tile, Lookahead& ahead) {
+    const auto add_quads = [&](auto quads, int64_t offset, const float* weights) MX_INLINE {
+      unrolled<4 * quads>([&](int step) MX_INLINE {
+        add_term(offset, step, weights + (step * width));
+        if (step % 4 < fetches_per_quad) ahead.fetch();
       });
     };
-    // The next tile's rows mostly lie like this one's.
-    const bool fetches_rows = product.is_left_cold && tile + rows != product.rows + product.row_count;
-    const int64_t to_next_tile = fetches_rows ? tile[rows].left - tile[0].left : 0;
     const Term* term = product.terms.first;
     for (const Term* mirrored = term + product.terms.runs; mirrored != product.terms.first; ++term) {
-      // They are fetched from their end: rows that lie a power of two apart would otherwise evict the lines
-      // that are in use.
+      // The next tile's rows are fetched from their end: rows that lie a power of two apart would otherwise
+      // evict the lines that are in use.
       const int64_t later = (--mirrored)->left + to_next_tile;
       unrolled<rows>([&](int row) MX_INLINE { __builtin_prefetch(left[row] + later, 0, 2); });
-      const auto add_quads = [&](auto quads, int64_t offset, const float* weights) MX_INLINE {
-        unrolled<4 * quads>([&](int step) MX_INLINE {
-          add_term(offset, step, weights + (step * width));
-          if (step % 4 < fetches_per_quad) fetch_ahead();
-        });
-      };
       const float* weights = product.right + (term->right * width);
       int64_t offset = term->left;
       // AVX2's steps are so short that a loop costs a few percent, which the commonest tiles are spared.
@@ -83,13 +80,43 @@ template <class Arithmetic, int rows, int vectors>
     }
     for (const Term* const end = product.terms.first + product.terms.count; term != end; ++term) {
       add_term(term->left, 0, product.right + (term->right * width));
-      fetch_ahead();
+      ahead.fetch();
+    }
+  }
+
+  const float* (&left)[rows];
+  Block<rows, vectors>& sums;
+};
+
+template <class Arithmetic, int rows, int vectors>
+[[gnu::noinline]] void multiply_tiles(const Product& product, const Row* tile, int64_t count,
+                                      Lookahead& lookahead) {
+  Lookahead ahead = lookahead;
+  for (; count > 0; --count, tile += rows) {
+    const float* left[rows];
+    unrolled<rows>([&](int row) MX_INLINE { left[row] = product.left + tile[row].left; });
+    const auto fetch_targets = [&](const float* data, int64_t stride) MX_INLINE {
+      unrolled<rows*(vectors * sizeof(Vector) / line_bytes)>([&](int line) MX_INLINE {
+        __builtin_prefetch(data + (tile[line % rows].target * stride) + (line / rows * line_floats));
+      });
+    };
+    fetch_targets(product.to.data, product.to.stride);
+    if (product.to.residual != nullptr) fetch_targets(product.to.residual, product.to.residual_stride);
+
+    Block<rows, vectors> sums{};
+    TileAdder<Arithmetic, rows, vectors> adder{left, sums};
+    if (product.terms.first == nullptr) {
+      adder.add_even_terms(product, ahead);
+    } else {
+      // The next tile's rows mostly lie like this one's.
+      const bool fetches_rows = product.is_left_cold && tile + rows != product.rows + product.row_count;
+      adder.add_listed_terms(product, fetches_rows ? tile[rows].left - tile[0].left : 0, ahead);
     }
     sums.store(
         product.to, 0, [&](int row) MX_INLINE { return tile[row].target; },
-        FirstLanes(product.columns - width + lanes));
+        FirstLanes(product.columns - ((vectors - 1) * lanes)));
   }
-  lookahead.next = ahead;
+  lookahead.next = ahead.next;
 }
 
 // Tiles are as equal as can be, since one with few rows cannot keep the core busy.
@@ -100,8 +127,7 @@ void multiply(const Product& product) {
     constexpr int most = most_rows(vectors);
     const int64_t tiles = (product.row_count + most - 1) / most;
     Lookahead lookahead{reinterpret_cast<const char*>(product.right), 0};
-    const int64_t fetches =
-        tiles * (product.terms.count + (((fetches_per_quad * longest_run / 4) - 1) * product.terms.runs));
+    const int64_t fetches = tiles * count_fetches(product.terms);
     if (product.ahead_count > 0 && fetches > 0) {
       const int64_t bytes = product.ahead_count * int64_t{sizeof(float)};
       lookahead = {reinterpret_cast<const char*>(product.ahead),

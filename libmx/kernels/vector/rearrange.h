@@ -82,15 +82,31 @@ inline void transpose(const float* from, int64_t stride, int64_t rows, int64_t c
   }
 }
 
-inline void pack_rows(const float* from, int64_t stride, const Row* rows, int64_t count, int64_t columns,
-                      float* packed) {
-  for (const Row* row = rows; row != rows + count; ++row, packed += padded(columns)) {
-    const float* const source = from + (row->target * stride);
-    // The hardware does not foresee such short pieces of rows.
-    const float* const later = from + (row[smaller(12, rows + count - 1 - row)].target * stride);
+/// The last panel's rows are a multiple of `unit` long.
+template <int64_t panel, int64_t unit>
+void pack_rows(const SourceRows& rows, int64_t columns, float* packed) {
+  const auto start_of = [rows](int64_t row) MX_INLINE {
+    return rows.data + ((rows.table == nullptr ? row : rows.table[row].*rows.number) * rows.stride);
+  };
+  const int64_t count = rows.count;
+  const int64_t in_panels = columns / panel * panel;
+  const int64_t rest_width = (columns - in_panels + unit - 1) & -unit;
+  // The hardware does not foresee short pieces of rows.
+  const int64_t rows_ahead = 1 + (32 * line_floats / columns);
+  for (int64_t row = 0; row < count; ++row) {
+    const float* const source = start_of(row);
+    const float* const later = start_of(smaller(row + rows_ahead, count - 1));
     for (int64_t column = 0; column < columns; column += line_floats) __builtin_prefetch(later + column);
-    for_each_vector(columns, [&](int64_t first, const auto& access)
-                                 MX_INLINE { AllLanes::store(packed + first, access.load(source + first)); });
+    for (int64_t column = 0; column < in_panels; column += panel) {
+      float* const target = packed + (column * count) + (row * panel);
+      unrolled<panel / lanes>([&](int vector) MX_INLINE {
+        AllLanes::store(target + (vector * lanes), AllLanes::load(source + column + (vector * lanes)));
+      });
+    }
+    float* const rest = packed + (in_panels * count) + (row * rest_width);
+    for_each_vector(columns - in_panels, [&](int64_t first, const auto& access) MX_INLINE {
+      AllLanes::store(rest + first, access.load(source + in_panels + first));
+    });
   }
 }
 

@@ -19,10 +19,12 @@ MX_INLINE inline void in_chains(int64_t length, const Body& body) {
 // Longer sums would drift in float32.
 inline constexpr int64_t longest_softmax_sum = 4 * lanes * most_float_terms;
 
-/// `y = exp((x - peak) * scale)`. Returns their sum.
-MX_INLINE inline float exponentiate(const float* x, float* y, int64_t length, float peak, float scale) {
+/// `y = exp((x - peak) * scale)`. Returns their sum. Meanwhile it fetches the same part of the next row.
+MX_INLINE inline float exponentiate(const float* x, float* y, int64_t length, float peak, float scale,
+                                    const float* next_row) {
   Vector sums[4]{};
   in_chains<4>(length, [&](int64_t at, int chain) MX_INLINE {
+    if (chain * lanes % line_floats == 0) __builtin_prefetch(next_row + at);
     const Vector value = exp_of((AllLanes::load(x + at) - peak) * scale);
     AllLanes::store(y + at, value);
     sums[chain] += value;
@@ -52,7 +54,7 @@ inline void softmax_rows(const float* x, float* y, int64_t rows, int64_t length,
     double total = 0;
     for (int64_t first = 0; first < length; first += longest_softmax_sum) {
       const int64_t count = smaller(longest_softmax_sum, length - first);
-      total += exponentiate(x + first, y + first, count, peak, scale);
+      total += exponentiate(x + first, y + first, count, peak, scale, x + length + first);
     }
     const float share = 1 / static_cast<float>(total);
     for_each_vector(length, [&](int64_t at, const auto& access)

@@ -150,14 +150,14 @@ inline void multiply_few_tiles(const FewTiles& work) {
 }
 
 inline void weights_adjoint(const float* transformed, int64_t stride, int64_t count, int64_t width,
-                            float* taps) {
-  for (int64_t row = 0; row < count; ++row, taps += 9 * width, transformed += width) {
+                            float* taps, int64_t tap_stride) {
+  for (int64_t row = 0; row < count; ++row, taps += 9 * tap_stride, transformed += width) {
     for (int64_t column = 0; column < width; column += lanes) {
       in_both_dimensions<6, 3, to_weights>(
           [&](int position) MX_INLINE { return AllLanes::load(transformed + (position * stride) + column); },
           [&](int y, const Line<3>& line) MX_INLINE {
             unrolled<3>([&](int x) MX_INLINE {
-              float* const tap = taps + (((y * 3) + x) * width) + column;
+              float* const tap = taps + (((y * 3) + x) * tap_stride) + column;
               AllLanes::store(tap, AllLanes::load(tap) + line[x]);
             });
           });
