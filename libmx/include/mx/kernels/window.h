@@ -24,6 +24,19 @@ struct WindowAxis {
 
 /// A window that slides over a batch of channels-last images with one to three spatial axes.
 /// Pixels are numbered through the whole batch.
+/// The taps of one window that lie inside the image. There are none unless `begin < end`.
+struct TapsInside {
+  TapsInside(const WindowAxis& axis, int64_t position)
+      : origin(axis.first_input(position)),
+        begin(origin < 0 ? ceil_div(-origin, axis.dilation) : 0),
+        end(origin + axis.extent() <= axis.input ? axis.kernel
+                                                 : ceil_div(axis.input - origin, axis.dilation)) {}
+
+  int64_t origin;  ///< Of the first tap.
+  int64_t begin;
+  int64_t end;
+};
+
 struct SlidingWindow {
   int64_t batch = 1;
   int rank = 2;
@@ -46,9 +59,9 @@ struct SlidingWindow {
   void for_each_tap(int64_t output_pixel, const Visitor& visit) const {
     const auto [image, z, y, x] = locate(output_pixel);
     const auto& [depth, height, width] = axes;
-    const Taps along_z(depth, z);
-    const Taps along_y(height, y);
-    const Taps along_x(width, x);
+    const TapsInside along_z(depth, z);
+    const TapsInside along_y(height, y);
+    const TapsInside along_x(width, x);
     for (int64_t i = along_z.begin; i < along_z.end; ++i) {
       const int64_t plane = (image * depth.input) + along_z.origin + (i * depth.dilation);
       for (int64_t j = along_y.begin; j < along_y.end; ++j) {
@@ -62,20 +75,6 @@ struct SlidingWindow {
   }
 
   friend auto operator<=>(const SlidingWindow&, const SlidingWindow&) = default;
-
- private:
-  // The taps along one axis that are inside the image.
-  struct Taps {
-    Taps(const WindowAxis& axis, int64_t position)
-        : origin(axis.first_input(position)),
-          begin(origin < 0 ? ceil_div(-origin, axis.dilation) : 0),
-          end(origin + axis.extent() <= axis.input ? axis.kernel
-                                                   : ceil_div(axis.input - origin, axis.dilation)) {}
-
-    int64_t origin;
-    int64_t begin;
-    int64_t end;
-  };
 };
 
 /// Some of the channels of channels-last images.
