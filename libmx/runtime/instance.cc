@@ -109,7 +109,7 @@ void Instance::push(const Plan::Task& task, const Slots& slots, engine::Access a
   for (size_t index = task.begin; task.is_random && index < task.end; ++index) {
     if (plan_->graph.steps[index].op->traits().is_random) steps.random_keys.push_back(next_random_key());
   }
-  submit(std::move(steps), access, {task.bytes_touched, task.is_heavy});
+  submit(std::move(steps), access, {task.bytes_touched, task.is_heavy, plan_->backward.empty()});
 }
 
 }  // namespace mx

@@ -32,6 +32,8 @@ _invoke_prepared = lib.bare("MXPreparedOpInvoke")
 _get_shape = lib.bare("MXNDArrayGetShapeEx64")
 _get_dtype = lib.bare("MXNDArrayGetDType")
 _get_storage = lib.bare("MXNDArrayGetStorageType")
+_copy_to_host = lib.bare("MXNDArraySyncCopyToCPU")
+_Memory = c_char * 0  # takes the address of an array far more quickly than NumPy's `ctypes` does
 _Sizes: Any = POINTER(c_int64)
 _TwoHandles = c_void_p * 2
 _HandleList: Any = POINTER(c_void_p)
@@ -263,7 +265,8 @@ class NDArray(Operand):
     def asnumpy(self) -> NumpyArray[Any]:
         """Wait for the values, and return a copy of them."""
         values = np.empty(self.shape, self.dtype)
-        lib.MXNDArraySyncCopyToCPU(self.handle, values.ctypes.data, values.size)
+        if _copy_to_host(self.handle, _Memory.from_buffer(values), c_size_t(values.size)):
+            raise last_error()
         return values
 
     def asscalar(self) -> Any:
@@ -509,7 +512,8 @@ class NDArray(Operand):
 
     def _readable(self) -> NumpyArray[Any]:
         """The values in a dtype that NumPy can compute with."""
-        return (self.astype(np.float32) if self.dtype is bfloat16 else self).asnumpy()
+        values = self.asnumpy()
+        return self.astype(np.float32).asnumpy() if values.dtype == bfloat16 else values
 
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
@@ -544,7 +548,9 @@ def allocate(shape: Any, ctx: Context | None, dtype: DTypeLike | None, stype: st
     code = dtype_code(np.float32 if dtype is None else dtype)
     description = (c_array(c_int64, sizes), len(sizes), *device_codes(ctx), 1, code)
     if stype == "default":
-        return NDArray(new_handle(lib.MXNDArrayCreateEx64, *description))
+        handle = ArrayHandle()
+        lib.MXNDArrayCreateEx64(*description, byref(handle))
+        return _wrap_dense(handle)
     storage = index_arrays = storage_code(stype)
     indices = (index_arrays, c_array(c_int, [dtype_code(np.int64)] * index_arrays), None, None)
     return NDArray(new_handle(lib.MXNDArrayCreateSparseEx64, storage, *description, *indices))

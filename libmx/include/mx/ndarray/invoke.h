@@ -53,9 +53,10 @@ NDArray zeros(const TensorType& type, Context context);
 struct WorkSize {
   size_t bytes = 0;
   bool is_heavy = false;
+  bool is_awaited = false;  ///< The caller will probably wait for it, and so gains nothing from a worker.
 
   /// Handing it to a worker and back would take a good part of its time.
-  bool is_small() const { return bytes <= (size_t{4} << 20); }
+  bool is_small() const { return bytes <= size_t{is_awaited ? 16U : 4U} << 20; }
   engine::Demand demand() const {
     return {is_heavy || bytes > (size_t{256} << 10) ? engine::Lane::team : engine::Lane::serial, bytes};
   }
