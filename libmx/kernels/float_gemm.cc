@@ -93,6 +93,13 @@ class BlockedProduct {
     float* band;  ///< Room for rows of the left operand.
   };
 
+  /// How the micro-kernel finds the left operand.
+  struct LeftLayout {
+    bool is_packed;
+    int64_t row_step;  ///< Unless it is packed.
+    int64_t term_step;
+  };
+
   // Wide blocks spare a second pass over weights that come from memory, or another copy of the left operand.
   int64_t most_block_columns() const {
     if (transposes_result_) return 128;
@@ -107,9 +114,14 @@ class BlockedProduct {
                        to.from(block.first_column, block.first_row));
   }
 
+  LeftLayout left_layout(const Block& block) const {
+    if (!left_.is_transposed) return {false, left_.row_stride, 1};
+    if (block.columns <= 4 * kernels_.lanes) return {false, 1, left_.row_stride};
+    return {true, 0, left_panel};
+  }
+
   void multiply(const Block& block, const Packed& packed, const Destination& to) const {
-    const bool packs_left = left_.is_transposed && block.columns > 32;
-    const bool is_strided = left_.is_transposed && !packs_left;
+    const auto [packs_left, row_step, term_step] = left_layout(block);
     // A chunk stays in the cache. Each term of a transposed operand takes a line.
     const int64_t longest = std::clamp<int64_t>(cached_floats() / whole_vectors(block.columns), 1,
                                                 left_.is_transposed ? most_strided_terms : most_chunk_terms);
@@ -119,6 +131,9 @@ class BlockedProduct {
     const float* next = ahead.data() + (std::ssize(ahead) * block.first_row / sizes_.rows);
     const int64_t work = std::max<int64_t>(1, sizes_.rows * sizes_.depth * block.columns);
     const bool has_bands = packs_left || block.columns > kernels_.panel;
+    // With a table, the micro-kernel fetches rows ahead. That pays for weights, which come from memory, and
+    // for rows that meet only one panel.
+    const bool fetches_left = !left_.is_transposed && (transposes_result_ || !has_bands);
     std::array<Row, most_block_rows> rows;
     std::array<Term, most_chunk_terms> room;
 
@@ -128,12 +143,9 @@ class BlockedProduct {
       float* const panels = packed.data + (packed.has_all_chunks ? first * whole_vectors(block.columns) : 0);
       if (!packed.is_ready) pack(block, first, depth, panels);
       for (int64_t row = 0; row < (has_bands ? most_band_rows : block.rows); ++row)
-        rows[row] = {packs_left ? in_left_panels(row, depth) : row * (is_strided ? 1 : left_.row_stride),
-                     row};
-      const Terms terms = Terms::evenly(depth, packs_left ? left_panel : is_strided ? left_.row_stride : 1);
-      // Weights come from memory for the first panel, and with a table the micro-kernel fetches them ahead.
-      const Terms first_terms =
-          transposes_result_ && !left_.is_transposed ? consecutive_terms(depth, room.data()) : terms;
+        rows[row] = {packs_left ? in_left_panels(row, depth) : row * row_step, row};
+      const Terms terms = Terms::evenly(depth, term_step);
+      const Terms first_terms = fetches_left ? consecutive_terms(depth, room.data()) : terms;
       const Destination part = to.for_part(index == 0, index + 1 == chunks);
       for (int64_t row = 0, count = 0; row < block.rows; row += count) {
         count = has_bands ? next_band(block.rows - row) : block.rows;

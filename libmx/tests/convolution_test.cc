@@ -94,8 +94,23 @@ const Test pointwise("convolutions of one pixel, with many pixels or many channe
   });
 });
 
+const Test many_pixels("the weight's gradient in several chunks of pixels and bands of channels", [] {
+  for_each_seed(16, [](Draws& draws, unsigned seed) {
+    ConvolutionGeometry geometry{.window = {.batch = 2}, .groups = draws.one_of({1, 1, 2})};
+    geometry.channels = geometry.groups * draws.one_of({16, 20, 50, 113});
+    geometry.filters = geometry.groups * draws.one_of({17, 56, 150});
+    const WindowAxis axis = {.input = draws.between(24, 33),
+                             .kernel = draws.between(1, 3),
+                             .stride = draws.one_of({1, 2}),
+                             .dilation = draws.one_of({1, 1, 2}),
+                             .pad = draws.between(0, 1)};
+    geometry.window.axes[1] = geometry.window.axes[2] = fitted(axis);
+    check_all_directions(geometry, draws, seed);
+  });
+});
+
 const Test depthwise_strips("depthwise convolutions with common windows", [] {
-  for_each_seed(150, [](Draws& draws, unsigned seed) {
+  for_each_seed(250, [](Draws& draws, unsigned seed) {
     const int64_t channels = draws.one_of({2, 8, 13, 16, 37, 72});
     ConvolutionGeometry geometry{{.batch = draws.between(1, 2)}, channels, channels, channels};
     const int64_t stride = draws.one_of({1, 1, 2});
@@ -107,6 +122,7 @@ const Test depthwise_strips("depthwise convolutions with common windows", [] {
     geometry.window.axes[2] = fitted({.input = draws.between(1, 30),
                                       .kernel = draws.one_of({3, 5, 7}),
                                       .stride = stride,
+                                      .dilation = draws.one_of({1, 1, 2, 3, 6}),
                                       .pad = draws.one_of({0, 1, 2, 3, 12})});
     check_all_directions(geometry, draws, seed);
   });

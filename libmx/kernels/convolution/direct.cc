@@ -71,11 +71,12 @@ class DirectRun {
           looks_ahead ? std::min(tables_.chunk_channels * per_channel, packed_end_ - next_weights) : 0;
       int64_t done = 0;
       regions.for_each_part(begin, end, [&](size_t region, int64_t /*first*/, int64_t count) {
-        const TermList& terms = (is_last ? tables_.of_last_chunk : tables_.of_chunk)[region];
+        const TermList& list = (is_last ? tables_.of_last_chunk : tables_.of_chunk)[region];
+        const Terms terms =
+            list.consecutive > 0 && !is_source_cold ? Terms::evenly(list.consecutive) : list.view();
         multiply_({source_ + (group * layout_.channels) + channel, &rows[done], count, weights, columns,
-                   terms.view(), to.for_part(channel == 0, is_last),
-                   next_weights + (ahead * done / (end - begin)), ahead * count / (end - begin),
-                   is_source_cold});
+                   terms, to.for_part(channel == 0, is_last), next_weights + (ahead * done / (end - begin)),
+                   ahead * count / (end - begin), is_source_cold});
         done += count;
       });
       weights = next_weights;

@@ -2,6 +2,7 @@
 
 #include "methods.h"
 #include "mx/common/parallel.h"
+#include "mx/kernels/gemm.h"
 #include "regions.h"
 #include "weight_sums.h"
 
@@ -11,6 +12,13 @@ namespace mx {
 namespace {
 
 constexpr int64_t chunk_pixels = 192;
+
+bool is_plain_product(const ConvolutionGeometry& geometry) {
+  const auto is_pointwise = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.pad == 0 && axis.input == axis.output;
+  };
+  return geometry.groups == 1 && std::ranges::all_of(geometry.window.axes, is_pointwise);
+}
 
 class DirectGradient {
  public:
@@ -22,9 +30,8 @@ class DirectGradient {
     const Regions& regions = tables->regions;
     const int64_t pixels = regions.pixels();
     const int threads = direct::count_threads(pixels, layout_.elements());
-    // A task's packed gradients stay in the cache.
-    layout_.panel = columns_per_task(layout_, pixels >= chunk_pixels * threads, threads,
-                                     core_cache_bytes() / 2 / (chunk_pixels * int64_t{sizeof(float)}));
+    layout_.panel =
+        columns_per_task(layout_, pixels >= chunk_pixels * threads, threads, most_columns(pixels));
     const auto add = [&](int64_t group, int64_t panel, int64_t begin, int64_t end, float* sums) {
       regions.for_each_part(begin, end, [&](size_t region, int64_t first, int64_t count) {
         add_pixels(regions.all()[region], first, count, group, panel, sums);
@@ -34,7 +41,7 @@ class DirectGradient {
   }
 
  private:
-  // A task's part of the sums, and of the gradients of a chunk of pixels.
+  /// Some pixels, with their gradients and the sums for one task's columns.
   struct Chunk {
     const float* data;
     std::span<const Row> pixels;
@@ -44,6 +51,13 @@ class DirectGradient {
     std::span<const float> ahead;  ///< What is left to fetch.
     int64_t ahead_per_row;
   };
+
+  // A task's packed gradients stay in the cache. Its sums may leave it only if many pixels repay that.
+  int64_t most_columns(int64_t pixels) const {
+    const int64_t cache = core_cache_bytes() / int64_t{sizeof(float)};
+    const int64_t most_sums = std::max(cache, pixels * 2048);
+    return std::min(cache / 2 / chunk_pixels, most_sums / (layout_.channels * layout_.taps));
+  }
 
   std::vector<Row> weight_rows(const Region& region) const {
     std::vector<Row> rows;
@@ -74,10 +88,11 @@ class DirectGradient {
     if (region.taps.empty()) return;
     const int64_t columns = layout_.columns_of(panel);
     const int64_t width = whole_vectors(columns);
-    const bool packs_data = layout_.channels >= left_panel && columns > 16;
+    // In place, each pixel is another stream, and pixels a power of two apart evict each other.
+    const bool packs_data = layout_.channels >= left_panel && columns > 2 * kernels_.lanes;
     const std::vector<Row> rows = weight_rows(region);
     const float* const gradients = output_ + (group * layout_.columns) + (panel * layout_.panel);
-    float* const packed = thread_workspace(chunk_pixels * (width + (most_band_rows)));
+    float* const packed = thread_workspace(chunk_pixels * (width + most_band_rows));
     std::array<Row, chunk_pixels> pixels;
     const int64_t chunks = ceil_div(count, chunk_pixels);
     for (int64_t index = 0; index < chunks; ++index) {
@@ -106,6 +121,7 @@ class DirectGradient {
     multiply(chunk.data, rows, {terms.data(), size}, chunk);
   }
 
+  // A band is rows that lie side by side in the data, and may cover several taps.
   void add_in_bands(std::span<const Row> rows, Chunk& chunk, float* band) const {
     const int64_t size = std::ssize(chunk.pixels);
     std::array<Row, most_band_rows> in_band;
@@ -143,7 +159,12 @@ class DirectGradient {
 
 void direct::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                                 float* weight) {
-  DirectGradient(geometry, data, output).run(weight);
+  // GEMM needs no sums apart from the result, which counts unless the pixels are many.
+  const int64_t pixels = geometry.window.input_pixels();
+  if (!is_plain_product(geometry) || pixels > 8 * std::max(geometry.channels, geometry.filters))
+    return DirectGradient(geometry, data, output).run(weight);
+  gemm({geometry.filters, geometry.channels, pixels}, {output, geometry.filters, true},
+       {data, geometry.channels}, {weight, geometry.channels});
 }
 
 }  // namespace mx

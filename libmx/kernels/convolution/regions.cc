@@ -133,6 +133,9 @@ TermList with_runs(const std::vector<Term>& terms) {
     next += std::max(1, 4 * quads);
   }
   list.runs = std::ssize(list.terms);
+  const bool starts_at_zero = !terms.empty() && terms[0].left == 0 && terms[0].right == 0;
+  if (starts_at_zero && std::ranges::adjacent_find(terms, is_apart) == terms.end())
+    list.consecutive = std::ssize(terms);
   list.terms.insert(list.terms.end(), singles.begin(), singles.end());
   return list;
 }

@@ -67,6 +67,7 @@ struct TermList {
 
   std::vector<Term> terms;
   int64_t runs = 0;
+  int64_t consecutive = 0;  ///< The number of steps, if all follow each other from zero on in both operands.
 };
 
 /// The regions of a convolution, and the terms of each for a chunk of the source's channels.

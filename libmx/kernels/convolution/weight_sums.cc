@@ -1,6 +1,5 @@
 #include "weight_sums.h"
 
-#include <numeric>
 #include <vector>
 
 #include "mx/common/parallel.h"
@@ -28,13 +27,24 @@ void sum_in_spans(int64_t begin, int64_t end, std::span<float> sums,
   std::ranges::copy(totals, sums.begin());
 }
 
+// Each slice has sums of its own, so there are only as many as it takes to keep the threads mostly busy.
+int64_t count_slices(const WeightLayout& layout, int64_t items, int threads) {
+  const int64_t panels = layout.groups * layout.panels();
+  const int64_t most = std::min({int64_t{threads}, items, ceil_div(4 * int64_t{threads}, panels)});
+  for (int64_t slices = 1; slices < most; ++slices) {
+    const int64_t taken = ceil_div(panels * slices, threads) * threads * layout.columns_of(0);
+    if (8 * layout.groups * layout.columns * slices >= 7 * taken) return slices;
+  }
+  return most;
+}
+
 }  // namespace
 
 int64_t columns_per_task(const WeightLayout& layout, bool has_items_for_all, int threads,
                          int64_t most_columns) {
   const int64_t panel_bytes = layout.channels * layout.taps * layout.panel * int64_t{sizeof(float)};
   const int64_t cached = has_items_for_all ? core_cache_bytes() / panel_bytes : 0;
-  const int64_t wanted = std::max(cached, layout.groups * layout.panels() / threads);
+  const int64_t wanted = std::max(cached, ceil_div(layout.groups * layout.panels(), threads));
   const int64_t most = std::max<int64_t>(1, std::min(wanted, most_columns / layout.panel));
   return layout.panel * ceil_div(layout.panels(), ceil_div(layout.panels(), most));
 }
@@ -43,10 +53,7 @@ void sum_weight_gradient(const WeightLayout& layout, int64_t items, int threads,
                          FunctionRef<void(int64_t, int64_t, int64_t, int64_t, float*)> add) {
   const int64_t panels = layout.groups * layout.panels();
   const int64_t depth = layout.channels * layout.taps;
-  const bool is_ragged = layout.columns % layout.panel != 0;
-  int64_t slices = is_ragged ? threads : threads / std::gcd<int64_t>(panels, threads);
-  // Each slice has sums of its own. A few tasks for each thread balance well enough.
-  slices = std::min({slices, items, ceil_div(4 * int64_t{threads}, panels)});
+  const int64_t slices = count_slices(layout, items, threads);
 
   const auto store = [&](int64_t index, int64_t first_row, int64_t rows, const float* sums,
                          bool accumulates) {

@@ -46,6 +46,7 @@ struct Block {
       case Activation::Kind::silu:
       case Activation::Kind::gelu: {
         // A copy, so that the values may stay in registers in the other cases.
+        static_assert(rows * vectors <= most_activated_vectors);
         Vector copy[rows * vectors];
         for_each([&](int row, int vector)
                      MX_INLINE { copy[(row * vectors) + vector] = values[row][vector]; });

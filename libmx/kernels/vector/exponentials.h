@@ -18,16 +18,22 @@ MX_INLINE inline Vector exp_of(Vector x) {
   return math::quick_exp_series(rest) * reinterpret_cast<Vector>(reinterpret_cast<FloatBits>(shifted) << 23);
 }
 
+inline constexpr int most_activated_vectors = 24;
+
 // These are too long to repeat in every kernel.
 
 [[gnu::noinline]] inline void apply_silu(Vector* values, int count) {
   for (Vector* x = values; x != values + count; ++x) *x /= 1 + exp_of(smaller_or_second(splat(89), -*x));
 }
 
+// In two loops, since the core cannot look far enough ahead to overlap the long chains of one.
 [[gnu::noinline]] inline void apply_gelu(Vector* values, int count) {
-  for (Vector* x = values; x != values + count; ++x) {
-    const Vector tail = exp_of(math::log_normal_tail(larger_or_second(*x, -*x)));
-    *x *= *x > 0 ? 1 - tail : tail;
+  Vector exponents[most_activated_vectors];
+  for (int index = 0; index < count; ++index)
+    exponents[index] = math::log_normal_tail(larger_or_second(values[index], -values[index]));
+  for (int index = 0; index < count; ++index) {
+    const Vector tail = exp_of(exponents[index]);
+    values[index] *= values[index] > 0 ? 1 - tail : tail;
   }
 }
 
