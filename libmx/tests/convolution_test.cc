@@ -154,6 +154,10 @@ const Test separate_groups("a NaN stays in its group", [] {
   convolve<float>(geometry, data.data(), std::vector<float>(64, 1).data(), nullptr, got.data());
   for (int filter = 0; filter < 16; ++filter)
     check(filter / 4 == 1 ? std::isnan(got[filter]) : got[filter] == 4);
+  std::vector<float> gradient(64);
+  convolve_to_weight<float>(geometry, data.data(), std::vector<float>(16, 2).data(), gradient.data());
+  for (int index = 0; index < 64; ++index)
+    check(index / 16 == 1 && index % 4 == 1 ? std::isnan(gradient[index]) : gradient[index] == 2);
 });
 
 const Test subnormal_weights("subnormal weights count as zero, unless all of a layer's are tiny", [] {

@@ -3,6 +3,7 @@
 #include "methods.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/gemm.h"
+#include "mx/resource/scratch.h"
 #include "regions.h"
 #include "weight_sums.h"
 
@@ -155,10 +156,35 @@ class DirectGradient {
   const float* output_;
 };
 
+/// How many groups fit in one cache line of the data and of the output.
+int64_t groups_in_line(const ConvolutionGeometry& geometry) {
+  int64_t count =
+      std::max<int64_t>(1, left_panel * geometry.groups / std::max(geometry.channels, geometry.filters));
+  while (geometry.groups % count != 0) --count;
+  return count;
+}
+
+// Narrow groups would leave most of each vector and cache line unused. It is quicker to take several as one
+// group, and to drop the products that cross them.
+void run_on_joined_groups(const ConvolutionGeometry& geometry, int64_t joined, const float* data,
+                          const float* output, float* weight) {
+  ConvolutionGeometry wider = geometry;
+  wider.groups /= joined;
+  const int64_t length = geometry.channels / geometry.groups * geometry.window.taps();
+  const Scratch<float> crossed(geometry.filters * joined * length);
+  DirectGradient(wider, data, output).run(crossed.data());
+  for (int64_t filter = 0; filter < geometry.filters; ++filter) {
+    const int64_t place = filter / (geometry.filters / geometry.groups) % joined;
+    std::copy_n(&crossed[((filter * joined) + place) * length], length, weight + (filter * length));
+  }
+}
+
 }  // namespace
 
 void direct::convolve_to_weight(const ConvolutionGeometry& geometry, const float* data, const float* output,
                                 float* weight) {
+  if (const int64_t joined = groups_in_line(geometry); joined > 1)
+    return run_on_joined_groups(geometry, joined, data, output, weight);
   // GEMM needs no sums apart from the result, which counts unless the pixels are many.
   const int64_t pixels = geometry.window.input_pixels();
   if (!is_plain_product(geometry) || pixels > 8 * std::max(geometry.channels, geometry.filters))
