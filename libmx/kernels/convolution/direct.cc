@@ -97,8 +97,8 @@ class DirectRun {
 
 // Loading a weight takes as long as multiplying it with a few pixels.
 int direct::count_threads(int64_t pixels, int64_t weights) {
-  const auto per_element = static_cast<double>(2 * vector_kernels().lanes);
-  return threads_for(static_cast<double>(pixels + 4) * static_cast<double>(weights) / per_element);
+  const double products = static_cast<double>(pixels + 4) * static_cast<double>(weights);
+  return threads_for(products / static_cast<double>(2 * vector_kernels().lanes));
 }
 
 // Threads that share out pixels find their source in their own cache, but each reads all the weights.

@@ -27,7 +27,7 @@ void sum_in_spans(int64_t begin, int64_t end, std::span<float> sums,
   std::ranges::copy(totals, sums.begin());
 }
 
-// Each slice has sums of its own, so there are only as many as it takes to keep the threads mostly busy.
+// Each slice has sums of its own, so there are only as many as it takes to keep the threads 7/8 busy.
 int64_t count_slices(const WeightLayout& layout, int64_t items, int threads) {
   const int64_t panels = layout.groups * layout.panels();
   const int64_t most = std::min({int64_t{threads}, items, ceil_div(4 * int64_t{threads}, panels)});

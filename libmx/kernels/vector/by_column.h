@@ -126,12 +126,13 @@ inline void sum_by_column(const Product& product, int64_t right_stride, float* s
   const Row& last = product.rows[product.row_count - 1];
   const int64_t left_step = product.row_count > 1 ? last.left - (&last - 1)->left : 0;
   const int64_t step_bytes = smaller(line_bytes, column_block_vectors * sizeof(Vector));
+  const int64_t in_groups = product.terms.count / terms * terms;
   int64_t term = 0;
-  for (; term + terms <= product.terms.count; term += terms) {
+  for (; term < in_groups; term += terms) {
     const Term* const group = product.terms.first + term;
     const float* const next = term == 0 ? product.right + ((last.target + 1) * right_stride)
                                         : product.left + last.left + left_step + group[terms - 1].left;
-    const bool fetches = term == 0 || term + terms >= product.terms.count;
+    const bool fetches = term == 0 || term + terms == in_groups;
     sum_terms_by_column<terms>(product, group, right_stride, sums,
                                {reinterpret_cast<const char*>(next), fetches ? step_bytes : 0});
   }

@@ -22,8 +22,6 @@ struct WindowAxis {
   friend auto operator<=>(const WindowAxis&, const WindowAxis&) = default;
 };
 
-/// A window that slides over a batch of channels-last images with one to three spatial axes.
-/// Pixels are numbered through the whole batch.
 /// The taps of one window that lie inside the image. There are none unless `begin < end`.
 struct TapsInside {
   TapsInside(const WindowAxis& axis, int64_t position)
@@ -37,6 +35,8 @@ struct TapsInside {
   int64_t end;
 };
 
+/// A window that slides over a batch of channels-last images with one to three spatial axes.
+/// Pixels are numbered through the whole batch.
 struct SlidingWindow {
   int64_t batch = 1;
   int rank = 2;
