@@ -512,8 +512,7 @@ class NDArray(Operand):
 
     def _readable(self) -> NumpyArray[Any]:
         """The values in a dtype that NumPy can compute with."""
-        values = self.asnumpy()
-        return self.astype(np.float32).asnumpy() if values.dtype == bfloat16 else values
+        return (self.astype(np.float32) if self.dtype is bfloat16 else self).asnumpy()
 
     def _copy_from(self, values: NumpyArray[Any]) -> None:
         """Overwrite all elements with as many of NumPy's."""
