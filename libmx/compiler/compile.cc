@@ -14,12 +14,6 @@ void tidy(Graph& graph) {
   graph.remove_dead_steps();
 }
 
-void drop_unused_values(Graph& graph) {
-  Rewrite rewrite(graph);
-  for (const Step& step : graph.steps) rewrite.copy(step);
-  graph = rewrite.finish();
-}
-
 void add_backward_pass(CompiledGraph& compiled, const PassOptions& pass) {
   Graph& graph = compiled.graph;
   graph.is_in_backward = true;
@@ -96,7 +90,8 @@ CompiledGraph compile(const TypeInference& types, const CompileOptions& options,
   compiled.has_loss_head =
       std::ranges::any_of(graph.steps, [](const Step& step) { return step.op->traits().is_loss_head; });
   optimize(compiled, options);
-  if (!may_resize.empty()) drop_unused_values(graph);  // it is copied for each shape
+  // It is copied for each shape, so the values that no step uses any more are dropped.
+  if (!may_resize.empty()) graph = Rewrite(graph).copy_all([](const Step& /*step*/) {});
   return compiled;
 }
 

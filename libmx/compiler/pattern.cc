@@ -21,14 +21,8 @@ struct Binding {
 
 class Matcher {
  public:
-  Matcher(const Graph& graph, const std::vector<int>& readers, const std::vector<bool>& is_mutated,
-          const std::vector<const Step*>& makers, const Graph& pattern, const Step& last)
-      : graph_(graph),
-        readers_(readers),
-        is_mutated_(is_mutated),
-        makers_(makers),
-        pattern_(pattern),
-        last_(last) {}
+  Matcher(const Graph& graph, const Dataflow& flow, const Graph& pattern, const Step& last)
+      : graph_(graph), flow_(flow), pattern_(pattern), last_(last) {}
 
   std::optional<Binding> match() const {
     Binding binding{decltype(Binding::values)(pattern_.types.size(), -1)};
@@ -73,21 +67,19 @@ class Matcher {
     if (binding.values[part] >= 0) return binding.values[part] == id;
     binding.values[part] = id;
     const TensorType& type = graph_.types[id];
-    if (is_mutated_[id] || type.dtype != result().dtype) return false;
+    if (flow_.is_mutated(id) || type.dtype != result().dtype) return false;
     if (part == pattern_.inputs[0]) return type == result();
     if (part <= pattern_.inputs.back())
       return (type.shape.rank() == 1 || !graph_.is_resizable[id]) &&
              is_per_channel(type.shape, result().shape);
     const auto wanted =
         std::ranges::find(pattern_.steps, part, [](const Step& step) { return step.outputs[0]; });
-    return makers_[id] != nullptr && readers_[id] == pattern_.count_readers()[part] &&
-           match_step(binding, *wanted, *makers_[id]);
+    return flow_.maker(id) != nullptr && flow_.reads(id) == pattern_.count_readers()[part] &&
+           match_step(binding, *wanted, *flow_.maker(id));
   }
 
   const Graph& graph_;
-  const std::vector<int>& readers_;
-  const std::vector<bool>& is_mutated_;
-  const std::vector<const Step*>& makers_;
+  const Dataflow& flow_;
   const Graph& pattern_;
   const Step& last_;
 };
@@ -100,27 +92,21 @@ Rule::Rule(Expression pattern, Expression replacement) : replacement_(replacemen
   pattern({x, {first, pattern_.add_input(first.type())}});
 }
 
-// The steps of a match are copied too. Once nothing reads them, they are dropped.
 void apply_rules(Graph& graph, std::span<const Rule> rules) {
-  const std::vector<int> readers = graph.count_readers();
-  const std::vector<bool> is_mutated = find_mutated(graph);
-  std::vector<const Step*> makers(graph.types.size());
+  const Dataflow flow(graph);
   std::map<const Step*, std::pair<const Rule*, Binding>> matches;  // by their last step
   for (const Step& step : graph.steps) {
-    makers[step.outputs[0]] = &step;
     for (const Rule& rule : rules) {
-      if (const std::optional<Binding> binding =
-              Matcher(graph, readers, is_mutated, makers, rule.pattern_, step).match())
+      if (const std::optional<Binding> binding = Matcher(graph, flow, rule.pattern_, step).match())
         matches[&step] = {&rule, *binding};
     }
   }
   if (matches.empty()) return;
 
   Rewrite rewrite(graph);
-  for (const Step& step : graph.steps) {
-    rewrite.copy(step);
+  graph = rewrite.copy_all([&](const Step& step) {
     const auto found = matches.find(&step);
-    if (found == matches.end()) continue;
+    if (found == matches.end()) return;
     const auto& [rule, binding] = found->second;
     Match match{rewrite[binding.values[0]], {}, binding.number};
     for (size_t index = 0; index < match.vectors.size(); ++index) {
@@ -129,8 +115,7 @@ void apply_rules(Graph& graph, std::span<const Rule> rules) {
             rewrite[id].rank() == 1 ? rewrite[id] : reshape(rewrite[id], {graph.types[id].shape.back()});
     }
     rewrite.replace(step, {rule->replacement_(match)});
-  }
-  graph = rewrite.finish();
+  });
 }
 
 }  // namespace mx

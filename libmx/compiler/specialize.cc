@@ -48,7 +48,7 @@ bool expand_late_steps(Graph& graph) {
     return false;
   Rewrite rewrite(graph);
   for (const Step& step : graph.steps) {
-    const auto expand = [&] { return rewrite.graph().apply(step.op, rewrite.operands(step)); };
+    const auto expand = [&] { return rewrite.graph().apply(step.op, rewrite.values(step.inputs)); };
     rewrite.enter(step);
     step.op->is_expansion() ? rewrite.replace(step, at_place([&] { return step.place; }, expand))
                             : rewrite.copy(step);

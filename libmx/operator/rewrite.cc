@@ -20,6 +20,21 @@ std::vector<bool> find_mutated(const Graph& graph) {
   return is_mutated;
 }
 
+Dataflow::Dataflow(const Graph& graph)
+    : reads_(graph.count_readers()),
+      is_mutated_(find_mutated(graph)),
+      makers_(graph.types.size()),
+      last_readers_(graph.types.size()) {
+  for (const Step& step : graph.steps) {
+    makers_[step.outputs[0]] = &step;
+    for (const ValueId input : step.inputs) last_readers_[input] = &step;
+  }
+}
+
+bool Dataflow::is_any_mutated(std::span<const ValueId> ids) const {
+  return std::ranges::any_of(ids, [&](ValueId id) { return is_mutated(id); });
+}
+
 std::vector<Dependence> find_dependences(const Graph& graph) {
   const std::vector<bool> is_mutated = find_mutated(graph);
   std::vector<Dependence> found(graph.types.size(), Dependence::data);
@@ -47,10 +62,10 @@ Rewrite::Rewrite(const Graph& source)
     mapped_[input] = result_.add_input(source.types[input], source.is_resizable[input]);
 }
 
-Values Rewrite::operands(const Step& step) {
-  Values values;
-  for (const ValueId input : step.inputs) values.push_back(mapped_[input]);
-  return values;
+Values Rewrite::values(std::span<const ValueId> ids) const {
+  Values found;
+  for (const ValueId id : ids) found.push_back(mapped_[id]);
+  return found;
 }
 
 void Rewrite::enter(const Step& step) {
@@ -61,7 +76,7 @@ void Rewrite::enter(const Step& step) {
 
 void Rewrite::copy(const Step& step) {
   enter(step);
-  replace(step, result_.append(step.op, operands(step), source_.types_of(step.outputs)));
+  replace(step, result_.append(step.op, values(step.inputs), source_.types_of(step.outputs)));
 }
 
 void Rewrite::replace(const Step& step, const Values& results) {
@@ -72,6 +87,14 @@ Graph Rewrite::finish() {
   for (const ValueId output : source_.outputs) result_.outputs.push_back(mapped_[output].id());
   result_.remove_dead_steps();
   return std::move(result_);
+}
+
+Graph Rewrite::copy_all(FunctionRef<void(const Step&)> improve) {
+  for (const Step& step : source_.steps) {
+    copy(step);
+    improve(step);
+  }
+  return finish();
 }
 
 }  // namespace mx

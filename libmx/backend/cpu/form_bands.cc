@@ -12,15 +12,8 @@ constexpr double most_repetition = 1.15;
 
 class BandFormer {
  public:
-  explicit BandFormer(Graph& graph)
-      : graph_(graph),
-        readers_(graph.count_readers()),
-        maker_(graph.types.size()),
-        is_mutated_(find_mutated(graph)) {
-    for (Step& step : graph.steps) {
-      maker_[step.outputs[0]] = &step;
-      sliding_.push_back(step.op->sliding(graph.types_of(step.inputs)));
-    }
+  explicit BandFormer(Graph& graph) : graph_(graph), flow_(graph) {
+    for (const Step& step : graph.steps) sliding_.push_back(step.op->sliding(graph.types_of(step.inputs)));
   }
 
   void run() {
@@ -31,7 +24,7 @@ class BandFormer {
       if (group.size() == 1) continue;
       BandSchedule schedule(graph_, group, sliding_);
       const std::string place = text(group.front()->place, " to ", last.place);
-      for (const Step* step : group) maker_[step->outputs[0]]->op = nullptr;
+      for (const Step* step : group) graph_.steps[step - graph_.steps.data()].op = nullptr;
       if (group.front()->place != last.place) last.place = place;
       last.inputs = schedule.inputs;
       last.op = banded_operator(std::move(schedule));
@@ -48,8 +41,7 @@ class BandFormer {
   bool can_run_in_bands(const Step& step) const {
     if (step.op == nullptr || step.outputs.size() != 1 || graph_.types[step.outputs[0]].shape.elements() == 0)
       return false;
-    if (std::ranges::any_of(step.inputs, [&](ValueId input) -> bool { return is_mutated_[input]; }))
-      return false;
+    if (flow_.is_any_mutated(step.inputs)) return false;
     if (const std::optional<SlidingKernel>& kernel = sliding(step)) {
       const WindowAxis& rows = kernel->window.axes[1];
       return kernel->window.rank == 2 && rows.pad < rows.extent() &&
@@ -91,14 +83,14 @@ class BandFormer {
     std::set<const Step*, std::greater<>> candidates;
     const auto add_candidates = [&](const Step& reader) {
       for (const ValueId input : reader.inputs) {
-        if (maker_[input] != nullptr && is_large(input)) candidates.insert(maker_[input]);
+        if (flow_.maker(input) != nullptr && is_large(input)) candidates.insert(flow_.maker(input));
       }
     };
     add_candidates(last);
     while (!candidates.empty() && group.size() < most_members) {
       const Step& step = *candidates.extract(candidates.begin()).value();
       if (!can_run_in_bands(step) || step.is_backward != last.is_backward ||
-          reads_by_rows(group, step.outputs[0]) != readers_[step.outputs[0]])
+          reads_by_rows(group, step.outputs[0]) != flow_.reads(step.outputs[0]))
         continue;
       group.insert(group.begin(), &step);
       const BandSchedule schedule(graph_, group, sliding_);
@@ -113,9 +105,7 @@ class BandFormer {
   }
 
   Graph& graph_;
-  std::vector<int> readers_;
-  std::vector<Step*> maker_;
-  std::vector<bool> is_mutated_;
+  Dataflow flow_;
   std::vector<std::optional<SlidingKernel>> sliding_;  // by step
 };
 

@@ -27,15 +27,7 @@ struct FoundAttention {
 
 class AttentionFinder {
  public:
-  explicit AttentionFinder(const Graph& graph)
-      : graph_(graph),
-        readers_(graph.count_readers()),
-        is_mutated_(find_mutated(graph)),
-        reader_(readers_.size()) {
-    for (const Step& step : graph.steps) {
-      for (const ValueId input : step.inputs) reader_[input] = &step;
-    }
-  }
+  explicit AttentionFinder(const Graph& graph) : graph_(graph), flow_(graph) {}
 
   /// By their last steps.
   std::map<const Step*, FoundAttention> run() const {
@@ -90,16 +82,14 @@ class AttentionFinder {
     found.chain.links.push_back({first.op, 0});
     add_operand(found, first, first.inputs[0], 2, true);
     add_operand(found, first, first.inputs[1], 2, false);
-    for (ValueId scores = first.outputs[0]; readers_[scores] == 1 && reader_[scores] != nullptr;) {
-      const Step& step = *reader_[scores];
+    for (ValueId scores = first.outputs[0]; flow_.only_reader(scores) != nullptr;) {
+      const Step& step = *flow_.only_reader(scores);
       if (is_product_by_rows(step) && step.inputs[0] == scores) {
         found.chain.links.push_back({step.op, 0});
         add_operand(found, step, step.inputs[1], 2, false);
         found.chain.result = shape_of(step.outputs[0]);
-        const bool moves_a_read =
-            std::ranges::any_of(found.operands, [&](ValueId id) -> bool { return is_mutated_[id]; });
         // A plain product of three matrices gains nothing.
-        return moves_a_read || found.chain.links.size() == 2 ? nullptr : &step;
+        return flow_.is_any_mutated(found.operands) || found.chain.links.size() == 2 ? nullptr : &step;
       }
       if (!add_link(found, step, scores)) break;
       scores = step.outputs[0];
@@ -108,9 +98,7 @@ class AttentionFinder {
   }
 
   const Graph& graph_;
-  std::vector<int> readers_;
-  std::vector<bool> is_mutated_;
-  std::vector<const Step*> reader_;  // the last, by value
+  Dataflow flow_;
 };
 
 /// Returns whether there was any.
@@ -118,15 +106,11 @@ bool fuse_chains(Graph& graph) {
   const std::map<const Step*, FoundAttention> all = AttentionFinder(graph).run();
   if (all.empty()) return false;
   Rewrite rewrite(graph);
-  for (const Step& step : graph.steps) {
-    rewrite.copy(step);
+  graph = rewrite.copy_all([&](const Step& step) {
     const auto found = all.find(&step);
-    if (found == all.end()) continue;
-    Values operands;
-    for (const ValueId id : found->second.operands) operands.push_back(rewrite[id]);
-    rewrite.replace(step, {attend_in_blocks(found->second.chain, operands)});
-  }
-  graph = rewrite.finish();
+    if (found == all.end()) return;
+    rewrite[step.outputs[0]] = attend_in_blocks(found->second.chain, rewrite.values(found->second.operands));
+  });
   return true;
 }
 
@@ -143,13 +127,11 @@ void fuse_attention(Graph& graph) {
     return;
   }
   Rewrite rewrite(graph);
-  for (const Step& step : graph.steps) {
-    rewrite.copy(step);
-    if (is_interleaved(step))
-      rewrite.replace(
-          step, expand_in(rewrite.graph(), *step.op, rewrite.operands(step), graph.types_of(step.outputs)));
-  }
-  Graph spelled_out = rewrite.finish();
+  Graph spelled_out = rewrite.copy_all([&](const Step& step) {
+    if (!is_interleaved(step)) return;
+    rewrite.replace(step, expand_in(rewrite.graph(), *step.op, rewrite.values(step.inputs),
+                                    graph.types_of(step.outputs)));
+  });
   if (fuse_chains(spelled_out)) graph = std::move(spelled_out);
 }
 

@@ -10,8 +10,7 @@ namespace {
 // A step that can take an epilogue, and the steps after it that will form it.
 struct Chain {
   const Step* producer = nullptr;
-  std::vector<const Step*>
-      scalings;  // each multiplies by a constant for each channel, adds one, or does both
+  std::vector<const Step*> scalings;  // each multiplies by a constant for each channel, adds one, or both
   const Step* sum = nullptr;
   Activation activation;
   ValueId residual = -1;
@@ -25,15 +24,9 @@ class Fuser {
       : source_(source),
         mode_(mode),
         rewrite_(source),
-        readers_(source.count_readers()),
-        last_reader_(source.types.size()),
-        is_mutated_(find_mutated(source)),
+        flow_(source),
         dependences_(find_dependences(source)),
-        is_absorbed_(source.steps.size()) {
-    for (const Step& step : source.steps) {
-      for (const ValueId input : step.inputs) last_reader_[input] = &step;
-    }
-  }
+        is_absorbed_(source.steps.size()) {}
 
   Graph run() {
     // From the back, so that a sum goes to the later of its two producers, when the other is done.
@@ -48,27 +41,19 @@ class Fuser {
         chain_making[chain.result] = chain;
       }
     }
-    // The plain steps are copied too. If fusing works, nothing reads them and they are dropped.
-    for (const Step& step : source_.steps) {
-      rewrite_.copy(step);
-      const Chain& chain = chain_making[step.outputs[0]];
-      if (chain.producer != nullptr) fuse(chain);
-    }
-    return rewrite_.finish();
+    return rewrite_.copy_all([&](const Step& step) {
+      if (const Chain& chain = chain_making[step.outputs[0]]; chain.producer != nullptr) fuse(chain);
+    });
   }
 
  private:
-  bool reads_mutated(const Step& step) const {
-    return std::ranges::any_of(step.inputs, [&](ValueId input) -> bool { return is_mutated_[input]; });
-  }
-
   // The only reader of the chain's result, if it leaves the type as it is.
   const Step* next_step(const Chain& chain) const {
-    const Step* step = readers_[chain.result] == 1 ? last_reader_[chain.result] : nullptr;
+    const Step* step = flow_.only_reader(chain.result);
     if (step == nullptr || is_absorbed_[step - source_.steps.data()]) return nullptr;
     // The fused step stands where the last one stood.
-    if (step->is_backward != chain.producer->is_backward || reads_mutated(*chain.producer) ||
-        reads_mutated(*step))
+    if (step->is_backward != chain.producer->is_backward || flow_.is_any_mutated(chain.producer->inputs) ||
+        flow_.is_any_mutated(step->inputs))
       return nullptr;
     return source_.types[step->outputs[0]] == source_.types[chain.result] ? step : nullptr;
   }
@@ -170,7 +155,7 @@ class Fuser {
     const SmallVector<TensorType> types = source_.types_of(producer.outputs);
     const Call call{rewrite_.graph(),
                     producer.op->attributes(),
-                    rewrite_.operands(producer),
+                    rewrite_.values(producer.inputs),
                     {rewrite_.graph(), types},
                     source_.is_training};
     if (const Value fused = producer.op->fuse(call, epilogue)) rewrite_[chain.result] = fused;
@@ -179,9 +164,7 @@ class Fuser {
   const Graph& source_;
   FusionMode mode_;
   Rewrite rewrite_;
-  std::vector<int> readers_;
-  std::vector<const Step*> last_reader_;
-  std::vector<bool> is_mutated_;
+  Dataflow flow_;
   std::vector<Dependence> dependences_;
   std::vector<bool> is_absorbed_;
 };

@@ -36,10 +36,7 @@ bool apply_line(IntegerStore& store, const Value& x, const Line& line) {
 
 class StoreFuser : Peephole {
  public:
-  explicit StoreFuser(const Graph& source)
-      : Peephole(source), source_(source), readers_(source.count_readers()), maker_(source.types.size()) {
-    for (const Step& step : source.steps) maker_[step.outputs[0]] = &step;
-  }
+  explicit StoreFuser(const Graph& source) : Peephole(source), source_(source), flow_(source) {}
 
   Graph run() {
     return Peephole::run([&](const Step& step, const Values& in) -> Value {
@@ -68,11 +65,11 @@ class StoreFuser : Peephole {
 
   // `id` is the source's name for `value`.
   std::optional<IntegerStep> product_making(ValueId id, const Value& value) {
-    std::optional<IntegerStep> kernel = readers_[id] == 1 ? kernel_making(value) : std::nullopt;
+    std::optional<IntegerStep> kernel = flow_.reads(id) == 1 ? kernel_making(value) : std::nullopt;
     if (!kernel || kernel->product) return kernel;
     // A product's result that is quantised and at once dequantised need not be stored.
     const Maker made = maker(value);
-    if (!made.is(dequantize_name) || readers_[maker_[id]->inputs[0]] != 1) return std::nullopt;
+    if (!made.is(dequantize_name) || flow_.reads(flow_.maker(id)->inputs[0]) != 1) return std::nullopt;
     std::optional<IntegerStep> before = kernel_making(made.operands[0]);
     if (!before || !before->product || !before->store.coding) return std::nullopt;
     IntegerStore& store = before->store;
@@ -84,7 +81,7 @@ class StoreFuser : Peephole {
 
   // Dequantising again for each reader costs less than storing floats.
   std::optional<IntegerStep> rescaling_making(ValueId id, const Value& value) {
-    return readers_[id] == 1 || maker(value).is(dequantize_name) ? kernel_making(value) : std::nullopt;
+    return flow_.reads(id) == 1 || maker(value).is(dequantize_name) ? kernel_making(value) : std::nullopt;
   }
 
   // Adds `step`, whose input at `place` is what the store gives so far.
@@ -140,8 +137,7 @@ class StoreFuser : Peephole {
   }
 
   const Graph& source_;
-  std::vector<int> readers_;
-  std::vector<const Step*> maker_;
+  Dataflow flow_;
 };
 
 }  // namespace

@@ -3,11 +3,10 @@
 namespace mx {
 
 Graph Peephole::run(FunctionRef<Value(const Step&, const Values&)> replacement) {
-  for (const Step& step : source_.steps) {
-    rewrite_.copy(step);
-    if (const Value better = replacement(step, rewrite_.operands(step))) rewrite_[step.outputs[0]] = better;
-  }
-  return rewrite_.finish();
+  return rewrite_.copy_all([&](const Step& step) {
+    if (const Value better = replacement(step, rewrite_.values(step.inputs)))
+      rewrite_[step.outputs[0]] = better;
+  });
 }
 
 Peephole::Maker Peephole::maker(const Value& value) {

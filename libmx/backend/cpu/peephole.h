@@ -28,7 +28,7 @@ class Peephole {
     }
   };
 
-  explicit Peephole(const Graph& source) : source_(source), rewrite_(source) {}
+  explicit Peephole(const Graph& source) : rewrite_(source) {}
 
   /// `replacement(step, operands)` gives the first output, or nothing.
   Graph run(FunctionRef<Value(const Step&, const Values&)> replacement);
@@ -40,7 +40,6 @@ class Peephole {
   bool are_same(const Coding& a, const Coding& b);
 
  private:
-  const Graph& source_;
   Rewrite rewrite_;
   std::vector<int> step_making_;
   size_t known_steps_ = 0;
