@@ -45,20 +45,12 @@ Attributes slice_bounds(const Operator& op) {
 }
 
 Entries inlined(const Symbol& body, const Entries& inputs) {
-  Symbol copy = body.deep_copy();
-  const Topology topology(copy);
-  std::unordered_map<const Node*, Entry> given;
-  for (const NodeRef& variable : topology.variables(InputKind::all))
-    given.emplace(variable.get(), inputs[given.size()]);
-  const auto replace_variable = [&](Entry& entry) {
-    if (entry.node->is_variable()) entry = given.at(entry.node.get());
+  auto next_input = inputs.begin();
+  const auto connect = [&](const Node& original, Node& copy) {
+    copy.control_dependencies.clear();
+    return original.is_variable() ? Entries{*next_input++} : Entries();
   };
-  for (const NodeRef& node : topology.nodes()) {
-    node->control_dependencies.clear();
-    std::ranges::for_each(node->inputs, replace_variable);
-  }
-  std::ranges::for_each(copy.outputs, replace_variable);
-  return copy.outputs;
+  return rebuild(body, connect).outputs;
 }
 
 // Of the private operators, those of programs and views have a public form.

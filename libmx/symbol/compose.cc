@@ -5,27 +5,6 @@
 namespace mx {
 namespace {
 
-// Copies the graph. `replace` sees each copy with its new inputs, and may return what to use instead.
-Symbol rebuild(const Symbol& symbol,
-               FunctionRef<std::vector<Entry>(const Node& original, const Node& copy)> replace) {
-  const Topology topology(symbol);
-  std::vector<Entry> copies(topology.entry_count());
-  for (const NodeRef& node : topology.nodes()) {
-    const auto copy = std::make_shared<Node>(*node);
-    for (Entry& input : copy->inputs) input = copies[topology.entry(input)];
-    for (NodeRef& dependency : copy->control_dependencies)
-      dependency = copies[topology.entry(*dependency)].node;
-    const std::vector<Entry> replacement = replace(*node, *copy);
-    for (int output = 0; output < node->output_count(); ++output) {
-      copies[topology.entry(*node, output)] =
-          replacement.empty() ? Entry{copy, output} : replacement.at(output);
-    }
-  }
-  Symbol result;
-  for (const Entry& output : symbol.outputs) result.outputs.push_back(copies[topology.entry(output)]);
-  return result;
-}
-
 Entry single_output(const Symbol& input, const std::string& name) {
   require(input.outputs.size() == 1, "input ", name, " has ", input.outputs.size(),
           " outputs; pick one, as in symbol[0]");
@@ -109,6 +88,26 @@ bool has_body_with_tag(const Node& node, const std::string& tag) {
 }
 
 }  // namespace
+
+Symbol rebuild(const Symbol& symbol,
+               FunctionRef<std::vector<Entry>(const Node& original, Node& copy)> replace) {
+  const Topology topology(symbol);
+  std::vector<Entry> copies(topology.entry_count());
+  for (const NodeRef& node : topology.nodes()) {
+    const auto copy = std::make_shared<Node>(*node);
+    for (Entry& input : copy->inputs) input = copies[topology.entry(input)];
+    for (NodeRef& dependency : copy->control_dependencies)
+      dependency = copies[topology.entry(*dependency)].node;
+    const std::vector<Entry> replacement = replace(*node, *copy);
+    for (int output = 0; output < node->output_count(); ++output) {
+      copies[topology.entry(*node, output)] =
+          replacement.empty() ? Entry{copy, output} : replacement.at(output);
+    }
+  }
+  Symbol result;
+  for (const Entry& output : symbol.outputs) result.outputs.push_back(copies[topology.entry(output)]);
+  return result;
+}
 
 Symbol Symbol::atomic(const Definition& definition, const Attributes& attributes) {
   const auto node = std::make_shared<Node>();

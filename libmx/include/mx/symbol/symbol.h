@@ -108,6 +108,11 @@ bool depends_on_values(const Symbol& symbol);
 /// variables from outside.
 std::vector<Entry> cut_subgraph(Symbol& body);
 
+/// Copies the graph. `replace` sees each copy with its new inputs, and returns what to use instead, if
+/// anything.
+Symbol rebuild(const Symbol& symbol,
+               FunctionRef<std::vector<Entry>(const Node& original, Node& copy)> replace);
+
 /// `symbol` without the operators for which `is_dropped` holds: their output `i` becomes their input `i`.
 Symbol bypass(const Symbol& symbol, FunctionRef<bool(const Node&)> is_dropped);
 
