@@ -41,6 +41,13 @@ def files_to_save(target: Path) -> list[Path]:
     return [Path(decode(path.value)) for path in found if path.value]
 
 
+def _is_plain_list(path: Path) -> bool:
+    try:
+        return not isinstance(nd.load(path), dict)
+    except MXNetError:
+        return False
+
+
 class SavedModel:
     """Unlike a Model, it may lack parameters and operators."""
 
@@ -69,7 +76,7 @@ class SavedModel:
                 self.saved |= group
         except MXNetError as error:
             # A file that merely lies beside the symbol may well be a list of other arrays.
-            if not files.guessed or "its arrays have no names" not in str(error):
+            if not (files.guessed and files.params and _is_plain_list(files.params)):
                 self.params_error = error
         self.variable_names = [node["name"] for node in bare.variables(*INPUT_ROLES, *WEIGHT_ROLES)]
         if files.guessed and self.params_error is None and self.saved.keys().isdisjoint(self.variable_names):
