@@ -90,7 +90,7 @@ Predictor Predictor::reshaped(const Model::Shapes& shapes) const {
     return {*this, std::move(all)};
 
   // An input that follows from the new shapes, as a state does, does not keep its old one.
-  TypeInference types(model_->graph());
+  TypeInference types = model_->program()->start_inference();
   const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
   for (const NodeRef& variable : variables) {
     if (shapes.contains(variable->name)) types.type(*variable).shape = shapes.at(variable->name);

@@ -108,27 +108,6 @@ PreparedKernel Operator::prepare(std::span<const TensorType> /*inputs*/) const {
 
 Values Operator::expand(const Call& /*call*/) const { fail("it has neither a kernel nor an expansion"); }
 
-Values Operator::gradient(const Grad& /*g*/) const { return {}; }
-
-std::optional<ChannelsLast> Operator::channels_last(std::span<const TensorType> /*inputs*/) const {
-  return std::nullopt;
-}
-
-Value Operator::fuse(const Call& /*call*/, const Epilogue& /*epilogue*/) const { return {}; }
-
-Activation Operator::activation() const { return {}; }
-
-std::optional<Dims> Operator::permutation(int /*rank*/) const { return std::nullopt; }
-
-std::optional<SlidingKernel> Operator::sliding(std::span<const TensorType> /*inputs*/) const {
-  return std::nullopt;
-}
-
-double Operator::multiply_adds(std::span<const TensorType> /*inputs*/,
-                               std::span<const TensorType> /*outputs*/) const {
-  return 0;
-}
-
 std::string operator_text(const Operator& op) {
   std::vector<std::string> settings;
   for (const Attribute& attribute : op.attributes())

@@ -110,7 +110,7 @@ std::vector<TensorType> reshaped_types(const Program& program, std::span<NDArray
       program.accepts(found))
     return found;
 
-  TypeInference types(program.symbol());
+  TypeInference types = program.start_inference();
   set_shapes(types, shapes);
   types.infer_shapes();
   // What the new shapes do not determine stays as it is.

@@ -145,7 +145,7 @@ class CompiledBackward final : public autograd::Backward {
 }  // namespace
 
 Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const NDArray> inputs,
-                     PlanCache::Types input_types, PlanCache::Types output_types, Context context) {
+                     Types input_types, Types output_types, Context context) {
   PassOptions pass{.is_training = autograd::is_training(),
                    .steps_per_task = steps_per_task(),
                    .allows_absent_heads = true};

@@ -15,8 +15,6 @@
 namespace mx {
 namespace {
 
-using Types = std::span<const TensorType>;
-
 TensorType stacked(TensorType type, int64_t count) {
   if (type.shape.has_rank()) type.shape = type.shape.with_inserted(0, count);
   return type;

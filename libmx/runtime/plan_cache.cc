@@ -17,7 +17,7 @@ OperatorRef call_operator(const Symbol& symbol) {
   return Registry::get().at("_internal_call").create({}, {std::make_shared<const Symbol>(symbol)});
 }
 
-std::string key_of(PlanCache::Types inputs, PlanCache::Types outputs, std::string more) {
+std::string key_of(Types inputs, Types outputs, std::string more) {
   more += static_cast<char>(is_numpy_shape());
   for (const TensorType& input : inputs) append_type_key(more, input, true);
   for (const TensorType& output : outputs) append_type_key(more, output, false);

@@ -10,8 +10,6 @@ namespace mx {
 /// One compiled segment: its plans for the inputs that it has met, and what their runs share.
 class PlanCache {
  public:
-  using Types = std::span<const TensorType>;
-
   /// `blank` knows nothing yet of a symbol without host calls.
   PlanCache(TypeInference blank, std::vector<bool> is_weight, const Backend& backend,
             std::shared_ptr<IdleArenas> idle_arenas);
@@ -50,12 +48,12 @@ class PlanCache {
 
 /// Runs a segment on dense inputs, and follows this thread's autograd flags.
 Arrays call_compiled(const std::shared_ptr<PlanCache>& segment, std::span<const NDArray> inputs,
-                     PlanCache::Types input_types, PlanCache::Types output_types, Context context);
+                     Types input_types, Types output_types, Context context);
 
 /// The operator that stands for all of `symbol`.
 OperatorRef call_operator(const Symbol& symbol);
 
 /// For a cache of what a symbol comes to with these types, in this thread's shape mode.
-std::string key_of(PlanCache::Types inputs, PlanCache::Types outputs, std::string more);
+std::string key_of(Types inputs, Types outputs, std::string more);
 
 }  // namespace mx

@@ -46,8 +46,7 @@ bool any_operator(const Topology& topology, bool (*holds)(const Operator&)) {
                              [&](const NodeRef& node) { return !node->is_variable() && holds(*node->op); });
 }
 
-Arrays run_segment(const Segment& segment, const Arrays& operands, Context context,
-                   Program::Types output_types) {
+Arrays run_segment(const Segment& segment, const Arrays& operands, Context context, Types output_types) {
   if (segment.kernels) return segment.kernels->call(operands, context, output_types);
   const Node& node = *segment.host_call;
   Arrays results(node.output_count());
@@ -90,7 +89,7 @@ Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backen
       has_sparse_gradient_(any_operator(topology(), makes_sparse_gradient)),
       has_loss_head_(any_operator(topology(), [](const Operator& op) { return op.traits().is_loss_head; })) {
   if (!any_operator(topology(), is_host_call) && !any_operator(topology(), asks_for_sparse))
-    whole_ = std::make_shared<PlanCache>(blank_.starting_from({}), is_weight_, backend, arenas_);
+    whole_ = std::make_shared<PlanCache>(start_inference(), is_weight_, backend, arenas_);
   op_ = whole_ ? whole_->op() : call_operator(symbol);
   const std::vector<NodeRef> variables = topology().variables(InputKind::all);
   for (size_t index = 0; index < variables.size(); ++index) {

@@ -58,9 +58,7 @@ struct WithBodies {
   static void report_output(Inference& io, int output, const TensorType& type);
 
   void run(const KernelCall& /*call*/) const { fail("only a program can run its bodies"); }
-  double multiply_adds(Program::Types /*inputs*/, Program::Types /*outputs*/) const {
-    fail("its work depends on the data");
-  }
+  double multiply_adds(Types /*inputs*/, Types /*outputs*/) const { fail("its work depends on the data"); }
 
   Arrays call_body(const Bodies& bodies, size_t body, std::span<const NDArray> inputs) const {
     return bodies.programs[body]->call(picked(inputs, input_of[body]), bodies.context);

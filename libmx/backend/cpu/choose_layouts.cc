@@ -20,8 +20,8 @@ class LayoutChooser {
       rewrite_.enter(step);
       maker_[step.outputs[0]] = &step;
       if (pass_over_transpose(step) || shuffle_channels_last(step)) continue;
-      if (const std::optional<ChannelsLast> change = change_for(step)) {
-        apply_channels_last(step, *change);
+      if (const OperatorRef moved = for_channels_last(step)) {
+        apply_channels_last(step, moved);
       } else {
         for (const ValueId input : step.inputs) plain(input);
         rewrite_.copy(step);
@@ -67,33 +67,31 @@ class LayoutChooser {
     return true;
   }
 
-  std::optional<ChannelsLast> change_for(const Step& step) {
-    const int rank = rank_of(step.outputs[0]);
-    if (step.inputs.empty() || rank < 3 || step.op->is_expansion()) return std::nullopt;
-    const std::optional<ChannelsLast> change = step.op->traits().is_elementwise
-                                                   ? ChannelsLast{{}, static_cast<int>(step.inputs.size())}
-                                                   : step.op->channels_last(source_.types_of(step.inputs));
-    if (!change) return std::nullopt;
-    const bool continues =
-        std::ranges::any_of(std::span(step.inputs).first(change->feature_maps),
-                            [&](ValueId input) { return is_made_last_[input] && rank_of(input) == rank; });
-    return continues ? change : std::nullopt;
+  static size_t feature_map_count(const Step& step) {
+    return step.op->traits().is_elementwise || step.op->traits().is_concatenation ? step.inputs.size() : 1;
   }
 
-  void apply_channels_last(const Step& step, const ChannelsLast& change) {
+  // Null unless the step can go on from a feature map that was made channels-last.
+  OperatorRef for_channels_last(const Step& step) const {
+    const int rank = rank_of(step.outputs[0]);
+    if (step.inputs.empty() || rank < 3 || step.op->is_expansion()) return nullptr;
+    const auto is_last = [&](ValueId input) { return is_made_last_[input] && rank_of(input) == rank; };
+    if (std::ranges::none_of(std::span(step.inputs).first(feature_map_count(step)), is_last)) return nullptr;
+    return step.op->traits().is_elementwise ? step.op
+                                            : step.op->channels_last(source_.types[step.inputs[0]].shape);
+  }
+
+  void apply_channels_last(const Step& step, const OperatorRef& op) {
     const int rank = rank_of(step.outputs[0]);
     Values operands;
     for (const ValueId input : step.inputs) {
-      const bool is_feature_map = std::ssize(operands) < change.feature_maps;
+      const bool is_feature_map = operands.size() < feature_map_count(step);
       operands.push_back(is_feature_map ? channels_last(input, rank) : plain(input));
     }
     SmallVector<TensorType> types = source_.types_of(step.outputs);
     for (TensorType& type : types) {
       if (type.shape.rank() == rank) type.shape = type.shape.permuted(channels_last_order(rank));
     }
-    const OperatorRef op = change.changes.empty()
-                               ? step.op
-                               : step.op->definition().create(with(step.op->attributes(), change.changes));
     const Values results = rewrite_.graph().apply(op, operands, types);
     for (size_t index = 0; index < results.size(); ++index) {
       const ValueId output = step.outputs[index];

@@ -6,8 +6,6 @@
 namespace mx {
 namespace {
 
-using Types = std::span<const TensorType>;
-
 double multiply_adds_of(const Shape& results, const Shape& weight) {
   return static_cast<double>(results.elements()) * static_cast<double>(weight.without(0).elements());
 }

@@ -153,8 +153,9 @@ struct LayerNorm {
                 {factor, x, mean, deviation});
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    return ChannelsLast{{{"axis", axis_when_channels_last(axis, inputs[0].shape.rank())}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axis_when_channels_last(axis, data.rank());
+    return true;
   }
 };
 

@@ -48,8 +48,9 @@ struct WindowSum {
 
   Value gradient(const Grad& g) const { return call("_internal_window_sum", {g.dy}, g.attributes); }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    return ChannelsLast{{{"axis", axis_when_channels_last(axis, inputs[0].shape.rank())}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axis_when_channels_last(axis, data.rank());
+    return true;
   }
 };
 

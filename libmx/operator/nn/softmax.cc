@@ -98,9 +98,9 @@ struct Softmax {
                 {{"axis", axis}, {"scale", scale()}, {"is_logarithm", form == Form::logarithm}});
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    if (has_length()) return std::nullopt;
-    return ChannelsLast{{{"axis", axis_when_channels_last(axis, inputs[0].shape.rank())}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axis_when_channels_last(axis, data.rank());
+    return !has_length();
   }
 };
 

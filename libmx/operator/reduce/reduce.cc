@@ -12,10 +12,11 @@ struct AxisSettings : ReducedAxes {
     f("exclude", exclude, "Reduce the axes that `axis` does not name.");
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    const std::optional<Dims> axes = axes_when_channels_last(inputs[0].shape);
-    if (!axes) return std::nullopt;
-    return ChannelsLast{{{"axis", axes}, {"exclude", false}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axes_of(data);
+    exclude = false;
+    for (int64_t& reduced : *axis) reduced = axis_when_channels_last(reduced, data.rank());
+    return keepdims && !axis->empty();
   }
 };
 
@@ -113,7 +114,7 @@ struct ReduceInto : Reduce {
   }
 };
 
-struct Norm : ReducedAxes {
+struct Norm : AxisSettings {
   int ord = 2;
   std::optional<DType> out_dtype;
 
@@ -140,12 +141,6 @@ struct Norm : ReducedAxes {
     if (ord == 1) return dy * call("sign", {g.x});
     const Value length = cast(reshape(g.y, shape), g.x.dtype());
     return dy * (g.x / (length + equal(length, 0)));
-  }
-
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    const std::optional<Dims> axes = axes_when_channels_last(inputs[0].shape);
-    if (!axes) return std::nullopt;
-    return ChannelsLast{{{"axis", axes}}};
   }
 };
 

@@ -32,14 +32,6 @@ struct ReducedAxes {
     return input;
   }
 
-  /// The reduced axes once the channels of `input` are last, if the result then has its channels last too.
-  std::optional<Dims> axes_when_channels_last(const Shape& input) const {
-    Dims axes = axes_of(input);
-    if (!keepdims || axes.empty()) return std::nullopt;
-    for (int64_t& reduced : axes) reduced = axis_when_channels_last(reduced, input.rank());
-    return axes;
-  }
-
   Shape result(Shape input) const {
     if (keepdims) {
       input = kept(input);

@@ -148,8 +148,9 @@ struct ResampleAxis {
                 with(g.attributes, {{"size", old_size}, {"is_adjoint", !is_adjoint}}));
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    return ChannelsLast{{{"axis", axis_when_channels_last(axis, inputs[0].shape.rank())}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axis_when_channels_last(axis, data.rank());
+    return true;
   }
 };
 

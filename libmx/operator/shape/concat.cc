@@ -73,8 +73,9 @@ struct Concat {
     return parts;
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    return ChannelsLast{{{"dim", axis_when_channels_last(dim, inputs[0].shape.rank())}}, num_args};
+  bool move_channels_last(const Shape& data) {
+    dim = axis_when_channels_last(dim, data.rank());
+    return true;
   }
 };
 
@@ -114,6 +115,7 @@ const Family family([] {
           "Joins the parameters of an RNN. Inputs of unknown size share equally what the others leave.",
           Concat{.shares_remainder = true})
       .aliases({"_npi_rnn_param_concat"})
+      .concatenation()
       .counted_by("num_args");
   declare<Concat>("Concat", "Joins arrays along an axis.")
       .aliases({"concat", "_sparse_concat"})

@@ -59,9 +59,9 @@ struct Splitting {
     return concat(parts, cut);
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const {
-    if (squeeze_axis) return std::nullopt;
-    return ChannelsLast{{{"axis", axis_when_channels_last(axis, inputs[0].shape.rank())}}};
+  bool move_channels_last(const Shape& data) {
+    axis = axis_when_channels_last(axis, data.rank());
+    return !squeeze_axis;
   }
 };
 

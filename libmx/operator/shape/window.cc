@@ -61,12 +61,11 @@ struct WindowOperator : Window {
 
 /// Its one input and its output are the window and the whole.
 struct WindowCopy : WindowOperator {
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> /*inputs*/) const {
-    Window moved = *this;
-    for (Dims* dims : {&moved.whole, &moved.begin, &moved.count, &moved.step}) {
+  bool move_channels_last(const Shape& /*data*/) {
+    for (Dims* dims : {&whole, &begin, &count, &step}) {
       if (dims->size() > 2) std::rotate(dims->begin() + 1, dims->begin() + 2, dims->end());
     }
-    return ChannelsLast{moved.attributes()};
+    return true;
   }
 };
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "mx/common/dtype.h"
@@ -31,6 +32,8 @@ struct TensorType {
     return a.shape == b.shape && a.dtype == b.dtype && a.storage == b.storage;
   }
 };
+
+using Types = std::span<const TensorType>;
 
 void append_text(std::string& out, const TensorType& type);
 

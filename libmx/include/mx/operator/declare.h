@@ -18,15 +18,15 @@
 /// | `void infer_dtypes(Inference&) const` | Dtypes, if the ports cannot say them. |
 /// | `void run(const KernelCall&) const` | A kernel that handles dtypes itself. |
 /// | `template <class T> void compute(const KernelCall&) const` | A kernel on float or on double alone. |
-/// | `PreparedKernel prepare(std::span<const TensorType>) const` | A kernel that builds tables first. |
+/// | `PreparedKernel prepare(Types) const` | A kernel that builds tables first. |
 /// | `Values expand(const Call&) const` | The same result from other operators. |
 /// | `Values gradient(const Grad&) const` | The gradient of a kernel or a view. |
-/// | `std::optional<ChannelsLast> channels_last(std::span<const TensorType>) const` | For the layout pass. |
+/// | `bool move_channels_last(const Shape& data)` | Changes the settings for the layout pass, if it can. |
 /// | `Value fuse(const Call&, const Epilogue&) const` | For the fusion pass. |
 /// | `Activation activation() const` | With EpilogueRole::activation. |
-/// | `std::optional<SlidingKernel> sliding(std::span<const TensorType>) const` | For running in bands. |
+/// | `std::optional<SlidingKernel> sliding(Types) const` | For running in bands. |
 /// | `Dims permutation(int rank) const` | The order of axes, if it only transposes. |
-/// | `double multiply_adds(inputs, outputs) const` | The cost of a product, from spans of TensorType. |
+/// | `double multiply_adds(Types inputs, Types outputs) const` | The cost of a product. |
 ///
 /// `compute` sees all operands as double if input 0 is float64 or an integer, and otherwise as float.
 /// Alone, `expand` is the implementation; beside a kernel, it is what gets differentiated.
@@ -57,26 +57,32 @@ class Declaration {
   /// Its first arguments are symbols, which arrive in the struct's member `Subgraphs subgraphs`.
   Declaration& subgraphs(std::initializer_list<const char*> names);
   /// Its expansion calls `Graph::read` on an input, and inference need not find the sizes of its outputs.
-  Declaration& reads_values();
-  Declaration& view();
+  Declaration& reads_values() { return set(&Traits::reads_values, true); }
+  Declaration& view() { return set(&Traits::is_view, true).in_place(); }
   /// Implies `in_place` for every input.
-  Declaration& elementwise();
-  Declaration& commutative();
+  Declaration& elementwise() { return set(&Traits::is_elementwise, true).set(&Traits::in_place_inputs, ~0U); }
+  Declaration& commutative() { return set(&Traits::is_commutative, true); }
   Declaration& general_form(const char* name);
   Declaration& in_place(std::initializer_list<int> inputs = {0});
-  Declaration& random();
-  Declaration& heavy();
-  Declaration& loss_head();
-  Declaration& zero_gradient();
-  Declaration& concatenation();
-  Declaration& takes_channel_ranges();
-  Declaration& cheap_to_repeat();
-  Declaration& epilogue(EpilogueRole role);
-  Declaration& yields(Yield values);
+  Declaration& random() { return set(&Traits::is_random, true); }
+  Declaration& heavy() { return set(&Traits::is_heavy, true); }
+  Declaration& loss_head() { return set(&Traits::is_loss_head, true); }
+  Declaration& zero_gradient() { return set(&Traits::has_zero_gradient, true); }
+  Declaration& concatenation() { return set(&Traits::is_concatenation, true); }
+  Declaration& takes_channel_ranges() { return set(&Traits::takes_channel_ranges, true); }
+  Declaration& cheap_to_repeat() { return set(&Traits::is_cheap_to_repeat, true); }
+  Declaration& epilogue(EpilogueRole role) { return set(&Traits::epilogue, role); }
+  Declaration& yields(Yield values) { return set(&Traits::yields, values); }
 
   const Definition& definition() const { return *definition_; }
 
  private:
+  template <class T>
+  Declaration& set(T Traits::* trait, T value) {
+    definition_->traits.*trait = value;
+    return *this;
+  }
+
   Definition* definition_;
 };
 
@@ -142,7 +148,7 @@ class Declared final : public Prototype {
     }
   }
 
-  PreparedKernel prepare(std::span<const TensorType> inputs) const override {
+  PreparedKernel prepare(Types inputs) const override {
     if constexpr (has_prepare) return op_.prepare(inputs);
     return Operator::prepare(inputs);
   }
@@ -157,9 +163,12 @@ class Declared final : public Prototype {
     return {};
   }
 
-  std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const override {
-    if constexpr (requires { &Op::channels_last; }) return op_.channels_last(inputs);
-    return std::nullopt;
+  OperatorRef channels_last(const Shape& data) const override {
+    if constexpr (requires { &Op::move_channels_last; }) {
+      if (Op moved = op_; moved.move_channels_last(data))
+        return definition().adopt(std::unique_ptr<Operator>(new Declared(std::move(moved))));
+    }
+    return nullptr;
   }
 
   Value fuse(const Call& call, const Epilogue& epilogue) const override {
@@ -177,13 +186,12 @@ class Declared final : public Prototype {
     return std::nullopt;
   }
 
-  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const override {
+  std::optional<SlidingKernel> sliding(Types inputs) const override {
     if constexpr (requires { &Op::sliding; }) return op_.sliding(inputs);
     return std::nullopt;
   }
 
-  double multiply_adds(std::span<const TensorType> inputs,
-                       std::span<const TensorType> outputs) const override {
+  double multiply_adds(Types inputs, Types outputs) const override {
     if constexpr (requires { &Op::multiply_adds; }) return op_.multiply_adds(inputs, outputs);
     return 0;
   }

@@ -83,12 +83,6 @@ struct Definition {
   std::vector<Argument> describe() const;
 };
 
-/// How an operator runs on feature maps whose channels were moved from axis 1 to the last axis.
-struct ChannelsLast {
-  Attributes changes;    ///< Settings to change. Outputs of the same rank come out channels-last.
-  int feature_maps = 1;  ///< How many leading inputs are feature maps.
-};
-
 /// Where `axis` of a feature map ends up once the channels are last.
 inline int axis_when_channels_last(int64_t axis, int rank) {
   const int before = normalize_axis(axis, rank);
@@ -167,16 +161,19 @@ class Operator {
   virtual void infer_dtypes(Inference& io) const = 0;
   virtual void run(const KernelCall& call) const = 0;
   /// The operator must outlive the kernel.
-  virtual PreparedKernel prepare(std::span<const TensorType> inputs) const;
+  virtual PreparedKernel prepare(Types inputs) const;
   virtual Values expand(const Call& call) const;
-  virtual Values gradient(const Grad& g) const;
-  virtual std::optional<ChannelsLast> channels_last(std::span<const TensorType> inputs) const;
-  virtual Value fuse(const Call& call, const Epilogue& epilogue) const;
-  virtual Activation activation() const;
-  virtual std::optional<Dims> permutation(int rank) const;
-  virtual std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const;
+  virtual Values gradient(const Grad& /*g*/) const { return {}; }
+  /// The same operator for feature maps like `data` once their channels have moved from axis 1 to the last,
+  /// or null. That is input 0, or every input of a concatenation. Outputs of that rank come out
+  /// channels-last.
+  virtual OperatorRef channels_last(const Shape& /*data*/) const { return nullptr; }
+  virtual Value fuse(const Call& /*call*/, const Epilogue& /*epilogue*/) const { return {}; }
+  virtual Activation activation() const { return {}; }
+  virtual std::optional<Dims> permutation(int /*rank*/) const { return std::nullopt; }
+  virtual std::optional<SlidingKernel> sliding(Types /*inputs*/) const { return std::nullopt; }
   /// The multiply-adds of its products and convolutions, by their definition and not by the method in use.
-  virtual double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const;
+  virtual double multiply_adds(Types /*inputs*/, Types /*outputs*/) const { return 0; }
 
  private:
   friend struct Definition;

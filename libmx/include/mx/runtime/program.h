@@ -18,8 +18,6 @@ enum class NodeKind : uint8_t;
 /// hold: those that read values or call the host, branches and loops, and those that meet sparse arrays.
 class Program {
  public:
-  using Types = std::span<const TensorType>;
-
   /// The nodes of `symbol` must not change from now on. `is_weight` has a flag for each variable, in the
   /// order of InputKind::all. If it is empty, the weights are what operators read only as parameters.
   explicit Program(const Symbol& symbol, std::vector<bool> is_weight = {},
@@ -45,6 +43,8 @@ class Program {
 
   /// The types of all values, as far as they do not depend on the data.
   TypeInference infer(Types inputs, Types outputs = {}) const;
+  /// The same with nothing known yet.
+  TypeInference start_inference() const { return blank_.starting_from({}); }
   /// Whether one quick pass shows that such inputs fit together. It is never tried on host calls.
   bool accepts(Types inputs) const;
 
