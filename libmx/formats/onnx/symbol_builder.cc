@@ -134,7 +134,7 @@ void SymbolBuilder::have_inferred(const NodeRef& value) {
     } else {
       node->attributes["evaluation"] = "inferred";
       parse_operator(*node, node->op->definition(), node->inputs.size());
-      if (onnx_use(node->op->definition())->reads_only_sizes) continue;
+      if (onnx_signature(node->op->definition())->reads_only_sizes) continue;
       for (const Entry& input : node->inputs) pending.push_back(input.node);
     }
   }
@@ -148,7 +148,7 @@ void SymbolBuilder::finish(const NodeRef& node, std::string_view op, const Dims&
   try {
     const Definition& definition = definition_in_files(name);
     require(bodies.size() == definition.subgraph_names.size(), "libmx lacks it in this opset");
-    const OnnxUse* const use = onnx_use(definition);
+    const OnnxSignature* const use = onnx_signature(definition);
     // Knowing its condition, inference need not look at the branch that is not taken.
     if (op == "If" && is_static(node->inputs[0])) have_inferred(node->inputs[0].node);
     if (use == nullptr) return parse_operator(*node, definition, node->inputs.size(), std::move(bodies));

@@ -32,16 +32,15 @@ struct Inferred {
 struct OnnxOperator : OnnxNode {
   enum class Evaluation : uint8_t { compiled, inferred, on_host };
 
+  std::function<Values(const OnnxCall&)> body;
   Evaluation evaluation = Evaluation::compiled;
   std::string settings_key;
 
   void fields(Fields& f) {
-    texts.resize(signature->attribute_names.size());
+    texts.resize(signature->attributes.size());
     for (size_t index = 0; index < texts.size(); ++index)
-      f(signature->attribute_names[index], texts[index], "As in ONNX.");
-    f("inputs", positions, "The position in ONNX of each input.")
-        .at_least(0)
-        .at_most(signature->most_inputs - 1);
+      f(signature->attributes[index], texts[index], "As in ONNX.");
+    f("inputs", positions, "The position in ONNX of each input.").at_least(0).at_most(signature->inputs - 1);
     f("outputs", output_count, "Number of outputs.").at_least(1).at_most(OnnxSignature::any_number);
     f("opset", opset, "The version of ONNX's operators that it comes from.");
     f.choice("evaluation", evaluation, {"compiled", "inferred", "on_host"},
@@ -58,7 +57,7 @@ struct OnnxOperator : OnnxNode {
   void adjust(Traits& traits) const {
     traits.reads_values = evaluation == Evaluation::on_host;
     traits.is_inferred = evaluation == Evaluation::inferred;
-    traits.reads_content = signature->read_inputs != 0;
+    traits.reads_content = !signature->reads.empty();
   }
 
   void ports(Ports& p) const {
@@ -70,7 +69,7 @@ struct OnnxOperator : OnnxNode {
     SmallVector<DType> dtypes;
     for (int input = 0; input < io.input_count(); ++input) dtypes.push_back(io.dtype(input));
     for (OnnxDTypes types{*this, dtypes, 0}; types.output < output_count; ++types.output)
-      io.set_output_dtype(types.output, signature->dtype_rule(types));
+      io.set_output_dtype(types.output, signature->gives(types));
   }
 
   // What is known already is checked when the expansion is made for good.
@@ -138,13 +137,13 @@ struct OnnxOperator : OnnxNode {
     for (Value& input : onnx_call.in) {
       if (size_of(input.dtype()) == 2) input = cast(input, DType::float32);
     }
-    Values results = signature->expand(onnx_call);
+    Values results = body(onnx_call);
     require(std::ssize(results) >= output_count, "it has ", results.size(), " outputs here, not ",
             output_count);
     results.resize(output_count);
     const SmallVector<DType> dtypes = dtypes_of(inputs);
     for (OnnxDTypes types{*this, dtypes, 0}; types.output < output_count; ++types.output) {
-      const DType dtype = signature->dtype_rule(types);
+      const DType dtype = signature->gives(types);
       Value& result = results[types.output];
       const bool is_asked_for = signature->converts && dtypes[0] != dtype;
       const bool may_skip = size_of(dtype) == 2 && result.dtype() == DType::float32 && !is_asked_for;
@@ -173,9 +172,8 @@ std::map<std::string, OnnxSignature>& onnx_signatures() {
 
 const std::string& OnnxNode::text_of(std::string_view attribute) const {
   static const auto* const unset = new std::string;
-  const auto found = std::ranges::find(signature->attribute_names, attribute);
-  return found == signature->attribute_names.end() ? *unset
-                                                   : texts[found - signature->attribute_names.begin()];
+  const auto found = std::ranges::find(signature->attributes, attribute);
+  return found == signature->attributes.end() ? *unset : texts[found - signature->attributes.begin()];
 }
 
 int64_t OnnxNode::integer(std::string_view attribute, std::optional<int64_t> fallback) const {
@@ -244,40 +242,15 @@ int64_t OnnxCall::read_integer(int64_t position, std::optional<double> fallback)
   return saturated(read_real(position, fallback));
 }
 
-OnnxSignature& OnnxSignature::attributes(std::initializer_list<const char*> names) {
-  attribute_names.insert(attribute_names.end(), names);
-  return *this;
-}
-
-OnnxSignature& OnnxSignature::inputs(int64_t most) {
-  most_inputs = most;
-  return *this;
-}
-
-OnnxSignature& OnnxSignature::reads(std::initializer_list<int> inputs) {
-  for (const int input : inputs) read_inputs |= 1U << input;
-  most_inputs = std::max<int64_t>(most_inputs, std::max(inputs) + 1);
-  return *this;
-}
-
-OnnxSignature& OnnxSignature::gives(DType (*rule)(const OnnxDTypes&)) {
-  dtype_rule = rule;
-  return *this;
-}
-
-OnnxSignature& OnnxSignature::with(bool OnnxSignature::* property) {
-  this->*property = true;
-  return *this;
-}
-
-OnnxSignature& declare_onnx(const char* name, std::function<Values(const OnnxCall&)> expand) {
+void declare_onnx(const char* name, OnnxSignature signature, std::function<Values(const OnnxCall&)> expand) {
+  for (const int64_t position : signature.reads) signature.inputs = std::max(signature.inputs, position + 1);
+  if (signature.gives == nullptr) signature.gives = like_input<0>;
   const std::string full_name = text(onnx_prefix, name);
-  OnnxSignature& signature = onnx_signatures()[full_name] = {{}, std::move(expand)};
-  declare(full_name.c_str(), "The operator of ONNX.", OnnxOperator{{&signature}});
-  return signature;
+  const OnnxSignature& kept = onnx_signatures()[full_name] = std::move(signature);
+  declare(full_name.c_str(), "The operator of ONNX.", OnnxOperator{{&kept}, std::move(expand)});
 }
 
-const OnnxUse* onnx_use(const Definition& definition) {
+const OnnxSignature* onnx_signature(const Definition& definition) {
   const auto found = onnx_signatures().find(definition.name);
   return found == onnx_signatures().end() ? nullptr : &found->second;
 }

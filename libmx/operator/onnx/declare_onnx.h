@@ -11,8 +11,8 @@
 /// \file
 /// An operator of ONNX is one expansion:
 ///
-///     onnx("LeakyRelu", [](const OnnxCall& c) { return leaky_relu(c[0], c.real("alpha", 0.01)); })
-///         .attributes({"alpha"});
+///     onnx("Elu", {.attributes = {"alpha"}},
+///          [](const OnnxCall& c) { return elu(c[0], c.real("alpha", 1)); });
 ///
 /// Its shapes are those that the expansion comes to, which must therefore take floats for any input. It gets
 /// 16-bit floats as float32, and its results are converted to the dtype of input 0 or of its own rule.
@@ -20,7 +20,6 @@
 namespace mx {
 
 struct FilterWindow;
-struct OnnxSignature;
 
 /// One use of an operator. Its inputs go by their positions in ONNX, where some may be left out.
 class OnnxNode {
@@ -77,32 +76,18 @@ struct OnnxDTypes : OnnxNode {
   int output;
 };
 
-struct OnnxSignature : OnnxUse {
-  static constexpr int64_t any_number = 1 << 20;
-
-  OnnxSignature& attributes(std::initializer_list<const char*> names);
-  OnnxSignature& inputs(int64_t most);
-  OnnxSignature& reads(std::initializer_list<int> inputs);
-  OnnxSignature& gives(DType (*rule)(const OnnxDTypes&));
-  OnnxSignature& with(bool OnnxSignature::* property);
-
-  std::function<Values(const OnnxCall&)> expand;
-  std::vector<const char*> attribute_names;
-  int64_t most_inputs = 1;
-  DType (*dtype_rule)(const OnnxDTypes&) = [](const OnnxDTypes& t) { return t[0]; };
-  bool broadcasts =
-      false;              ///< That is all there is to its shapes, which are then found without expanding it.
-  bool converts = false;  ///< Its purpose is the conversion, so no pass may skip the rounding.
-};
-
-OnnxSignature& declare_onnx(const char* name, std::function<Values(const OnnxCall&)> expand);
+void declare_onnx(const char* name, OnnxSignature signature, std::function<Values(const OnnxCall&)> expand);
 
 /// `expand` returns one Value, or one for each output that a node may have.
 template <class Expand>
-OnnxSignature& onnx(const char* name, const Expand& expand) {
-  return declare_onnx(name, [expand](const OnnxCall& c) { return detail::as_values(expand(c)); });
+void onnx(const char* name, const OnnxSignature& signature, const Expand& expand) {
+  declare_onnx(name, signature, [expand](const OnnxCall& c) { return detail::as_values(expand(c)); });
 }
 
+template <int position>
+DType like_input(const OnnxDTypes& t) {
+  return t[position];
+}
 inline DType booleans(const OnnxDTypes& /*t*/) { return DType::boolean; }
 inline DType int64s(const OnnxDTypes& /*t*/) { return DType::int64; }
 /// Values, and then positions or counts.

@@ -79,52 +79,47 @@ Values as_integers(const OnnxCall& c) {
   return is_floating(c[0].dtype()) ? cast_all(c.in, DType::int64) : c.in;
 }
 
-/// For those that most models consist of.
-template <class Expand>
-OnnxSignature& broadcasting_onnx(const char* name, int inputs, Expand expand) {
-  return onnx(name, expand).inputs(inputs).with(&OnnxSignature::broadcasts);
+auto calling(const char* function) {
+  return [function](const OnnxCall& c) { return call(function, c.in); };
 }
 
 using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
 const Family functions([] {
-  for (const auto& [name, ours] : onnx_functions)
-    broadcasting_onnx(name, 1, [function = ours](const OnnxCall& c) { return call(function, c.in); });
+  for (const auto& [name, ours] : onnx_functions) onnx(name, {.broadcasts = true}, calling(ours));
+  onnx("Expm1", {}, calling("expm1"));
+  onnx("Log1p", {}, calling("log1p"));
 
-  onnx("Expm1", [](const OnnxCall& c) { return call("expm1", c.in); });
-  onnx("Log1p", [](const OnnxCall& c) { return call("log1p", c.in); });
-  broadcasting_onnx("Add", 2, arithmetic<std::plus<>>);
-  broadcasting_onnx("Sub", 2, arithmetic<std::minus<>>);
-  broadcasting_onnx("Mul", 2, arithmetic<std::multiplies<>>);
-  broadcasting_onnx("Div", 2, arithmetic<std::divides<>>);
-  broadcasting_onnx("Pow", 2, raise_to_power);
-  onnx("Mod", modulo).inputs(2).attributes({"fmod"});
-  broadcasting_onnx("Clip", 3, clip_between);
-  for (const auto& [name, ours] :
-       Names{{"Sum", "broadcast_add"}, {"Max", "broadcast_maximum"}, {"Min", "broadcast_minimum"}})
-    onnx(name, [function = ours](const OnnxCall& c) {
-      return combine_all(function, c);
-    }).inputs(OnnxSignature::any_number);
-  onnx("Mean", [](const OnnxCall& c) {
-    return combine_all("broadcast_add", c) / static_cast<double>(c.in.size());
-  }).inputs(OnnxSignature::any_number);
+  const OnnxSignature pair = {.inputs = 2, .broadcasts = true};
+  onnx("Add", pair, arithmetic<std::plus<>>);
+  onnx("Sub", pair, arithmetic<std::minus<>>);
+  onnx("Mul", pair, arithmetic<std::multiplies<>>);
+  onnx("Div", pair, arithmetic<std::divides<>>);
+  onnx("Pow", pair, raise_to_power);
+  onnx("Mod", {.inputs = 2, .attributes = {"fmod"}}, modulo);
+  onnx("Clip", {.inputs = 3, .broadcasts = true}, clip_between);
+
+  const OnnxSignature many = {.inputs = OnnxSignature::any_number};
+  onnx("Sum", many, [](const OnnxCall& c) { return combine_all("broadcast_add", c); });
+  onnx("Max", many, [](const OnnxCall& c) { return combine_all("broadcast_maximum", c); });
+  onnx("Min", many, [](const OnnxCall& c) { return combine_all("broadcast_minimum", c); });
+  onnx("Mean", many,
+       [](const OnnxCall& c) { return combine_all("broadcast_add", c) / static_cast<double>(c.in.size()); });
 });
 
 const Family conversions([] {
   const auto itself = [](const OnnxCall& c) { return c[0]; };
-  onnx("Identity", itself);
-  onnx("Cast", itself)
-      .attributes({"to", "saturate", "round_mode"})
-      .with(&OnnxSignature::converts)
-      .gives([](const OnnxDTypes& t) { return t.dtype("to", t[0]); });
-  onnx("CastLike", itself)
-      .inputs(2)
-      .attributes({"saturate", "round_mode"})
-      .with(&OnnxSignature::converts)
-      .gives([](const OnnxDTypes& t) { return t[1]; });
-  onnx("Where", [](const OnnxCall& c) { return select(c[0], c[1], c[2]); })
-      .inputs(3)
-      .gives([](const OnnxDTypes& t) { return t[1]; });
+  onnx("Identity", {}, itself);
+  onnx("Cast",
+       {.attributes = {"to", "saturate", "round_mode"},
+        .gives = [](const OnnxDTypes& t) { return t.dtype("to", t[0]); },
+        .converts = true},
+       itself);
+  onnx("CastLike",
+       {.inputs = 2, .attributes = {"saturate", "round_mode"}, .gives = like_input<1>, .converts = true},
+       itself);
+  onnx("Where", {.inputs = 3, .gives = like_input<1>},
+       [](const OnnxCall& c) { return select(c[0], c[1], c[2]); });
 });
 
 const Family logic([] {
@@ -138,57 +133,56 @@ const Family logic([] {
                                         {"Xor", "broadcast_logical_xor"},
                                         {"Not", "_npi_logical_not"},
                                         {"IsNaN", "_npi_isnan"}})
-    onnx(name, [function = ours](const OnnxCall& c) { return call(function, c.in); })
-        .inputs(2)
-        .gives(booleans);
-  onnx("IsInf", is_infinite).attributes({"detect_negative", "detect_positive"}).gives(booleans);
+    onnx(name, {.inputs = 2, .gives = booleans}, calling(ours));
+  onnx("IsInf", {.attributes = {"detect_negative", "detect_positive"}, .gives = booleans}, is_infinite);
   for (const auto& [name, ours] : Names{{"BitwiseAnd", "_npi_bitwise_and"},
                                         {"BitwiseOr", "_npi_bitwise_or"},
                                         {"BitwiseXor", "_npi_bitwise_xor"},
                                         {"BitwiseNot", "_npi_bitwise_not"}})
-    onnx(name, [function = ours](const OnnxCall& c) { return call(function, as_integers(c)); }).inputs(2);
+    onnx(name, {.inputs = 2},
+         [function = ours](const OnnxCall& c) { return call(function, as_integers(c)); });
 });
 
 const Family activations([] {
-  onnx("LeakyRelu", [](const OnnxCall& c) {
+  onnx("LeakyRelu", {.attributes = {"alpha"}}, [](const OnnxCall& c) {
     return call("_internal_leaky_relu", c.in, {{"slope", c.real("alpha", 0.01)}});
-  }).attributes({"alpha"});
-  onnx("PRelu", [](const OnnxCall& c) { return call("_internal_prelu", c.in); }).inputs(2);
-  onnx("Elu", [](const OnnxCall& c) { return elu(c[0], c.real("alpha", 1)); }).attributes({"alpha"});
-  onnx("Celu", [](const OnnxCall& c) {
+  });
+  onnx("PRelu", {.inputs = 2}, calling("_internal_prelu"));
+  onnx("Elu", {.attributes = {"alpha"}}, [](const OnnxCall& c) { return elu(c[0], c.real("alpha", 1)); });
+  onnx("Celu", {.attributes = {"alpha"}}, [](const OnnxCall& c) {
     const double alpha = c.real("alpha", 1);
     return elu(c[0] / alpha, 1) * alpha;
-  }).attributes({"alpha"});
-  onnx("Selu", [](const OnnxCall& c) {
+  });
+  onnx("Selu", {.attributes = {"alpha", "gamma"}}, [](const OnnxCall& c) {
     return elu(c[0], c.real("alpha", 1.67326319)) * c.real("gamma", 1.05070102);
-  }).attributes({"alpha", "gamma"});
-  onnx("HardSigmoid", [](const OnnxCall& c) {
+  });
+  onnx("HardSigmoid", {.attributes = {"alpha", "beta"}}, [](const OnnxCall& c) {
     return call("hard_sigmoid", c.in, {{"alpha", c.real("alpha", 0.2)}, {"beta", c.real("beta", 0.5)}});
-  }).attributes({"alpha", "beta"});
-  onnx("HardSwish",
+  });
+  onnx("HardSwish", {},
        [](const OnnxCall& c) { return c[0] * call("hard_sigmoid", c.in, {{"alpha", 1.0 / 6}}); });
-  onnx("ThresholdedRelu", [](const OnnxCall& c) {
-    return masked(c[0], c[0] > c.real("alpha", 1));
-  }).attributes({"alpha"});
-  onnx("Shrink", [](const OnnxCall& c) {
+  onnx("ThresholdedRelu", {.attributes = {"alpha"}},
+       [](const OnnxCall& c) { return masked(c[0], c[0] > c.real("alpha", 1)); });
+  onnx("Shrink", {.attributes = {"bias", "lambd"}}, [](const OnnxCall& c) {
     const Value x = as_floating(c[0]);
     return masked(x - (call("sign", {x}) * c.real("bias", 0)), call("abs", {x}) > c.real("lambd", 0.5));
-  }).attributes({"bias", "lambd"});
-  onnx("Mish", [](const OnnxCall& c) { return c[0] * call("tanh", {call("_internal_softrelu", c.in)}); });
-  onnx("Swish", swish).attributes({"alpha"});
-  onnx("SwiGLU", [](const OnnxCall& c) { return swish(c) * c[1]; }).inputs(2).attributes({"alpha"});
-  onnx("Gelu", gelu).attributes({"approximate"});
-  onnx("GeGLU", [](const OnnxCall& c) { return gelu(c) * c[1]; }).inputs(2).attributes({"approximate"});
+  });
+  onnx("Mish", {}, [](const OnnxCall& c) { return c[0] * call("tanh", {call("_internal_softrelu", c.in)}); });
+  onnx("Swish", {.attributes = {"alpha"}}, swish);
+  onnx("SwiGLU", {.inputs = 2, .attributes = {"alpha"}}, [](const OnnxCall& c) { return swish(c) * c[1]; });
+  onnx("Gelu", {.attributes = {"approximate"}}, gelu);
+  onnx("GeGLU", {.inputs = 2, .attributes = {"approximate"}},
+       [](const OnnxCall& c) { return gelu(c) * c[1]; });
   // Without the input `training_mode`, it follows the pass, so that a model is fine-tuned with its dropout.
   onnx("Dropout",
+       {.reads = {1, 2},
+        .attributes = {"seed"},
+        .gives = [](const OnnxDTypes& t) { return t.output == 0 ? t[0] : DType::boolean; },
+        .is_random = true},
        [](const OnnxCall& c) {
          const Value mask = dropout_mask(c);
          return mask ? Values{c[0] * mask, mask} : Values{c[0], call("ones_like", {c[0]})};
-       })
-      .reads({1, 2})
-      .attributes({"seed"})
-      .with(&OnnxSignature::is_random)
-      .gives([](const OnnxDTypes& t) { return t.output == 0 ? t[0] : DType::boolean; });
+       });
 });
 
 }  // namespace

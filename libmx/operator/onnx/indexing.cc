@@ -139,46 +139,32 @@ Value likelihood_loss(const OnnxCall& c, const Value& scores) {
 }
 
 const Family family([] {
-  onnx("Gather", gather).inputs(2).attributes({"axis"});
-  onnx("GatherElements",
-       [](const OnnxCall& c) {
-         return take(flattened(c[0]), offsets_of_elements(c[0].shape(), c[1], c.axis(0)), 0);
-       })
-      .inputs(2)
-      .attributes({"axis"});
-  onnx("GatherND", gather_points).inputs(2).attributes({"batch_dims"});
-  onnx("ScatterElements",
-       [](const OnnxCall& c) {
-         return scatter_rows(c, flattened(c[0]), offsets_of_elements(c[0].shape(), c[1], c.axis(0)), c[2]);
-       })
-      .inputs(3)
-      .attributes({"axis", "reduction"});
-  onnx("ScatterND", scatter_points).inputs(3).attributes({"reduction"});
-  onnx("TensorScatter", write_to_cache).inputs(3).attributes({"axis", "mode"});
-  onnx("OneHot", one_hot).inputs(3).reads({1}).attributes({"axis"}).gives([](const OnnxDTypes& t) {
-    return t[2];
+  onnx("Gather", {.inputs = 2, .attributes = {"axis"}}, gather);
+  onnx("GatherElements", {.inputs = 2, .attributes = {"axis"}}, [](const OnnxCall& c) {
+    return take(flattened(c[0]), offsets_of_elements(c[0].shape(), c[1], c.axis(0)), 0);
   });
-  onnx("ReverseSequence", reverse_sequences).inputs(2).attributes({"batch_axis", "time_axis"});
+  onnx("GatherND", {.inputs = 2, .attributes = {"batch_dims"}}, gather_points);
+  onnx("ScatterElements", {.inputs = 3, .attributes = {"axis", "reduction"}}, [](const OnnxCall& c) {
+    return scatter_rows(c, flattened(c[0]), offsets_of_elements(c[0].shape(), c[1], c.axis(0)), c[2]);
+  });
+  onnx("ScatterND", {.inputs = 3, .attributes = {"reduction"}}, scatter_points);
+  onnx("TensorScatter", {.inputs = 3, .attributes = {"axis", "mode"}}, write_to_cache);
+  onnx("OneHot", {.inputs = 3, .reads = {1}, .attributes = {"axis"}, .gives = like_input<2>}, one_hot);
+  onnx("ReverseSequence", {.inputs = 2, .attributes = {"batch_axis", "time_axis"}}, reverse_sequences);
 
-  onnx("NonZero", [](const OnnxCall& c) { return transpose(call("_npx_nonzero", c.in), {1, 0}); })
-      .gives(int64s)
-      .with(&OnnxSignature::reads_results);
-  onnx("Compress", compress).inputs(2).attributes({"axis"}).with(&OnnxSignature::reads_results);
-  onnx("Unique", unique)
-      .attributes({"axis", "sorted"})
-      .gives(values_then_int64s)
-      .with(&OnnxSignature::reads_results);
+  onnx("NonZero", {.gives = int64s, .reads_results = true},
+       [](const OnnxCall& c) { return transpose(call("_npx_nonzero", c.in), {1, 0}); });
+  onnx("Compress", {.inputs = 2, .attributes = {"axis"}, .reads_results = true}, compress);
+  onnx("Unique", {.attributes = {"axis", "sorted"}, .gives = values_then_int64s, .reads_results = true},
+       unique);
 
-  onnx("NegativeLogLikelihoodLoss", [](const OnnxCall& c) { return likelihood_loss(c, c[0]); })
-      .inputs(3)
-      .attributes({"ignore_index", "reduction"});
-  onnx("SoftmaxCrossEntropyLoss",
+  onnx("NegativeLogLikelihoodLoss", {.inputs = 3, .attributes = {"ignore_index", "reduction"}},
+       [](const OnnxCall& c) { return likelihood_loss(c, c[0]); });
+  onnx("SoftmaxCrossEntropyLoss", {.inputs = 3, .attributes = {"ignore_index", "reduction"}},
        [](const OnnxCall& c) {
          const Value scores = call("log_softmax", {c[0]}, {{"axis", 1}});
          return Values{likelihood_loss(c, scores), scores};
-       })
-      .inputs(3)
-      .attributes({"ignore_index", "reduction"});
+       });
 });
 
 }  // namespace

@@ -76,40 +76,37 @@ Value normalize_locally(const OnnxCall& c) {
 }
 
 const Family family([] {
-  onnx("BatchNormalization", normalize_batch)
-      .inputs(5)
-      .attributes({"epsilon", "momentum", "training_mode"})
-      .gives([](const OnnxDTypes& t) { return t[t.output == 0 ? 0 : 3]; });
-  onnx("LayerNormalization", normalize_layer)
-      .inputs(3)
-      .attributes({"axis", "epsilon", "stash_type"})
-      .gives(
-          [](const OnnxDTypes& t) { return t.output == 0 ? t[0] : t.dtype("stash_type", DType::float32); });
+  onnx("BatchNormalization",
+       {.inputs = 5,
+        .attributes = {"epsilon", "momentum", "training_mode"},
+        .gives = [](const OnnxDTypes& t) { return t[t.output == 0 ? 0 : 3]; }},
+       normalize_batch);
+  onnx("LayerNormalization",
+       {.inputs = 3,
+        .attributes = {"axis", "epsilon", "stash_type"},
+        .gives =
+            [](const OnnxDTypes& t) { return t.output == 0 ? t[0] : t.dtype("stash_type", DType::float32); }},
+       normalize_layer);
   onnx("RMSNormalization",
+       {.inputs = 2, .attributes = {"axis", "epsilon", "stash_type"}, .gives = like_input<1>},
        [](const OnnxCall& c) {
          const Value factor = rsqrt(mean_over(square(c[0]), axes_from(c[0], c.axis(-1))) + epsilon_of(c));
          return cast(c[0] * factor, c[1].dtype()) * c[1];
-       })
-      .inputs(2)
-      .attributes({"axis", "epsilon", "stash_type"})
-      .gives([](const OnnxDTypes& t) { return t[1]; });
-  onnx("InstanceNormalization",
-       [](const OnnxCall& c) { return call("InstanceNorm", c.in, {{"eps", epsilon_of(c)}}); })
-      .inputs(3)
-      .attributes({"epsilon"});
-  onnx("GroupNormalization", group_normalization)
-      .inputs(3)
-      .attributes({"epsilon", "num_groups", "stash_type"});
-  onnx("MeanVarianceNormalization", [](const OnnxCall& c) {
+       });
+  onnx("InstanceNormalization", {.inputs = 3, .attributes = {"epsilon"}},
+       [](const OnnxCall& c) { return call("InstanceNorm", c.in, {{"eps", epsilon_of(c)}}); });
+  onnx("GroupNormalization", {.inputs = 3, .attributes = {"epsilon", "num_groups", "stash_type"}},
+       group_normalization);
+  onnx("MeanVarianceNormalization", {.attributes = {"axes", "epsilon"}}, [](const OnnxCall& c) {
     const Centring moments(c[0], c.integers("axes", {0, 2, 3}));
     return moments.centred / (sqrt(moments.variance) + c.real("epsilon", 1e-9));
-  }).attributes({"axes", "epsilon"});
-  onnx("LpNormalization", [](const OnnxCall& c) {
+  });
+  onnx("LpNormalization", {.attributes = {"axis", "p"}}, [](const OnnxCall& c) {
     const Value length =
         call("norm", c.in, {{"ord", c.integer("p", 2)}, {"axis", c.axis(-1)}, {"keepdims", true}});
     return c[0] / select(length, length, scalar_like(length, 1));
-  }).attributes({"axis", "p"});
-  onnx("LRN", normalize_locally).attributes({"alpha", "beta", "bias", "size"});
+  });
+  onnx("LRN", {.attributes = {"alpha", "beta", "bias", "size"}}, normalize_locally);
 });
 
 }  // namespace

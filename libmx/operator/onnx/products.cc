@@ -134,27 +134,24 @@ Value rotate_features(const OnnxCall& c) {
 }
 
 const Family family([] {
-  onnx("MatMul", [](const OnnxCall& c) { return multiply_matrices(c[0], c[1]); }).inputs(2);
-  onnx("Gemm", general_product).inputs(3).attributes({"alpha", "beta", "transA", "transB"});
-  onnx("Einsum",
-       [](const OnnxCall& c) {
-         std::string subscripts = c.text_of("equation");
-         std::erase(subscripts, ' ');
-         return call("_npi_einsum", c.in, {{"subscripts", subscripts}});
-       })
-      .inputs(OnnxSignature::any_number)
-      .attributes({"equation"});
-  onnx("Det", [](const OnnxCall& c) {
+  onnx("MatMul", {.inputs = 2}, [](const OnnxCall& c) { return multiply_matrices(c[0], c[1]); });
+  onnx("Gemm", {.inputs = 3, .attributes = {"alpha", "beta", "transA", "transB"}}, general_product);
+  onnx("Einsum", {.inputs = OnnxSignature::any_number, .attributes = {"equation"}}, [](const OnnxCall& c) {
+    std::string subscripts = c.text_of("equation");
+    std::erase(subscripts, ' ');
+    return call("_npi_einsum", c.in, {{"subscripts", subscripts}});
+  });
+  onnx("Det", {}, [](const OnnxCall& c) {
     return reshape(call("_npi_det", c.in), c[0].shape().part(0, std::max(c[0].rank() - 2, 0)));
   });
-  onnx("Attention", attention)
-      .inputs(7)
-      .attributes({"is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale", "softcap",
-                   "softmax_precision", "left_window_size", "right_window_size"})
-      .gives([](const OnnxDTypes& t) { return t[t.output == 2 ? 2 : 0]; });
-  onnx("RotaryEmbedding", rotate_features)
-      .inputs(4)
-      .attributes({"interleaved", "num_heads", "rotary_embedding_dim"});
+  onnx("Attention",
+       {.inputs = 7,
+        .attributes = {"is_causal", "kv_num_heads", "q_num_heads", "qk_matmul_output_mode", "scale",
+                       "softcap", "softmax_precision", "left_window_size", "right_window_size"},
+        .gives = [](const OnnxDTypes& t) { return t[t.output == 2 ? 2 : 0]; }},
+       attention);
+  onnx("RotaryEmbedding", {.inputs = 4, .attributes = {"interleaved", "num_heads", "rotary_embedding_dim"}},
+       rotate_features);
 });
 
 }  // namespace

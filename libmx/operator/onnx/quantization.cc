@@ -67,41 +67,33 @@ Value linear_convolution(const OnnxCall& c) {
 
 const Family family([] {
   const auto int32s = [](const OnnxDTypes& /*t*/) { return DType::int32; };
-  const auto like_zero_point = [](const OnnxDTypes& t) { return t[7]; };
   const auto window = {"auto_pad", "dilations", "group", "kernel_shape", "pads", "strides"};
-  onnx("QuantizeLinear", quantize_linear)
-      .inputs(3)
-      .attributes({"axis", "block_size", "output_dtype", "precision", "saturate"})
-      .gives([](const OnnxDTypes& t) { return quantized_dtype(t, t.has(2) ? t[2] : DType::unknown); });
-  onnx("DequantizeLinear",
-       [](const OnnxCall& c) { return dequantize(c[0], {as_float32(spread_over(c, 1)), spread_over(c, 2)}); })
-      .inputs(3)
-      .attributes({"axis", "block_size", "output_dtype"})
-      .gives([](const OnnxDTypes& t) { return t.dtype("output_dtype", t[1]); });
-  onnx("DynamicQuantizeLinear", quantize_by_range).gives([](const OnnxDTypes& t) {
-    return t.output == 1 ? DType::float32 : DType::uint8;
+  onnx("QuantizeLinear",
+       {.inputs = 3,
+        .attributes = {"axis", "block_size", "output_dtype", "precision", "saturate"},
+        .gives = [](const OnnxDTypes& t) { return quantized_dtype(t, t.has(2) ? t[2] : DType::unknown); }},
+       quantize_linear);
+  onnx(
+      "DequantizeLinear",
+      {.inputs = 3,
+       .attributes = {"axis", "block_size", "output_dtype"},
+       .gives = [](const OnnxDTypes& t) { return t.dtype("output_dtype", t[1]); }},
+      [](const OnnxCall& c) { return dequantize(c[0], {as_float32(spread_over(c, 1)), spread_over(c, 2)}); });
+  onnx("DynamicQuantizeLinear",
+       {.gives = [](const OnnxDTypes& t) { return t.output == 1 ? DType::float32 : DType::uint8; }},
+       quantize_by_range);
+  onnx("MatMulInteger", {.inputs = 4, .gives = int32s},
+       [](const OnnxCall& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); });
+  onnx("ConvInteger", {.inputs = 4, .attributes = window, .gives = int32s}, [](const OnnxCall& c) {
+    return convolve_as_onnx(c, c[1], [&](const FilterWindow& filter, const Value& images) {
+      return integer_convolve(filter, {images, c.optional(2), c[1], c.optional(3)});
+    });
   });
-  onnx("MatMulInteger",
-       [](const OnnxCall& c) { return integer_matmul(c[0], c.optional(2), c[1], c.optional(3)); })
-      .inputs(4)
-      .gives(int32s);
-  onnx("ConvInteger",
-       [](const OnnxCall& c) {
-         return convolve_as_onnx(c, c[1], [&](const FilterWindow& filter, const Value& images) {
-           return integer_convolve(filter, {images, c.optional(2), c[1], c.optional(3)});
-         });
-       })
-      .inputs(4)
-      .attributes(window)
-      .gives(int32s);
-  onnx("QLinearMatMul",
-       [](const OnnxCall& c) {
-         const Value sums = integer_matmul(c[0], c[2], c[3], c[5]);
-         return requantize(c, dequantize(sums, {as_float32(for_rows(c[1]) * c[4])}));
-       })
-      .inputs(8)
-      .gives(like_zero_point);
-  onnx("QLinearConv", linear_convolution).inputs(9).attributes(window).gives(like_zero_point);
+  onnx("QLinearMatMul", {.inputs = 8, .gives = like_input<7>}, [](const OnnxCall& c) {
+    const Value sums = integer_matmul(c[0], c[2], c[3], c[5]);
+    return requantize(c, dequantize(sums, {as_float32(for_rows(c[1]) * c[4])}));
+  });
+  onnx("QLinearConv", {.inputs = 9, .attributes = window, .gives = like_input<7>}, linear_convolution);
 });
 
 }  // namespace

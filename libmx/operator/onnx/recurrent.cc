@@ -166,19 +166,19 @@ Values recurrent_layer(const OnnxCall& c, const CellType& type) {
   return outputs;
 }
 
-OnnxSignature& recurrent(const char* name, const CellType& type) {
-  return onnx(name, [type](const OnnxCall& c) { return recurrent_layer(c, type); })
-      .inputs(6)
-      .attributes({"activations", "activation_alpha", "activation_beta", "clip", "direction", "hidden_size",
-                   "layout"});
+void recurrent(const char* name, const CellType& type, OnnxSignature signature) {
+  signature.attributes.insert(
+      signature.attributes.begin(),
+      {"activations", "activation_alpha", "activation_beta", "clip", "direction", "hidden_size", "layout"});
+  onnx(name, signature, [type](const OnnxCall& c) { return recurrent_layer(c, type); });
 }
 
 const Family family([] {
-  recurrent("RNN", {"rnn_tanh", {0}, {"Tanh"}});
-  recurrent("GRU", {"gru", {1, 0, 2}, {"Sigmoid", "Tanh"}}).attributes({"linear_before_reset"});
-  recurrent("LSTM", {"lstm", {0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}})
-      .inputs(8)
-      .attributes({"input_forget"});
+  recurrent("RNN", {"rnn_tanh", {0}, {"Tanh"}}, {.inputs = 6});
+  recurrent("GRU", {"gru", {1, 0, 2}, {"Sigmoid", "Tanh"}},
+            {.inputs = 6, .attributes = {"linear_before_reset"}});
+  recurrent("LSTM", {"lstm", {0, 2, 3, 1}, {"Sigmoid", "Tanh", "Tanh"}},
+            {.inputs = 8, .attributes = {"input_forget"}});
 });
 
 }  // namespace

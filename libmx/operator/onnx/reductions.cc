@@ -8,15 +8,12 @@ namespace {
 using Reducer = Value (*)(const Value& x, const Dims& axes);
 
 void reduction(const char* name, Reducer reduce) {
-  onnx(name,
-       [reduce](const OnnxCall& c) {
-         Dims axes = distinct_axes(c.read_integers(1), c[0].rank());
-         if (axes.empty() && !c.flag("noop_with_empty_axes")) axes = other_axes(c[0].rank());
-         if (axes.empty()) return without_unit_axes(reduce(with_unit_axis(c[0], 0), {0}), {0});
-         return without_unit_axes(reduce(c[0], axes), c.flag("keepdims", true) ? Dims() : axes);
-       })
-      .reads({1})
-      .attributes({"keepdims", "noop_with_empty_axes"});
+  onnx(name, {.reads = {1}, .attributes = {"keepdims", "noop_with_empty_axes"}}, [reduce](const OnnxCall& c) {
+    Dims axes = distinct_axes(c.read_integers(1), c[0].rank());
+    if (axes.empty() && !c.flag("noop_with_empty_axes")) axes = other_axes(c[0].rank());
+    if (axes.empty()) return without_unit_axes(reduce(with_unit_axis(c[0], 0), {0}), {0});
+    return without_unit_axes(reduce(c[0], axes), c.flag("keepdims", true) ? Dims() : axes);
+  });
 }
 
 // Of no elements, it is the far end of the dtype.
@@ -79,13 +76,13 @@ Value hardmax(const Value& x, int axis) {
 
 // Before opset 13, these took the axis and all after it as one.
 void along_one_axis(const char* name, Value (*function)(const Value& x, int axis)) {
-  onnx(name, [function](const OnnxCall& c) {
+  onnx(name, {.attributes = {"axis"}}, [function](const OnnxCall& c) {
     const Value x = c[0];
     const int axis = c.axis(c.opset < 13 ? 1 : -1);
     if (c.opset >= 13 || axis == x.rank() - 1) return function(x, axis);
     return reshape(function(reshape(x, {x.shape().product(0, axis), x.shape().product(axis, x.rank())}), 1),
                    x.shape());
-  }).attributes({"axis"});
+  });
 }
 
 const Family family([] {
@@ -105,14 +102,13 @@ const Family family([] {
             [](const Value& x, const Dims& axes) { return log(sum_over(as_floating(x), axes)); });
   reduction("ReduceLogSumExp", log_sum_exp);
 
-  onnx("ArgMax", [](const OnnxCall& c) { return position_of("_npi_argmax", c); })
-      .attributes({"axis", "keepdims", "select_last_index"})
-      .gives(int64s);
-  onnx("ArgMin", [](const OnnxCall& c) { return position_of("_npi_argmin", c); })
-      .attributes({"axis", "keepdims", "select_last_index"})
-      .gives(int64s);
-  onnx("TopK", top_k).reads({1}).attributes({"axis", "largest", "sorted"}).gives(values_then_int64s);
-  onnx("CumSum", running_sum).reads({1}).attributes({"exclusive", "reverse"});
+  onnx("ArgMax", {.attributes = {"axis", "keepdims", "select_last_index"}, .gives = int64s},
+       [](const OnnxCall& c) { return position_of("_npi_argmax", c); });
+  onnx("ArgMin", {.attributes = {"axis", "keepdims", "select_last_index"}, .gives = int64s},
+       [](const OnnxCall& c) { return position_of("_npi_argmin", c); });
+  onnx("TopK", {.reads = {1}, .attributes = {"axis", "largest", "sorted"}, .gives = values_then_int64s},
+       top_k);
+  onnx("CumSum", {.reads = {1}, .attributes = {"exclusive", "reverse"}}, running_sum);
 
   along_one_axis("Softmax", [](const Value& x, int axis) { return call("softmax", {x}, {{"axis", axis}}); });
   along_one_axis("LogSoftmax",

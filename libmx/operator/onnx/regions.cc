@@ -69,16 +69,15 @@ Value grid_sample(const OnnxCall& c) {
 }
 
 const Family family([] {
-  onnx("NonMaxSuppression", suppress_boxes)
-      .reads({2, 3, 4})
-      .attributes({"center_point_box"})
-      .gives(int64s)
-      .with(&OnnxSignature::reads_results);
-  onnx("RoiAlign", align_regions)
-      .inputs(3)
-      .attributes({"coordinate_transformation_mode", "mode", "output_height", "output_width",
-                   "sampling_ratio", "spatial_scale"});
-  onnx("GridSample", grid_sample).inputs(2).attributes({"align_corners", "mode", "padding_mode"});
+  onnx("NonMaxSuppression",
+       {.reads = {2, 3, 4}, .attributes = {"center_point_box"}, .gives = int64s, .reads_results = true},
+       suppress_boxes);
+  onnx("RoiAlign",
+       {.inputs = 3,
+        .attributes = {"coordinate_transformation_mode", "mode", "output_height", "output_width",
+                       "sampling_ratio", "spatial_scale"}},
+       align_regions);
+  onnx("GridSample", {.inputs = 2, .attributes = {"align_corners", "mode", "padding_mode"}}, grid_sample);
 });
 
 }  // namespace

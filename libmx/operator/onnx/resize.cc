@@ -109,10 +109,12 @@ Value resize(const OnnxCall& c) {
 }
 
 const Family family([] {
-  onnx("Resize", resize)
-      .reads({2, 3})
-      .attributes({"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a", "exclude_outside",
-                   "extrapolation_value", "keep_aspect_ratio_policy", "mode", "nearest_mode"});
+  onnx("Resize",
+       {.reads = {2, 3},
+        .attributes = {"antialias", "axes", "coordinate_transformation_mode", "cubic_coeff_a",
+                       "exclude_outside", "extrapolation_value", "keep_aspect_ratio_policy", "mode",
+                       "nearest_mode"}},
+       resize);
 });
 
 }  // namespace

@@ -196,39 +196,34 @@ Value triangle(const OnnxCall& c) {
 }
 
 const Family family([] {
-  onnx("Shape", sizes_of).attributes({"start", "end"}).gives(int64s).with(&OnnxSignature::reads_only_sizes);
-  onnx("Size",
-       [](const OnnxCall& c) { return reshape(constant(c.graph, Dims{c[0].shape().elements()}), {}); })
-      .gives(int64s)
-      .with(&OnnxSignature::reads_only_sizes);
-  onnx("Reshape", reshape_as_told).reads({1}).attributes({"allowzero"});
-  onnx("Flatten", as_matrix).attributes({"axis"});
-  onnx("Squeeze", squeeze).reads({1});
-  onnx("Unsqueeze", unsqueeze).reads({1});
-  onnx("Transpose", permute).attributes({"perm"});
-  onnx("Concat", concatenate).inputs(OnnxSignature::any_number).attributes({"axis"});
-  onnx("Split", split).reads({1}).attributes({"axis", "num_outputs"});
-  onnx("Slice", slice).reads({1, 2, 3, 4});
-  onnx("Pad", pad).reads({1, 3}).attributes({"mode"});
-  onnx("Expand", [](const OnnxCall& c) {
+  onnx("Shape", {.attributes = {"start", "end"}, .gives = int64s, .reads_only_sizes = true}, sizes_of);
+  onnx("Size", {.gives = int64s, .reads_only_sizes = true},
+       [](const OnnxCall& c) { return reshape(constant(c.graph, Dims{c[0].shape().elements()}), {}); });
+  onnx("Reshape", {.reads = {1}, .attributes = {"allowzero"}}, reshape_as_told);
+  onnx("Flatten", {.attributes = {"axis"}}, as_matrix);
+  onnx("Squeeze", {.reads = {1}}, squeeze);
+  onnx("Unsqueeze", {.reads = {1}}, unsqueeze);
+  onnx("Transpose", {.attributes = {"perm"}}, permute);
+  onnx("Concat", {.inputs = OnnxSignature::any_number, .attributes = {"axis"}}, concatenate);
+  onnx("Split", {.reads = {1}, .attributes = {"axis", "num_outputs"}}, split);
+  onnx("Slice", {.reads = {1, 2, 3, 4}}, slice);
+  onnx("Pad", {.reads = {1, 3}, .attributes = {"mode"}}, pad);
+  onnx("Expand", {.reads = {1}}, [](const OnnxCall& c) {
     return broadcast_to(c[0], broadcast_shapes(c[0].shape(), as_shape(c.read_integers(1))));
-  }).reads({1});
-  onnx("Tile", [](const OnnxCall& c) {
-    return call("tile", {c[0]}, {{"reps", c.read_integers(1)}});
-  }).reads({1});
-  onnx("DepthToSpace", [](const OnnxCall& c) {
-    return move_blocks(c, true);
-  }).attributes({"blocksize", "mode"});
-  onnx("SpaceToDepth", [](const OnnxCall& c) {
-    return move_blocks(c, false);
-  }).attributes({"blocksize", "mode"});
-  onnx("Range", range).reads({0, 1, 2}).attributes({"stash_type"});
-  onnx("Trilu", triangle).inputs(2).attributes({"upper"});
-  onnx(
-      "EyeLike",
-      [](const OnnxCall& c) { return equal(diagonal_numbers(c[0]), static_cast<double>(c.integer("k", 0))); })
-      .attributes({"dtype", "k"})
-      .gives([](const OnnxDTypes& t) { return t.dtype("dtype", t[0]); });
+  });
+  onnx("Tile", {.reads = {1}},
+       [](const OnnxCall& c) { return call("tile", {c[0]}, {{"reps", c.read_integers(1)}}); });
+  onnx("DepthToSpace", {.attributes = {"blocksize", "mode"}},
+       [](const OnnxCall& c) { return move_blocks(c, true); });
+  onnx("SpaceToDepth", {.attributes = {"blocksize", "mode"}},
+       [](const OnnxCall& c) { return move_blocks(c, false); });
+  onnx("Range", {.reads = {0, 1, 2}, .attributes = {"stash_type"}}, range);
+  onnx("Trilu", {.inputs = 2, .attributes = {"upper"}}, triangle);
+  onnx("EyeLike",
+       {.attributes = {"dtype", "k"}, .gives = [](const OnnxDTypes& t) { return t.dtype("dtype", t[0]); }},
+       [](const OnnxCall& c) {
+         return equal(diagonal_numbers(c[0]), static_cast<double>(c.integer("k", 0)));
+       });
 });
 
 }  // namespace

@@ -68,12 +68,10 @@ Value hamming_window(const OnnxCall& c) {
                       : cosine_window(c, c.real("alpha", 0.54), c.real("beta", 0.46));
 }
 
-template <class Expand>
-OnnxSignature& window(const char* name, Expand expand) {
-  return onnx(name, expand)
-      .reads({0})
-      .attributes({"output_datatype", "periodic"})
-      .gives([](const OnnxDTypes& t) { return t.dtype("output_datatype", DType::float32); });
+OnnxSignature of_window(std::vector<const char*> attributes = {}) {
+  attributes.insert(attributes.begin(), {"output_datatype", "periodic"});
+  const auto dtype = [](const OnnxDTypes& t) { return t.dtype("output_datatype", DType::float32); };
+  return {.reads = {0}, .attributes = attributes, .gives = dtype};
 }
 
 Value draw_noise(const OnnxCall& c, bool is_normal) {
@@ -84,26 +82,25 @@ Value draw_noise(const OnnxCall& c, bool is_normal) {
               {full(c.graph, shape, DType::float32, 0)}, range);
 }
 
-template <class Expand>
-OnnxSignature& noise(const char* name, Expand expand) {
-  return onnx(name, expand)
-      .attributes({"dtype", "seed"})
-      .with(&OnnxSignature::is_random)
-      .gives([](const OnnxDTypes& t) { return t.dtype("dtype", t.has(0) ? t[0] : DType::float32); });
+OnnxSignature of_noise(std::vector<const char*> attributes = {}) {
+  attributes.insert(attributes.begin(), {"dtype", "seed"});
+  const auto dtype = [](const OnnxDTypes& t) { return t.dtype("dtype", t.has(0) ? t[0] : DType::float32); };
+  return {.attributes = attributes, .gives = dtype, .is_random = true};
 }
 
 const Family family([] {
-  onnx("DFT", discrete_transform).reads({1, 2}).attributes({"axis", "inverse", "onesided"});
-  onnx("STFT", short_time_transform).reads({1, 3}).attributes({"onesided"});
-  window("HannWindow", [](const OnnxCall& c) { return cosine_window(c, 0.5, 0.5); });
-  window("HammingWindow", hamming_window).attributes({"alpha", "beta"});
-  window("BlackmanWindow", [](const OnnxCall& c) { return cosine_window(c, 0.42, 0.5, 0.08); });
+  onnx("DFT", {.reads = {1, 2}, .attributes = {"axis", "inverse", "onesided"}}, discrete_transform);
+  onnx("STFT", {.reads = {1, 3}, .attributes = {"onesided"}}, short_time_transform);
+  onnx("HannWindow", of_window(), [](const OnnxCall& c) { return cosine_window(c, 0.5, 0.5); });
+  onnx("HammingWindow", of_window({"alpha", "beta"}), hamming_window);
+  onnx("BlackmanWindow", of_window(), [](const OnnxCall& c) { return cosine_window(c, 0.42, 0.5, 0.08); });
 
   for (const char* name : {"RandomNormal", "RandomNormalLike"})
-    noise(name, [](const OnnxCall& c) { return draw_noise(c, true); }).attributes({"mean", "scale", "shape"});
+    onnx(name, of_noise({"mean", "scale", "shape"}), [](const OnnxCall& c) { return draw_noise(c, true); });
   for (const char* name : {"RandomUniform", "RandomUniformLike"})
-    noise(name, [](const OnnxCall& c) { return draw_noise(c, false); }).attributes({"low", "high", "shape"});
-  noise("Bernoulli", [](const OnnxCall& c) { return call("_npi_less", {draw_noise(c, false), c[0]}); });
+    onnx(name, of_noise({"low", "high", "shape"}), [](const OnnxCall& c) { return draw_noise(c, false); });
+  onnx("Bernoulli", of_noise(),
+       [](const OnnxCall& c) { return call("_npi_less", {draw_noise(c, false), c[0]}); });
 });
 
 }  // namespace

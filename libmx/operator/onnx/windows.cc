@@ -138,36 +138,37 @@ Value norm_of(const OnnxCall& c, FunctionRef<Value(const Value&)> add_up) {
 
 Dims image_axes(const Value& x) { return other_axes(x.rank(), {0, 1}); }
 
+template <class Expand>
+void sliding_onnx(const char* name, OnnxSignature signature, Expand expand) {
+  signature.attributes.insert(signature.attributes.begin(),
+                              {"auto_pad", "dilations", "kernel_shape", "pads", "strides"});
+  onnx(name, signature, expand);
+}
+
 const Family family([] {
-  const auto sliding = [](const char* name, auto expand) -> OnnxSignature& {
-    return onnx(name, expand).attributes({"auto_pad", "dilations", "kernel_shape", "pads", "strides"});
-  };
-  sliding("Conv",
-          [](const OnnxCall& c) {
-            return convolve_as_onnx(c, c[1], [&](const FilterWindow& window, const Value& images) {
-              return convolve(window, c.has(2) ? Values{images, c[1], c[2]} : Values{images, c[1]});
-            });
-          })
-      .inputs(3)
-      .attributes({"group"});
-  sliding("ConvTranspose", convolve_transposed)
-      .inputs(3)
-      .attributes({"group", "output_padding", "output_shape"});
-  sliding("AveragePool", average_pool).attributes({"ceil_mode", "count_include_pad"});
-  sliding("MaxPool", maximum_pool).attributes({"ceil_mode", "storage_order"}).gives(values_then_int64s);
-  sliding("LpPool", [](const OnnxCall& c) {
+  sliding_onnx("Conv", {.inputs = 3, .attributes = {"group"}}, [](const OnnxCall& c) {
+    return convolve_as_onnx(c, c[1], [&](const FilterWindow& window, const Value& images) {
+      return convolve(window, c.has(2) ? Values{images, c[1], c[2]} : Values{images, c[1]});
+    });
+  });
+  sliding_onnx("ConvTranspose", {.inputs = 3, .attributes = {"group", "output_padding", "output_shape"}},
+               convolve_transposed);
+  sliding_onnx("AveragePool", {.attributes = {"ceil_mode", "count_include_pad"}}, average_pool);
+  sliding_onnx("MaxPool", {.attributes = {"ceil_mode", "storage_order"}, .gives = values_then_int64s},
+               maximum_pool);
+  sliding_onnx("LpPool", {.attributes = {"ceil_mode", "p"}}, [](const OnnxCall& c) {
     const PaddedWindow window = pooling_window(c);
     return norm_of(c, [&](const Value& x) {
       return channels_first.leave(sum_pool(window, PoolDivisor::one, channels_first.enter(x)));
     });
-  }).attributes({"ceil_mode", "p"});
-  onnx("GlobalAveragePool", [](const OnnxCall& c) { return mean_over(c[0], image_axes(c[0])); });
-  onnx("GlobalMaxPool", [](const OnnxCall& c) {
+  });
+  onnx("GlobalAveragePool", {}, [](const OnnxCall& c) { return mean_over(c[0], image_axes(c[0])); });
+  onnx("GlobalMaxPool", {}, [](const OnnxCall& c) {
     return c[0].rank() <= 2 ? c[0] : call("max", c.in, {{"axis", image_axes(c[0])}, {"keepdims", true}});
   });
-  onnx("GlobalLpPool", [](const OnnxCall& c) {
+  onnx("GlobalLpPool", {.attributes = {"p"}}, [](const OnnxCall& c) {
     return norm_of(c, [](const Value& x) { return sum_over(x, image_axes(x)); });
-  }).attributes({"p"});
+  });
 });
 
 }  // namespace

@@ -44,18 +44,27 @@ inline constexpr std::pair<const char*, const char*> onnx_functions[] = {{"Abs",
                                                                          {"Tan", "tan"},
                                                                          {"Tanh", "tanh"}};
 
-/// How the reader must treat a node.
-struct OnnxUse {
-  uint32_t read_inputs = 0;    ///< Bit `i`: the steps or the sizes depend on the values of input `i`.
-  bool reads_results = false;  ///< The sizes depend on values that it computes itself.
+struct OnnxDTypes;
+
+/// What an operator takes and gives, and how the reader must treat its nodes.
+struct OnnxSignature {
+  static constexpr int64_t any_number = 1 << 20;
+
+  bool reads_input(int64_t position) const { return std::ranges::count(reads, position) > 0; }
+
+  int64_t inputs = 1;  ///< The most that it takes, unless `reads` names a later one.
+  Dims reads;          ///< The inputs on whose values the steps or the sizes depend.
+  std::vector<const char*> attributes;
+  DType (*gives)(const OnnxDTypes&) = nullptr;  ///< Without a rule, results have the dtype of input 0.
+  bool reads_results = false;                   ///< The sizes depend on values that it computes itself.
   bool reads_only_sizes = false;
   bool is_random = false;
-
-  bool reads_input(int64_t position) const { return position < 32 && (read_inputs >> position & 1) != 0; }
+  bool broadcasts = false;  ///< Its shapes follow from that alone, without expanding it.
+  bool converts = false;    ///< Its purpose is the conversion, so no pass may skip the rounding.
 };
 
 /// Null unless `definition` is an operator of the dialect without bodies.
-const OnnxUse* onnx_use(const Definition& definition);
+const OnnxSignature* onnx_signature(const Definition& definition);
 
 /// The dtype with ONNX's number `code`, or unknown if libmx lacks it.
 DType dtype_from_onnx(int64_t code);
