@@ -122,10 +122,8 @@ Value polynomial_at(const Call& c) {
   const Value factors = cast(c.in[0], dtype);
   const Value x = cast(c.in[1], dtype);
   Value sum = zeros_like(x);
-  for (int64_t index = 0; index < factors.shape()[0]; ++index) {
-    const Value factor = reshape(slice_axis(factors, 0, index, index + 1), {});
-    sum = (index == 0 ? sum : sum * x) + factor;
-  }
+  for (int64_t index = 0; index < factors.shape()[0]; ++index)
+    sum = (index == 0 ? sum : sum * x) + entry_at(factors, 0, index);
   return sum;
 }
 

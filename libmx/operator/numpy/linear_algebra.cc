@@ -204,7 +204,7 @@ struct AnyNorm : OfMatrices {
   // These keep the axes that they reduce.
 
   static Value euclidean(const Value& x, const Dims& axes) {
-    return axes.empty() ? call("abs", {x}) : call("norm", {x}, {{"axis", axes}, {"keepdims", true}});
+    return axes.empty() ? call("abs", {x}) : reduced_by("norm", x, axes);
   }
 
   Value extreme(const Value& magnitudes, int64_t along) const {

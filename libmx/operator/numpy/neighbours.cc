@@ -46,8 +46,7 @@ struct PadArray {
     if (before + after == 0) return x;
     require(size > 0, "axis ", axis, " of data ", x.shape(), " is empty, so only a constant can pad it");
     if (mode == Mode::maximum || mode == Mode::minimum) {
-      const Value extreme =
-          call(mode == Mode::maximum ? "max" : "min", {x}, {{"axis", axis}, {"keepdims", true}});
+      const Value extreme = reduced_by(mode == Mode::maximum ? "max" : "min", x, {axis});
       const auto border = [&](int64_t width) { return broadcast_to(extreme, x.shape().with(axis, width)); };
       return concat({border(before), x, border(after)}, axis);
     }

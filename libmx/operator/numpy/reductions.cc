@@ -96,9 +96,7 @@ struct Extremum : OverAxes {
 
   Value expand(const Call& c) const {
     return over(c.in[0], [&](const Value& x, const Dims& axes) {
-      const auto extreme = [&] {
-        return call(is_largest ? "max" : "min", {x}, {{"axis", axes}, {"keepdims", true}});
-      };
+      const auto extreme = [&] { return reduced_by(is_largest ? "max" : "min", x, axes); };
       if (!initial) return extreme();
       const Value bound = constant(c.graph, *initial, x.dtype());
       if (count_of(x, axes) == 0) return broadcast_to(bound, ReducedAxes{axes}.kept(x.shape()));

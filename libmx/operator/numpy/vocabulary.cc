@@ -53,6 +53,14 @@ Value flip(const Value& x, const Dims& axes) {
   return axes.empty() ? x : call("reverse", {x}, {{"axis", distinct_axes(axes, x.rank())}});
 }
 
+Value entry_at(const Value& x, int axis, int64_t index) {
+  return without_unit_axes(slice_axis(x, axis, index, index + 1), {axis});
+}
+
+Value reduced_by(const char* name, const Value& x, const Dims& axes) {
+  return call(name, {x}, {{"axis", axes}, {"keepdims", true}});
+}
+
 Value take(const Value& x, const Value& indices, int axis, const char* mode) {
   return call("take", {x, indices}, {{"axis", axis}, {"mode", mode}});
 }

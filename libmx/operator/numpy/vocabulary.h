@@ -4,7 +4,7 @@
 #include "scalar.h"
 
 /// \file
-/// What several of NumPy's operators are written in, beside expression.h.
+/// What several operators of NumPy and of ONNX are written in, beside expression.h.
 
 namespace mx {
 
@@ -22,6 +22,10 @@ Value with_rank(Value x, int rank);
 /// Each axis in `from` takes the place that `to` names, and the others keep their order.
 Value move_axes(const Value& x, const Dims& from, const Dims& to);
 Value flip(const Value& x, const Dims& axes);
+/// One entry of `axis`, without that axis.
+Value entry_at(const Value& x, int axis, int64_t index);
+/// The classic reduction `name` over at least one axis. The axes stay, with size one.
+Value reduced_by(const char* name, const Value& x, const Dims& axes);
 
 /// The slices along `axis` that `indices` choose. `mode` is that of the operator `take`.
 Value take(const Value& x, const Value& indices, int axis, const char* mode = "raise");

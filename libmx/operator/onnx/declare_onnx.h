@@ -98,6 +98,8 @@ inline Value constant(Graph& graph, const Dims& list) {
   return constant(graph, view_of(list.data(), {std::ssize(list)}));
 }
 
+/// `x` times the transposed `weight`, plus `bias` if there is one.
+Value dense_layer(const Value& x, const Value& weight, const Value& bias = {});
 /// NumPy's `matmul`.
 Value multiply_matrices(const Value& a, const Value& b);
 /// With the attributes of Conv. `body` gets input 0 channels-last, and gives its result so.

@@ -1,32 +1,22 @@
 #include "declare_onnx.h"
-#include "floating.h"
+#include "linalg/matrices.h"
 #include "mx/operator/window.h"
 
 namespace mx {
 namespace {
-
-/// `x` times the transposed `weight`.
-Value dense_layer(const Value& x, const Value& weight) {
-  return call("FullyConnected", {x, weight},
-              {{"num_hidden", weight.shape()[0]}, {"no_bias", true}, {"flatten", false}});
-}
 
 bool fits_dense_layer(const Value& x, const Value& matrix) {
   return x.rank() >= 2 && matrix.rank() == 2 && is_floating(x.dtype()) && !matrix.is_resizable() &&
          matrix.shape().elements() > 0;
 }
 
-Value with_last_axes_swapped(const Value& x) { return x.rank() < 2 ? x : move_axes(x, {-1}, {-2}); }
-
 Value general_product(const OnnxCall& c) {
-  const Value a = c.flag("transA") ? with_last_axes_swapped(c[0]) : c[0];
-  Value product;
-  if (!c.flag("transB")) {
-    product = multiply_matrices(a, c[1]);
-  } else {
-    product =
-        fits_dense_layer(a, c[1]) ? dense_layer(a, c[1]) : multiply_matrices(a, with_last_axes_swapped(c[1]));
-  }
+  const auto operand = [&](int position, const char* transposes) {
+    return c.flag(transposes) && c[position].rank() >= 2 ? transposed(c[position]) : c[position];
+  };
+  const Value a = operand(0, "transA");
+  const bool is_dense_layer = c.flag("transB") && fits_dense_layer(a, c[1]);
+  const Value product = is_dense_layer ? dense_layer(a, c[1]) : multiply_matrices(a, operand(1, "transB"));
   const auto scaled = [&](const Value& x, const char* attribute) {
     const double factor = c.real(attribute, 1);
     return factor == 1 ? x : as_floating(x) * factor;
@@ -124,9 +114,7 @@ Value rotate_features(const OnnxCall& c) {
   const Value paired =
       reshape(rotated, join(x.shape().part(0, 3), is_interleaved ? Shape{pairs, 2} : Shape{2, pairs}));
   const int axis = is_interleaved ? 4 : 3;
-  const auto part = [&](int index) {
-    return without_unit_axes(slice_axis(paired, axis, index, index + 1), {axis});
-  };
+  const auto part = [&](int index) { return entry_at(paired, axis, index); };
   const Values turned = {(part(0) * cosines) - (part(1) * sines), (part(0) * sines) + (part(1) * cosines)};
   const Value result = reshape(call("stack", turned, {{"axis", axis}}), rotated.shape());
   return with_heads_as_in(
@@ -156,11 +144,16 @@ const Family family([] {
 
 }  // namespace
 
+Value dense_layer(const Value& x, const Value& weight, const Value& bias) {
+  return call("FullyConnected", bias ? Values{x, weight, bias} : Values{x, weight},
+              {{"num_hidden", weight.shape()[0]}, {"no_bias", !bias}, {"flatten", false}});
+}
+
 // The first two forms read no sizes, and are those that the passes know.
 Value multiply_matrices(const Value& a, const Value& b) {
   if (fits_dense_layer(a, b)) return dense_layer(a, transpose(b, {1, 0}));
-  const auto batch_of = [](const Value& x) { return x.example_shape().part(0, x.rank() - 2); };
-  if (a.rank() >= 2 && b.rank() >= 2 && is_floating(a.dtype()) && batch_of(a) == batch_of(b))
+  if (a.rank() >= 2 && b.rank() >= 2 && is_floating(a.dtype()) &&
+      batch_of(a.example_shape()) == batch_of(b.example_shape()))
     return matmul(a, b);
   return call("_npi_matmul", {a, b});
 }

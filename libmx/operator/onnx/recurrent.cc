@@ -32,7 +32,8 @@ class OnnxDirection {
     const Shape& shape = x_.shape();
     const int64_t width = units_ * std::ssize(type.gates);
     const Value both = c.has(biases) ? own(c[biases]) : full(c.graph, {2 * width}, x_.dtype(), 0);
-    from_input_ = dense(x_, in_our_order(own(c[input_weight])), in_our_order(slice_axis(both, 0, 0, width)));
+    from_input_ =
+        dense_layer(x_, in_our_order(own(c[input_weight])), in_our_order(slice_axis(both, 0, 0, width)));
     weight_ = in_our_order(own(c[state_weight]));
     bias_ = in_our_order(slice_axis(both, 0, width, 2 * width));
     lengths_ = c.has(sequence_lengths)
@@ -60,16 +61,9 @@ class OnnxDirection {
   bool is_lstm() const { return type_.gates.size() == 4; }
   bool is_gru() const { return type_.gates.size() == 3; }
   Value time_major(const Value& x) const { return c_.flag("layout") ? move_axes(x, {0}, {1}) : x; }
-  static Value row(const Value& x, int64_t index) {
-    return without_unit_axes(slice_axis(x, 0, index, index + 1), {0});
-  }
-  Value own(const Value& x) const { return row(x, direction_); }
+  Value own(const Value& x) const { return entry_at(x, 0, direction_); }
   Value gate(const Value& x, int64_t index, int axis = 1) const {
     return slice_axis(x, axis, index * units_, (index + 1) * units_);
-  }
-
-  static Value dense(const Value& x, const Value& weight, const Value& bias) {
-    return call("FullyConnected", {x, weight, bias}, {{"num_hidden", weight.shape()[0]}, {"flatten", false}});
   }
 
   Value in_our_order(const Value& rows) const {
@@ -99,14 +93,14 @@ class OnnxDirection {
 
   // The next state and memory.
   std::pair<Value, Value> step(const Value& from_input) const {
-    const Value from_state = dense(state_, weight_, bias_);
+    const Value from_state = dense_layer(state_, weight_, bias_);
     const Value sums = from_input + from_state;
     if (is_gru()) {
       const Value reset = activate(0, gate(sums, 0));
       const Value update = activate(0, gate(sums, 1));
       const Value recalled = c_.flag("linear_before_reset")
                                  ? reset * gate(from_state, 2)
-                                 : dense(reset * state_, gate(weight_, 2, 0), gate(bias_, 2, 0));
+                                 : dense_layer(reset * state_, gate(weight_, 2, 0), gate(bias_, 2, 0));
       return {(update * state_) + ((1 - update) * activate(1, gate(from_input, 2) + recalled)), memory_};
     }
     if (!is_lstm()) return {activate(0, sums), memory_};
@@ -129,7 +123,7 @@ class OnnxDirection {
     for (int64_t count = 0; count < steps; ++count) {
       const int64_t time = is_reversed_ ? steps - 1 - count : count;
       const Value is_within = with_unit_axis(lengths_ > static_cast<double>(time), 1);
-      const auto [state, memory] = step(row(from_input_, time));
+      const auto [state, memory] = step(entry_at(from_input_, 0, time));
       states[time] = masked(state, is_within);
       state_ = select(is_within, state, state_);
       memory_ = select(is_within, memory, memory_);

@@ -19,8 +19,7 @@ void reduction(const char* name, Reducer reduce) {
 // Of no elements, it is the far end of the dtype.
 Value extreme(const Value& x, const Dims& axes, bool is_largest) {
   const auto is_empty = [&](const Shape& shape) { return shape.permuted(axes).elements() == 0; };
-  if (!is_empty(x.example_shape()))
-    return call(is_largest ? "max" : "min", {x}, {{"axis", axes}, {"keepdims", true}});
+  if (!is_empty(x.example_shape())) return reduced_by(is_largest ? "max" : "min", x, axes);
   Shape shape = x.shape();
   for (const int64_t axis : axes) shape[axis] = 1;
   if (is_floating(x.dtype())) return full(x.graph(), shape, x.dtype(), is_largest ? -HUGE_VAL : HUGE_VAL);
@@ -88,15 +87,12 @@ void along_one_axis(const char* name, Value (*function)(const Value& x, int axis
 const Family family([] {
   reduction("ReduceSum", sum_over);
   reduction("ReduceMean", mean_over);
-  reduction("ReduceProd", [](const Value& x, const Dims& axes) {
-    return call("prod", {x}, {{"axis", axes}, {"keepdims", true}});
-  });
+  reduction("ReduceProd", [](const Value& x, const Dims& axes) { return reduced_by("prod", x, axes); });
   reduction("ReduceMax", [](const Value& x, const Dims& axes) { return extreme(x, axes, true); });
   reduction("ReduceMin", [](const Value& x, const Dims& axes) { return extreme(x, axes, false); });
   reduction("ReduceL1", [](const Value& x, const Dims& axes) { return sum_over(call("abs", {x}), axes); });
-  reduction("ReduceL2", [](const Value& x, const Dims& axes) {
-    return call("norm", {as_floating(x)}, {{"axis", axes}, {"keepdims", true}});
-  });
+  reduction("ReduceL2",
+            [](const Value& x, const Dims& axes) { return reduced_by("norm", as_floating(x), axes); });
   reduction("ReduceSumSquare", [](const Value& x, const Dims& axes) { return sum_over(square(x), axes); });
   reduction("ReduceLogSum",
             [](const Value& x, const Dims& axes) { return log(sum_over(as_floating(x), axes)); });

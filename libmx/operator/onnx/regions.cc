@@ -62,8 +62,7 @@ Value grid_to_pixels(const OnnxCall& c, const Value& grid, int64_t size) {
 Value grid_sample(const OnnxCall& c) {
   require(c[0].rank() == 4 && c[1].rank() == 4, "libmx samples only images of two spatial axes");
   const auto coordinate = [&](int index) {
-    const Value grid = without_unit_axes(slice_axis(cast(c[1], c[0].dtype()), 3, index, index + 1), {3});
-    return grid_to_pixels(c, grid, c[0].shape()[3 - index]);
+    return grid_to_pixels(c, entry_at(cast(c[1], c[0].dtype()), 3, index), c[0].shape()[3 - index]);
   };
   return sample_points(c[0], coordinate(1), coordinate(0));
 }

@@ -163,9 +163,8 @@ const Family family([] {
     });
   });
   onnx("GlobalAveragePool", {}, [](const OnnxCall& c) { return mean_over(c[0], image_axes(c[0])); });
-  onnx("GlobalMaxPool", {}, [](const OnnxCall& c) {
-    return c[0].rank() <= 2 ? c[0] : call("max", c.in, {{"axis", image_axes(c[0])}, {"keepdims", true}});
-  });
+  onnx("GlobalMaxPool", {},
+       [](const OnnxCall& c) { return c[0].rank() <= 2 ? c[0] : reduced_by("max", c[0], image_axes(c[0])); });
   onnx("GlobalLpPool", {.attributes = {"p"}}, [](const OnnxCall& c) {
     return norm_of(c, [](const Value& x) { return sum_over(x, image_axes(x)); });
   });
