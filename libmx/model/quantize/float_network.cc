@@ -63,11 +63,7 @@ FloatNetwork::FloatNetwork(const Model& model)
     if (!node->is_variable() && node->op->name().starts_with("BatchNorm") && fold(*node))
       folded.insert(node.get());
   }
-  for (const NodeRef& node : topology_->nodes()) {
-    for (Entry& input : node->inputs) {
-      if (folded.contains(input.node.get())) input = Entry(input.node->inputs[0]);
-    }
-  }
+  symbol = bypass(symbol, [&](const Node& node) { return folded.contains(&node); });
   survey();
   for (const NodeRef& node : topology_->nodes()) {
     if (const std::optional<Layer> layer = layer_at(node)) layers.push_back(*layer);

@@ -97,17 +97,14 @@ struct Requantize : ToBytes {
   }
 };
 
-struct QuantizeWithShift {
-  Calibration calibration;
+struct QuantizeWithShift : ToBytes {
+  QuantizeWithShift() { out_type = OutType::uint8; }
 
   void fields(Fields& f) { calibration.fields(f); }
-  void validate() const { calibration.validate(); }
   void ports(Ports& p) const {
     p.input("data");
     for (const char* name : {"output", "scale", "shift"}) p.output(name);
   }
-  void infer(Inference& io) const { ToBytes().infer(io); }
-  void infer_dtypes(Inference& io) const { ToBytes{ToBytes::OutType::uint8}.infer_dtypes(io); }
 
   Values expand(const Call& c) const {
     const Value x = cast(c.in[0], DType::float32);

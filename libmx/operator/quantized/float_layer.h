@@ -21,6 +21,7 @@ class FloatLayer {
 
   /// 0 for an operator that is only being described.
   int operand_count() const { return op_ ? static_cast<int>(op_->inputs().size()) : 0; }
+  Values operands_of(const Call& c) const { return {c.in.begin(), c.in.begin() + operand_count()}; }
   const std::string& setting(std::string_view key) const { return op_->setting(key); }
   const OperatorRef& op() const { return op_; }
 

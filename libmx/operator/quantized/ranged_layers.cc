@@ -1,3 +1,4 @@
+#include "dialect.h"
 #include "float_layer.h"
 #include "mx/common/parse.h"
 
@@ -7,7 +8,7 @@
 namespace mx {
 namespace {
 
-/// The result has the dtype and the range of the data.
+/// The result has the dtype and the range of the last operand.
 struct KeepsRange : FloatLayer {
   using FloatLayer::FloatLayer;
 
@@ -27,7 +28,7 @@ struct KeepsRange : FloatLayer {
     return {integers, data.low, data.high};
   }
 
-  Values expand(const Call& c) const { return with_same_range(c, call_all(op(), {c.in[0]})[0]); }
+  Values expand(const Call& c) const { return with_same_range(c, call_all(op(), operands_of(c))[0]); }
 };
 
 struct RangedActivation : KeepsRange {
@@ -59,8 +60,8 @@ struct RangedPooling : KeepsRange {
   }
 };
 
-struct RangedEmbedding : FloatLayer {
-  RangedEmbedding() : FloatLayer("Embedding") {}
+struct RangedEmbedding : KeepsRange {
+  RangedEmbedding() : KeepsRange("Embedding") {}
 
   void ports(Ports& p) const {
     p.input("data", "Row numbers.");
@@ -74,10 +75,6 @@ struct RangedEmbedding : FloatLayer {
     assume_dtype(io, 1, DType::int8);
     check_bytes(io, 1);
     infer_range_dtypes(io, 2, io.dtype(1));
-  }
-
-  Values expand(const Call& c) const {
-    return KeepsRange::with_same_range(c, call_all(op(), {c.in[0], c.in[1]})[0]);
   }
 };
 
@@ -112,7 +109,7 @@ struct RangedBatchNorm : FloatLayer {
   }
 
   Values expand(const Call& c) const {
-    Values operands(c.in.begin(), c.in.begin() + operand_count());
+    Values operands = operands_of(c);
     operands[0] = Ranged::of(c, 0, operand_count()).decode();
     return calibration.encode(call_all(op(), operands)[0], DType::int8).outputs();
   }
@@ -155,8 +152,7 @@ struct RangedLstm : FloatLayer {
   }
 
   Values expand(const Call& c) const {
-    Values floats;
-    for (const Value& input : c.in) floats.push_back(cast(input, DType::float32));
+    Values floats = cast_all(c.in, DType::float32);
     floats[0] = (floats[0] - floats[scale_input + 1]) / floats[scale_input];
     floats.resize(scale_input);
     return call_all(op(), floats);
