@@ -17,20 +17,12 @@ Written kept_or(const Written& is_kept, const Written& rows, double other) {
   return node("Where", {is_kept, rows, number(rows, other)});
 }
 
-/// The best `count` boxes of each image that are valid, and then others. Of equal ones, the earlier comes
-/// first.
-class Ranking {
- public:
-  Ranking(const Written& scores, const Written& is_valid, const Written& count)
-      : order_(nodes("TopK", {kept_or(is_valid, scores, -HUGE_VAL), count}, {{"axis", 1}}, 2)[1]) {}
-
-  Written operator()(const Written& rows) const {
-    return node("GatherND", {rows, order_}, {{"batch_dims", 1}});
-  }
-
- private:
-  Written order_;
-};
+/// The rows of the best `count` boxes of each image that are valid, and then others. Of equal ones, the
+/// earlier comes first.
+Written best_rows(const Written& rows, const Written& scores, const Written& is_valid, const Written& count) {
+  const Written order = nodes("TopK", {kept_or(is_valid, scores, -HUGE_VAL), count}, {{"axis", 1}}, 2)[1];
+  return node("GatherND", {rows, order}, {{"batch_dims", 1}});
+}
 
 Written at_most(const Written& count, int64_t limit) {
   return limit > 0 ? node("Min", {count, integers(count, {limit})}) : count;
@@ -87,7 +79,7 @@ Written suppress_boxes(const Layer& l) {
                         node("Not", {node("Equal", {classes, number(classes, l.real("background_id"))})})});
   };
   const Written considered = at_most(count, l.integer("topk"));
-  const Written rows = Ranking(column(all, l.integer("score_index")), validity(all), considered)(all);
+  const Written rows = best_rows(all, column(all, l.integer("score_index")), validity(all), considered);
   const int64_t first = l.integer("coord_start");
   const Written corners = l.word("in_format") == "corner"
                               ? column(rows, first, 4)
@@ -95,7 +87,7 @@ Written suppress_boxes(const Layer& l) {
   const Written classes = id < 0 || l.flag("force_suppress") ? Written() : column(rows, id);
   const Written stays =
       survivors(corners, validity(rows), classes, static_cast<float>(l.real("overlap_thresh")));
-  const Written kept = Ranking(falling_scores(rows), stays, considered)(kept_or(stays, rows, -1));
+  const Written kept = best_rows(kept_or(stays, rows, -1), falling_scores(rows), stays, considered);
   const Written pads = concat({integers(count, {0}), count - considered}, 0);
   return node("Reshape",
               {node("Pad", {kept, pads, number(kept, -1), integers(count, {1})}), node("Shape", {l[0]})});
@@ -126,12 +118,12 @@ Written detect_objects(const Layer& l) {
   const Written is_found = node("GreaterOrEqual", {scores, number(scores, l.real("threshold"))});
   const Written count = size_of_axis(l[0], 2);
   const Written found = kept_or(is_found, all, -1);
-  Written unsorted = Ranking(falling_scores(all), is_found, count)(found);
+  Written unsorted = best_rows(found, falling_scores(all), is_found, count);
   const auto threshold = static_cast<float>(l.real("nms_threshold"));
   if (threshold <= 0 || threshold > 1) return unsorted;
 
   const Written considered = at_most(count, l.integer("nms_topk"));
-  const Written rows = Ranking(scores, is_found, considered)(found);
+  const Written rows = best_rows(found, scores, is_found, considered);
   const Written classes = column(rows, 0);
   const Written stays =
       survivors(column(rows, 2, 4), node("GreaterOrEqual", {classes, number(classes, 0)}),

@@ -46,13 +46,18 @@ Written dense_layer(const Layer& l) {
   return inputs.size() == 3 ? product + inputs[2] : product;
 }
 
+/// Exchanges `axis` with the last of `rank` axes.
+Written swap_with_last(const Written& x, int axis, int rank) {
+  if (axis == rank - 1) return x;
+  Dims order;
+  for (int index = 0; index < rank; ++index) order.push_back(index);
+  std::swap(order[axis], order.back());
+  return node("Transpose", {x}, {{"perm", order}});
+}
+
 Written matrix_product(const Layer& l) {
   const auto operand = [&](int input, const char* transposes) {
-    if (!l.flag(transposes)) return l[input];
-    Dims order;
-    for (int axis = 0; axis < l[input].rank(); ++axis) order.push_back(axis);
-    std::swap(order.back(), order[order.size() - 2]);
-    return node("Transpose", {l[input]}, {{"perm", order}});
+    return l.flag(transposes) ? swap_with_last(l[input], l[input].rank() - 2, l[input].rank()) : l[input];
   };
   require(l.op.name() != "dot" ||
               (l[1].rank() == 2 && (l[0].rank() == 2 || (l[0].rank() > 2 && !l.flag("transpose_a")))),
@@ -157,12 +162,7 @@ WrittenList batch_norm(const Layer& l) {
 
 Written layer_norm(const Layer& l) {
   const int axis = normalize_axis(l.integer("axis"), l[0].rank());
-  Dims swap;
-  for (int index = 0; index < l[0].rank(); ++index) swap.push_back(index);
-  std::swap(swap[axis], swap.back());
-  const auto swapped = [&](const Written& x) {
-    return axis == l[0].rank() - 1 ? x : node("Transpose", {x}, {{"perm", swap}});
-  };
+  const auto swapped = [&](const Written& x) { return swap_with_last(x, axis, l[0].rank()); };
   return swapped(
       node("LayerNormalization", {swapped(l[0]), l[1], l[2]}, {{"epsilon", float_text(l.real("eps"))}}));
 }

@@ -6,7 +6,7 @@
 
 #include <cstring>
 
-#include "mx/common/error.h"
+#include "byte_reader.h"
 #include "mx/common/file.h"
 #include "mx/common/parse.h"
 #include "mx/kernels/convert.h"
@@ -35,9 +35,8 @@ std::shared_ptr<const char> map_file(const std::string& path, size_t size) {
 }
 
 NDArray read_bytes(ByteSource& source, uint64_t position, const TensorType& type) {
-  const NDArray array(type);
+  const NDArray array = ByteReader(source, position).read_array(type);
   const std::span bytes(array.view().as<char>(), type.bytes());
-  if (!bytes.empty()) source.read(position, bytes.data(), bytes.size());
   for (char& flag : bytes.first(type.dtype == DType::boolean ? bytes.size() : 0)) flag = flag != 0 ? 1 : 0;
   return array;
 }
