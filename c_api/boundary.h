@@ -67,6 +67,13 @@ void give_text(const char** out, const char* name, const Make& make) {
   deref(out, name) = kept.c_str();
 }
 
+/// Hands over a list that lives for ever.
+template <class Items, class Count>
+void give_listing(Items& items, Count* out_size, typename Items::value_type** out_array) {
+  deref(out_size, "out_size") = items.size();
+  deref(out_array, "out_array") = items.data();
+}
+
 /// Strings handed to the caller. Each entry point keeps its own in a thread_local, so that they
 /// stay valid until the same thread calls the same function again.
 class ReturnedTexts {

@@ -10,35 +10,34 @@ constexpr int arrays_first_and_target_may_be_none = 5;
 
 /// Each writes one array. All but `_imdecode` are operators too, whose attributes are the scalars.
 struct Function {
-  Function(const char* function_name, const char* summary, std::vector<const char*> arrays,
-           const std::vector<const char*>& scalars, const char* scalar_type)
-      : name(function_name), doc(summary), array_count(arrays.size()), names(std::move(arrays)) {
-    names.insert(names.end(), scalars.begin(), scalars.end());
-    types.assign(array_count, "NDArray");
-    types.resize(names.size(), scalar_type);
-    docs.assign(names.size(), "");
+  std::vector<Definition::Argument> describe() const {
+    std::vector<Definition::Argument> all;
+    for (const char* array : arrays) all.push_back({array, "NDArray", ""});
+    for (const char* scalar : scalars) all.push_back({scalar, scalar_type, ""});
+    return all;
   }
-
-  size_t scalar_count() const { return names.size() - array_count; }
 
   const char* name;
   const char* doc;
-  size_t array_count;
-  std::vector<const char*> names;
-  std::vector<const char*> types;
-  std::vector<const char*> docs;
+  std::vector<const char*> arrays;
+  std::vector<const char*> scalars;
+  const char* scalar_type = "";
+  ReturnedArguments arguments{describe()};
 };
 
 std::vector<FunctionHandle>& functions() {
   static auto* const all = new std::vector<FunctionHandle>{
-      new Function("_set_value", "Sets every element.", {}, {"src"}, "real_t"),
-      new Function("_onehot_encode", "One-hot rows for the indices `lhs`, shaped like `rhs`.", {"lhs", "rhs"},
-                   {}, ""),
-      new Function("fill_element_0index", "`lhs`, with element `rhs[i]` of each row `i` set to `mhs[i]`.",
-                   {"lhs", "mhs", "rhs"}, {}, ""),
-      new Function("_imdecode",
+      new Function{"_set_value", "Sets every element.", {}, {"src"}, "real_t"},
+      new Function{
+          "_onehot_encode", "One-hot rows for the indices `lhs`, shaped like `rhs`.", {"lhs", "rhs"}},
+      new Function{"fill_element_0index",
+                   "`lhs`, with element `rhs[i]` of each row `i` set to `mhs[i]`.",
+                   {"lhs", "mhs", "rhs"}},
+      new Function{"_imdecode",
                    "Decodes and crops an image, subtracts `mean`, and stores it as example `index`.",
-                   {"mean"}, {"index", "x0", "y0", "x1", "y1", "c", "size"}, "int")};
+                   {"mean"},
+                   {"index", "x0", "y0", "x1", "y1", "c", "size"},
+                   "int"}};
   return *all;
 }
 
@@ -65,10 +64,7 @@ NDArray decode(const NDArray& mean, std::span<const float> scalars, const char* 
 }  // namespace
 
 int MXListFunctions(uint32_t* out_size, FunctionHandle** out_array) {
-  return guard([&] {
-    deref(out_size, "out_size") = functions().size();
-    deref(out_array, "out_array") = functions().data();
-  });
+  return guard([&] { give_listing(functions(), out_size, out_array); });
 }
 
 int MXGetFunction(const char* name, FunctionHandle* out) {
@@ -84,13 +80,10 @@ int MXFuncGetInfo(FunctionHandle fun, const char** name, const char** descriptio
                   const char*** arg_names, const char*** arg_type_infos, const char*** arg_descriptions,
                   const char** return_type) {
   return guard([&] {
-    auto& function = const_cast<Function&>(function_of(fun));
+    const Function& function = function_of(fun);
     deref(name, "name") = function.name;
     deref(description, "description") = function.doc;
-    deref(num_args, "num_args") = function.names.size();
-    deref(arg_names, "arg_names") = function.names.data();
-    deref(arg_type_infos, "arg_type_infos") = function.types.data();
-    deref(arg_descriptions, "arg_descriptions") = function.docs.data();
+    function.arguments.give(num_args, arg_names, arg_type_infos, arg_descriptions);
     if (return_type != nullptr) *return_type = "";
   });
 }
@@ -99,10 +92,10 @@ int MXFuncDescribe(FunctionHandle fun, uint32_t* num_use_vars, uint32_t* num_sca
                    uint32_t* num_mutate_vars, int* type_mask) {
   return guard([&] {
     const Function& function = function_of(fun);
-    deref(num_use_vars, "num_use_vars") = function.array_count;
-    deref(num_scalars, "num_scalars") = function.scalar_count();
+    deref(num_use_vars, "num_use_vars") = function.arrays.size();
+    deref(num_scalars, "num_scalars") = function.scalars.size();
     deref(num_mutate_vars, "num_mutate_vars") = 1;
-    deref(type_mask, "type_mask") = function.array_count > 0 ? arrays_first_and_target_may_be_none : 0;
+    deref(type_mask, "type_mask") = function.arrays.empty() ? 0 : arrays_first_and_target_may_be_none;
   });
 }
 
@@ -115,10 +108,8 @@ int MXFuncInvokeEx(FunctionHandle fun, NDArrayHandle* use_vars, float* scalar_ar
                    NDArrayHandle* mutate_vars, int num_params, char** /*param_keys*/, char** param_vals) {
   return guard([&] {
     const Function& function = function_of(fun);
-    const std::vector<NDArray> inputs =
-        unwrap_arrays(use_vars, static_cast<int64_t>(function.array_count), "use_vars");
-    const std::span scalars =
-        read_list(scalar_args, static_cast<int64_t>(function.scalar_count()), "scalar_args");
+    const std::vector<NDArray> inputs = unwrap_arrays(use_vars, std::ssize(function.arrays), "use_vars");
+    const std::span scalars = read_list(scalar_args, std::ssize(function.scalars), "scalar_args");
     NDArray& target = unwrap<NDArray>(deref(mutate_vars, "mutate_vars"), "mutate_vars");
     if (function.name == std::string_view("_imdecode")) {
       require(num_params == 1, "_imdecode takes the encoded image as its one parameter");
@@ -127,7 +118,7 @@ int MXFuncInvokeEx(FunctionHandle fun, NDArrayHandle* use_vars, float* scalar_ar
     }
     Attributes attributes;
     for (const float scalar : scalars)
-      attributes.emplace_back(function.names[inputs.size() + attributes.size()], double{scalar});
+      attributes.emplace_back(function.scalars[attributes.size()], double{scalar});
     target = invoke(function.name, inputs, std::move(attributes), target);
   });
 }

@@ -91,6 +91,24 @@ int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, co
   return status;
 }
 
+ReturnedArguments::ReturnedArguments(std::vector<Definition::Argument> arguments)
+    : arguments_(std::move(arguments)) {
+  for (const Definition::Argument& argument : arguments_) {
+    names_.push_back(argument.name.c_str());
+    types_.push_back(argument.type_info.c_str());
+    docs_.push_back(argument.doc.c_str());
+  }
+  for (auto* column : {&names_, &types_, &docs_}) column->push_back(nullptr);  // as in ReturnedTexts
+}
+
+void ReturnedArguments::give(uint32_t* count, const char*** names, const char*** types,
+                             const char*** docs) const {
+  deref(count, "num_args") = arguments_.size();
+  deref(names, "arg_names") = const_cast<const char**>(names_.data());
+  deref(types, "arg_type_infos") = const_cast<const char**>(types_.data());
+  deref(docs, "arg_descriptions") = const_cast<const char**>(docs_.data());
+}
+
 const Definition& unwrap_operator(const void* handle, const char* name) {
   if (Registry::get().is_public(handle)) return *static_cast<const Definition*>(handle);
   if (const AbsentOperator* absent = absent_operator_at(handle)) absent->refuse();

@@ -160,6 +160,20 @@ int* give_storage_types(std::span<const NDArrayHandle> handles);
 int with_storage_types(const int* num_outputs, NDArrayHandle* const* outputs, const int** out_stypes,
                        FunctionRef<int()> call);
 
+/// The arguments of an operator, an iterator or a function, as three arrays of strings. Bindings keep those
+/// while they make other calls, so each of these must live for ever.
+class ReturnedArguments {
+ public:
+  explicit ReturnedArguments(std::vector<Definition::Argument> arguments);
+  void give(uint32_t* count, const char*** names, const char*** types, const char*** docs) const;
+
+ private:
+  std::vector<Definition::Argument> arguments_;
+  std::vector<const char*> names_;
+  std::vector<const char*> types_;
+  std::vector<const char*> docs_;
+};
+
 const Definition& unwrap_operator(const void* handle, const char* name);
 
 Attributes read_attributes(const char* const* keys, const char* const* values, int64_t count);

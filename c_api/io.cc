@@ -9,32 +9,17 @@ using namespace mx::io;
 
 namespace {
 
-struct IteratorInfo {
-  uint32_t count = 0;
-  std::array<ReturnedTexts, 3> storage;
-  std::array<const char**, 3> columns{};
-};
-
 // Bindings keep these pointers while they make other calls, so all of this lives for ever.
 struct IteratorListing {
-  IteratorListing() : infos(iterator_kinds().size()) {
+  IteratorListing() {
     for (const IteratorKind& kind : iterator_kinds()) {
-      std::array<std::vector<std::string>, 3> columns;
-      for (const Definition::Argument& argument : kind.describe()) {
-        columns[0].push_back(argument.name);
-        columns[1].push_back(argument.type_info);
-        columns[2].push_back(argument.doc);
-      }
-      IteratorInfo& info = infos[creators.size()];
-      info.count = columns[0].size();
-      for (int column = 0; column < 3; ++column)
-        info.columns[column] = info.storage[column].set(columns[column]);
+      arguments.emplace_back(kind.describe());
       creators.push_back(const_cast<IteratorKind*>(&kind));
     }
   }
 
   std::vector<DataIterCreator> creators;
-  std::vector<IteratorInfo> infos;
+  std::vector<ReturnedArguments> arguments;
 };
 
 IteratorListing& iterator_listing() {
@@ -56,10 +41,7 @@ std::shared_ptr<const Batch> batch_of(DataIterHandle handle) {
 }  // namespace
 
 int MXListDataIters(uint32_t* out_size, DataIterCreator** out_array) {
-  return guard([&] {
-    deref(out_size, "out_size") = iterator_listing().creators.size();
-    deref(out_array, "out_array") = iterator_listing().creators.data();
-  });
+  return guard([&] { give_listing(iterator_listing().creators, out_size, out_array); });
 }
 
 int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char** description,
@@ -67,13 +49,9 @@ int MXDataIterGetIterInfo(DataIterCreator creator, const char** name, const char
                           const char*** arg_descriptions) {
   return guard([&] {
     const size_t index = index_of(creator, "creator");
-    const IteratorInfo& info = iterator_listing().infos[index];
     deref(name, "name") = iterator_kinds()[index].name;
     deref(description, "description") = iterator_kinds()[index].doc;
-    deref(num_args, "num_args") = info.count;
-    deref(arg_names, "arg_names") = info.columns[0];
-    deref(arg_type_infos, "arg_type_infos") = info.columns[1];
-    deref(arg_descriptions, "arg_descriptions") = info.columns[2];
+    iterator_listing().arguments[index].give(num_args, arg_names, arg_type_infos, arg_descriptions);
   });
 }
 

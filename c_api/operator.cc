@@ -9,43 +9,25 @@ using namespace mx;
 
 namespace {
 
-// Bindings keep these pointers while they make other calls, so all of this lives for ever.
-struct OperatorInfo {
-  uint32_t count = 0;
-  std::array<ReturnedTexts, 3> storage;
-  const char** names = nullptr;
-  const char** types = nullptr;
-  const char** docs = nullptr;
-};
-
 const Definition& operator_or_stand_in(const void* handle, const char* name) {
   return absent_operator_at(handle) != nullptr ? *static_cast<const Definition*>(handle)
                                                : unwrap_operator(handle, name);
 }
 
-const OperatorInfo& info_of(const Definition& definition) {
+const ReturnedArguments& arguments_of(const Definition& definition) {
   static Mutex mutex;
-  static auto* const known = new std::map<const Definition*, OperatorInfo>;
+  static auto* const known = new std::map<const Definition*, ReturnedArguments>;
   const std::lock_guard lock(mutex);
-  OperatorInfo& info = (*known)[&definition];
-  if (info.docs != nullptr) return info;
-  std::array<std::vector<std::string>, 3> columns;
-  const bool is_absent = absent_operator_at(&definition) != nullptr;
-  for (const Definition::Argument& argument : is_absent ? stand_in_arguments() : definition.describe()) {
-    // Bindings make parameters of these, and an internal operator may have an input and a setting of one
-    // name.
-    columns[0].push_back(std::ranges::count(columns[0], argument.name) > 0 ? argument.name + "_"
-                                                                           : argument.name);
-    columns[1].push_back(argument.type_info);
-    columns[2].push_back(argument.doc);
+  if (known->contains(&definition)) return known->at(&definition);
+  auto all = absent_operator_at(&definition) != nullptr ? stand_in_arguments() : definition.describe();
+  // Bindings make parameters of these, and an internal operator may have an input and a setting of one name.
+  for (auto each = all.begin(); each != all.end(); ++each) {
+    if (std::ranges::count(all.begin(), each, each->name, &Definition::Argument::name) > 0) each->name += "_";
   }
-  info.count = columns[0].size();
-  info.names = info.storage[0].set(columns[0]);
-  info.types = info.storage[1].set(columns[1]);
-  info.docs = info.storage[2].set(columns[2]);
-  return info;
+  return known->emplace(&definition, std::move(all)).first->second;
 }
 
+// Bindings keep these pointers while they make other calls, so all of this lives for ever.
 struct Listing {
   std::vector<const char*> names;
   std::vector<OpHandle> handles;
@@ -77,19 +59,11 @@ Listing& listing(bool has_absent = true) {
 }  // namespace
 
 int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
-  return guard([&] {
-    Listing& all = listing();
-    deref(out_size, "out_size") = all.names.size();
-    deref(out_array, "out_array") = all.names.data();
-  });
+  return guard([&] { give_listing(listing().names, out_size, out_array); });
 }
 
 int MXListImplementedOpNames(uint32_t* out_size, const char*** out_array) {
-  return guard([&] {
-    Listing& implemented = listing(false);
-    deref(out_size, "out_size") = implemented.names.size();
-    deref(out_array, "out_array") = implemented.names.data();
-  });
+  return guard([&] { give_listing(listing(false).names, out_size, out_array); });
 }
 
 int NNListAllOpNames(nn_uint* out_size, const char*** out_array) {
@@ -97,11 +71,7 @@ int NNListAllOpNames(nn_uint* out_size, const char*** out_array) {
 }
 
 int MXSymbolListAtomicSymbolCreators(uint32_t* out_size, AtomicSymbolCreator** out_array) {
-  return guard([&] {
-    Listing& all = listing();
-    deref(out_size, "out_size") = all.handles.size();
-    deref(out_array, "out_array") = all.handles.data();
-  });
+  return guard([&] { give_listing(listing().handles, out_size, out_array); });
 }
 
 int NNListUniqueOps(nn_uint* out_size, OpHandle** out_array) {
@@ -128,13 +98,9 @@ int MXSymbolGetAtomicSymbolInfo(AtomicSymbolCreator creator, const char** name, 
                                 const char** return_type) {
   return guard([&] {
     const Definition& definition = operator_or_stand_in(creator, "creator");
-    const OperatorInfo& info = info_of(definition);
     deref(name, "name") = definition.name.c_str();
     deref(description, "description") = definition.doc.c_str();
-    deref(num_args, "num_args") = info.count;
-    deref(arg_names, "arg_names") = info.names;
-    deref(arg_type_infos, "arg_type_infos") = info.types;
-    deref(arg_descriptions, "arg_descriptions") = info.docs;
+    arguments_of(definition).give(num_args, arg_names, arg_type_infos, arg_descriptions);
     deref(key_var_num_args, "key_var_num_args") = definition.count_attribute.c_str();
     if (return_type != nullptr) *return_type = nullptr;
   });

@@ -114,8 +114,7 @@ int MXNetFuncListGlobalNames(int* out_size, const char*** out_array) {
   return guard([&] {
     static auto names =
         std::apply([](auto... function) { return std::array{function.name...}; }, packed_functions);
-    deref(out_size, "out_size") = names.size();
-    deref(out_array, "out_array") = names.data();
+    give_listing(names, out_size, out_array);
   });
 }
 
