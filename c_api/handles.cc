@@ -1,7 +1,5 @@
 #include "handles.h"
 
-#include "absent_operators.h"
-
 namespace mx {
 namespace {
 
@@ -107,12 +105,6 @@ void ReturnedArguments::give(uint32_t* count, const char*** names, const char***
   deref(names, "arg_names") = const_cast<const char**>(names_.data());
   deref(types, "arg_type_infos") = const_cast<const char**>(types_.data());
   deref(docs, "arg_descriptions") = const_cast<const char**>(docs_.data());
-}
-
-const Definition& unwrap_operator(const void* handle, const char* name) {
-  if (Registry::get().is_public(handle)) return *static_cast<const Definition*>(handle);
-  if (const AbsentOperator* absent = absent_operator_at(handle)) absent->refuse();
-  fail("argument ", name, " must be an operator, as from NNGetOpHandle");
 }
 
 Attributes read_attributes(const char* const* keys, const char* const* values, int64_t count) {

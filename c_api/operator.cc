@@ -1,13 +1,39 @@
 #include <map>
 
-#include "absent_operators.h"
 #include "handles.h"
 #include "mx/autograd/autograd.h"
 #include "mx/common/fork.h"
+#include "mx/symbol/absent_operators.h"
 
 using namespace mx;
 
 namespace {
+
+/// What bindings get as the handle of an absent operator. It can be described, and nothing else.
+const Definition& stand_in_for(const AbsentOperator& absent) {
+  static const auto* const all = [] {
+    auto* made = new std::vector<Definition>;
+    for (const AbsentOperator& each : absent_operators())
+      made->push_back({.name = each.name, .doc = each.explanation, .aliases = each.aliases});
+    return made;
+  }();
+  return (*all)[&absent - absent_operators().data()];
+}
+
+/// The operator that `handle` stands in for, or null.
+const AbsentOperator* absent_operator_at(const void* handle) {
+  for (const AbsentOperator& absent : absent_operators()) {
+    if (&stand_in_for(absent) == handle) return &absent;
+  }
+  return nullptr;
+}
+
+/// Enough for any call to reach the library, and fail there with the reason.
+std::vector<Definition::Argument> stand_in_arguments() {
+  std::vector<Definition::Argument> arguments(8, {"", "string, optional, default=''", "Not read."});
+  for (size_t index = 0; index < arguments.size(); ++index) arguments[index].name = text("arg", index);
+  return arguments;
+}
 
 const Definition& operator_or_stand_in(const void* handle, const char* name) {
   return absent_operator_at(handle) != nullptr ? *static_cast<const Definition*>(handle)
@@ -57,6 +83,12 @@ Listing& listing(bool has_absent = true) {
 }
 
 }  // namespace
+
+const Definition& mx::unwrap_operator(const void* handle, const char* name) {
+  if (Registry::get().is_public(handle)) return *static_cast<const Definition*>(handle);
+  if (const AbsentOperator* absent = absent_operator_at(handle)) absent->refuse();
+  fail("argument ", name, " must be an operator, as from NNGetOpHandle");
+}
 
 int MXListAllOpNames(uint32_t* out_size, const char*** out_array) {
   return guard([&] { give_listing(listing().names, out_size, out_array); });
