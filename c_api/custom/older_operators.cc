@@ -9,36 +9,28 @@
 namespace mx {
 namespace {
 
-/// MXNet's NativeOpInfo. Its passes get float32 memory, and cannot report a failure.
-struct NativeTable {
-  using Pass = void (*)(int count, float** data, int* ranks, unsigned** shapes, int* tags, void* state);
-  enum State : uint8_t { of_forward, of_backward, of_infer_shape, of_list_outputs, of_list_arguments };
+/// What both of MXNet's tables start with.
+template <class Result, class... Operands>
+struct CommonCallbacks {
+  using Pass = Result (*)(int count, Operands..., int* tags, void* state);
 
   Pass forward;
   Pass backward;
-  void (*infer_shape)(int count, int* ranks, int** shapes, void* state);
-  void (*list_outputs)(char*** names, void* state);
-  void (*list_arguments)(char*** names, void* state);
+  Result (*infer_shape)(int count, int* ranks, int** shapes, void* state);
+  Result (*list_outputs)(char*** names, void* state);
+  Result (*list_arguments)(char*** names, void* state);
+};
+
+/// The place of each callback's state in a table.
+enum StateIndex : uint8_t { of_forward, of_backward, of_infer_shape, of_outputs, of_arguments, of_needs };
+
+/// MXNet's NativeOpInfo. Its passes get float32 memory, ranks and shapes, and cannot report a failure.
+struct NativeTable : CommonCallbacks<void, float**, int*, unsigned**> {
   std::array<void*, 5> states;
 };
 
 /// MXNet's NDArrayOpInfo. Its passes get new handles.
-struct ArrayTable {
-  using Pass = bool (*)(int count, void** handles, int* tags, void* state);
-  enum State : uint8_t {
-    of_forward,
-    of_backward,
-    of_infer_shape,
-    of_list_outputs,
-    of_list_arguments,
-    of_needs
-  };
-
-  Pass forward;
-  Pass backward;
-  bool (*infer_shape)(int count, int* ranks, int** shapes, void* state);
-  bool (*list_outputs)(char*** names, void* state);
-  bool (*list_arguments)(char*** names, void* state);
+struct ArrayTable : CommonCallbacks<bool, void**> {
   bool (*declare_needs)(const int* out_grad, const int* in_data, const int* out_data, int* count, int** needs,
                         void* state);
   std::array<void*, 6> states;
@@ -102,15 +94,14 @@ struct TableAdapter {
 
   static int release(void* /*table*/) { return 1; }
   static int list_arguments(char*** names, void* table) {
-    return has_succeeded(at(table).list_arguments, names, at(table).states[Table::of_list_arguments]);
+    return has_succeeded(at(table).list_arguments, names, at(table).states[of_arguments]);
   }
   static int list_outputs(char*** names, void* table) {
-    return has_succeeded(at(table).list_outputs, names, at(table).states[Table::of_list_outputs]);
+    return has_succeeded(at(table).list_outputs, names, at(table).states[of_outputs]);
   }
   static int list_states(char*** /*names*/, void* /*table*/) { return 1; }
   static int infer_shape(int count, int* ranks, int** shapes, void* table) {
-    return has_succeeded(at(table).infer_shape, count, ranks, shapes,
-                         at(table).states[Table::of_infer_shape]);
+    return has_succeeded(at(table).infer_shape, count, ranks, shapes, at(table).states[of_infer_shape]);
   }
   static int infer_type(int count, int* dtypes, void* /*table*/) {
     std::fill_n(dtypes, count, static_cast<int>(DType::float32));
@@ -118,12 +109,11 @@ struct TableAdapter {
   }
   static int forward(int count, void** handles, int* tags, const int* /*reqs*/, int /*is_train*/,
                      void* table) {
-    return run_pass(at(table).forward, std::span(handles, count), tags, at(table).states[Table::of_forward]);
+    return run_pass(at(table).forward, std::span(handles, count), tags, at(table).states[of_forward]);
   }
   static int backward(int count, void** handles, int* tags, const int* /*reqs*/, int /*is_train*/,
                       void* table) {
-    return run_pass(at(table).backward, std::span(handles, count), tags,
-                    at(table).states[Table::of_backward]);
+    return run_pass(at(table).backward, std::span(handles, count), tags, at(table).states[of_backward]);
   }
   static int create(const char* /*ctx*/, int /*count*/, unsigned** /*shapes*/, const int* /*ranks*/,
                     const int* /*dtypes*/, MXCallbackList* made, void* table) {
@@ -140,8 +130,7 @@ struct TableAdapter {
 int declare_array_needs(const int* out_grad, const int* in_data, const int* out_data, int* count, int** needs,
                         void* table) {
   const ArrayTable& own = TableAdapter<ArrayTable>::at(table);
-  return has_succeeded(own.declare_needs, out_grad, in_data, out_data, count, needs,
-                       own.states[ArrayTable::of_needs]);
+  return has_succeeded(own.declare_needs, out_grad, in_data, out_data, count, needs, own.states[of_needs]);
 }
 
 // Property::backward_needs hands over one list in three parts, and there are as many outputs as gradients.
