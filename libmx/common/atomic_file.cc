@@ -233,7 +233,7 @@ AtomicFile::~AtomicFile() {
 }
 
 void AtomicFile::check(bool succeeded) const {
-  if (!succeeded) fail("cannot write ", path_, ": ", std::generic_category().message(errno));
+  if (!succeeded) fail_on_errno("cannot write ", path_);
 }
 
 void AtomicFile::write(std::string_view bytes) {

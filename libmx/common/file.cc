@@ -5,23 +5,15 @@
 #include <unistd.h>
 
 #include <array>
-#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
-#include <system_error>
 #include <utility>
 
 #include "mx/common/environment.h"
-#include "mx/common/error.h"
 
 namespace mx {
-namespace {
-
-std::string last_system_error() { return std::generic_category().message(errno); }
-
-}  // namespace
 
 std::string local_path(const std::string& uri) {
   const size_t scheme_end = uri.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789");
@@ -35,7 +27,7 @@ std::string local_path(const std::string& uri) {
 std::string read_file(const std::string& path, bool (*plausible)(std::string_view start)) {
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> file(std::fopen(local_path(path).c_str(), "rbe"),
                                                              std::fclose);
-  if (!file) fail("cannot read ", path, ": ", last_system_error());
+  if (!file) fail_on_errno("cannot read ", path);
   struct stat status{};
   const bool has_size = fstat(fileno(file.get()), &status) == 0 && S_ISREG(status.st_mode);
   std::string content;
@@ -45,7 +37,7 @@ std::string read_file(const std::string& path, bool (*plausible)(std::string_vie
     if (content.empty() && has_size) content.reserve(status.st_size);
     content.append(block.data(), count);
   }
-  if (std::ferror(file.get()) != 0) fail("cannot read ", path, ": ", last_system_error());
+  if (std::ferror(file.get()) != 0) fail_on_errno("cannot read ", path);
   return content;
 }
 

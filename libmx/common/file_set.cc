@@ -7,10 +7,8 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <system_error>
 
 #include "mx/common/atomic_file.h"
-#include "mx/common/error.h"
 #include "mx/common/file.h"
 
 namespace mx {
@@ -75,7 +73,7 @@ void set_aside(const std::string& path) {
   const std::string backup = backup_of(target);
   if (rename(target.c_str(), backup.c_str()) != 0 && errno != ENOENT &&
       errno != EBUSY)  // EBUSY: it is mounted
-    fail("cannot keep ", path, " as ", backup, ": ", std::generic_category().message(errno));
+    fail_on_errno("cannot keep ", path, " as ", backup);
 }
 
 void reveal_together(const std::vector<AtomicFile*>& files) {

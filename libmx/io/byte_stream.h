@@ -1,20 +1,11 @@
 #pragma once
 
-#include <cerrno>
 #include <memory>
-#include <system_error>
 
 #include "mx/common/error.h"
 #include "mx/io/input_file.h"
 
 namespace mx::io {
-
-/// Fails with the parts, and the system's reason for the last failure.
-template <class... Parts>
-[[noreturn]] void fail_on_errno(const Parts&... parts) {
-  const int code = errno;
-  fail(parts..., ": ", std::generic_category().message(code));
-}
 
 /// The content of a file from start to end, unpacked if it is gzipped. zlib's own gzFile would share
 /// its place in the file with a forked child.

@@ -19,6 +19,12 @@ namespace {
 
 constexpr size_t pipe_block_size = 1 << 16;
 
+int scratch_file_for(const std::string& path) {
+  const int descriptor = open_scratch_file();
+  if (descriptor < 0) fail_on_errno("cannot make a temporary file in TMPDIR for ", path);
+  return descriptor;
+}
+
 }  // namespace
 
 InputFile::InputFile(const std::string& path, Pipes pipes) : InputFile(local_path(path), -1) {
@@ -35,7 +41,7 @@ InputFile::InputFile(const std::string& path, Pipes pipes) : InputFile(local_pat
     streaming_process_ = getpid();
     size_ = UINT64_MAX;
   } else {
-    InputFile copy = scratch_for(path_);
+    InputFile copy(path_, scratch_file_for(path_));
     std::string block(pipe_block_size, '\0');
     while (const size_t count = read_some(block.data(), block.size())) copy.append({block.data(), count});
     std::swap(descriptor_, copy.descriptor_);
@@ -45,23 +51,8 @@ InputFile::InputFile(const std::string& path, Pipes pipes) : InputFile(local_pat
 
 InputFile::InputFile(std::string path, int descriptor) : path_(std::move(path)), descriptor_(descriptor) {}
 
-InputFile::InputFile(InputFile&& other) noexcept
-    : path_(std::move(other.path_)),
-      descriptor_(std::exchange(other.descriptor_, -1)),
-      size_(other.size_),
-      is_streamed_(other.is_streamed_),
-      streaming_process_(other.streaming_process_),
-      streamed_bytes_(other.streamed_bytes_) {}
-
 InputFile::~InputFile() {
   if (descriptor_ >= 0) close(descriptor_);
-}
-
-InputFile InputFile::scratch_for(const std::string& path) {
-  InputFile file(path, -1);
-  file.descriptor_ = open_scratch_file();
-  if (file.descriptor_ < 0) fail_on_errno("cannot make a temporary file in TMPDIR for ", path);
-  return file;
 }
 
 void InputFile::append(std::string_view bytes) {
@@ -72,7 +63,7 @@ void InputFile::append(std::string_view bytes) {
 std::shared_ptr<const InputFile> InputFile::unpacked(std::shared_ptr<const InputFile> file, uint64_t wanted) {
   ByteStream stream(file);
   if (!stream.is_gzipped()) return file;
-  const auto content = std::make_shared<InputFile>(scratch_for(file->path()));
+  const std::shared_ptr<InputFile> content(new InputFile(file->path(), scratch_file_for(file->path())));
   // Going on at exactly `wanted` lets the checksum at the end be seen.
   for (std::string block; content->size_ <= wanted && stream.append_to(block); block.clear())
     content->append(block);

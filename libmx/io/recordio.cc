@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "byte_stream.h"
 #include "mx/common/file.h"
 #include "text/cells.h"
 #include "text/line_reader.h"

@@ -142,10 +142,9 @@ void RecordDataset::visit_record(const std::string& file, uint64_t position, std
 void RecordDataset::for_each_record(FunctionRef<void(const ImageRecord&)> visit) const {
   std::string bytes;
   for (Place cursor : find_places()) {
-    const uint64_t position = cursor.position;
-    const std::string& file = files_[cursor.file].path();
+    const Place place = cursor;
     advance(cursor, &bytes);
-    visit_record(file, position, bytes, [&](const ImageRecord& record) { visit(record); });
+    visit_record(files_[place.file].path(), place.position, bytes, visit);
   }
 }
 

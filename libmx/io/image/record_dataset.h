@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <unordered_map>
 
 #include "dataset.h"
@@ -64,7 +65,7 @@ class RecordDataset : public Dataset {
   int seed_ = 0;
   int chunk_seed_ = 0;
 
-  std::vector<InputFile> files_;
+  std::deque<InputFile> files_;
   std::shared_ptr<const InputFile> index_file_;
   std::unordered_map<uint64_t, std::vector<float>> listed_labels_;
   // Without an index, shares or shuffling, the files are simply read from start to end.

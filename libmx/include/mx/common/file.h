@@ -1,9 +1,19 @@
 #pragma once
 
+#include <cerrno>
 #include <string>
-#include <string_view>
+#include <system_error>
+
+#include "mx/common/error.h"
 
 namespace mx {
+
+/// Fails with the parts, and the system's reason for the last failure.
+template <class... Parts>
+[[noreturn]] void fail_on_errno(const Parts&... parts) {
+  const int code = errno;
+  fail(parts..., ": ", std::generic_category().message(code));
+}
 
 /// The path that a name or a `file://` URI stands for. Fails for other schemes.
 std::string local_path(const std::string& uri);

@@ -19,8 +19,8 @@ class InputFile {
   };
 
   explicit InputFile(const std::string& path, Pipes pipes = Pipes::copied);
-  InputFile(InputFile&& other) noexcept;
-  InputFile& operator=(InputFile&&) = delete;
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
   ~InputFile();
 
   /// The file itself or, if it is gzipped, its content in a temporary file. Unpacking stops soon after
@@ -40,7 +40,6 @@ class InputFile {
  private:
   InputFile(std::string path, int descriptor);
 
-  static InputFile scratch_for(const std::string& path);
   void append(std::string_view bytes);
   size_t read_stream(uint64_t position, char* target, size_t count) const;
   size_t read_some(char* target, size_t count) const;
