@@ -10,8 +10,13 @@
 namespace mx::kvstore {
 namespace {
 
+/// By itself, the store of one process.
 class Replica : public Backend {
  public:
+  int rank() const override { return 0; }
+  int size() const override { return 1; }
+  void barrier() override {}
+
   // By index, since an earlier attempt may have got no further than this.
   void init(const Slot& slot, const NDArray& value) override {
     const ForkDelay whole;
@@ -22,9 +27,7 @@ class Replica : public Backend {
   void push(const Slot& slot, std::span<const NDArray> values, int priority) override {
     const NDArray sum = total(slot, values, priority);
     // A sum that is not the caller's own array need not be copied.
-    if (!updater_ && sum.variable() != values[0].variable()) {
-      return store(slot, sum);
-    }
+    if (!updater_ && sum.variable() != values[0].variable()) return store(slot, sum);
     const Updater updater = updater_;  // it may replace itself
     NDArray stored = values_[slot.index];
     // A sparse sum that replaces a dense value stays sparse, until an updater needs the value.
@@ -56,20 +59,7 @@ class Replica : public Backend {
     std::swap(values_[slot.index], value);
   }
 
-  virtual NDArray total(const Slot& slot, std::span<const NDArray> values, int priority) = 0;
-
-  std::vector<NDArray> values_;
-  Updater updater_;
-};
-
-class Local : public Replica {
- public:
-  int rank() const override { return 0; }
-  int size() const override { return 1; }
-  void barrier() override {}
-
- private:
-  NDArray total(const Slot& slot, std::span<const NDArray> values, int /*priority*/) override {
+  virtual NDArray total(const Slot& slot, std::span<const NDArray> values, int /*priority*/) {
     if (!compressor.is_on() || std::ranges::any_of(values, &NDArray::is_sparse)) return sum_of(values);
     std::vector<NDArray> arrived;
     for (const NDArray& value : values) {
@@ -78,6 +68,9 @@ class Local : public Replica {
     }
     return sum_of(arrived);
   }
+
+  std::vector<NDArray> values_;
+  Updater updater_;
 };
 
 /// All ranks apply the same sums to the same values, and so stay equal.
@@ -109,7 +102,7 @@ class Synchronous : public Replica {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_local_backend() { return std::make_unique<Local>(); }
+std::unique_ptr<Backend> make_local_backend() { return std::make_unique<Replica>(); }
 
 std::unique_ptr<Backend> make_synchronous_backend() { return std::make_unique<Synchronous>(); }
 
