@@ -1,5 +1,4 @@
 #include <cmath>
-#include <numeric>
 #include <set>
 #include <unordered_map>
 
@@ -28,50 +27,45 @@ struct Edges {
   IntegerSpan columns;
 };
 
-/// Edges of another graph, gathered row by row.
-class ChosenEdges {
- public:
-  void add(int64_t column, int64_t slot) { row_.emplace_back(column, slot); }
+/// Edges of another graph: the position that each gets, and the slot that it had.
+using ChosenEdges = std::vector<std::pair<int64_t, int64_t>>;
 
-  void end_row() {
-    std::ranges::sort(row_);
-    for (const auto& [column, slot] : std::exchange(row_, {})) {
-      columns_.push_back(column);
-      slots_.push_back(slot);
-    }
-    starts_.push_back(std::ssize(slots_));
+/// Without `old_ids`, the ids count from 0.
+void store_edges(ChosenEdges chosen, const NDArray& old_ids, const NDArray& graph) {
+  std::ranges::sort(chosen);
+  Integers positions;
+  Integers slots;
+  for (const auto& [position, slot] : chosen) {
+    positions.push_back(position);
+    slots.push_back(slot);
   }
-
-  void store_with_old_ids(const Edges& source, const NDArray& graph) const {
-    store_as(take_pieces(source.parts.values, slots_, {std::ssize(slots_)}), graph);
-  }
-  void store_with_new_ids(const NDArray& graph) const {
-    store_as(integer_array(counting(std::ssize(slots_))), graph);
-  }
-
- private:
-  void store_as(const NDArray& ids, const NDArray& graph) const {
-    Integers starts = starts_;
-    starts.resize(graph.shape()[0] + 1, starts_.back());
-    graph.sparse().set({ids, integer_array(columns_), integer_array(starts)});
-  }
-
-  std::vector<std::pair<int64_t, int64_t>> row_;
-  Integers starts_ = {0};
-  Integers columns_;
-  Integers slots_;
-};
+  const int64_t count = std::ssize(slots);
+  set_entries(graph, positions,
+              old_ids.is_none() ? integer_array(counting(count)) : take_pieces(old_ids, slots, {count}));
+}
 
 void check_vertices(IntegerSpan vertices, int64_t count) {
   for (const int64_t vertex : vertices)
     require(vertex >= 0 && vertex < count, "vertex ", vertex, " is out of range for a graph of ", count);
 }
 
-std::unordered_map<int64_t, int64_t> places_among(IntegerSpan vertices) {
+/// The edges in `rows` of `graph`, whose columns become places among `vertices`.
+ChosenEdges renumbered(const NDArray& graph, IntegerSpan rows, IntegerSpan vertices, bool drops_others) {
+  const Edges edges(graph);
   std::unordered_map<int64_t, int64_t> places;
   for (const int64_t vertex : vertices)
     require(places.emplace(vertex, places.size()).second, "vertex ", vertex, " is listed twice");
-  return places;
+  ChosenEdges chosen;
+  for (int64_t row = 0; row < std::ssize(rows); ++row) {
+    for (int64_t slot = edges.starts[rows[row]]; slot < edges.starts[rows[row] + 1]; ++slot) {
+      if (const auto place = places.find(edges.columns[slot]); place != places.end()) {
+        chosen.emplace_back((row * std::ssize(vertices)) + place->second, slot);
+      } else {
+        require(drops_others, "an edge leads to vertex ", edges.columns[slot], ", which is not listed");
+      }
+    }
+  }
+  return chosen;
 }
 
 /// Inputs and outputs that are matrices are graphs.
@@ -155,9 +149,9 @@ class Renumbering : public GraphOperator {
                           output < count() ? DType::int64 : io.dtype(has_one_graph ? 0 : output - count()));
   }
 
-  void store_result(int index, const ChosenEdges& chosen, const Edges& source, const Arrays& out) const {
-    chosen.store_with_new_ids(out[index]);
-    if (return_mapping_) chosen.store_with_old_ids(source, out[count() + index]);
+  void store_result(int index, const ChosenEdges& chosen, const NDArray& source, const Arrays& out) const {
+    store_edges(chosen, {}, out[index]);
+    if (return_mapping_) store_edges(chosen, values_of(source), out[count() + index]);
   }
 
   int num_args_ = 2;
@@ -183,20 +177,10 @@ class Subgraph final : public Renumbering {
   }
 
   void compute(const Arrays& in, const Arrays& out, RandomKey /*random*/) const override {
-    const Edges edges(in[0]);
     for (int index = 0; index < count(); ++index) {
       const Integers vertices = to_integers(in[1 + index]);
       check_vertices(vertices, in[0].shape()[0]);
-      const auto places = places_among(vertices);
-      ChosenEdges chosen;
-      for (const int64_t vertex : vertices) {
-        for (int64_t slot = edges.starts[vertex]; slot < edges.starts[vertex + 1]; ++slot) {
-          if (const auto place = places.find(edges.columns[slot]); place != places.end())
-            chosen.add(place->second, slot);
-        }
-        chosen.end_row();
-      }
-      store_result(index, chosen, edges, out);
+      store_result(index, renumbered(in[0], vertices, vertices, true), in[0], out);
     }
   }
 };
@@ -235,22 +219,11 @@ class Compaction final : public Renumbering {
 
   void compute(const Arrays& in, const Arrays& out, RandomKey /*random*/) const override {
     for (int index = 0; index < count(); ++index) {
-      const Edges edges(in[index]);
       const Integers vertices = to_integers(in[count() + index]);
       require(vertices.back() == sizes_[index], "graph_sizes says ", sizes_[index],
               ", but the list of vertices ends in the count ", vertices.back());
-      const auto places = places_among(std::span(vertices).first(sizes_[index]));
-      ChosenEdges chosen;
-      for (int64_t row = 0; row < sizes_[index]; ++row) {
-        for (int64_t slot = edges.starts[row]; slot < edges.starts[row + 1]; ++slot) {
-          const auto place = places.find(edges.columns[slot]);
-          require(place != places.end(), "an edge leads to vertex ", edges.columns[slot],
-                  ", which is not listed");
-          chosen.add(place->second, slot);
-        }
-        chosen.end_row();
-      }
-      store_result(index, chosen, edges, out);
+      const IntegerSpan listed = std::span(vertices).first(sizes_[index]);
+      store_result(index, renumbered(in[index], counting(sizes_[index]), listed, false), in[index], out);
     }
   }
 
@@ -376,10 +349,10 @@ class NeighborSample final : public GraphOperator {
       Integers hops;
       ChosenEdges chosen;
       for (const Visit& visit : walk(edges, in, seeds, random)) {
+        const int64_t row_start = std::ssize(vertices) * in[0].shape()[1];
+        for (const int64_t slot : visit.slots) chosen.emplace_back(row_start + edges.columns[slot], slot);
         vertices.push_back(visit.vertex);
         hops.push_back(visit.hops);
-        for (const int64_t slot : visit.slots) chosen.add(edges.columns[slot], slot);
-        chosen.end_row();
       }
       const int64_t found = std::ssize(vertices);
       vertices.resize(most_vertices_, absent);
@@ -387,7 +360,7 @@ class NeighborSample final : public GraphOperator {
       if (is_weighted_) store(take_pieces(in[1], vertices, {most_vertices_}), out[(2 * count()) + index]);
       vertices.push_back(found);
       store(integer_array(vertices), out[index]);
-      chosen.store_with_old_ids(edges, out[count() + index]);
+      store_edges(std::move(chosen), edges.parts.values, out[count() + index]);
       store(integer_array(hops), out[(hops_group() * count()) + index]);
     }
   }
