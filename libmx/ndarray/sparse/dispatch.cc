@@ -125,6 +125,13 @@ NDArray run_dense(const Operator& op, std::span<const NDArray> inputs, const Sha
   return result;
 }
 
+void map_stored(const SparseCall& call) {
+  SparseParts parts = call.in[0].sparse().parts();
+  const Shape shape = pieces_shape(call.out.shape(), call.out.storage(), parts.values.shape()[0]);
+  parts.values = run_dense(call.op, {&parts.values, 1}, shape, call.out.dtype());
+  call.out.sparse().set(std::move(parts));
+}
+
 void dispatch(const Invocation& call, std::span<const TensorType> out_types, Arrays& outputs) {
   const Operator& op = *call.op;
   engine::Access access;

@@ -39,12 +39,6 @@ bool keeps_zero(const Query& q) {
   return *converted(run_dense(q.op, zeros, {1}, q.out.dtype), DType::float64).view().as<double>() == 0;
 }
 
-void map_stored(const SparseCall& call) {
-  SparseParts parts = call.in[0].sparse().parts();
-  parts.values = run_dense(call.op, {&parts.values, 1}, parts.values.shape(), call.out.dtype());
-  call.out.sparse().set(std::move(parts));
-}
-
 Choice stored_only_rule(const Query& q) {
   if (q.is_dense(0)) return std::nullopt;
   return Kernel{q.in[0].storage, map_stored};

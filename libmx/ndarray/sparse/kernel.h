@@ -69,6 +69,8 @@ bool is_set(const Operator& op, std::string_view name, bool otherwise = false);
 
 /// The result of the dense kernel of `op` for dense arrays, of any shapes that it accepts.
 NDArray run_dense(const Operator& op, std::span<const NDArray> inputs, const Shape& shape, DType dtype);
+/// A sparse kernel that runs it on the stored values of the one input, and keeps their indices.
+void map_stored(const SparseCall& call);
 
 /// The part of `run_kernel` for calls that involve sparse arrays.
 void dispatch(const Invocation& call, std::span<const TensorType> out_types, Arrays& outputs);

@@ -78,18 +78,11 @@ void reduce_as(const SparseCall& call) {
             [&](Total sum) { return kind == Kind::mean ? sum / static_cast<Total>(count) : sum; });
 }
 
-void square_sum_of_rows(const SparseCall& call) {
-  SparseParts parts = call.in[0].sparse().parts();
-  const Shape shape = call.out.shape().with(0, parts.values.shape()[0]);
-  parts.values = run_dense(call.op, {&parts.values, 1}, shape, call.out.dtype());
-  call.out.sparse().set(std::move(parts));
-}
-
 template <Kind kind>
 Choice reduction_rule(const Query& q) {
   if (q.is_dense(0) || q.in[0].shape.elements() == 0) return Kernel();
   if (kind == Kind::square_sum && q.is_rows(0) && is_set(q.op, "keepdims") && q.out.shape[0] > 1)
-    return Kernel{StorageType::row_sparse, square_sum_of_rows};
+    return Kernel{StorageType::row_sparse, map_stored};
   return Kernel{StorageType::dense,
                 is_floating(q.in[0].dtype) ? reduce_as<kind, double> : reduce_as<kind, int64_t>};
 }
