@@ -1,5 +1,3 @@
-#include "dlpack.h"
-
 #include <dlfcn.h>
 
 #include <atomic>

@@ -1,5 +1,5 @@
-#include "dlpack.h"
 #include "handles.h"
+#include "host.h"
 #include "mx/autograd/autograd.h"
 #include "mx/formats/array_file.h"
 #include "shapes.h"

@@ -3,7 +3,7 @@
 
 #include "boundary.h"
 #include "custom/callback_list.h"
-#include "dlpack.h"
+#include "host.h"
 #include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"

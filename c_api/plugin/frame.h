@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "description.h"
+#include "mx/ndarray/array_operator.h"
 #include "mx/storage/buffer.h"
 
 namespace mx::plugin {
@@ -65,5 +66,12 @@ class Frame : public MXPluginCall {
   std::vector<Buffer> scratch_;
   std::string failure_;
 };
+
+/// Runs the operator's `gradient`.
+Values build_gradient(const Settings& settings, const Grad& g);
+
+/// The state of an operator that takes arrays or keeps state.
+std::shared_ptr<OperatorState> make_plugin_state(std::shared_ptr<const Settings> settings,
+                                                 const ArrayCall& call);
 
 }  // namespace mx::plugin

@@ -1,4 +1,4 @@
-#include "expressions.h"
+#include "frame.h"
 #include "mx/common/error.h"
 #include "mx/operator/registry.h"
 

@@ -1,4 +1,4 @@
-#include "expressions.h"
+#include "frame.h"
 #include "mx/common/error.h"
 
 namespace mx::plugin {

@@ -1,5 +1,5 @@
 #include "../handles.h"
-#include "expressions.h"
+#include "frame.h"
 #include "mx/autograd/autograd.h"
 #include "mx/common/interrupt.h"
 #include "mx/ndarray/sparse.h"

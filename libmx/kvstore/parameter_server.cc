@@ -4,7 +4,6 @@
 #include "job.h"
 #include "mx/common/error.h"
 #include "mx/formats/array_file.h"
-#include "sparse_exchange.h"
 
 /// \file
 /// dist_async. Each key lives on one rank, which applies pushes as they come.

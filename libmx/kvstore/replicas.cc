@@ -2,7 +2,6 @@
 #include "job.h"
 #include "mx/common/fork.h"
 #include "mx/ndarray/sparse.h"
-#include "sparse_exchange.h"
 
 /// \file
 /// The stores in which each process holds all values, and updates them itself.

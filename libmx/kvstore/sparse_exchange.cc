@@ -1,5 +1,4 @@
-#include "sparse_exchange.h"
-
+#include "collectives.h"
 #include "mx/formats/array_file.h"
 
 namespace mx::kvstore {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cstdint>
-#include <string>
-#include <string_view>
+#include "mx/profiler/spans.h"
 
 namespace mx::profiler {
 
@@ -28,5 +26,11 @@ struct Event {
   std::string_view layer;
   int thread = 0;
 };
+
+/// Adds `event`, which happened on this thread, to the trace and the statistics. It is lost if memory is out.
+void record(Event event, const Call& call = {}) noexcept;
+
+/// Writes the trace if a continuous dump is due. A failure is left for the last dump to report.
+void dump_if_due() noexcept;
 
 }  // namespace mx::profiler

@@ -1,8 +1,8 @@
 #include <array>
 
+#include "event.h"
 #include "mx/common/error.h"
 #include "mx/profiler/profiler.h"
-#include "recorder.h"
 
 namespace mx::profiler {
 namespace {

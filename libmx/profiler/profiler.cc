@@ -6,12 +6,12 @@
 #include <cstdlib>
 #include <map>
 
+#include "event.h"
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/fork.h"
 #include "mx/common/parse.h"
 #include "mx/common/threads.h"
-#include "recorder.h"
 #include "statistics.h"
 #include "trace.h"
 

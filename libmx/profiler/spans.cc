@@ -5,10 +5,10 @@
 #include <set>
 #include <utility>
 
+#include "event.h"
 #include "mx/common/fork.h"
 #include "mx/common/text.h"
 #include "mx/profiler/custom_span.h"
-#include "recorder.h"
 
 namespace mx::profiler {
 namespace {

@@ -4,7 +4,6 @@
 
 #include "event.h"
 #include "mx/profiler/profiler.h"
-#include "mx/profiler/spans.h"
 
 namespace mx::profiler {
 
