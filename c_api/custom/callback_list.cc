@@ -6,7 +6,7 @@
 
 #include "../host.h"
 #include "mx/common/interrupt.h"
-#include "mx/engine/in_task.h"
+#include "mx/engine/engine.h"
 
 namespace mx {
 namespace {

@@ -1,6 +1,6 @@
 #include "mx/autograd/autograd.h"
 #include "mx/operator/declare.h"
-#include "mx/profiler/custom_span.h"
+#include "mx/profiler/spans.h"
 #include "older_operators.h"
 #include "property.h"
 

@@ -12,7 +12,6 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
 #include "mx/common/shape.h"
-#include "mx/common/solo_scope.h"
 #include "team.h"
 
 namespace mx {

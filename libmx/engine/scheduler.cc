@@ -3,9 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/interrupt.h"
 #include "mx/common/parallel.h"
-#include "mx/common/solo_scope.h"
 #include "mx/common/threads.h"
-#include "mx/engine/in_task.h"
 #include "mx/storage/pool.h"
 
 namespace mx::engine {

@@ -8,7 +8,6 @@
 #include "event.h"
 #include "mx/common/fork.h"
 #include "mx/common/text.h"
-#include "mx/profiler/custom_span.h"
 
 namespace mx::profiler {
 namespace {

@@ -35,6 +35,20 @@ class TeamScope {
   bool had_team_;
 };
 
+/// Kernels on the current thread cut their work as for the team, and so give the same bits, but this thread
+/// does all the parts. The team stays free for another.
+class SoloScope {
+ public:
+  SoloScope();
+  ~SoloScope();
+  SoloScope(const SoloScope&) = delete;
+  SoloScope& operator=(const SoloScope&) = delete;
+
+ private:
+  TeamScope as_if_with_team_;
+  bool was_solo_;
+};
+
 /// Ends the team's threads, which a forked child would not inherit. They start again when needed.
 void release_team();
 

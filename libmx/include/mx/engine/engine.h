@@ -122,4 +122,8 @@ uint64_t raised_failures();
 /// Whether every write that was pushed to it has finished, and none has failed or been skipped.
 bool is_whole(const Variable& variable);
 
+/// Whether this thread is running a task, or freeing what one owned. It must then not wait for the host
+/// language, whose lock may be held by a thread that waits for the task.
+bool is_in_task();
+
 }  // namespace mx::engine
