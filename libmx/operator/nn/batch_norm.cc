@@ -103,10 +103,11 @@ struct BatchNorm {
     const Dims batch_axes = order;
     order.push_back(channel_axis);
     const Value scale = fix_gamma ? full(x.graph(), gamma.shape(), gamma.dtype(), 1) : gamma;
-    Values results =
-        call_all("_internal_batch_norm", {transpose(x, order), scale, beta, moving_mean, moving_var},
-                 {{"eps", eps}, {"momentum", momentum}, {"ndev", devices}});
-    results[0] = transpose(results[0], inverse_order(order));
+    const Value rows = transpose(x, order);
+    const Values measured = call_all("_internal_measure_channels", {rows, moving_mean, moving_var},
+                                     {{"eps", eps}, {"momentum", momentum}, {"ndev", devices}});
+    const Value y = call("_internal_normalize_channels", {rows, scale, measured[0], measured[1], beta});
+    Values results = {transpose(y, inverse_order(order)), measured[0], measured[1]};
     if (output_mean_var && gives_variance()) {
       const Value wide = as_floating(x);
       results[2] =

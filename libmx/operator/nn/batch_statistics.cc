@@ -67,7 +67,7 @@ struct ChannelMoments {
   std::vector<double> variances;
 };
 
-struct MovingStatistics {
+struct Measure {
   double eps = 0;
   double momentum = 0;
   int devices = 1;
@@ -78,24 +78,17 @@ struct MovingStatistics {
     f("ndev", devices, "Devices that were to share their statistics.");
   }
 
-  static void statistics_ports(Ports& p) {
+  void ports(Ports& p) const {
+    p.input("data");
     for (const char* name : {"moving_mean", "moving_var"}) p.input(name).any_dtype().mutated();
     for (const char* name : {"mean", "inverse_deviation"}) p.output(name);
   }
 
-  static void infer_statistics(Inference& io) {
-    for (int input = 1; input < io.input_count(); ++input) io.expect_input(input, channels_of(io.shape(0)));
-    for (const int from_end : {1, 2}) io.set_output(io.output_count() - from_end, io.shape(1));
+  void infer(Inference& io) const {
+    for (const int moving : {1, 2}) io.expect_input(moving, channels_of(io.shape(0)));
+    for (const int output : {0, 1}) io.set_output(output, io.shape(1));
   }
-  void infer_dtypes(Inference& io) const { infer_mixed_dtypes(io, io.output_count() - 2); }
-};
-
-struct Measure : MovingStatistics {
-  void ports(Ports& p) const {
-    p.input("data");
-    statistics_ports(p);
-  }
-  void infer(Inference& io) const { infer_statistics(io); }
+  void infer_dtypes(Inference& io) const { infer_mixed_dtypes(io, 0); }
 
   void run(const KernelCall& call) const {
     // Not sooner, since a graph may be bound with gradients and then only predict.
@@ -144,27 +137,9 @@ struct Measure : MovingStatistics {
   }
 };
 
-struct MeasureAndNormalize : MovingStatistics {
-  void ports(Ports& p) const {
-    for (const char* name : {"data", "gamma", "beta"}) p.input(name);
-    p.output("output");
-    statistics_ports(p);
-  }
-  void infer(Inference& io) const {
-    io.same_shape(1);
-    infer_statistics(io);
-  }
-  Values expand(const Call& c) const {
-    const Values measured = call_all("_internal_measure_channels", {c.in[0], c.in[3], c.in[4]}, c.attributes);
-    return {call("_internal_normalize_channels", {c.in[0], c.in[1], measured[0], measured[1], c.in[2]}),
-            measured[0], measured[1]};
-  }
-};
-
 const Family family([] {
-  declare<MeasureAndNormalize>("_internal_batch_norm",
-                               "Normalises the channels on the last axis by the statistics of the batch.");
-  declare<Measure>("_internal_measure_channels", "Finds those statistics, and updates the moving ones.");
+  declare<Measure>("_internal_measure_channels",
+                   "Finds the statistics of the batch, and updates the moving ones.");
 });
 
 }  // namespace
