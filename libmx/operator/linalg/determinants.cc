@@ -129,10 +129,7 @@ struct Adjugate : OnRealMatrices {
 };
 
 struct Determinant : OnePerMatrix {
-  void ports(Ports& p) const {
-    p.input("A");
-    p.numbered_outputs(1);
-  }
+  void ports(Ports& p) const { matrix_ports(p, 1); }
 
   template <class T>
   void compute(const KernelCall& call) const {
@@ -148,10 +145,7 @@ struct Determinant : OnePerMatrix {
 };
 
 struct LogDeterminant : OnePerMatrix {
-  void ports(Ports& p) const {
-    p.input("A");
-    p.numbered_outputs(2);
-  }
+  void ports(Ports& p) const { matrix_ports(p, 2); }
 
   template <class T>
   void compute(const KernelCall& call) const {
@@ -171,17 +165,11 @@ struct LogDeterminant : OnePerMatrix {
 };
 
 const Family family([] {
-  declare<Inverse>("_linalg_inverse", "The inverse of each square matrix.")
-      .aliases({"linalg_inverse"})
-      .inputs({"A"})
-      .heavy();
+  declare_linalg<Inverse>("_linalg_inverse", "The inverse of each square matrix.").heavy();
   declare<Adjugate>("_internal_adjugate", "The adjugate of each square matrix.").heavy();
-  declare<Determinant>("_linalg_det", "The determinant of each square matrix.")
-      .aliases({"linalg_det"})
-      .heavy();
-  declare<LogDeterminant>("_linalg_slogdet",
-                          "The sign of each square matrix's determinant, and the logarithm of its magnitude.")
-      .aliases({"linalg_slogdet"})
+  declare_linalg<Determinant>("_linalg_det", "The determinant of each square matrix.").heavy();
+  declare_linalg<LogDeterminant>(
+      "_linalg_slogdet", "The sign of each square matrix's determinant, and the logarithm of its magnitude.")
       .heavy();
 });
 

@@ -1,4 +1,4 @@
-#include "mx/operator/declare.h"
+#include "matrices.h"
 
 namespace mx {
 namespace {
@@ -76,8 +76,7 @@ struct Gemm {
   }
 
   void infer(Inference& io) const {
-    const Shape& a = io.shape(0);
-    require(a.rank() >= 2, "A has shape ", a, ", but must have at least 2 axes");
+    const Shape& a = matrices_of(io, 0);
     const int rows = a.axis(axis);
     const int columns = a.rank() - 1;
     require(rows != columns, "axis ", axis, " is the last one of ", a, ", which holds the columns");
@@ -134,9 +133,9 @@ const Family family([] {
   declare<Dot>("dot", "Sums products over the last axis of `lhs` and the first axis of `rhs`.")
       .inputs({"lhs", "rhs"})
       .aliases({"_sparse_dot"});
-  declare("_linalg_gemm", "`alpha * A * B + beta * C` for each matrix of a batch.", Gemm{.has_addend = true})
-      .aliases({"linalg_gemm"});
-  declare<Gemm>("_linalg_gemm2", "`alpha * A * B` for each matrix of a batch.").aliases({"linalg_gemm2"});
+  declare_linalg("_linalg_gemm", "`alpha * A * B + beta * C` for each matrix of a batch.",
+                 Gemm{.has_addend = true});
+  declare_linalg<Gemm>("_linalg_gemm2", "`alpha * A * B` for each matrix of a batch.");
   declare<KhatriRao>("khatri_rao", "Each column is the Kronecker product of that column of all inputs.")
       .counted_by("num_args");
 });

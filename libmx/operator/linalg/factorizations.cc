@@ -53,14 +53,8 @@ struct Cholesky : OnRealMatrices {
   }
 };
 
-struct TwoFactors : OnRealMatrices {
-  void ports(Ports& p) const {
-    p.input("A");
-    p.numbered_outputs(2);
-  }
-};
-
-struct LqFactors : TwoFactors {
+struct LqFactors : OnRealMatrices {
+  void ports(Ports& p) const { matrix_ports(p, 2); }
   void infer(Inference& io) const {
     const Shape& a = matrices_of(io, 0);
     const int64_t rows = a[a.rank() - 2];
@@ -94,7 +88,8 @@ struct LqFactors : TwoFactors {
   }
 };
 
-struct SymmetricEigen : TwoFactors {
+struct SymmetricEigen : OnRealMatrices {
+  void ports(Ports& p) const { matrix_ports(p, 2); }
   void infer(Inference& io) const {
     const Shape& a = square_matrices_of(io, 0);
     io.set_output(0, a);
@@ -140,24 +135,21 @@ struct SymmetricEigen : TwoFactors {
       const Value column = reshape(values, join(values.shape(), {1}));
       const Value gaps = column - transposed(column);
       const Value turning = matmul(g.dy, vectors, false, true);
-      // Among equal eigenvalues the choice of vectors is arbitrary, so turning them counts for nothing.
-      inner = inner + masked((turning - transposed(turning)) / (2 * gaps + equal(gaps, 0)), gaps);
+      inner = inner + unless_zero(turning - transposed(turning), 2 * gaps);
     }
     return matmul(vectors, matmul(inner, vectors), true);
   }
 };
 
 const Family family([] {
-  declare<Cholesky>("_linalg_potrf",
-                    "The lower Cholesky factor of each symmetric, positive definite matrix; with "
-                    "`lower=False`, the upper one.")
-      .aliases({"linalg_potrf"})
-      .inputs({"A"})
+  declare_linalg<Cholesky>("_linalg_potrf",
+                           "The lower Cholesky factor of each symmetric, positive definite matrix; with "
+                           "`lower=False`, the upper one.")
       .heavy();
-  declare<LqFactors>("_linalg_gelqf",
-                     "Factors each matrix as `L * Q`. Returns `Q`, whose rows are orthonormal, and the lower "
-                     "triangular `L`.")
-      .aliases({"linalg_gelqf"})
+  declare_linalg<LqFactors>(
+      "_linalg_gelqf",
+      "Factors each matrix as `L * Q`. Returns `Q`, whose rows are orthonormal, and the lower "
+      "triangular `L`.")
       .heavy();
   declare<SymmetricEigen>(
       "_linalg_syevd",

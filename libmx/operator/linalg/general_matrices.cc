@@ -34,12 +34,6 @@ double largest_entry(std::span<const double> values) {
 
 Value as_rows(const Value& vectors) { return call("expand_dims", {vectors}, {{"axis", -2}}); }
 
-/// `x / divisor`, but 0 where that is 0. Among equal values the choice of vectors is arbitrary, so turning
-/// them counts for nothing.
-Value unless_zero(const Value& x, const Value& divisor) {
-  return masked(x / (divisor + equal(divisor, 0)), divisor);
-}
-
 /// `X` with `X * A = B`, which is how LAPACK's solver sees our matrices.
 struct RightDivide : OnDoubles {
   void infer(Inference& io) const {
@@ -96,10 +90,7 @@ struct SingularFactors {
 };
 
 struct Svd : OnDoubles {
-  void ports(Ports& p) const {
-    p.input("A");
-    p.numbered_outputs(3);
-  }
+  void ports(Ports& p) const { matrix_ports(p, 3); }
 
   void infer(Inference& io) const {
     const Shape& a = matrices_of(io, 0);
@@ -192,10 +183,7 @@ struct LeftEigen : OnDoubles {
   double epsilon = own_epsilon;
 
   void fields(Fields& f) { f("epsilon", epsilon, "The relative rounding error of the entries."); }
-  void ports(Ports& p) const {
-    p.input("A");
-    p.numbered_outputs(2);
-  }
+  void ports(Ports& p) const { matrix_ports(p, 2); }
 
   void infer(Inference& io) const {
     const Shape& a = square_matrices_of(io, 0);

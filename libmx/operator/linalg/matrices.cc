@@ -8,6 +8,11 @@ void OnePerMatrix::infer(Inference& io) const {
     io.set_output(output, batch.empty() && !gives_scalars ? Shape{1} : batch);
 }
 
+void matrix_ports(Ports& p, int outputs) {
+  p.input("A");
+  p.numbered_outputs(outputs);
+}
+
 const Shape& matrices_of(const Inference& io, int input) {
   const Shape& shape = io.shape(input);
   require(shape.rank() >= 2, io.input_name(input), " has shape ", shape, ", but must have at least 2 axes");
@@ -39,6 +44,10 @@ Value triangle_of(const Value& matrices, bool is_lower) {
 
 Value solve_lower(const Value& lower, const Value& b, bool is_transposed) {
   return call("_linalg_trsm", {lower, b}, {{"transpose", is_transposed}});
+}
+
+Value unless_zero(const Value& x, const Value& divisor) {
+  return masked(x / (divisor + equal(divisor, 0)), divisor);
 }
 
 }  // namespace mx

@@ -22,6 +22,15 @@ struct OnePerMatrix : OnRealMatrices {
   void infer(Inference& io) const;
 };
 
+/// The input "A", and numbered outputs.
+void matrix_ports(Ports& p, int outputs);
+
+/// Each takes the matrices "A", and is also called by its name without the first underscore.
+template <class Op>
+Declaration declare_linalg(const char* name, const char* doc, const Op& prototype = {}) {
+  return declare(name, doc, prototype).aliases({name + 1}).inputs({"A"});
+}
+
 /// The shape of an input, which must be a batch of matrices.
 const Shape& matrices_of(const Inference& io, int input);
 const Shape& square_matrices_of(const Inference& io, int input);
@@ -36,5 +45,8 @@ Value identity_like(const Value& matrices);
 Value triangle_of(const Value& matrices, bool is_lower = true);
 /// `inverse(lower)` or its transpose, times `b`.
 Value solve_lower(const Value& lower, const Value& b, bool is_transposed = false);
+/// `x / divisor`, but 0 where that is 0. Among equal values the choice of vectors is arbitrary, so turning
+/// them counts for nothing.
+Value unless_zero(const Value& x, const Value& divisor);
 
 }  // namespace mx

@@ -161,12 +161,6 @@ struct InverseFromCholesky : OnRealMatrices {
   }
 };
 
-/// Each takes the matrices "A", and is also called by its name without the first underscore.
-template <class Op>
-Declaration declare_linalg(const char* name, const char* doc, const Op& prototype = {}) {
-  return declare(name, doc, prototype).aliases({name + 1}).inputs({"A"});
-}
-
 const Family family([] {
   declare_linalg("_linalg_extractdiag", "One diagonal of each square matrix.", ExtractPart{});
   declare_linalg("_linalg_makediag", "Square matrices with the input on one diagonal.", MakeFromPart{});
