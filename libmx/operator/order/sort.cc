@@ -77,19 +77,24 @@ struct Order {
 struct Ranking {
   enum class Result : uint8_t { value, indices, mask, both };
 
+  bool takes_k = false;
   Result result = Result::indices;
   bool is_ascend = true;
   std::optional<int> axis = -1;
   int64_t k = 0;
   DType dtype = DType::float32;
 
-  void axis_field(Fields& f) {
+  void fields(Fields& f) {
     f("axis", axis, "Axis to sort along; the array is flattened first if it is None.");
-  }
-  void direction_field(Fields& f) {
+    if (takes_k) {
+      f("k", k, "Number of elements to choose; all if it is less than 1.");
+      f.choice(
+          "ret_typ", result, {"value", "indices", "mask", "both"},
+          "Give the values, their indices, ones at their places among zeros, or the values and the indices.");
+    }
     f("is_ascend", is_ascend, "Smallest first. NaN counts as the largest value, and ties keep their order.");
+    if (takes_k || result == Result::indices) f("dtype", dtype, "The dtype of indices.");
   }
-  void dtype_field(Fields& f) { f("dtype", dtype, "The dtype of indices."); }
 
   void ports(Ports& p) const {
     p.input("data");
@@ -132,36 +137,16 @@ struct Ranking {
   }
 };
 
-struct Sort : Ranking {
-  void fields(Fields& f) {
-    axis_field(f);
-    direction_field(f);
-    if (result == Result::indices) dtype_field(f);
-  }
-};
-
-struct TopK : Ranking {
-  void fields(Fields& f) {
-    axis_field(f);
-    f("k", k, "Number of elements to choose; all if it is less than 1.");
-    f.choice(
-        "ret_typ", result, {"value", "indices", "mask", "both"},
-        "Give the values, their indices, ones at their places among zeros, or the values and the indices.");
-    direction_field(f);
-    dtype_field(f);
-  }
-};
-
 const Family family([] {
   declare<Order>("_internal_order", "The positions of the first elements in sorted order.")
       .zero_gradient()
       .yields(Yield::positions);
-  declare("sort", "The elements in sorted order along an axis.", Sort{{.result = Ranking::Result::value}})
+  declare("sort", "The elements in sorted order along an axis.", Ranking{.result = Ranking::Result::value})
       .aliases({"_npi_sort"});
-  declare<Sort>("argsort", "The indices that would sort the elements along an axis.")
+  declare<Ranking>("argsort", "The indices that would sort the elements along an axis.")
       .aliases({"_npi_argsort"});
   declare("topk", "The k largest or smallest elements along an axis, in order.",
-          TopK{{.is_ascend = false, .k = 1}})
+          Ranking{.takes_k = true, .is_ascend = false, .k = 1})
       .aliases({"_npx_topk"});
 });
 

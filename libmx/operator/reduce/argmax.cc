@@ -84,10 +84,12 @@ struct Leaders {
 
 struct PositionOfExtreme {
   bool finds_largest = true;
+  bool has_fields = true;
   std::optional<int> axis;
   bool keepdims = false;
 
   void fields(Fields& f) {
+    if (!has_fields) return;
     f("axis", axis, "Axis to search along; the array is flattened first if unset.");
     f("keepdims", keepdims, "Keep that axis, with size one.");
   }
@@ -147,33 +149,20 @@ struct IndexOfExtreme : PositionOfExtreme {
   }
 };
 
-struct LargestChannel {
-  PositionOfExtreme search{.axis = 1};
-
-  void infer(Inference& io) const { search.infer(io); }
-  void run(const KernelCall& call) const { search.run(call); }
-};
-
 const Family family([] {
-  declare("argmax", "The position of the first largest element or NaN, in the dtype of the data.",
-          PositionOfExtreme{true})
-      .zero_gradient()
-      .yields(Yield::positions);
-  declare("argmin", "The position of the first smallest element or NaN, in the dtype of the data.",
-          PositionOfExtreme{false})
-      .zero_gradient()
-      .yields(Yield::positions);
-  declare("_npi_argmax", "The position of the first largest element or NaN, as int64.",
-          IndexOfExtreme{{true}})
-      .zero_gradient()
-      .yields(Yield::positions);
-  declare("_npi_argmin", "The position of the first smallest element or NaN, as int64.",
-          IndexOfExtreme{{false}})
-      .zero_gradient()
-      .yields(Yield::positions);
-  declare<LargestChannel>("argmax_channel", "Like `argmax` along axis 1.")
-      .zero_gradient()
-      .yields(Yield::positions);
+  const auto declare_search = [](const char* name, const char* doc, const auto& op) {
+    declare(name, doc, op).zero_gradient().yields(Yield::positions);
+  };
+  declare_search("argmax", "The position of the first largest element or NaN, in the dtype of the data.",
+                 PositionOfExtreme{true});
+  declare_search("argmin", "The position of the first smallest element or NaN, in the dtype of the data.",
+                 PositionOfExtreme{false});
+  declare_search("_npi_argmax", "The position of the first largest element or NaN, as int64.",
+                 IndexOfExtreme{{true}});
+  declare_search("_npi_argmin", "The position of the first smallest element or NaN, as int64.",
+                 IndexOfExtreme{{false}});
+  declare_search("argmax_channel", "Like `argmax` along axis 1.",
+                 PositionOfExtreme{.has_fields = false, .axis = 1});
 });
 
 }  // namespace
