@@ -77,6 +77,23 @@ def test_standard_networks_agree_with_their_plain_form(name, monkeypatch):
     assert np.abs(got - want).max() <= 1e-4 * np.abs(want).max()
 
 
+@pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda x: mx.sym._internal._np_sum(x, axis=(2, -1), dtype="float64", keepdims=True),
+        lambda x: x.sum(axis=(1, -1), exclude=True, keepdims=True),
+        lambda x: x.max(keepdims=True),
+        lambda x: x.norm(ord=1, axis=1, keepdims=True),
+    ],
+    ids=["other dtype", "exclude", "all axes", "norm"],
+)
+def test_reductions_follow_the_layout_of_a_convolution(reduce, monkeypatch):
+    symbol = reduce(mx.sym.Convolution(mx.sym.var("data"), kernel=(3, 2), num_filter=8))
+    got, _ = outputs_of(symbol, data=SHAPE)
+    monkeypatch.setenv("MX_DISABLE", "layout")
+    np.testing.assert_allclose(got, outputs_of(symbol, data=SHAPE)[0], rtol=1e-5, atol=1e-5)
+
+
 @pytest.mark.parametrize("shape", [(3_000_001,), (2, 3, 500_000), (5, 7, 300, 111)], ids=str)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int64"])
 def test_a_chain_of_elementwise_steps_is_one_step(shape, dtype, set_threads):
