@@ -5,11 +5,19 @@
 namespace mx {
 namespace {
 
-struct AxisSettings : ReducedAxes {
+struct Reduce : ReducedAxes {
+  explicit Reduce(Reduction reduction) : kind(reduction) {}
+
+  Reduction kind;
+
   void fields(Fields& f) {
     f("axis", axis, "Axes to reduce. None or () means all of them.");
     f("keepdims", keepdims, "Keep the reduced axes, with size one.");
     f("exclude", exclude, "Reduce the axes that `axis` does not name.");
+  }
+
+  void run(const KernelCall& call) const {
+    reduce(kind, call.in[0], call.out[0].reshaped(kept(call.in[0].shape)));
   }
 
   bool move_channels_last(const Shape& data) {
@@ -17,16 +25,6 @@ struct AxisSettings : ReducedAxes {
     exclude = false;
     for (int64_t& reduced : *axis) reduced = axis_when_channels_last(reduced, data.rank());
     return keepdims && !axis->empty();
-  }
-};
-
-struct Reduce : AxisSettings {
-  explicit Reduce(Reduction reduction) : kind(reduction) {}
-
-  Reduction kind;
-
-  void run(const KernelCall& call) const {
-    reduce(kind, call.in[0], call.out[0].reshaped(kept(call.in[0].shape)));
   }
 };
 
@@ -114,7 +112,9 @@ struct ReduceInto : Reduce {
   }
 };
 
-struct Norm : AxisSettings {
+struct Norm : Reduce {
+  Norm() : Reduce(Reduction::euclidean_norm) {}
+
   int ord = 2;
   std::optional<DType> out_dtype;
 
@@ -126,13 +126,9 @@ struct Norm : AxisSettings {
     f("out_dtype", out_dtype, "The dtype of the result, if not that of the data.");
     f("keepdims", keepdims, "Keep the reduced axes, with size one.");
   }
+  void validate() { kind = ord == 1 ? Reduction::sum_of_magnitudes : Reduction::euclidean_norm; }
   void infer_dtypes(Inference& io) const {
     out_dtype ? io.set_output_dtype(0, *out_dtype) : io.dtypes_by_ports();
-  }
-
-  void run(const KernelCall& call) const {
-    reduce(ord == 1 ? Reduction::sum_of_magnitudes : Reduction::euclidean_norm, call.in[0],
-           call.out[0].reshaped(kept(call.in[0].shape)));
   }
 
   Value gradient(const Grad& g) const {
