@@ -97,8 +97,6 @@ struct AdamWUpdate : WeightList {
   }
 
   AdamW rule;
-  std::vector<float> rates;
-  std::vector<float> decays;
   std::vector<float> etas;
 };
 
@@ -256,8 +254,6 @@ struct MultiLamb : WeightList {
 
   LambDirection first_phase;
   LambStep second_phase;
-  std::vector<float> rates;
-  std::vector<float> decays;
   Dims steps;
 };
 

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/math.h"
 #include "update.h"
 
 namespace mx {
@@ -133,7 +134,7 @@ struct Ftrl : CommonSettings {
     squares += gradient * gradient;
     const T root = std::sqrt(squares);
     z += gradient - ((root - old_root) * weight / lr);
-    const T shrunk = ((sign(z) * lamda1) - z) / (((beta + root) / lr) + wd);
+    const T shrunk = ((math::sign(z) * lamda1) - z) / (((beta + root) / lr) + wd);
     return std::abs(z) <= lamda1 ? 0 : shrunk;
   }
 };

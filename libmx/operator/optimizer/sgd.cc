@@ -1,4 +1,5 @@
 #include "mx/kernels/convert.h"
+#include "mx/kernels/math.h"
 #include "update.h"
 
 namespace mx {
@@ -62,7 +63,7 @@ struct SignSgd : CommonSettings {
   }
   template <class T>
   T step(T weight, T gradient) const {
-    return weight - (lr * (sign(gradient) + (wd * weight)));
+    return weight - (lr * (math::sign(gradient) + (wd * weight)));
   }
 };
 
@@ -76,7 +77,7 @@ struct Signum : WithMomentum {
   template <class T>
   T step(T weight, T gradient, T& velocity) const {
     velocity = blend(velocity, -(scaled(gradient) + (wd * weight)), momentum);
-    return weight + (lr * (sign(velocity) - (wd_lh * weight)));
+    return weight + (lr * (math::sign(velocity) - (wd_lh * weight)));
   }
 };
 
@@ -117,8 +118,6 @@ struct MultiUpdate : WeightList {
   }
 
   Rule rule;
-  std::vector<float> rates;
-  std::vector<float> decays;
 };
 
 const Family family([] {

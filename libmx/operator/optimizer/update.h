@@ -79,11 +79,6 @@ T clipped(T x, float bound) {
   return capped < -limit ? -limit : capped;
 }
 
-template <class T>
-T sign(T x) {
-  return T(x > 0) - T(x < 0);
-}
-
 /// The average that keeps the part `decay` of `old`.
 template <class T>
 T blend(T old, T fresh, float decay) {
@@ -126,6 +121,8 @@ struct WeightList {
   int weight_count = 1;
   bool has_extras_per_weight = false;   ///< Otherwise each extra is one number.
   DType output_dtype = DType::unknown;  ///< If it is not that of the weight.
+  std::vector<float> rates;             ///< These two are for operators that list them for each weight.
+  std::vector<float> decays;
 
   int inputs_per_weight() const { return 2 + static_cast<int>(states.size()) + (has_master ? 1 : 0); }
   int first_extra() const { return weight_count * inputs_per_weight(); }
