@@ -7,7 +7,6 @@ namespace mx::image {
 namespace {
 
 constexpr std::string_view jpeg_signature = "\xFF\xD8";
-constexpr auto whole = [](Size size) { return Box{0, 0, size}; };
 
 bool is_jpeg(std::string_view bytes) {
   if (is_image(bytes)) return bytes.starts_with(jpeg_signature);
@@ -36,14 +35,10 @@ int orientation_to_apply(const ImageHeader& header, Turning turning) {
 Image decode_image(std::string_view bytes, int channels, Turning turning, CropChooser choose) {
   const int orientation = is_jpeg(bytes) ? orientation_to_apply(read_jpeg_header(bytes), turning) : 1;
   if (is_jpeg(bytes) && orientation == 1) return decode_jpeg(bytes, channels, choose);
-  Image image = oriented(is_jpeg(bytes) ? decode_jpeg(bytes, channels, whole) : decode_png(bytes, channels),
-                         orientation);
+  Image image = oriented(
+      is_jpeg(bytes) ? decode_jpeg(bytes, channels, whole_image) : decode_png(bytes, channels), orientation);
   image.crop(choose(image.size));
   return image;
-}
-
-Image decode_image(std::string_view bytes, int channels, Turning turning) {
-  return decode_image(bytes, channels, turning, whole);
 }
 
 }  // namespace mx::image

@@ -24,7 +24,7 @@ struct ColorOperator : Change {
 };
 
 struct RandomChange {
-  void (*apply)(Colors&, float factor);
+  std::function<void(Colors&, float factor)> apply;
   float lowest = 0;
   float highest = 0;
 
@@ -77,27 +77,22 @@ Declaration declare_change(const char* name, const char* doc, const Change& chan
 }
 
 const Family family([] {
-  declare_change("_image_random_brightness", "Scales an image's values by a random factor.",
-                 RandomChange{[](Colors& colors, float factor) { colors.scale_brightness(factor); }})
-      .random();
-  declare_change("_image_random_contrast", "Scales the distance from the mean grey by a random factor.",
-                 RandomChange{[](Colors& colors, float factor) { colors.scale_contrast(factor); }})
-      .random();
-  declare_change("_image_random_saturation", "Scales each pixel's distance from its grey by a random factor.",
-                 RandomChange{[](Colors& colors, float factor) { colors.scale_saturation(factor); }})
-      .random();
-  declare_change("_image_random_hue",
-                 "Adds a random number of turns to the hue of an image with values up to 255.",
-                 RandomChange{[](Colors& colors, float turns) { colors.shift_hls(turns, 0, 0); }})
-      .random();
-  declare_change("_image_random_color_jitter",
-                 "Changes brightness, contrast, saturation and hue, in a random order.", RandomJitter())
-      .random();
+  const auto random = [](const char* name, const char* doc, const auto& change) {
+    declare_change(name, doc, change).random();
+  };
+  random("_image_random_brightness", "Scales an image's values by a random factor.",
+         RandomChange{&Colors::scale_brightness});
+  random("_image_random_contrast", "Scales the distance from the mean grey by a random factor.",
+         RandomChange{&Colors::scale_contrast});
+  random("_image_random_saturation", "Scales each pixel's distance from its grey by a random factor.",
+         RandomChange{&Colors::scale_saturation});
+  random("_image_random_hue", "Adds a random number of turns to the hue of an image with values up to 255.",
+         RandomChange{[](Colors& colors, float turns) { colors.shift_hls(turns, 0, 0); }});
+  random("_image_random_color_jitter", "Changes brightness, contrast, saturation and hue, in a random order.",
+         RandomJitter());
+  random("_image_random_lighting", "`adjust_lighting` by normally distributed amounts.", RandomLighting());
   declare_change("_image_adjust_lighting",
                  "Adds multiples of the principal components of ImageNet's colours.", AdjustLighting());
-  declare_change("_image_random_lighting", "`adjust_lighting` by normally distributed amounts.",
-                 RandomLighting())
-      .random();
 });
 
 }  // namespace

@@ -1,5 +1,4 @@
-#include <algorithm>
-
+#include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
 
 namespace mx::image {
@@ -107,36 +106,30 @@ struct RandomFlip {
   void infer(Inference& io) const { Flip{axis}.infer(io); }
 
   void run(const KernelCall& call) const {
-    const View& image = call.in[0];
-    const AxisSplit split(image.shape, image.shape.axis(axis));
-    const int64_t piece = split.inner * static_cast<int64_t>(size_of(image.dtype));
+    const Strided image = call.in[0];
+    const int along = image.shape.axis(axis);
+    const int64_t size = image.shape[along];
     const bool flips = RandomStream(call.random, 0).below(2) == 1;
-    for (int64_t line = 0; line < split.outer * split.size; line += split.size) {
-      for (int64_t at = 0; at < split.size; ++at) {
-        const int64_t source = line + (flips ? split.size - 1 - at : at);
-        std::copy_n(image.as<char>() + (source * piece), piece, call.output<char>(0) + ((line + at) * piece));
-      }
-    }
+    copy_strided(flips ? image.sliced(along, size - 1, size, -1) : image, call.out[0]);
   }
 };
 
 const Family family([] {
-  declare<ToTensor>("_image_to_tensor", "Moves the channels of images before the rows, and divides by 255.")
-      .aliases({"_npx__image_to_tensor"});
-  declare<Normalize>("_image_normalize", "Subtracts a mean from each channel, and divides by a deviation.")
-      .aliases({"_npx__image_normalize"});
-  declare<Crop>("_image_crop", "Cuts a rectangle out of images whose last axis is the channels.")
-      .aliases({"_npx__image_crop"});
-  declare("_image_flip_left_right", "Reverses the columns of an image.", Flip{-2})
-      .aliases({"_npx__image_flip_left_right"});
-  declare("_image_flip_top_bottom", "Reverses the rows of an image.", Flip{-3})
-      .aliases({"_npx__image_flip_top_bottom"});
-  declare("_image_random_flip_left_right", "Reverses the columns of an image half of the time.",
-          RandomFlip{-2})
-      .aliases({"_npx__image_random_flip_left_right"})
+  const auto with_alias = [](const char* name, const char* doc, const auto& op) {
+    return declare(name, doc, op).aliases({text("_npx_", name).c_str()});
+  };
+  with_alias("_image_to_tensor", "Moves the channels of images before the rows, and divides by 255.",
+             ToTensor());
+  with_alias("_image_normalize", "Subtracts a mean from each channel, and divides by a deviation.",
+             Normalize());
+  with_alias("_image_crop", "Cuts a rectangle out of images whose last axis is the channels.", Crop());
+  with_alias("_image_flip_left_right", "Reverses the columns of an image.", Flip{-2});
+  with_alias("_image_flip_top_bottom", "Reverses the rows of an image.", Flip{-3});
+  with_alias("_image_random_flip_left_right", "Reverses the columns of an image half of the time.",
+             RandomFlip{-2})
       .random();
-  declare("_image_random_flip_top_bottom", "Reverses the rows of an image half of the time.", RandomFlip{-3})
-      .aliases({"_npx__image_random_flip_top_bottom"})
+  with_alias("_image_random_flip_top_bottom", "Reverses the rows of an image half of the time.",
+             RandomFlip{-3})
       .random();
 });
 

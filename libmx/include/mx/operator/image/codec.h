@@ -30,14 +30,14 @@ int orientation_to_apply(const ImageHeader& header, Turning turning);
 
 /// Given the size of an image, returns the part that is wanted.
 using CropChooser = FunctionRef<Box(Size)>;
+inline constexpr auto whole_image = [](Size size) { return Box{0, 0, size}; };
 
 bool is_image(std::string_view start);
 ImageHeader read_image_header(std::string_view bytes);
 
 /// The pixels, converted to 1, 3 or 4 channels of 8 bits. Of a JPEG that needs no turn, little more than the
 /// chosen part is decoded.
-Image decode_image(std::string_view bytes, int channels, Turning turning, CropChooser choose);
-Image decode_image(std::string_view bytes, int channels, Turning turning);
+Image decode_image(std::string_view bytes, int channels, Turning turning, CropChooser choose = whole_image);
 
 ImageHeader read_jpeg_header(std::string_view bytes);
 Image decode_jpeg(std::string_view bytes, int channels, CropChooser choose);
