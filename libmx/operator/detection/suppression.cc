@@ -43,10 +43,7 @@ struct NmsSettings {
 
 /// For each row of the result, the row of the whole input that it comes from, or -1.
 struct NmsSurvivors : NmsSettings {
-  void ports(Ports& p) const {
-    p.input("data");
-    p.output("output").of_dtype(DType::int64);
-  }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
 
   void infer(Inference& io) const {
     const Shape& data = checked_input(io);

@@ -10,26 +10,21 @@ struct Identity {
 };
 
 /// Copies, and converts if the output that it is given has another dtype.
-struct CopyTo {
-  void infer(Inference& io) const { io.same_shape(); }
+struct CopyTo : Identity {
   void infer_dtypes(Inference& io) const {
     if (io.output_dtype(0) == DType::unknown) io.set_output_dtype(0, io.dtype(0));
   }
   void run(const KernelCall& call) const { copy(call.in[0], call.out[0]); }
-  Value gradient(const Grad& g) const { return g.dy; }
 };
 
-struct Cast {
+struct Cast : CopyTo {
   bool keeps_integers = false;
   DType dtype = DType::float32;
 
   void fields(Fields& f) { f("dtype", dtype, "The dtype of the result.").required(); }
-  void infer(Inference& io) const { io.same_shape(); }
   void infer_dtypes(Inference& io) const {
     io.set_output_dtype(0, keeps_integers && !is_floating(io.dtype(0)) ? io.dtype(0) : dtype);
   }
-  void run(const KernelCall& call) const { copy(call.in[0], call.out[0]); }
-  Value gradient(const Grad& g) const { return g.dy; }
 };
 
 struct CastToCommon {

@@ -14,10 +14,7 @@ const Shape& image_or_batch(Inference& io, const char* axes) {
 constexpr const char* channels_last = "height, width, channel";
 
 struct ToTensor {
-  void ports(Ports& p) const {
-    p.input("data");
-    p.output("output").of_dtype(DType::float32);
-  }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::float32); }
   void infer(Inference& io) const {
     const Shape& shape = image_or_batch(io, channels_last);
     io.set_output(0, shape.permuted(order(shape.rank())));

@@ -12,17 +12,13 @@ namespace {
 struct Sequences {
   bool use_sequence_length = false;
   int axis = 0;
+  std::optional<Scalar> value;  ///< Set in the operator that takes it.
 
-  void length_field(Fields& f) {
+  void fields(Fields& f) {
     f("use_sequence_length", use_sequence_length,
       "Take `sequence_length`. Otherwise every sequence has all steps.");
-  }
-  void axis_field(Fields& f) {
+    if (value) f("value", *value, "What the padding becomes.").described_as("float");
     f("axis", axis, "The axis of the steps, 0 or 1. The other is the batch.").at_least(0).at_most(1);
-  }
-  void fields(Fields& f) {
-    length_field(f);
-    axis_field(f);
   }
 
   void ports(Ports& p) const {
@@ -81,19 +77,11 @@ struct Sequences {
 };
 
 struct SequenceMask : Sequences {
-  Scalar value;
-
-  void fields(Fields& f) {
-    length_field(f);
-    f("value", value, "What the padding becomes.").described_as("float");
-    axis_field(f);
-  }
-
   Value expand(const Call& c) const {
     const Value& data = c.in[0];
     if (!use_sequence_length) return data;
     return select(step_numbers(data) < lengths_beside(data, c.in[1]), data,
-                  filled_like(data, {}, value, "value"));
+                  filled_like(data, {}, *value, "value"));
   }
 };
 
@@ -140,7 +128,8 @@ struct SequenceReverse : Sequences {
 };
 
 const Family family([] {
-  declare<SequenceMask>("SequenceMask", "Sets the steps after the end of each sequence to one value.")
+  declare("SequenceMask", "Sets the steps after the end of each sequence to one value.",
+          SequenceMask{{.value = Scalar()}})
       .aliases({"_npx_sequence_mask"});
   declare<SequenceLast>("SequenceLast", "The last step of each sequence.");
   declare<SequenceReverse>("SequenceReverse", "Reverses each sequence, and leaves its padding in place.");

@@ -1,21 +1,18 @@
+#include "creating.h"
 #include "mx/kernels/convert.h"
-#include "mx/operator/declare.h"
 #include "scalar.h"
 
 namespace mx {
 namespace {
 
-struct Fill {
+struct Fill : Creating {
   Scalar value = 0;
   bool value_is_setting = false;
   Shape shape = Shape::unknown();
-  std::optional<Context> context;
-  DType dtype = DType::float32;
 
   void fields(Fields& f) {
     f("shape", shape, "Shape of the result. Sizes left unknown are inferred from how it is used.");
-    f("ctx", context, "Device of the result, such as cpu(0).");
-    f("dtype", dtype, "The dtype of the result.");
+    result_fields(f);
     if (value_is_setting) f("value", value, "The value of every element.").required();
   }
   void infer(Inference& io) const { io.set_output(0, shape); }

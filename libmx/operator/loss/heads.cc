@@ -120,22 +120,15 @@ struct PlainLoss {
 
 const Family family([] {
   using Kind = Regression::Kind;
-  declare("LinearRegressionOutput", "The data, unchanged. Its gradient is that of half the squared error.",
-          Regression{Kind::linear})
-      .aliases({"_sparse_LinearRegressionOutput"})
-      .loss_head()
-      .in_place();
-  declare("LogisticRegressionOutput",
-          "The sigmoid of the data. Its gradient is that of the binary cross-entropy.",
-          Regression{Kind::logistic})
-      .aliases({"_sparse_LogisticRegressionOutput"})
-      .loss_head()
-      .in_place();
-  declare("MAERegressionOutput", "The data, unchanged. Its gradient is that of the absolute error.",
-          Regression{Kind::absolute})
-      .aliases({"_sparse_MAERegressionOutput"})
-      .loss_head()
-      .in_place();
+  const auto regression = [](const char* name, const char* doc, Kind kind) {
+    declare(name, doc, Regression{kind}).aliases({text("_sparse_", name).c_str()}).loss_head().in_place();
+  };
+  regression("LinearRegressionOutput", "The data, unchanged. Its gradient is that of half the squared error.",
+             Kind::linear);
+  regression("LogisticRegressionOutput",
+             "The sigmoid of the data. Its gradient is that of the binary cross-entropy.", Kind::logistic);
+  regression("MAERegressionOutput", "The data, unchanged. Its gradient is that of the absolute error.",
+             Kind::absolute);
   declare<SupportVectors>("SVMOutput",
                           "The data, unchanged. Its gradient is that of a one-against-all hinge loss.")
       .loss_head()

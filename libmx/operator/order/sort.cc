@@ -21,10 +21,7 @@ struct Order {
     f("count", count, "Number of positions to give.").at_least(0);
     f("is_ascend", is_ascend, "Smallest first.");
   }
-  void ports(Ports& p) const {
-    p.input("data");
-    p.output("output").of_dtype(DType::int64);
-  }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
   void infer(Inference& io) const {
     const Shape& data = io.shape(0);
     require(count <= data[data.axis(axis)], "axis ", axis, " of data ", data, " has fewer than ", count,

@@ -16,11 +16,7 @@ int64_t count_rows(const Shape& data) {
 }
 
 struct Permutation {
-  void ports(Ports& p) const {
-    p.input("data", "Its first axis gives the length.");
-    p.output("output").of_dtype(DType::int64);
-  }
-
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
   void infer(Inference& io) const { io.set_output(0, {count_rows(io.shape(0))}); }
 
   void run(const KernelCall& call) const {

@@ -22,8 +22,7 @@ struct RunningSum {
   }
 
   void infer_dtypes(Inference& io) const {
-    const DType result = dtype.value_or(io.dtype(0) == DType::boolean ? DType::int64 : io.dtype(0));
-    if (result != DType::unknown) io.set_output_dtype(0, result);
+    io.set_output_dtype(0, dtype.value_or(io.dtype(0) == DType::boolean ? DType::int64 : io.dtype(0)));
   }
 
   /// Elements are read as `T`, and added up in `Total`.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "mx/kernels/math.h"
 
 /// \file

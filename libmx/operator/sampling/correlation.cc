@@ -48,11 +48,8 @@ struct Correlation {
   }
 
   Value padded(const Value& images) const {
-    if (pad_size == 0) return images;
-    const Shape& shape = images.shape();
-    const int64_t added = int64_t{2} * pad_size;
-    Window inside({shape[0], shape[1], shape[2] + added, shape[3] + added});
-    return inside.narrow(2, {pad_size, shape[2]}).narrow(3, {pad_size, shape[3]}).embed(images);
+    const Shape widths = join(Dims(4, 0), Dims(4, pad_size));
+    return call("Pad", {images}, {{"mode", "constant"}, {"pad_width", widths}});
   }
 
   /// The pixels that the patches cover, shifted by `down` and `across`. Patches of one pixel skip the rest.

@@ -10,8 +10,6 @@
 namespace mx {
 namespace {
 
-constexpr std::array method_names = {"nearest", "average", "linear", "linear_corners"};
-
 double position_in_source(Resampling method, int64_t target, int64_t sources, int64_t targets) {
   if (targets == 1) return 0;
   if (method == Resampling::linear_corners)
@@ -89,7 +87,7 @@ struct ResampleAxis {
   void fields(Fields& f) {
     f("axis", axis, "Axis to resize.");
     f("size", size, "Its new size.").at_least(0);
-    f.choice("method", method, {method_names[0], method_names[1], method_names[2], method_names[3], "listed"},
+    f.choice("method", method, {"nearest", "average", "linear", "linear_corners", "listed"},
              "How entries are weighted.");
     f("is_adjoint", is_adjoint, "Apply the transpose of resizing from `size` to the input's size.");
     f("targets", targets, "With method 'listed', the entry that each tap adds to.").at_least(0);
@@ -155,9 +153,7 @@ struct ResampleAxis {
 };
 
 Value resample_axis(const Value& x, int axis, int64_t size, Resampling method) {
-  if (x.shape()[axis] == size) return x;
-  return call("_internal_resample_axis", {x},
-              {{"axis", axis}, {"size", size}, {"method", method_names[static_cast<int>(method)]}});
+  return x.shape()[axis] == size ? x : call(ResampleAxis{axis, size, method}, {x});
 }
 
 const Family family([] {

@@ -9,10 +9,7 @@ struct ReportSizes {
 
   Dims of(const Shape& shape) const { return is_total ? Dims{shape.elements()} : Dims(shape); }
 
-  void ports(Ports& p) const {
-    p.input("data");
-    p.output("output").of_dtype(DType::int64);
-  }
+  void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
   void infer(Inference& io) const {
     if (io.partial_input(0).has_rank()) io.set_output(0, {std::ssize(of(io.partial_input(0)))});
   }
