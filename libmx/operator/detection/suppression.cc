@@ -32,8 +32,7 @@ struct NmsSettings {
   }
 
   const Shape& checked_input(const Inference& io) const {
-    const Shape& data = io.shape(0);
-    require(data.rank() >= 2, "data has shape ", data, ", but must have at least 2 axes: (..., box, column)");
+    const Shape& data = io.shape_of_at_least(0, 2, "(..., box, column)");
     const int64_t needed = 1 + std::max<int64_t>({coord_start + int64_t{3}, score_index, id_index});
     require(data.back() >= needed, "data has shape ", data,
             ", but coord_start, score_index and id_index need at least ", needed, " columns");
@@ -125,8 +124,7 @@ struct BipartiteMatching {
   }
 
   void infer(Inference& io) const {
-    const Shape& data = io.shape(0);
-    require(data.rank() >= 2, "data has shape ", data, ", but must have at least 2 axes: (..., row, column)");
+    const Shape& data = io.shape_of_at_least(0, 2, "(..., row, column)");
     io.set_output(0, data.without(data.rank() - 1));
     io.set_output(1, data.without(data.rank() - 2));
     const int64_t side = std::max(data.back(), data[data.rank() - 2]);

@@ -54,7 +54,7 @@ struct FloatingQuadratic : QuadraticTerms {
 struct DivideByRootOfWidth {
   void infer(Inference& io) const {
     io.same_shape();
-    require(io.shape(0).rank() > 0, "data must have at least one axis");
+    io.shape_of_at_least(0, 1);
   }
   Value expand(const Call& c) const {
     const Value& x = c.in[0];

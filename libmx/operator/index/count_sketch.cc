@@ -18,8 +18,7 @@ struct CountSketch {
   }
 
   void infer(Inference& io) const {
-    const Shape& data = io.shape(0);
-    require(data.rank() > 0, "data must have at least one axis");
+    const Shape& data = io.shape_of_at_least(0, 1);
     for (const int table : {1, 2}) io.expect_input(table, {1, data.back()});
     io.set_output(0, data.with(data.rank() - 1, out_dim));
   }

@@ -134,8 +134,7 @@ struct BatchTake : Picking {
     io.dtypes_by_ports();
   }
   void infer(Inference& io) const {
-    const Shape& array = io.shape(0);
-    require(array.rank() >= 2, "a has shape ", array, ", but must have at least 2 axes");
+    const Shape& array = io.shape_of_at_least(0, 2);
     const Shape rows = array.without(array.rank() - 1);
     if (!io.partial_input(1).is_known()) io.expect_input(1, rows);
     require(io.shape(1).elements() == rows.elements(), "indices has shape ", io.shape(1), ", but a ", array,

@@ -96,8 +96,7 @@ struct Fourier {
   void fields(Fields& f) { f.ignored("compute_size", "int, optional, default='128'"); }
 
   void infer(Inference& io) const {
-    const Shape& data = io.shape(0);
-    require(data.rank() > 0, "data must have at least one axis");
+    const Shape& data = io.shape_of_at_least(0, 1);
     require(!is_inverse || data.back() % 2 == 0, "data has shape ", data,
             ", but its last axis must hold pairs of a real and an imaginary part");
     io.set_output(0,

@@ -13,12 +13,6 @@ void matrix_ports(Ports& p, int outputs) {
   p.numbered_outputs(outputs);
 }
 
-const Shape& matrices_of(const Inference& io, int input) {
-  const Shape& shape = io.shape(input);
-  require(shape.rank() >= 2, io.input_name(input), " has shape ", shape, ", but must have at least 2 axes");
-  return shape;
-}
-
 const Shape& square_matrices_of(const Inference& io, int input) {
   const Shape& shape = matrices_of(io, input);
   require(shape.back() == shape[shape.rank() - 2], io.input_name(input), " has shape ", shape,

@@ -32,7 +32,7 @@ Declaration declare_linalg(const char* name, const char* doc, const Op& prototyp
 }
 
 /// The shape of an input, which must be a batch of matrices.
-const Shape& matrices_of(const Inference& io, int input);
+inline const Shape& matrices_of(const Inference& io, int input) { return io.shape_of_at_least(input, 2); }
 const Shape& square_matrices_of(const Inference& io, int input);
 
 /// The axes before the last two.

@@ -58,8 +58,7 @@ struct ExtractPart : Part {
 
 struct MakeFromPart : Part {
   void infer(Inference& io) const {
-    const Shape& a = io.shape(0);
-    require(a.rank() > 0, "A has no axes, but must have at least one");
+    const Shape& a = io.shape_of_at_least(0, 1);
     const int64_t diagonal = is_triangle ? static_cast<int64_t>(std::sqrt(2.0 * a.back())) : a.back();
     require(entries(diagonal) == a.back(), "A has shape ", a, ", but a triangle has n * (n + 1) / 2 entries");
     const int64_t side = diagonal + distance();

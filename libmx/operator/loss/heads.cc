@@ -65,9 +65,7 @@ struct SupportVectors {
 
   void infer(Inference& io) const {
     io.same_shape(1);
-    const Shape& data = io.shape(0);
-    require(data.rank() >= 2, "data has shape ", data,
-            ", but must have at least 2 axes: (batch, ..., class)");
+    const Shape& data = io.shape_of_at_least(0, 2, "(batch, ..., class)");
     io.expect_input(1, data.without(data.rank() - 1));
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }

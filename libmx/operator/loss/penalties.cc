@@ -67,8 +67,7 @@ struct SparsenessPenalty {
 
   void infer(Inference& io) const {
     io.same_shape(1);
-    const Shape& data = io.shape(0);
-    require(data.rank() >= 2, "data has shape ", data, ", but must have at least 2 axes: (batch, unit, ...)");
+    const Shape& data = io.shape_of_at_least(0, 2, "(batch, unit, ...)");
     io.expect_input(1, {data[1]});
     io.set_output(1, {data[1]});
   }

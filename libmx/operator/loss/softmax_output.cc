@@ -48,9 +48,7 @@ struct SoftmaxSettings {
 
   void infer(Inference& io) const {
     io.same_shape(1);
-    const Shape& data = io.shape(0);
-    const int least = multi_output ? 2 : 1;
-    require(data.rank() >= least, "data has shape ", data, ", but must have at least ", least, " axes");
+    const Shape& data = io.shape_of_at_least(0, multi_output ? 2 : 1);
     const AxisSplit split = classes_of(data);
     const Shape& label = io.partial_input(1);
     if (label == data) return;

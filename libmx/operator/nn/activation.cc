@@ -63,8 +63,7 @@ struct LeakyActivation {
     io.same_shape(1);
     if (kind == Kind::rrelu) io.set_output(1, io.partial_output(0));
     if (kind != Kind::prelu) return;
-    const Shape& data = io.shape(0);
-    require(data.rank() > 0, "data must have at least one axis");
+    const Shape& data = io.shape_of_at_least(0, 1);
     if (!io.partial_input(1).is_known()) io.expect_input(1, {data[data.rank() > 1 ? 1 : 0]});
     const Shape gamma = aligned(io.shape(1), data.rank());
     const auto fits = [](int64_t size, int64_t whole) { return size == 1 || size == whole; };

@@ -79,8 +79,7 @@ struct LocalResponseNorm {
   void infer(Inference& io) const {
     io.same_shape();
     io.set_output(1, io.partial_output(0));
-    require(io.shape(0).rank() >= 2, "data has shape ", io.shape(0),
-            ", but must have at least 2 axes: (batch, channel, ...)");
+    io.shape_of_at_least(0, 2, "(batch, channel, ...)");
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 

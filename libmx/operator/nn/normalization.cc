@@ -109,9 +109,7 @@ struct L2Normalization {
 
   void infer(Inference& io) const {
     io.same_shape();
-    const Shape& data = io.shape(0);
-    require(data.rank() > first_axis(), "data has shape ", data, ", but this mode needs at least ",
-            first_axis() + 1, " axes");
+    const Shape& data = io.shape_of_at_least(0, first_axis() + 1);
     io.set_output(1, join(data.part(0, first_axis()), data.part(end_axis(data.rank()), data.rank())));
   }
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }

@@ -10,14 +10,9 @@
 namespace mx {
 namespace {
 
-int64_t count_rows(const Shape& data) {
-  require(data.rank() > 0, "data has no axes, but must have at least one");
-  return data[0];
-}
-
 struct Permutation {
   void infer_dtypes(Inference& io) const { io.set_output_dtype(0, DType::int64); }
-  void infer(Inference& io) const { io.set_output(0, {count_rows(io.shape(0))}); }
+  void infer(Inference& io) const { io.set_output(0, {io.shape_of_at_least(0, 1)[0]}); }
 
   void run(const KernelCall& call) const {
     auto* order = call.output<int64_t>(0);
@@ -32,7 +27,7 @@ struct Permutation {
 struct Shuffle {
   void infer(Inference& io) const {
     io.same_shape();
-    count_rows(io.shape(0));
+    io.shape_of_at_least(0, 1);
   }
   Value expand(const Call& c) const { return call("take", {c.in[0], call("_internal_permutation", c.in)}); }
 };
@@ -71,8 +66,7 @@ struct Multinomial {
   }
 
   void infer(Inference& io) const {
-    const Shape& data = io.shape(0);
-    require(data.rank() > 0, "data has no axes, but must have at least one");
+    const Shape& data = io.shape_of_at_least(0, 1);
     require(data.back() - 1 <= largest_exact_integer(dtype), "dtype ", dtype, " cannot number ", data.back(),
             " classes");
     const Shape drawn = join(data.without(data.rank() - 1), shape);

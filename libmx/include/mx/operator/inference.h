@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "mx/common/error.h"
 #include "mx/common/tensor.h"
 
 namespace mx {
@@ -27,6 +28,13 @@ class Inference {
   const Shape& shape(int input) const;
   /// The same, failing unless it has `rank` axes; `meaning` is as in "(batch, channel, height, width)".
   const Shape& shape(int input, int rank, const char* meaning) const;
+  /// The same, failing if it has fewer than `rank` axes.
+  const Shape& shape_of_at_least(int input, int rank, std::string_view meaning = {}) const {
+    require(shape(input).rank() >= rank, input_name(input), " has shape ", shape(input),
+            ", but must have at least ", rank, rank == 1 ? " axis" : " axes", meaning.empty() ? "" : ": ",
+            meaning);
+    return shape(input);
+  }
   /// What is known so far, for rules that work with missing sizes or from outputs to inputs.
   const Shape& partial_input(int input) const { return inputs_[input].shape; }
   const Shape& partial_output(int output) const { return outputs_[output].shape; }
