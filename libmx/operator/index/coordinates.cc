@@ -1,11 +1,10 @@
-#include <numeric>
-
 #include "mx/common/error_kind.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
+#include "numpy/vocabulary.h"
 
 /// \file
 /// Operators on points whose coordinates lie along the first axis of an array.
@@ -178,9 +177,7 @@ struct IndexArray {
   }
 
   Dims wanted(const Shape& shape) const {
-    Dims all(shape.size());
-    std::iota(all.begin(), all.end(), 0);
-    Dims result = axes.value_or(all);
+    Dims result = axes.value_or(other_axes(shape.rank()));
     for (int64_t& axis : result) axis = shape.axis(axis);
     return result;
   }

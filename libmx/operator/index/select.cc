@@ -3,6 +3,7 @@
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
+#include "numpy/vocabulary.h"
 #include "scalar.h"
 
 namespace mx {
@@ -112,11 +113,7 @@ struct Diag {
   Dims order(const Shape& shape) const {
     const Dims matrix = {shape.axis(axis1), shape.axis(axis2)};
     require(matrix[0] != matrix[1], "axis1 and axis2 must differ, but both are axis ", matrix[0]);
-    Dims others;
-    for (int axis = 0; axis < shape.rank(); ++axis) {
-      if (axis != matrix[0] && axis != matrix[1]) others.push_back(axis);
-    }
-    return join(others, matrix);
+    return join(other_axes(shape.rank(), matrix), matrix);
   }
 
   void infer(Inference& io) const {

@@ -1,4 +1,5 @@
 #include "matrices.h"
+#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {
@@ -91,10 +92,7 @@ struct Gemm {
   Value expand(const Call& c) const {
     const int rank = c.in[0].rank();
     const int rows = normalize_axis(axis, rank);
-    Dims order;
-    for (int other = 0; other < rank; ++other) {
-      if (other != rows) order.push_back(other);
-    }
+    Dims order = other_axes(rank, {rows});
     order.insert_at(rank - 2, rows);
     const Value product =
         matmul(transpose(c.in[0], order), transpose(c.in[1], order), transpose_a, transpose_b);

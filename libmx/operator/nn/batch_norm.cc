@@ -1,4 +1,5 @@
 #include "mixed_precision.h"
+#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {
@@ -96,12 +97,8 @@ struct BatchNorm {
   Values with_batch_statistics(const Value& x, const Value& gamma, const Value& beta,
                                const Value& moving_mean, const Value& moving_var) const {
     const int channel_axis = x.shape().axis(axis);
-    Dims order;
-    for (int other = 0; other < x.rank(); ++other) {
-      if (other != channel_axis) order.push_back(other);
-    }
-    const Dims batch_axes = order;
-    order.push_back(channel_axis);
+    const Dims batch_axes = other_axes(x.rank(), {channel_axis});
+    const Dims order = join(batch_axes, {channel_axis});
     const Value scale = fix_gamma ? full(x.graph(), gamma.shape(), gamma.dtype(), 1) : gamma;
     const Value rows = transpose(x, order);
     const Values measured = call_all("_internal_measure_channels", {rows, moving_mean, moving_var},

@@ -1,7 +1,6 @@
-#include <numeric>
-
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
+#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {
@@ -50,8 +49,7 @@ struct SwapAxis {
   }
 
   Dims order(const Shape& shape) const {
-    Dims result(shape.size());
-    std::iota(result.begin(), result.end(), 0);
+    Dims result = other_axes(shape.rank());
     std::swap(result[shape.axis(dim1)], result[shape.axis(dim2)]);
     return result;
   }
