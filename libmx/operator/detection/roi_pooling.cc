@@ -282,8 +282,7 @@ const Family family([] {
       "Splits each region into bins of whole pixels, and averages each over channels of its own.");
   declare<DeformableSensitivePooling>("_contrib_DeformablePSROIPooling",
                                       "Splits each region into bins, shifts them, and averages bilinearly "
-                                      "sampled points in each over channels "
-                                      "of its own.");
+                                      "sampled points in each over channels of its own.");
 });
 
 }  // namespace

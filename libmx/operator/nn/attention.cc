@@ -126,22 +126,19 @@ const Family family([] {
       .heavy();
   declare("_contrib_interleaved_matmul_selfatt_valatt",
           "Values summed with attention weights, as (step, batch, heads * size). The first input is (step, "
-          "batch, "
-          "heads * 3 * size), and the weights are (batch * heads, step, step).",
+          "batch, heads * 3 * size), and the weights are (batch * heads, step, step).",
           WeightedValues{{true}})
       .inputs({"queries_keys_values", "attention"})
       .heavy();
   declare("_contrib_interleaved_matmul_encdec_qk",
           "Scaled products of queries and keys, as (batch * heads, query, key). The inputs are (query, "
-          "batch, heads "
-          "* size) and (key, batch, heads * 2 * size): a key and a value for each head in turn.",
+          "batch, heads * size) and (key, batch, heads * 2 * size): a key and a value for each head in turn.",
           Scores{{false}})
       .inputs({"queries", "keys_values"})
       .heavy();
   declare("_contrib_interleaved_matmul_encdec_valatt",
           "Values summed with attention weights, as (query, batch, heads * size). The first input is (key, "
-          "batch, "
-          "heads * 2 * size), and the weights are (batch * heads, query, key).",
+          "batch, heads * 2 * size), and the weights are (batch * heads, query, key).",
           WeightedValues{{false}})
       .inputs({"keys_values", "attention"})
       .heavy();

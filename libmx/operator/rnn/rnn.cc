@@ -159,10 +159,10 @@ struct Rnn {
 };
 
 const Family family([] {
-  declare<Rnn>("RNN",
-               "Stacked recurrent layers of plain cells, LSTM cells (gates: input, forget, candidate, "
-               "output) or GRU cells "
-               "(gates: reset, update, candidate; the reset gate scales the state's product and its bias).")
+  declare<Rnn>(
+      "RNN",
+      "Stacked recurrent layers of plain cells, LSTM cells (gates: input, forget, candidate, output) or GRU "
+      "cells (gates: reset, update, candidate; the reset gate scales the state's product and its bias).")
       .aliases({"_npx_rnn"})
       .heavy();
 });

@@ -92,8 +92,7 @@ struct Reshape : Reshaping {
   void fields(Fields& f) {
     f("shape", shape,
       "The new shape. 0 keeps a size, -1 is inferred, -2 keeps all remaining sizes, -3 merges two axes, and "
-      "-4 "
-      "splits one into the two sizes that follow.")
+      "-4 splits one into the two sizes that follow.")
         .at_least(-4);
     f("reverse", reverse, "Read `shape` from right to left.");
     f("target_shape", target_shape, "Older form of `shape`, in which 0 is inferred.").at_least(-1);
