@@ -14,7 +14,7 @@ const Definition& stand_in_for(const AbsentOperator& absent) {
   static const auto* const all = [] {
     auto* made = new std::vector<Definition>;
     for (const AbsentOperator& each : absent_operators())
-      made->push_back({.name = each.name, .doc = each.explanation, .aliases = each.aliases});
+      made->push_back({.name = each.name, .doc = each.explanation});
     return made;
   }();
   return (*all)[&absent - absent_operators().data()];

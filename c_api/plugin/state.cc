@@ -15,7 +15,7 @@ struct Operands {
     bool is_written;
   };
 
-  void add(std::span<const TensorType> types, const Arrays& arrays, bool are_written) {
+  void add(Types types, const Arrays& arrays, bool are_written) {
     for (size_t index = 0; index < types.size(); ++index) {
       const NDArray& array = arrays[index];
       items.push_back(

@@ -4,8 +4,8 @@
 
 #include "mx/common/error.h"
 #include "mx/common/error_kind.h"
-#include "mx/kernels/convert.h"
 #include "mx/kernels/tiling.h"
+#include "mx/ndarray/invoke.h"
 
 namespace mx::autograd {
 namespace {
@@ -115,8 +115,7 @@ void Selection::add_indices(const NDArray& indices) {
                   index);
     });
   }
-  std::vector<int64_t> offsets(indices.shape().elements());
-  indices.read([&](const View& values) { copy(values, view_of(offsets.data(), values.shape)); });
+  std::vector<int64_t> offsets = numbers_in<int64_t>(indices);
   for (int64_t& offset : offsets) offset = checked_index(offset) * strides_[next_axis_];
   arrays_.push_back({indices.shape(), std::move(offsets)});
   ++next_axis_;

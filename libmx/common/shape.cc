@@ -108,6 +108,14 @@ bool differ_only_in_unit_axes(const Shape& a, const Shape& b) {
   return std::ranges::equal(a | long_axes, b | long_axes);
 }
 
+Dims other_axes(int rank, const Dims& left_out) {
+  Dims axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (std::ranges::count(left_out, axis) == 0) axes.push_back(axis);
+  }
+  return axes;
+}
+
 Dims inverse_order(const Dims& order) {
   Dims inverse(order.size());
   for (size_t axis = 0; axis < order.size(); ++axis) inverse[order[axis]] = static_cast<int64_t>(axis);

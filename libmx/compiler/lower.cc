@@ -35,8 +35,7 @@ Values lower(Graph& graph, const TypeInference& types, const Values& variables) 
   return outputs;
 }
 
-TypeInference infer_for(const TypeInference& blank, std::span<const TensorType> variables,
-                        std::span<const TensorType> outputs) {
+TypeInference infer_for(const TypeInference& blank, Types variables, Types outputs) {
   TypeInference types = blank.starting_from(variables, outputs);
   if (!types.infer_forward()) types.complete();
   return types;

@@ -11,8 +11,7 @@ namespace mx {
 
 FileSource::FileSource(const std::string& path) : file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
   struct stat status{};
-  if (!file_ || fstat(fileno(file_.get()), &status) != 0)
-    fail("cannot read ", path, ": ", std::generic_category().message(errno));
+  if (!file_ || fstat(fileno(file_.get()), &status) != 0) fail_on_errno("cannot read ", path);
   size_ = status.st_size;
 }
 

@@ -4,18 +4,11 @@
 #include <numeric>
 
 #include "mx/common/error.h"
-#include "mx/kernels/convert.h"
+#include "mx/ndarray/invoke.h"
 #include "mx/ndarray/sparse.h"
 
 namespace mx {
 namespace {
-
-template <class T>
-std::vector<T> elements_of(const NDArray& array) {
-  std::vector<T> elements(array.shape().elements());
-  array.read([&](const View& view) { copy(view, view_of(elements.data(), view.shape)); });
-  return elements;
-}
 
 template <class T>
 NDArray vector_array(const std::vector<T>& elements, DType dtype) {
@@ -26,7 +19,7 @@ NDArray vector_array(const std::vector<T>& elements, DType dtype) {
 
 // For each entry, the row or column among whose `starts` it lies.
 std::vector<int64_t> expanded_starts(const NDArray& indptr, int64_t lines, int64_t entries) {
-  const std::vector<int64_t> starts = elements_of<int64_t>(indptr);
+  const std::vector<int64_t> starts = numbers_in<int64_t>(indptr);
   require(std::ssize(starts) - 1 == lines && starts[0] == 0 && starts.back() == entries &&
               std::ranges::is_sorted(starts),
           "indptr must rise from 0 to ", entries, " in ", lines, " steps");
@@ -38,7 +31,7 @@ std::vector<int64_t> expanded_starts(const NDArray& indptr, int64_t lines, int64
 template <class Sum>
 NDArray summed_matrix(const Shape& shape, const std::vector<int64_t>& rows,
                       const std::vector<int64_t>& columns, const NDArray& data) {
-  const std::vector<Sum> values = elements_of<Sum>(data);
+  const std::vector<Sum> values = numbers_in<Sum>(data);
   require(rows.size() == values.size() && columns.size() == values.size(), "there are ", values.size(),
           " values, but ", rows.size(), " rows and ", columns.size(), " columns for them");
   const auto position = [&](size_t entry) { return std::pair(rows[entry], columns[entry]); };
@@ -79,8 +72,8 @@ NDArray matrix_from_scipy(std::string_view format, const Shape& shape,
   std::vector<int64_t> rows;
   std::vector<int64_t> columns;
   if (format == "coo") {
-    rows = elements_of<int64_t>(part("row"));
-    columns = elements_of<int64_t>(part("col"));
+    rows = numbers_in<int64_t>(part("row"));
+    columns = numbers_in<int64_t>(part("col"));
   } else {
     const SparseParts parts{data, part("indices"), part("indptr")};
     if (format == "csr" && entries > 0) {
@@ -89,7 +82,7 @@ NDArray matrix_from_scipy(std::string_view format, const Shape& shape,
       if (matrix.sparse().parts().indices.shape()[0] == entries) return matrix;
     }
     rows = expanded_starts(parts.row_starts, shape[format == "csr" ? 0 : 1], entries);
-    columns = elements_of<int64_t>(parts.indices);
+    columns = numbers_in<int64_t>(parts.indices);
     if (format == "csc") std::swap(rows, columns);
   }
   return is_floating(data.dtype()) ? summed_matrix<double>(shape, rows, columns, data)

@@ -155,8 +155,7 @@ void copy_strided(const Strided& source, const Strided& target) {
   const bool transposes = contiguous < last && from.strides[last] > 1 && to.strides[last] == 1;
   with_word(size_of(from.dtype), [&]<class Word>(Word) {
     if (!transposes) return copy_by_rows<Word>(from, to);
-    Dims order;
-    for (int axis = 0; axis <= last; ++axis) order.push_back(axis);
+    Dims order = other_axes(last + 1);
     std::swap(order[contiguous], order[last - 1]);
     copy_by_blocks<Word>(from.permuted(order), to.permuted(order));
   });

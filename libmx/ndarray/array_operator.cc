@@ -35,7 +35,7 @@ class ArrayBackward final : public ArrayKernel {
   void infer(Inference& io) const override { layout_.infer(io); }
   void infer_dtypes(Inference& /*io*/) const override {}
 
-  Arrays apply(const Invocation& call, std::span<const TensorType> /*types*/) const override {
+  Arrays apply(const Invocation& call, Types /*types*/) const override {
     const ForwardRecord& record = record_in(call.inputs.back());
     const auto operand = [&](const BackwardLayout::Slot& slot) {
       return slot.position < 0 ? NDArray() : call.inputs[slot.position].alias();
@@ -83,7 +83,7 @@ void ArrayKernel::run(const KernelCall& /*call*/) const {
   fail("it needs arrays, so it cannot be part of a plan");
 }
 
-void run_array_kernel(const Invocation& call, std::span<const TensorType> types, Arrays& outputs) {
+void run_array_kernel(const Invocation& call, Types types, Arrays& outputs) {
   std::vector<View> described;
   for (const TensorType& type : types) described.push_back({nullptr, type.shape, type.dtype});
   const profiler::KernelSpan span(profiler::current_call(call.called().name), call.op->name(), described);
@@ -96,7 +96,7 @@ void run_array_kernel(const Invocation& call, std::span<const TensorType> types,
   }
 }
 
-Arrays ArrayOperator::apply(const Invocation& call, std::span<const TensorType> types) const {
+Arrays ArrayOperator::apply(const Invocation& call, Types types) const {
   const auto record = std::make_shared<ForwardRecord>();
   ArrayCall arrays{.output_types = {types.begin(), types.end() - 1}, .is_training = call.is_training};
   for (size_t input = 0; input < call.inputs.size(); ++input) {

@@ -3,7 +3,6 @@
 #include "mx/common/error.h"
 #include "mx/common/lru_cache.h"
 #include "mx/common/shape_mode.h"
-#include "mx/kernels/convert.h"
 #include "mx/operator/registry.h"
 #include "mx/profiler/spans.h"
 #include "mx/storage/shared_memory.h"
@@ -18,12 +17,6 @@ void place_outputs(const Invocation& call, const Graph& graph, Arrays& outputs) 
     if (outputs[index].is_none())
       outputs[index] = NDArray(graph.types[graph.outputs[index]], output_context(call));
   }
-}
-
-std::vector<double> numbers_in(const NDArray& array) {
-  std::vector<double> numbers(array.shape().elements());
-  array.read([&](const View& values) { copy(values, view_of(numbers.data(), values.shape)); });
-  return numbers;
 }
 
 using Reader = std::function<std::vector<double>(Graph&, ValueId)>;
@@ -69,7 +62,7 @@ void run_expansion(const Invocation& call, Arrays& outputs, KernelRunner runner)
   Arrays operands(call.inputs.begin(), call.inputs.end());
   const auto read = [&](Graph& so_far, ValueId id) {
     run_so_far(so_far, operands, run_as_part);
-    return numbers_in(operands[std::ranges::find(so_far.inputs, id) - so_far.inputs.begin()]);
+    return numbers_in<double>(operands[std::ranges::find(so_far.inputs, id) - so_far.inputs.begin()]);
   };
   const bool may_read = call.op->traits().reads_values || call.op->traits().reads_content;
   const bool has_key = !may_read && call.op->subgraphs().empty();

@@ -35,7 +35,7 @@ struct KernelRun {
   }
 };
 
-bool involves_sparse(const Invocation& call, std::span<const TensorType> out_types) {
+bool involves_sparse(const Invocation& call, Types out_types) {
   return std::ranges::any_of(call.inputs, &NDArray::is_sparse) ||
          std::ranges::any_of(out_types,
                              [](const TensorType& type) { return type.storage != StorageType::dense; }) ||
@@ -62,7 +62,7 @@ Meaning meaning_of_results(const Traits& traits, std::span<const NDArray> inputs
                                                                                    : by_dtype;
 }
 
-void submit_dense(const Invocation& call, std::span<const TensorType> types, Arrays& outputs) {
+void submit_dense(const Invocation& call, Types types, Arrays& outputs) {
   const Operator& op = *call.op;
   engine::Access access;
   WorkSize size{0, op.traits().is_heavy};

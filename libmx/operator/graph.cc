@@ -39,7 +39,7 @@ Value Graph::add_input(const TensorType& type, bool may_resize) {
   return {*this, inputs.emplace_back(add_value(type, may_resize))};
 }
 
-Values Graph::apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known) {
+Values Graph::apply(const OperatorRef& op, const Values& operands, Types known) {
   SmallVector<TensorType> in_types;
   for (const Value& operand : operands) {
     require(static_cast<bool>(operand), op->name(), " was given an empty value");
@@ -59,7 +59,7 @@ Values Graph::apply(const OperatorRef& op, const Values& operands, std::span<con
   return append(op, operands, out_types);
 }
 
-Values Graph::append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types) {
+Values Graph::append(const OperatorRef& op, const Values& operands, Types out_types) {
   const bool may_resize = std::ranges::any_of(operands, &Value::is_resizable);
   Step step{op, {}, {}, current_place, is_in_backward};
   for (const Value& operand : operands) step.inputs.push_back(operand.id());
@@ -122,8 +122,7 @@ void append_type_key(std::string& key, const TensorType& type, bool flag) {
   if (type.content) key.append(1, '=').append(type.content->data(), type.content->size());
 }
 
-Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
-                 std::span<const TensorType> out_types) {
+Values expand_in(Graph& graph, const Operator& op, const Values& inputs, Types out_types) {
   Values outputs = op.expand({graph, op.attributes(), inputs, {graph, out_types}, graph.is_training});
   require(outputs.size() == out_types.size(), op.name(), " expands to ", outputs.size(), " outputs, not ",
           out_types.size());

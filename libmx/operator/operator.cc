@@ -102,7 +102,7 @@ void Operator::check_input_count(size_t count) const {
        "), but got ", count);
 }
 
-PreparedKernel Operator::prepare(std::span<const TensorType> /*inputs*/) const {
+PreparedKernel Operator::prepare(Types /*inputs*/) const {
   return [this](const KernelCall& call) { run(call); };
 }
 

@@ -1,13 +1,12 @@
 #include "with_bodies.h"
 
 #include "mx/autograd/autograd.h"
-#include "mx/kernels/convert.h"
 #include "plan_cache.h"
 
 namespace mx {
 namespace {
 
-BodyTypes infer_body_types(const Symbol& body, std::span<const TensorType> given) {
+BodyTypes infer_body_types(const Symbol& body, Types given) {
   TypeInference types(body);
   const std::vector<NodeRef> variables = types.topology().variables(InputKind::all);
   for (size_t index = 0; index < variables.size(); ++index) types.type(*variables[index]) = given[index];
@@ -27,9 +26,7 @@ NDArray dense(const NDArray& array) {
 
 double number_in(const NDArray& array, const char* name) {
   require(array.shape().elements() == 1, name, " has shape ", array.shape(), ", but must have one element");
-  double number = 0;
-  dense(array).read([&](const View& value) { copy(value, view_of(&number, value.shape)); });
-  return number;
+  return numbers_in<double>(array)[0];
 }
 
 void WithBodies::count_fields(Fields& f) {

@@ -33,8 +33,7 @@ bool learn(TensorType& known, const TensorType& news) {
 
 }  // namespace
 
-TypeInference TypeInference::starting_from(std::span<const TensorType> variables,
-                                           std::span<const TensorType> outputs) const {
+TypeInference TypeInference::starting_from(Types variables, Types outputs) const {
   TypeInference fresh(symbol_, topology_);
   for (size_t output = 0; output < outputs.size(); ++output)
     fresh.types_[topology_->entry(symbol_.outputs[output])] = outputs[output];

@@ -73,7 +73,7 @@ struct InBlocks {
     for (int index = 0; index < io.output_count(); ++index) io.set_output_dtype(index, DType::float32);
   }
 
-  std::shared_ptr<const Graph> graph_for(std::span<const TensorType> types, int64_t rows) const {
+  std::shared_ptr<const Graph> graph_for(Types types, int64_t rows) const {
     const auto graph = std::make_shared<Graph>(false);
     Values inputs;
     for (const TensorType& type : types)
@@ -106,7 +106,7 @@ struct InBlocks {
     });
   }
 
-  PreparedKernel prepare(std::span<const TensorType> types) const {
+  PreparedKernel prepare(Types types) const {
     const int64_t rows = result().matrix[0];
     const int64_t most_block_rows = differentiated.empty() ? most_forward_rows : most_gradient_rows;
     const int64_t blocks = ceil_div(rows, most_block_rows);

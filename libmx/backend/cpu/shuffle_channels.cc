@@ -1,7 +1,5 @@
 #include "shuffle_channels.h"
 
-#include <numeric>
-
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
 
@@ -9,8 +7,7 @@ namespace mx {
 namespace {
 
 Dims swapping_second_and_third(int rank) {
-  Dims order(rank);
-  std::iota(order.begin(), order.end(), 0);
+  Dims order = other_axes(rank);
   std::swap(order[1], order[2]);
   return order;
 }

@@ -49,8 +49,7 @@ Written dense_layer(const Layer& l) {
 /// Exchanges `axis` with the last of `rank` axes.
 Written swap_with_last(const Written& x, int axis, int rank) {
   if (axis == rank - 1) return x;
-  Dims order;
-  for (int index = 0; index < rank; ++index) order.push_back(index);
+  Dims order = other_axes(rank);
   std::swap(order[axis], order.back());
   return node("Transpose", {x}, {{"perm", order}});
 }

@@ -78,8 +78,8 @@ class ErrorMeter {
     for (size_t probe = 0; probe < sizes_.size(); ++probe) {
       // Decisions, and sizes that depend on them, have no such error.
       if (!is_floating(right[probe].dtype()) || right[probe].shape() != got[probe].shape()) continue;
-      const std::vector<double> wanted = numbers_of(right[probe]);
-      const std::vector<double> found = numbers_of(got[probe]);
+      const std::vector<double> wanted = numbers_in<double>(right[probe]);
+      const std::vector<double> found = numbers_in<double>(got[probe]);
       for (size_t index = 0; index < wanted.size(); ++index) {
         if (!std::isfinite(wanted[index])) continue;
         differences_[probe] += std::pow(found[index] - wanted[index], 2);
@@ -100,12 +100,6 @@ class ErrorMeter {
   }
 
  private:
-  static std::vector<double> numbers_of(const NDArray& array) {
-    std::vector<double> numbers(array.shape().elements());
-    array.read([&](const View& values) { copy(values, view_of(numbers.data(), values.shape)); });
-    return numbers;
-  }
-
   std::vector<double> differences_;
   std::vector<double> sizes_;
 };

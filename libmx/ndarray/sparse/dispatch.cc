@@ -132,7 +132,7 @@ void map_stored(const SparseCall& call) {
   call.out.sparse().set(std::move(parts));
 }
 
-void dispatch(const Invocation& call, std::span<const TensorType> out_types, Arrays& outputs) {
+void dispatch(const Invocation& call, Types out_types, Arrays& outputs) {
   const Operator& op = *call.op;
   engine::Access access;
   SmallVector<TensorType> in_types;
@@ -175,7 +175,7 @@ bool makes_sparse_gradient(const Operator& op) {
   return op.name() == "_contrib_SparseEmbedding" || sparse::is_set(op, "sparse_grad");
 }
 
-StorageType result_storage(const Operator& op, std::span<const TensorType> inputs, const TensorType& output) {
+StorageType result_storage(const Operator& op, Types inputs, const TensorType& output) {
   const auto is_dense = [](const TensorType& type) { return type.storage == StorageType::dense; };
   if (std::ranges::all_of(inputs, is_dense) && !makes_sparse(op)) return StorageType::dense;
   const sparse::Query query{op, inputs, with_storage(output, StorageType::undefined)};

@@ -71,7 +71,7 @@ ChosenEdges renumbered(const NDArray& graph, IntegerSpan rows, IntegerSpan verti
 /// Inputs and outputs that are matrices are graphs.
 class GraphOperator : public ArrayKernel {
  public:
-  Arrays apply(const Invocation& call, std::span<const TensorType> types) const final {
+  Arrays apply(const Invocation& call, Types types) const final {
     const auto storage_for = [](const Shape& shape) {
       return shape.rank() == 2 ? StorageType::csr : StorageType::dense;
     };

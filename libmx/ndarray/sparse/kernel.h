@@ -14,7 +14,7 @@ namespace mx::sparse {
 /// A use of an operator that has passed inference.
 struct Query {
   const Operator& op;
-  std::span<const TensorType> in;
+  Types in;
   /// Its storage is that of the array to write to, or undefined without one.
   TensorType out;
 
@@ -73,6 +73,6 @@ NDArray run_dense(const Operator& op, std::span<const NDArray> inputs, const Sha
 void map_stored(const SparseCall& call);
 
 /// The part of `run_kernel` for calls that involve sparse arrays.
-void dispatch(const Invocation& call, std::span<const TensorType> out_types, Arrays& outputs);
+void dispatch(const Invocation& call, Types out_types, Arrays& outputs);
 
 }  // namespace mx::sparse

@@ -68,7 +68,7 @@ struct FullyConnected {
         0, join(io.partial_output(0).part(0, row_axis(data)), data.part(row_axis(data), data.rank())));
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
+  double multiply_adds(Types inputs, Types /*outputs*/) const {
     return static_cast<double>(inputs[0].shape.elements()) * static_cast<double>(num_hidden);
   }
 

@@ -82,12 +82,12 @@ struct RunPacked : FilterWindow, EpilogueSettings, ChannelRanges {
       prepared.run(call.input<float>(0) + source_first.value_or(0), call.input<float>(1), to);
     };
   }
-  PreparedKernel prepare(std::span<const TensorType> inputs) const {
+  PreparedKernel prepare(Types inputs) const {
     return prepare_for(window_for(inputs[0].shape), inputs[0].shape.back());
   }
 
   // Winograd's method would transform the weights for each band.
-  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
+  std::optional<SlidingKernel> sliding(Types inputs) const {
     if (packed.is_transposed || is_winograd(packed.method) || target_first) return std::nullopt;
     const int64_t source_stride = inputs[0].shape.back();
     return SlidingKernel{window_for(inputs[0].shape), [this, source_stride](const auto& band) {

@@ -122,9 +122,7 @@ struct SumWindows : SumPool {
     io.set_output(0, results_of(over(images), images.back()));
   }
 
-  PreparedKernel prepare(std::span<const TensorType> inputs) const {
-    return pool_in_slabs(*this, over(inputs[0].shape));
-  }
+  PreparedKernel prepare(Types inputs) const { return pool_in_slabs(*this, over(inputs[0].shape)); }
 
   static constexpr int64_t run_capacity = 1024;
 
@@ -175,7 +173,7 @@ struct SumWindows : SumPool {
   }
 
   // The divisor counts on equal padding at both ends, which a band does not have.
-  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
+  std::optional<SlidingKernel> sliding(Types inputs) const {
     const SlidingWindow window = over(inputs[0].shape);
     if (divisor == PoolDivisor::padded_window && window.axes[1].pad > 0) return std::nullopt;
     return SlidingKernel{window, [this](const SlidingWindow& band) { return pool_in_slabs(*this, band); }};
@@ -247,9 +245,7 @@ struct MaxOfWindows : PaddedWindow {
     }
     return pool_in_slabs(*this, window);
   }
-  PreparedKernel prepare(std::span<const TensorType> inputs) const {
-    return prepare_for(over(inputs[0].shape), inputs[0]);
-  }
+  PreparedKernel prepare(Types inputs) const { return prepare_for(over(inputs[0].shape), inputs[0]); }
 
   // A window that lies wholly outside the image gives the lowest finite float.
   template <class T>
@@ -276,7 +272,7 @@ struct MaxOfWindows : PaddedWindow {
     });
   }
 
-  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
+  std::optional<SlidingKernel> sliding(Types inputs) const {
     return SlidingKernel{over(inputs[0].shape), [this, images = inputs[0]](const SlidingWindow& band) {
                            return prepare_for(band, images);
                          }};

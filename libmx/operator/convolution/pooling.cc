@@ -1,5 +1,3 @@
-#include <numeric>
-
 #include "checked_casts.h"
 #include "floating.h"
 #include "pool.h"
@@ -101,8 +99,7 @@ struct Pooling : WindowSettings {
 
   // A reduction is as quick as a window, and needs neither the sizes nor another layout.
   Value pool_whole(const Value& x) const {
-    Dims axes(x.rank() - 2);
-    std::iota(axes.begin(), axes.end(), layout.is_channels_last() ? 1 : 2);
+    const Dims axes = other_axes(x.rank(), {0, layout.is_channels_last() ? x.rank() - 1 : 1});
     if (pool_type == Kind::avg) return mean_over(x, axes);
     return sum_or_norm(x, [&](const Value& terms) { return sum_over(terms, axes); });
   }

@@ -4,7 +4,6 @@
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/gather.h"
-#include "numpy/vocabulary.h"
 
 /// \file
 /// Operators on points whose coordinates lie along the first axis of an array.

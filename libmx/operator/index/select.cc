@@ -3,7 +3,6 @@
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
-#include "numpy/vocabulary.h"
 #include "scalar.h"
 
 namespace mx {

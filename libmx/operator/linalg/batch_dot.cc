@@ -40,7 +40,7 @@ struct BatchDot {
     io.expect_input(1, stack(out, depth, out[last], transpose_b));
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+  double multiply_adds(Types inputs, Types outputs) const {
     const int64_t depth = sizes(inputs[0].shape, inputs[1].shape).depth;
     return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(depth);
   }

@@ -1,5 +1,4 @@
 #include "matrices.h"
-#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {

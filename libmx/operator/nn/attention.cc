@@ -59,7 +59,7 @@ struct Scores : Attention {
     io.set_output(0, {checked_product(shape[1], heads), shape[0], io.shape(keys)[0]});
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+  double multiply_adds(Types inputs, Types outputs) const {
     const int64_t size = inputs[0].shape[2] / (heads * queries().parts);
     return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(size);
   }
@@ -96,7 +96,7 @@ struct WeightedValues : Attention {
     io.set_output(0, {io.shape(1)[1], shape[1], heads * size});
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> outputs) const {
+  double multiply_adds(Types inputs, Types outputs) const {
     return static_cast<double>(outputs[0].shape.elements()) * static_cast<double>(inputs[1].shape[2]);
   }
 

@@ -1,5 +1,4 @@
 #include "mixed_precision.h"
-#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {

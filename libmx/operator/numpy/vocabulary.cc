@@ -16,14 +16,6 @@ Dims distinct_axes(const Dims& named, int rank) {
   return axes;
 }
 
-Dims other_axes(int rank, const Dims& left_out) {
-  Dims axes;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (std::ranges::count(left_out, axis) == 0) axes.push_back(axis);
-  }
-  return axes;
-}
-
 // These four read no sizes, so that a graph with them is compiled once for all.
 Value flattened(const Value& x) { return x.rank() == 1 ? x : call("Reshape", {x}, {{"shape", Dims{-1}}}); }
 

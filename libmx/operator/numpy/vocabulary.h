@@ -10,8 +10,6 @@ namespace mx {
 
 /// `named` counted from the front, in the order given. Fails if one is out of range or named twice.
 Dims distinct_axes(const Dims& named, int rank);
-/// 0, 1, ... rank - 1, without `left_out`.
-Dims other_axes(int rank, const Dims& left_out = {});
 
 Value flattened(const Value& x);
 /// With a new axis of size one, which is `axis` of the result.

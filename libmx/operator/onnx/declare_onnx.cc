@@ -106,7 +106,7 @@ struct OnnxOperator : OnnxNode {
     }
   }
 
-  Inferred infer_from(std::span<const TensorType> types, size_t key_bytes) const {
+  Inferred infer_from(Types types, size_t key_bytes) const {
     Graph graph(false);
     Values inputs;
     for (const TensorType& type : types) inputs.push_back(graph.add_input(type));

@@ -84,6 +84,12 @@ void onnx(const char* name, const OnnxSignature& signature, const Expand& expand
   declare_onnx(name, signature, [expand](const OnnxCall& c) { return detail::as_values(expand(c)); });
 }
 
+/// For one input and no attributes.
+template <class Expand>
+void onnx(const char* name, const Expand& expand) {
+  onnx(name, {}, expand);
+}
+
 template <int position>
 DType like_input(const OnnxDTypes& t) {
   return t[position];

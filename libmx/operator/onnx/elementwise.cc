@@ -87,8 +87,8 @@ using Names = std::initializer_list<std::pair<const char*, const char*>>;
 
 const Family functions([] {
   for (const auto& [name, ours] : onnx_functions) onnx(name, {.broadcasts = true}, calling(ours));
-  onnx("Expm1", {}, calling("expm1"));
-  onnx("Log1p", {}, calling("log1p"));
+  onnx("Expm1", calling("expm1"));
+  onnx("Log1p", calling("log1p"));
 
   const OnnxSignature pair = {.inputs = 2, .broadcasts = true};
   onnx("Add", pair, arithmetic<std::plus<>>);
@@ -109,7 +109,7 @@ const Family functions([] {
 
 const Family conversions([] {
   const auto itself = [](const OnnxCall& c) { return c[0]; };
-  onnx("Identity", {}, itself);
+  onnx("Identity", itself);
   onnx("Cast",
        {.attributes = {"to", "saturate", "round_mode"},
         .gives = [](const OnnxDTypes& t) { return t.dtype("to", t[0]); },
@@ -159,7 +159,7 @@ const Family activations([] {
   onnx("HardSigmoid", {.attributes = {"alpha", "beta"}}, [](const OnnxCall& c) {
     return call("hard_sigmoid", c.in, {{"alpha", c.real("alpha", 0.2)}, {"beta", c.real("beta", 0.5)}});
   });
-  onnx("HardSwish", {},
+  onnx("HardSwish",
        [](const OnnxCall& c) { return c[0] * call("hard_sigmoid", c.in, {{"alpha", 1.0 / 6}}); });
   onnx("ThresholdedRelu", {.attributes = {"alpha"}},
        [](const OnnxCall& c) { return masked(c[0], c[0] > c.real("alpha", 1)); });
@@ -167,7 +167,7 @@ const Family activations([] {
     const Value x = as_floating(c[0]);
     return masked(x - (call("sign", {x}) * c.real("bias", 0)), call("abs", {x}) > c.real("lambd", 0.5));
   });
-  onnx("Mish", {}, [](const OnnxCall& c) { return c[0] * call("tanh", {call("_internal_softrelu", c.in)}); });
+  onnx("Mish", [](const OnnxCall& c) { return c[0] * call("tanh", {call("_internal_softrelu", c.in)}); });
   onnx("Swish", {.attributes = {"alpha"}}, swish);
   onnx("SwiGLU", {.inputs = 2, .attributes = {"alpha"}}, [](const OnnxCall& c) { return swish(c) * c[1]; });
   onnx("Gelu", {.attributes = {"approximate"}}, gelu);

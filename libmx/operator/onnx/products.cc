@@ -129,7 +129,7 @@ const Family family([] {
     std::erase(subscripts, ' ');
     return call("_npi_einsum", c.in, {{"subscripts", subscripts}});
   });
-  onnx("Det", {}, [](const OnnxCall& c) {
+  onnx("Det", [](const OnnxCall& c) {
     return reshape(call("_npi_det", c.in), c[0].shape().part(0, std::max(c[0].rank() - 2, 0)));
   });
   onnx("Attention",

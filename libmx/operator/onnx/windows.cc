@@ -162,8 +162,8 @@ const Family family([] {
       return channels_first.leave(sum_pool(window, PoolDivisor::one, channels_first.enter(x)));
     });
   });
-  onnx("GlobalAveragePool", {}, [](const OnnxCall& c) { return mean_over(c[0], image_axes(c[0])); });
-  onnx("GlobalMaxPool", {},
+  onnx("GlobalAveragePool", [](const OnnxCall& c) { return mean_over(c[0], image_axes(c[0])); });
+  onnx("GlobalMaxPool",
        [](const OnnxCall& c) { return c[0].rank() <= 2 ? c[0] : reduced_by("max", c[0], image_axes(c[0])); });
   onnx("GlobalLpPool", {.attributes = {"p"}}, [](const OnnxCall& c) {
     return norm_of(c, [](const Value& x) { return sum_over(x, image_axes(x)); });

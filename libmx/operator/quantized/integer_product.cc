@@ -61,7 +61,7 @@ struct IntegerProduct : FilterWindow, StoreSettings {
                 is_dense ? data.with(last, filters) : results_of(window, filters));
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
+  double multiply_adds(Types inputs, Types /*outputs*/) const {
     const ConvolutionGeometry sizes = over_data(inputs[0].shape).geometry;
     const int64_t terms = sizes.window.taps() * (sizes.channels / groups);
     return static_cast<double>(sizes.window.output_pixels() * sizes.filters) * static_cast<double>(terms);
@@ -73,11 +73,11 @@ struct IntegerProduct : FilterWindow, StoreSettings {
                 call.input<int32_t>(1), destination(call));
     };
   }
-  PreparedKernel prepare(std::span<const TensorType> inputs) const {
+  PreparedKernel prepare(Types inputs) const {
     return prepare_for(over_data(inputs[0].shape), inputs[0].shape.back());
   }
 
-  std::optional<SlidingKernel> sliding(std::span<const TensorType> inputs) const {
+  std::optional<SlidingKernel> sliding(Types inputs) const {
     if (is_dense || convolution.method >= IntegerMethod::winograd || target_first || multiplies_rows())
       return std::nullopt;
     return SlidingKernel{over(inputs[0].shape), [this, stride = inputs[0].shape.back()](const auto& band) {

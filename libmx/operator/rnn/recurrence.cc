@@ -113,7 +113,7 @@ struct Recurrence : Settings {
     io.set_output(3, {size.steps, size.batch, size.record});
   }
 
-  double multiply_adds(std::span<const TensorType> inputs, std::span<const TensorType> /*outputs*/) const {
+  double multiply_adds(Types inputs, Types /*outputs*/) const {
     const int64_t per_step = inputs[weight].shape.elements() + inputs[projection].shape.elements();
     return static_cast<double>(inputs[from_input].shape.product(0, 2)) * static_cast<double>(per_step);
   }

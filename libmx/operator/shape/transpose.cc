@@ -1,6 +1,5 @@
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
-#include "numpy/vocabulary.h"
 
 namespace mx {
 namespace {

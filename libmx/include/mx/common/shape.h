@@ -84,6 +84,9 @@ Shape broadcast_shapes(const Shape& a, const Shape& b);
 /// Whether an array of one shape can stand for one of the other, as (4,) for (4, 1).
 bool differ_only_in_unit_axes(const Shape& a, const Shape& b);
 
+/// 0, 1, ... rank - 1, without `left_out`.
+Dims other_axes(int rank, const Dims& left_out = {});
+
 /// The order that undoes the permutation `order`.
 Dims inverse_order(const Dims& order);
 

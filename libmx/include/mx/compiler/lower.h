@@ -16,8 +16,7 @@ Values lower(Graph& graph, const Node& node, const TypeInference& types, const V
 Values lower(Graph& graph, const TypeInference& types, const Values& variables);
 
 /// The complete types of the symbol of `blank`, from those of its variables and what is known of its outputs.
-TypeInference infer_for(const TypeInference& blank, std::span<const TensorType> variables,
-                        std::span<const TensorType> outputs = {});
+TypeInference infer_for(const TypeInference& blank, Types variables, Types outputs = {});
 
 /// The multiply-adds of all steps.
 double multiply_adds(const Graph& graph);

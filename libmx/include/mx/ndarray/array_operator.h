@@ -16,11 +16,11 @@ namespace mx {
 class ArrayKernel : public Operator {
  public:
   /// New arrays of `types`, one for each output.
-  virtual Arrays apply(const Invocation& call, std::span<const TensorType> types) const = 0;
+  virtual Arrays apply(const Invocation& call, Types types) const = 0;
   void run(const KernelCall& call) const override;
 };
 
-void run_array_kernel(const Invocation& call, std::span<const TensorType> types, Arrays& outputs);
+void run_array_kernel(const Invocation& call, Types types, Arrays& outputs);
 
 /// The arrays of a forward or backward pass, off the tape. Those that a backward pass does not need are none.
 struct ArrayCall {
@@ -51,7 +51,7 @@ class ArrayOperator : public ArrayKernel {
   /// Mutated inputs reach the backward pass as they are by then, whatever this says.
   virtual BackwardNeeds backward_needs() const = 0;
 
-  Arrays apply(const Invocation& call, std::span<const TensorType> types) const final;
+  Arrays apply(const Invocation& call, Types types) const final;
   Values gradient(const Grad& g) const override;
 
  protected:

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "mx/kernels/convert.h"
 #include "mx/ndarray/ndarray.h"
 #include "mx/operator/graph.h"
 
@@ -75,6 +76,14 @@ void submit(Task& task, const MakeLasting& make_lasting, const engine::Access& a
 template <class Task>
 void submit(Task task, const engine::Access& access, WorkSize size, size_t new_bytes = 0) {
   submit(task, [&] { return std::move(task); }, access, size, new_bytes);
+}
+
+/// Waits for the array, and converts its elements.
+template <class T>
+std::vector<T> numbers_in(const NDArray& array) {
+  std::vector<T> numbers(array.shape().elements());
+  array.read([&](const View& values) { copy(values, view_of(numbers.data(), values.shape)); });
+  return numbers;
 }
 
 /// The start of the key for a cache of what `op` comes to.

@@ -81,7 +81,7 @@ bool makes_sparse(const Operator& op);
 /// Whether the gradient rule of `op` uses such an operator.
 bool makes_sparse_gradient(const Operator& op);
 /// How a kernel would store its first output, which has the shape and dtype of `output`. Others are dense.
-StorageType result_storage(const Operator& op, std::span<const TensorType> inputs, const TensorType& output);
+StorageType result_storage(const Operator& op, Types inputs, const TensorType& output);
 /// How to hand out a gradient that was computed as `computed`: as csr only if its variable is.
 StorageType gradient_storage(StorageType variable, StorageType computed);
 

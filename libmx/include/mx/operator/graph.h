@@ -29,9 +29,9 @@ class Graph {
 
   /// Appends `op`, or the steps that it expands to. `known` is what the caller knows of the outputs.
   /// An expansion that reads the sizes of a resizable value is put off: it stays one step.
-  Values apply(const OperatorRef& op, const Values& operands, std::span<const TensorType> known = {});
+  Values apply(const OperatorRef& op, const Values& operands, Types known = {});
   /// Appends `op` as it is, and trusts `out_types`.
-  Values append(const OperatorRef& op, const Values& operands, std::span<const TensorType> out_types);
+  Values append(const OperatorRef& op, const Values& operands, Types out_types);
 
   /// The elements of a value as numbers. Unless inference has found them, only the graph of an eager call
   /// knows them: it runs its steps so far.
@@ -65,8 +65,7 @@ class Graph {
 };
 
 /// Expands `op` in `graph`, and checks that the results have the types that inference promised.
-Values expand_in(Graph& graph, const Operator& op, const Values& inputs,
-                 std::span<const TensorType> out_types);
+Values expand_in(Graph& graph, const Operator& op, const Values& inputs, Types out_types);
 
 /// For a cache of what something comes to with values of this type.
 void append_type_key(std::string& key, const TensorType& type, bool flag);

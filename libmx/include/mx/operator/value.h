@@ -47,14 +47,14 @@ using Values = std::vector<Value>;
 /// The types that inference has promised for the results of an expansion. Reading one counts as Value::type.
 class ResultTypes {
  public:
-  ResultTypes(Graph& graph, std::span<const TensorType> types) : graph_(graph), types_(types) {}
+  ResultTypes(Graph& graph, Types types) : graph_(graph), types_(types) {}
 
   const TensorType& operator[](size_t output) const;
   size_t size() const { return types_.size(); }
 
  private:
   Graph& graph_;
-  std::span<const TensorType> types_;
+  Types types_;
 };
 
 /// What an expansion gets: one use of an operator, to be written in terms of others.

@@ -10,7 +10,6 @@ namespace mx {
 /// does not import without some, and calls of others would return a wrong value without a word.
 struct AbsentOperator {
   std::string name;
-  std::vector<std::string> aliases;
   std::string explanation;
 
   [[noreturn]] void refuse() const;
@@ -19,7 +18,7 @@ struct AbsentOperator {
 /// Leaves out those that the registry has. Entries are never moved.
 const std::vector<AbsentOperator>& absent_operators();
 
-/// By name or alias; null if the registry has the operator, or MXNet has none either.
+/// Null if the registry has the operator, or MXNet has none either.
 const AbsentOperator* find_absent_operator(std::string_view name);
 
 }  // namespace mx

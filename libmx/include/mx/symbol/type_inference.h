@@ -14,8 +14,7 @@ class TypeInference {
 
   /// A fresh start for the same symbol, with the shapes and dtypes of its variables, in the order of
   /// InputKind::all, and what is known of its outputs. Either list may be empty.
-  TypeInference starting_from(std::span<const TensorType> variables,
-                              std::span<const TensorType> outputs = {}) const;
+  TypeInference starting_from(Types variables, Types outputs = {}) const;
 
   const Symbol& symbol() const { return symbol_; }
   const Topology& topology() const { return *topology_; }
