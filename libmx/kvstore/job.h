@@ -24,10 +24,10 @@ class Job {
   bool is_usable() const { return getpid() == process_ && !has_left_; }
   Collectives& collectives();
   Postbox& postbox();
+  void check_usable() const;
 
  private:
   Job(mpi::Communicator for_collectives, mpi::Communicator for_messages);
-  void check_usable() const;
   void leave();
 
   pid_t process_ = getpid();

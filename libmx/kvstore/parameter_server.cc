@@ -169,6 +169,7 @@ class ParameterServer : public Backend {
   }
 
   NDArray pull_rows(const Slot& slot, std::span<const int64_t> rows) override {
+    job_.check_usable();  // a forked child would wait for its parent's push
     Route& route = routes_[slot.index];
     route.finish_push();
     const auto* bytes = reinterpret_cast<const char*>(rows.data());

@@ -273,6 +273,25 @@ def test_ranks_that_disagree_get_errors_and_can_go_on():
     check(disagreements)
 
 
+def rows_in_a_child():
+    import pytest
+
+    store, rows = mx.kv.create("dist_async"), mx.nd.ones((4, 2)).tostype("row_sparse")
+    store.init("w", rows)
+    store.set_optimizer(mx.optimizer.SGD())
+    store.push("w", rows)
+    child = os.fork()
+    if child == 0:
+        with pytest.raises(mx.MXNetError, match="forked child"):
+            store.row_sparse_pull("w", out=rows, row_ids=mx.nd.array([1]))
+        os._exit(7)
+    assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 7
+
+
+def test_a_forked_child_does_not_wait_for_its_parents_push():
+    check(rows_in_a_child)
+
+
 def one_rank_raises(kind):
     store, x = mx.kv.create(kind), mx.nd.ones(2)
     store.init([0, 1], [x, x])
