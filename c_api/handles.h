@@ -5,8 +5,8 @@
 #include <tuple>
 
 #include "boundary.h"
+#include "mx/graph/registry.h"
 #include "mx/ndarray/ndarray.h"
-#include "mx/operator/registry.h"
 
 namespace mx {
 

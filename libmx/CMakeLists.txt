@@ -1,6 +1,6 @@
 # Each module may use only those before it.
-set(modules common profiler storage engine resource kernels operator ndarray symbol backend compiler autograd
-  runtime formats model kvstore io)
+set(modules common profiler storage engine resource kernels graph operator ndarray symbol backend compiler
+  autograd runtime formats model kvstore io)
 
 add_library(mx_settings INTERFACE)
 target_include_directories(mx_settings INTERFACE include)

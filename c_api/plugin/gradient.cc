@@ -1,6 +1,6 @@
 #include "frame.h"
 #include "mx/common/error.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx::plugin {
 namespace {

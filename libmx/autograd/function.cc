@@ -1,8 +1,8 @@
 #include "mx/autograd/function.h"
 
 #include "mx/autograd/tape.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/declare.h"
-#include "mx/operator/registry.h"
 
 namespace mx::autograd {
 namespace {

@@ -4,7 +4,7 @@
 #include "mx/common/error.h"
 #include "mx/common/error_kind.h"
 #include "mx/common/shape_mode.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "selection.h"
 
 namespace mx::autograd {

@@ -1,7 +1,7 @@
 #include "gradient_trace.h"
 #include "mx/autograd/tape.h"
 #include "mx/common/error.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/window.h"
 #include "mx/profiler/spans.h"
 

@@ -3,7 +3,7 @@
 #include "mx/autograd/tape.h"
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/symbol/node_setup.h"
 #include "mx/symbol/topology.h"
 

@@ -1,4 +1,4 @@
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "passes.h"
 
 namespace mx {

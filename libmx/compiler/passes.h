@@ -1,7 +1,7 @@
 #pragma once
 
 #include "mx/compiler/plan.h"
-#include "mx/operator/rewrite.h"
+#include "mx/graph/rewrite.h"
 
 /// \file
 /// The passes that serve every back end, in the order in which they run.

@@ -3,8 +3,8 @@
 #include <map>
 
 #include "mx/common/parse.h"
+#include "mx/graph/rewrite.h"
 #include "mx/operator/expression.h"
-#include "mx/operator/rewrite.h"
 
 namespace mx {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 namespace mx {
 

@@ -1,7 +1,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/error.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/expression.h"
-#include "mx/operator/registry.h"
 #include "passes.h"
 
 namespace mx {

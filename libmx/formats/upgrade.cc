@@ -3,8 +3,8 @@
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
 #include "mx/common/shape_mode.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/onnx.h"
-#include "mx/operator/registry.h"
 #include "mx/symbol/node_setup.h"
 
 namespace mx {

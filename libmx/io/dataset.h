@@ -4,8 +4,8 @@
 #include <span>
 
 #include "mx/common/error.h"
+#include "mx/graph/fields.h"
 #include "mx/io/iterator.h"
-#include "mx/operator/fields.h"
 #include "mx/resource/shuffle.h"
 
 namespace mx::io {

@@ -10,10 +10,10 @@
 #include "mx/compiler/lower.h"
 #include "mx/formats/onnx.h"
 #include "mx/formats/symbol_json.h"
+#include "mx/graph/registry.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
 #include "mx/ndarray/sparse.h"
-#include "mx/operator/registry.h"
 #include "onnx_export.h"
 
 namespace mx {

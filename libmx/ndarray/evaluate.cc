@@ -1,8 +1,8 @@
 #include <unordered_set>
 
+#include "mx/graph/registry.h"
 #include "mx/ndarray/array_set.h"
 #include "mx/ndarray/invoke.h"
-#include "mx/operator/registry.h"
 #include "mx/storage/shared_memory.h"
 
 namespace mx {

@@ -3,7 +3,7 @@
 #include "mx/common/error.h"
 #include "mx/common/lru_cache.h"
 #include "mx/common/shape_mode.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/profiler/spans.h"
 #include "mx/storage/shared_memory.h"
 #include "output_types.h"

@@ -1,7 +1,7 @@
 #include "mx/operator/backward_layout.h"
 
 #include "mx/common/parse.h"
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 // The attribute is a list of integers. Each of the four groups is its length, then for each slot whether it
 // is present, its dtype, its rank and its sizes.

@@ -1,6 +1,6 @@
 #include "mx/operator/declare.h"
 
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

@@ -1,6 +1,6 @@
 #include "dialect.h"
 
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 namespace mx {
 namespace {

@@ -1,9 +1,9 @@
 #include "elementwise.h"
 
 #include "mx/common/parallel.h"
+#include "mx/graph/scalar.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/tiling.h"
-#include "scalar.h"
 
 namespace mx {
 namespace {

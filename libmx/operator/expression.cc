@@ -1,16 +1,7 @@
 #include "mx/operator/expression.h"
 
-#include "mx/common/error.h"
-#include "mx/operator/graph.h"
-#include "mx/operator/registry.h"
-
 namespace mx {
 namespace {
-
-Values apply_named(Graph& graph, std::string_view name, const Values& inputs, Attributes attributes) {
-  const OperatorRef op = Registry::get().at(name).create_for(std::move(attributes), inputs.size());
-  return at_place([&] { return name; }, [&] { return graph.apply(op, inputs); });
-}
 
 Value with_scalar(std::string_view name, const Value& x, double scalar) {
   return call(name, {x}, {{"scalar", scalar}});
@@ -21,20 +12,6 @@ Value reduce_over(std::string_view name, const Value& x, const Dims& axes) {
 }
 
 }  // namespace
-
-Values call_all(std::string_view name, const Values& inputs, Attributes attributes) {
-  require(!inputs.empty() && inputs[0], name, " was given an empty value");
-  return apply_named(inputs[0].graph(), name, inputs, std::move(attributes));
-}
-
-Values call_all(const OperatorRef& op, const Values& inputs) {
-  require(!inputs.empty() && inputs[0], op->name(), " was given an empty value");
-  return at_place([&] { return op->name(); }, [&] { return inputs[0].graph().apply(op, inputs); });
-}
-
-Value call(std::string_view name, const Values& inputs, Attributes attributes) {
-  return call_all(name, inputs, std::move(attributes))[0];
-}
 
 Value operator+(const Value& a, const Value& b) { return call("broadcast_add", {a, b}); }
 Value operator-(const Value& a, const Value& b) { return call("broadcast_sub", {a, b}); }
@@ -83,17 +60,7 @@ Value select(const Value& condition, const Value& a, const Value& b) {
 
 Value stop_gradient(const Value& x) { return call("BlockGrad", {x}); }
 
-Value full(Graph& graph, const Shape& shape, DType dtype, double value) {
-  return apply_named(graph, "_internal_full", {}, {{"shape", shape}, {"dtype", dtype}, {"value", value}})[0];
-}
-
-Value zeros_like(const Value& x) { return full(x.graph(), x.shape(), x.dtype(), 0); }
-
 Value scalar_like(const Value& like, double value) { return full(like.graph(), {}, like.dtype(), value); }
-
-Value cast(const Value& x, DType dtype) {
-  return x.dtype() == dtype ? x : call("Cast", {x}, {{"dtype", dtype}});
-}
 
 Value broadcast_to(const Value& x, const Shape& shape) {
   return x.shape() == shape ? x : call("_internal_broadcast", {x}, {{"shape", shape}});

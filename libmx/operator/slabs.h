@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/kernel_call.h"
+#include "mx/graph/kernel_call.h"
 
 namespace mx {
 

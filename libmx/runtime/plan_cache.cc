@@ -3,7 +3,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/parallel.h"
 #include "mx/common/shape_mode.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 namespace {

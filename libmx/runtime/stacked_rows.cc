@@ -2,7 +2,7 @@
 
 #include "mx/autograd/autograd.h"
 #include "mx/common/error.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

@@ -1,8 +1,8 @@
 #include "watcher.h"
 
 #include "mx/autograd/tape.h"
+#include "mx/graph/registry.h"
 #include "mx/ndarray/array_operator.h"
-#include "mx/operator/registry.h"
 
 namespace mx {
 namespace {

@@ -1,7 +1,7 @@
 #include "mx/symbol/absent_operators.h"
 
 #include "mx/common/error.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

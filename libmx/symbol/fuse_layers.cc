@@ -1,5 +1,5 @@
 #include "mx/common/parse.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/symbol/node_setup.h"
 #include "mx/symbol/quantization.h"
 #include "mx/symbol/topology.h"

@@ -1,7 +1,7 @@
 #include "mx/common/parse.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/quantized_ranges.h"
-#include "mx/operator/registry.h"
 #include "mx/symbol/quantization.h"
 #include "mx/symbol/topology.h"
 

@@ -1,5 +1,5 @@
 #include "mx/common/error.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/symbol/node_setup.h"
 
 namespace mx {

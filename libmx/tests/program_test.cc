@@ -5,7 +5,7 @@
 
 #include "check.h"
 #include "mx/autograd/autograd.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/storage/pool.h"
 
 namespace mx::test {

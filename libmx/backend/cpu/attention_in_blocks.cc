@@ -1,8 +1,8 @@
 #include "attention.h"
 #include "mx/common/parallel.h"
+#include "mx/graph/registry.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
-#include "mx/operator/registry.h"
 
 namespace mx {
 namespace {

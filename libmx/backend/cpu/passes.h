@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/rewrite.h"
+#include "mx/graph/rewrite.h"
 
 /// \file
 /// The passes of the CPU's back end, in the order in which it runs them.

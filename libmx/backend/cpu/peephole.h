@@ -1,7 +1,7 @@
 #pragma once
 
+#include "mx/graph/rewrite.h"
 #include "mx/operator/quantized.h"
-#include "mx/operator/rewrite.h"
 
 namespace mx {
 

@@ -1,6 +1,6 @@
 #include <deque>
 
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 #include "rules.h"
 
 namespace mx::onnx_file {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 
 #include "messages.h"
+#include "mx/graph/attributes.h"
 #include "mx/ndarray/ndarray.h"
-#include "mx/operator/attributes.h"
 
 namespace mx::onnx_file {
 

@@ -2,7 +2,7 @@
 
 #include "graph_writer.h"
 #include "mx/common/error.h"
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 /// \file
 /// How operators are written in ONNX. One without a rule, or whose rule gives nothing, is written as its

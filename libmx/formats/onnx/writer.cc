@@ -5,8 +5,8 @@
 #include "mx/common/interrupt.h"
 #include "mx/common/parse.h"
 #include "mx/formats/onnx.h"
+#include "mx/graph/graph.h"
 #include "mx/ndarray/invoke.h"
-#include "mx/operator/graph.h"
 #include "mx/operator/onnx.h"
 #include "rules.h"
 

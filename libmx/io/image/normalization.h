@@ -2,7 +2,7 @@
 
 #include "mx/common/function_ref.h"
 #include "mx/common/tensor.h"
-#include "mx/operator/fields.h"
+#include "mx/graph/fields.h"
 #include "mx/operator/image/image.h"
 
 namespace mx::io {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/fields.h"
+#include "mx/graph/fields.h"
 #include "mx/operator/image/image.h"
 #include "mx/resource/random.h"
 

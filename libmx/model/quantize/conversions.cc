@@ -6,9 +6,9 @@
 
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
+#include "mx/graph/registry.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/onnx.h"
-#include "mx/operator/registry.h"
 #include "mx/symbol/node_setup.h"
 #include "weight_rounding.h"
 

@@ -4,7 +4,7 @@
 #include "mx/common/environment.h"
 #include "mx/common/fork.h"
 #include "mx/common/parse.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "mx/profiler/spans.h"
 #include "output_types.h"
 #include "sparse/kernel.h"

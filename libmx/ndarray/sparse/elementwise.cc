@@ -1,5 +1,5 @@
 #include "mx/common/parse.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 #include "sparse/kernel.h"
 
 /// \file

@@ -1,11 +1,11 @@
 #include "mx/common/parallel.h"
+#include "mx/graph/registry.h"
 #include "mx/kernels/add_rows.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/kernels/vectorize.h"
 #include "mx/operator/gather.h"
-#include "mx/operator/registry.h"
 #include "sparse/kernel.h"
 
 /// \file

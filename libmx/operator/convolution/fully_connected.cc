@@ -1,8 +1,8 @@
 #include "convolve.h"
 #include "epilogue.h"
+#include "mx/graph/graph.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/strided.h"
-#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {

@@ -1,7 +1,7 @@
 #include "convolve.h"
 #include "epilogue.h"
+#include "mx/graph/graph.h"
 #include "mx/operator/channel_ranges.h"
-#include "mx/operator/graph.h"
 #include "quantized/integer_operands.h"
 
 namespace mx {

@@ -1,5 +1,5 @@
 #include "elementwise.h"
-#include "scalar.h"
+#include "mx/graph/scalar.h"
 
 namespace mx {
 namespace {

@@ -2,10 +2,10 @@
 #include <filesystem>
 
 #include "mx/common/file.h"
+#include "mx/graph/graph.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/declare.h"
-#include "mx/operator/graph.h"
 #include "mx/operator/image/codec.h"
-#include "mx/operator/registry.h"
 
 namespace mx::image {
 namespace {

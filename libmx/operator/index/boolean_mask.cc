@@ -1,5 +1,5 @@
+#include "mx/graph/graph.h"
 #include "mx/kernels/tiling.h"
-#include "mx/operator/graph.h"
 #include "reduce/reduced_axes.h"
 #include "true_positions.h"
 

@@ -1,9 +1,9 @@
 #include "mx/common/parallel.h"
+#include "mx/graph/scalar.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
-#include "scalar.h"
 
 namespace mx {
 namespace {

@@ -1,6 +1,6 @@
 #include "creating.h"
+#include "mx/graph/scalar.h"
 #include "mx/kernels/convert.h"
-#include "scalar.h"
 
 namespace mx {
 namespace {

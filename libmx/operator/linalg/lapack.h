@@ -6,8 +6,8 @@
 
 #include "mx/common/error.h"
 #include "mx/common/parallel.h"
+#include "mx/graph/kernel_call.h"
 #include "mx/kernels/blas.h"
-#include "mx/operator/kernel_call.h"
 
 namespace mx {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "floating.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

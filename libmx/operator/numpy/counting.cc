@@ -1,6 +1,6 @@
 #include "index/true_positions.h"
+#include "mx/graph/graph.h"
 #include "mx/operator/gather.h"
-#include "mx/operator/graph.h"
 #include "vocabulary.h"
 
 /// \file

@@ -1,6 +1,6 @@
 #include "mx/common/error_kind.h"
-#include "mx/operator/graph.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/graph.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/window.h"
 #include "vocabulary.h"
 

@@ -1,8 +1,8 @@
 #include "vocabulary.h"
 
 #include "mx/common/error_kind.h"
-#include "mx/operator/graph.h"
-#include "mx/operator/registry.h"
+#include "mx/graph/graph.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

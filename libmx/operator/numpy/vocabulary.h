@@ -1,7 +1,7 @@
 #pragma once
 
 #include "dialect.h"
-#include "scalar.h"
+#include "mx/graph/scalar.h"
 
 /// \file
 /// What several operators of NumPy and of ONNX are written in, beside expression.h.

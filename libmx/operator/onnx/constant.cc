@@ -1,6 +1,6 @@
 #include "declare_onnx.h"
+#include "mx/graph/registry.h"
 #include "mx/kernels/convert.h"
-#include "mx/operator/registry.h"
 
 namespace mx {
 namespace {

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <map>
 
+#include "mx/graph/graph.h"
 #include "mx/operator/gather.h"
-#include "mx/operator/graph.h"
 #include "mx/operator/onnx.h"
 #include "numpy/vocabulary.h"
 

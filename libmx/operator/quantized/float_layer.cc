@@ -1,6 +1,6 @@
 #include "float_layer.h"
 
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 namespace mx {
 

@@ -2,7 +2,7 @@
 #include "convolution/convolve.h"
 #include "integer_operands.h"
 #include "mx/common/parse.h"
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 namespace mx {
 namespace {

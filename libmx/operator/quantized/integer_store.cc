@@ -2,7 +2,7 @@
 
 #include "epilogue.h"
 #include "integer_operands.h"
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 namespace mx {
 namespace {

@@ -1,6 +1,6 @@
+#include "mx/graph/registry.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/quantized_ranges.h"
-#include "mx/operator/registry.h"
 
 /// \file
 /// MXNet's operators that add, multiply or join 8-bit integers of different ranges.

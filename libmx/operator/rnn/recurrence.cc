@@ -1,11 +1,11 @@
 #include "cells.h"
 #include "floating.h"
 #include "mx/common/parallel.h"
+#include "mx/graph/graph.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/gemm.h"
 #include "mx/kernels/reduce.h"
 #include "mx/kernels/vectorize.h"
-#include "mx/operator/graph.h"
 #include "repeated_product.h"
 
 namespace mx {

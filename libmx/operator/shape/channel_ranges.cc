@@ -1,9 +1,9 @@
 #include "mx/operator/channel_ranges.h"
 
+#include "mx/graph/graph.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
-#include "mx/operator/graph.h"
 
 namespace mx {
 namespace {

@@ -1,8 +1,8 @@
 #include "mx/common/parallel.h"
+#include "mx/graph/scalar.h"
 #include "mx/kernels/strided.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
-#include "scalar.h"
 
 namespace mx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "mx/operator/inference.h"
+#include "mx/graph/inference.h"
 
 namespace mx {
 

@@ -1,6 +1,6 @@
+#include "mx/graph/scalar.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
-#include "scalar.h"
 
 namespace mx {
 namespace {

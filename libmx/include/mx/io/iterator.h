@@ -4,8 +4,8 @@
 #include <memory>
 #include <span>
 
+#include "mx/graph/operator.h"
 #include "mx/ndarray/ndarray.h"
-#include "mx/operator/operator.h"
 
 namespace mx::io {
 

@@ -5,8 +5,8 @@
 #include <variant>
 
 #include "mx/common/fork.h"
+#include "mx/graph/attributes.h"
 #include "mx/ndarray/ndarray.h"
-#include "mx/operator/attributes.h"
 
 namespace mx::kvstore {
 

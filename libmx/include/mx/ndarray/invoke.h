@@ -2,9 +2,9 @@
 
 #include <span>
 
+#include "mx/graph/graph.h"
 #include "mx/kernels/convert.h"
 #include "mx/ndarray/ndarray.h"
-#include "mx/operator/graph.h"
 
 namespace mx {
 

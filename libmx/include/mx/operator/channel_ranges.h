@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 namespace mx {
 

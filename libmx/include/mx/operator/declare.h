@@ -1,8 +1,8 @@
 #pragma once
 
 #include "mx/common/error.h"
+#include "mx/graph/registry.h"
 #include "mx/operator/expression.h"
-#include "mx/operator/operator.h"
 
 /// \file
 /// An operator is one struct, whose members are its settings, and one `declare` statement.
@@ -86,14 +86,6 @@ class Declaration {
   Definition* definition_;
 };
 
-/// A global of this type makes the registry call `declare_all` on first use.
-struct Family {
-  explicit Family(void (*declare_all)()) noexcept;
-
-  void (*declare)();
-  const Family* next;
-};
-
 namespace detail {
 
 inline Values as_values(Value value) { return {value}; }
@@ -101,6 +93,9 @@ inline Values as_values(Values values) { return values; }
 
 /// The dtype that a `compute` kernel works in.
 DType floating_compute_dtype(const KernelCall& call);
+/// Runs `kernel` with every operand as `dtype`. Others are converted on the way in and out.
+void run_converted(const Operator& op, const KernelCall& call, DType dtype,
+                   FunctionRef<void(const KernelCall&)> kernel);
 void copy_view(const KernelCall& call);
 void prepare_and_run(const Operator& op, const KernelCall& call);
 

@@ -1,18 +1,12 @@
 #pragma once
 
-#include "mx/operator/operator.h"
+#include "mx/graph/call.h"
 
 /// \file
 /// The vocabulary of gradients and expansions. Any operator can be reached with `call`; the rest is
 /// shorthand. Shapes here are exact: 0 is a size and () a scalar, whatever the shape mode.
 
 namespace mx {
-
-/// Applies the operator `name` to at least one input, and returns all outputs, hidden ones too.
-Values call_all(std::string_view name, const Values& inputs, Attributes attributes = {});
-Values call_all(const OperatorRef& op, const Values& inputs);
-/// The same, returning the first output.
-Value call(std::string_view name, const Values& inputs, Attributes attributes = {});
 
 /// Arithmetic and comparisons broadcast. Comparisons give 0 or 1 in the operands' dtype.
 Value operator+(const Value& a, const Value& b);
@@ -54,13 +48,10 @@ Value masked(const Value& x, const Value& mask);
 Value select(const Value& condition, const Value& a, const Value& b);
 Value stop_gradient(const Value& x);
 
-Value full(Graph& graph, const Shape& shape, DType dtype, double value);
-Value zeros_like(const Value& x);
 /// `value` with no axes and the dtype of `like`.
 Value scalar_like(const Value& like, double value);
 
 /// These return `x` itself where there is nothing to do.
-Value cast(const Value& x, DType dtype);
 Value reshape(const Value& x, const Shape& shape);
 Value transpose(const Value& x, const Dims& order);
 Value broadcast_to(const Value& x, const Shape& shape);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/value.h"
+#include "mx/graph/value.h"
 
 namespace mx {
 

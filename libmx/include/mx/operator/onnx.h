@@ -1,13 +1,11 @@
 #pragma once
 
-#include "mx/operator/operator.h"
+#include "mx/graph/registry.h"
 
 /// \file
 /// What the reader and the writer of ONNX files know of the operators "_onnx_NAME".
 
 namespace mx {
-
-inline constexpr std::string_view onnx_prefix = "_onnx_";
 
 /// The operators have the forms of this opset and later ones. The reader upgrades older nodes.
 inline constexpr int onnx_base_opset = 18;

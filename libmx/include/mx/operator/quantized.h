@@ -1,6 +1,6 @@
 #pragma once
 
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 /// \file
 /// The primitives of 8-bit arithmetic. A quantised layer is written as `dequantize`, a float layer and

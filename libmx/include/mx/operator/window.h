@@ -1,8 +1,8 @@
 #pragma once
 
 #include "mx/common/range.h"
+#include "mx/graph/value.h"
 #include "mx/kernels/strided.h"
-#include "mx/operator/value.h"
 
 namespace mx {
 

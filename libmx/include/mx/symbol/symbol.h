@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 namespace mx {
 

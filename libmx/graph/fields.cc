@@ -1,4 +1,4 @@
-#include "mx/operator/fields.h"
+#include "mx/graph/fields.h"
 
 #include <cmath>
 

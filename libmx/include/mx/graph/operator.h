@@ -5,13 +5,13 @@
 #include <memory>
 #include <optional>
 
+#include "mx/graph/fields.h"
+#include "mx/graph/inference.h"
+#include "mx/graph/kernel_call.h"
+#include "mx/graph/ports.h"
+#include "mx/graph/value.h"
 #include "mx/kernels/activation.h"
 #include "mx/kernels/window.h"
-#include "mx/operator/fields.h"
-#include "mx/operator/inference.h"
-#include "mx/operator/kernel_call.h"
-#include "mx/operator/ports.h"
-#include "mx/operator/value.h"
 
 namespace mx {
 

@@ -1,4 +1,4 @@
-#include "mx/operator/ports.h"
+#include "mx/graph/ports.h"
 
 #include <utility>
 

@@ -4,9 +4,19 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 namespace mx {
+
+inline constexpr std::string_view onnx_prefix = "_onnx_";
+
+/// A global of this type makes the registry call `declare_all` on first use.
+struct Family {
+  explicit Family(void (*declare_all)()) noexcept;
+
+  void (*declare)();
+  const Family* next;
+};
 
 /// The operators at one moment. It never changes, so it is read without locks: adding operators makes a new
 /// one. Registries and their definitions live for ever.

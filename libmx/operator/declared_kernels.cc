@@ -1,5 +1,3 @@
-#include "mx/operator/kernel_call.h"
-
 #include "converted_operands.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/operator/declare.h"
@@ -24,8 +22,8 @@ void require_exact_integers(const Operator& op, const KernelCall& call) {
 
 }  // namespace
 
-void run_converted(const Operator& op, const KernelCall& call, DType dtype,
-                   FunctionRef<void(const KernelCall&)> kernel) {
+void detail::run_converted(const Operator& op, const KernelCall& call, DType dtype,
+                           FunctionRef<void(const KernelCall&)> kernel) {
   const auto matches = [&](const View& view) { return view.dtype == dtype; };
   if (std::ranges::all_of(call.in, matches) && std::ranges::all_of(call.out, matches)) return kernel(call);
 

@@ -1,4 +1,4 @@
-#include "mx/operator/attributes.h"
+#include "mx/graph/attributes.h"
 
 #include <ranges>
 

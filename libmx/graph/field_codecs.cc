@@ -3,8 +3,8 @@
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
 #include "mx/common/shape_mode.h"
-#include "mx/operator/fields.h"
-#include "scalar.h"
+#include "mx/graph/fields.h"
+#include "mx/graph/scalar.h"
 
 #define MX_DTYPE_WORDS \
   "'bfloat16', 'bool', 'float16', 'float32', 'float64', 'int32', 'int64', 'int8', 'uint8'"

@@ -1,4 +1,4 @@
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 
 #include <ranges>
 #include <utility>

@@ -2,8 +2,8 @@
 #include <unordered_set>
 
 #include "mx/common/error.h"
-#include "mx/operator/expression.h"
-#include "mx/operator/graph.h"
+#include "mx/graph/call.h"
+#include "mx/graph/graph.h"
 
 namespace mx {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "mx/common/tensor.h"
-#include "mx/operator/attributes.h"
+#include "mx/graph/attributes.h"
 
 namespace mx {
 

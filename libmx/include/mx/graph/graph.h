@@ -2,7 +2,7 @@
 
 #include <deque>
 
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 namespace mx {
 

@@ -9,8 +9,6 @@
 
 namespace mx {
 
-class Operator;
-
 /// What a kernel gets. Shapes and dtypes have passed inference. The kernel writes every element of
 /// every output, and no output overlaps an input unless the declaration says `in_place`.
 struct KernelCall {
@@ -35,9 +33,5 @@ struct KernelCall {
 
 /// A kernel for operands of fixed types, with the tables that it needs. It may run on many threads at once.
 using PreparedKernel = std::function<void(const KernelCall&)>;
-
-/// Runs `kernel` with every operand as `dtype`. Others are converted on the way in and out.
-void run_converted(const Operator& op, const KernelCall& call, DType dtype,
-                   FunctionRef<void(const KernelCall&)> kernel);
 
 }  // namespace mx

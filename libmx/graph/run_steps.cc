@@ -1,4 +1,4 @@
-#include "mx/operator/graph.h"
+#include "mx/graph/graph.h"
 #include "mx/resource/scratch.h"
 
 namespace mx {

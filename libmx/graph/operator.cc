@@ -1,4 +1,4 @@
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 #include "mx/common/error.h"
 

@@ -1,14 +1,14 @@
-#include "scalar.h"
+#include "mx/graph/scalar.h"
 
 #include <cmath>
 
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
+#include "mx/graph/graph.h"
+#include "mx/graph/registry.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/kernels/strided.h"
-#include "mx/operator/graph.h"
-#include "mx/operator/registry.h"
 
 namespace mx {
 

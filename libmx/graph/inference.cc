@@ -1,7 +1,7 @@
-#include "mx/operator/inference.h"
+#include "mx/graph/inference.h"
 
 #include "mx/common/error.h"
-#include "mx/operator/operator.h"
+#include "mx/graph/operator.h"
 
 namespace mx {
 namespace {

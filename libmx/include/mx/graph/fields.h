@@ -6,7 +6,7 @@
 #include <type_traits>
 
 #include "mx/common/context.h"
-#include "mx/operator/attributes.h"
+#include "mx/graph/attributes.h"
 
 namespace mx {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "mx/operator/value.h"
+#include "mx/graph/value.h"
 
 namespace mx {
 

@@ -1,4 +1,4 @@
-#include "mx/operator/rewrite.h"
+#include "mx/graph/rewrite.h"
 
 #include "mx/common/interrupt.h"
 

@@ -1,10 +1,9 @@
-#include "mx/operator/registry.h"
+#include "mx/graph/registry.h"
 
 #include <atomic>
 #include <deque>
 
-#include "mx/operator/declare.h"
-#include "mx/operator/onnx.h"
+#include "mx/common/error.h"
 
 namespace mx {
 namespace {
