@@ -143,7 +143,7 @@ std::shared_ptr<const Program::Route> Program::route_for(Types inputs, Types out
     }
 
     const auto route = std::make_shared<Route>();
-    route->segments = splits_.get(kinds, [&] {
+    route->segments = splits_.get({reinterpret_cast<const char*>(kinds.data()), kinds.size()}, [&] {
       return std::make_shared<const std::vector<Segment>>(split_into_segments(*this, kinds));
     });
     for (const Segment& segment : *route->segments) {

@@ -1,7 +1,5 @@
 #include "mx/symbol/type_inference.h"
 
-#include <set>
-
 #include "mx/common/error.h"
 #include "mx/common/parse.h"
 #include "mx/common/shape_mode.h"
@@ -33,95 +31,92 @@ bool learn(TensorType& known, const TensorType& news) {
 
 }  // namespace
 
-TypeInference TypeInference::starting_from(Types variables, Types outputs) const {
-  TypeInference fresh(symbol_, topology_);
-  for (size_t output = 0; output < outputs.size(); ++output)
-    fresh.types_[topology_->entry(symbol_.outputs[output])] = outputs[output];
-  auto next = variables.begin();
-  for (int index = 0; next != variables.end(); ++index) {
-    if (!topology_->nodes()[index]->is_variable()) continue;
-    fresh.types_[topology_->first_entry(index)] = {next->shape, next->dtype, StorageType::dense,
-                                                   next->content};
-    ++next;
+TypeInference::Wiring::Wiring(const Symbol& symbol) : topology(symbol) {
+  for (const NodeRef& node : topology.nodes()) {
+    if (node->is_variable()) {
+      variables.push_back(topology.entry(*node));
+      continue;
+    }
+    Use& use = operators.emplace_back(Use{node.get(), {}, node->inputs.size()});
+    for (const Entry& input : node->inputs) use.entries.push_back(topology.entry(input));
+    for (int output = 0; output < node->output_count(); ++output)
+      use.entries.push_back(topology.entry(*node, output));
   }
+}
+
+TypeInference TypeInference::starting_from(Types variables, Types outputs) const {
+  TypeInference fresh(symbol_, wiring_);
+  for (size_t output = 0; output < outputs.size(); ++output)
+    fresh.types_[topology().entry(symbol_.outputs[output])] = outputs[output];
+  auto entry = wiring_->variables.begin();
+  for (const TensorType& type : variables)
+    fresh.types_[*entry++] = {type.shape, type.dtype, StorageType::dense, type.content};
   return fresh;
 }
 
 bool TypeInference::infer_forward() {
-  for (int index = 0; index < std::ssize(topology_->nodes()); ++index) {
-    const Node& node = *topology_->nodes()[index];
-    if (node.is_variable()) continue;
+  for (const Wiring::Use& use : wiring_->operators) {
+    const std::span entries(use.entries);
     SmallVector<TensorType, 8> inputs;
-    for (const Entry& input : node.inputs) inputs.push_back(type(input));
-    SmallVector<TensorType> outputs(node.output_count());
-    at_place([&] { return node.place(); },
+    for (const int entry : entries.first(use.input_count)) inputs.push_back(types_[entry]);
+    SmallVector<TensorType> outputs(entries.size() - use.input_count);
+    at_place([&] { return use.node->place(); },
              [&] {
-               node.op->check_input_count(inputs.size());
-               Inference io(*node.op, inputs, outputs);
+               use.node->op->check_input_count(inputs.size());
+               Inference io(*use.node->op, inputs, outputs);
                io.infer_dtypes();
                io.infer_shapes();
              });
     if (!std::ranges::all_of(outputs, &TensorType::is_known)) return false;
-    std::ranges::copy(outputs, types_.begin() + topology_->first_entry(index));
+    std::ranges::copy(outputs, types_.begin() + entries[use.input_count]);
   }
   return true;
 }
 
 std::vector<TensorType*> TypeInference::named(const std::string& name) {
   if (by_name_.empty()) {
-    for (const NodeRef& variable : topology_->variables(InputKind::all))
+    for (const NodeRef& variable : topology().variables(InputKind::all))
       by_name_.emplace(variable->name, &type(*variable));
   }
   std::vector<TensorType*> found;
   for (auto [entry, end] = by_name_.equal_range(name); entry != end; ++entry) found.push_back(entry->second);
   if (!found.empty()) return found;
   std::vector<std::string> names;
-  for (const NodeRef& variable : topology_->variables(InputKind::arguments)) names.push_back(variable->name);
+  for (const NodeRef& variable : topology().variables(InputKind::arguments)) names.push_back(variable->name);
   fail("there is no argument '", name, "'; the arguments are ", name_list(names));
 }
 
-const std::vector<SmallVector<int>>& TypeInference::nodes_by_entry() {
+const std::vector<SmallVector<int>>& TypeInference::operators_by_entry() {
   if (!touching_.empty()) return touching_;
-  std::vector<SmallVector<int>> touching(topology_->entry_count());
-  for (const NodeRef& node : topology_->nodes()) {
-    if (node->is_variable()) continue;
-    const int index = topology_->index(*node);
-    for (const Entry& input : node->inputs) touching[topology_->entry(input)].push_back(index);
-    for (int output = 0; output < node->output_count(); ++output)
-      touching[topology_->entry(*node, output)].push_back(index);
+  std::vector<SmallVector<int>> touching(types_.size());
+  for (int index = 0; index < std::ssize(wiring_->operators); ++index) {
+    for (const int entry : wiring_->operators[index].entries) touching[entry].push_back(index);
   }
   return touching_ = std::move(touching);
 }
 
 void TypeInference::apply_until_stable(void (Inference::*rule)()) {
-  std::vector<int> operators;
-  for (const NodeRef& node : topology_->nodes()) {
-    if (!node->is_variable()) operators.push_back(topology_->index(*node));
-  }
-  apply_from(rule, operators);
+  std::set<int> all;
+  for (int index = 0; index < std::ssize(wiring_->operators); ++index) all.insert(all.end(), index);
+  apply_from(rule, std::move(all));
 }
 
 // Always the earliest node with news goes next, so that a contradiction is blamed on the layer where
 // it first shows, and not on one that was told about it from behind. Only a wide node that has had its
 // turn waits for all others: it would otherwise go over all its values again for each that is found.
-void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> first_nodes) {
+void TypeInference::apply_from(void (Inference::*rule)(), std::set<int> pending) {
   constexpr size_t most_narrow_ports = 32;
-  const std::vector<SmallVector<int>>& touching = nodes_by_entry();
-  std::set<int> pending(first_nodes.begin(), first_nodes.end());
+  const std::vector<SmallVector<int>>& touching = operators_by_entry();
   std::set<int> put_off;
   const auto wake = [&](int index) {
-    const Node& node = *topology_->nodes()[index];
-    const bool is_wide = node.inputs.size() + node.output_count() > most_narrow_ports;
+    const bool is_wide = wiring_->operators[index].entries.size() > most_narrow_ports;
     (is_wide && !pending.contains(index) ? put_off : pending).insert(index);
   };
   while (!pending.empty() || !put_off.empty()) {
     if (pending.empty()) pending.swap(put_off);
-    const int index = pending.extract(pending.begin()).value();
-    const Node& node = *topology_->nodes()[index];
-    SmallVector<int, 8> entries;
-    for (const Entry& input : node.inputs) entries.push_back(topology_->entry(input));
-    for (int output = 0; output < node.output_count(); ++output)
-      entries.push_back(topology_->first_entry(index) + output);
+    const Wiring::Use& use = wiring_->operators[pending.extract(pending.begin()).value()];
+    const Node& node = *use.node;
+    const SmallVector<int, 8>& entries = use.entries;
     SmallVector<TensorType, 8> local;
     for (const int entry : entries) local.push_back(types_[entry]);
 
@@ -140,7 +135,7 @@ void TypeInference::apply_from(void (Inference::*rule)(), std::span<const int> f
 }
 
 void TypeInference::infer_shapes() {
-  const std::vector<NodeRef> variables = topology_->variables(InputKind::all);
+  const std::vector<NodeRef> variables = topology().variables(InputKind::all);
   // ONNX's operators find their shapes by expanding, for which they need their dtypes.
   const auto is_from_onnx = [](const NodeRef& node) {
     return node->attributes.contains(position_tag) || node->attributes.contains(weight_tag);
@@ -156,11 +151,12 @@ void TypeInference::infer_shapes() {
 }
 
 void TypeInference::infer_shapes_from(const Node& variable) {
-  apply_from(&Inference::infer_shapes, nodes_by_entry()[topology_->entry(variable)]);
+  const SmallVector<int>& readers = operators_by_entry()[topology().entry(variable)];
+  apply_from(&Inference::infer_shapes, {readers.begin(), readers.end()});
 }
 
 void TypeInference::infer_dtypes() {
-  for (const NodeRef& variable : topology_->variables(InputKind::all)) {
+  for (const NodeRef& variable : topology().variables(InputKind::all)) {
     DType& dtype = type(*variable).dtype;
     if (dtype != DType::unknown) continue;
     with_tag(*variable, "__dtype__", [&](const std::string& value) {
@@ -171,7 +167,7 @@ void TypeInference::infer_dtypes() {
 }
 
 void TypeInference::complete() {
-  const std::vector<NodeRef> variables = topology_->variables(InputKind::all);
+  const std::vector<NodeRef> variables = topology().variables(InputKind::all);
   infer_dtypes();
   if (!has_all_dtypes()) {
     for (const NodeRef& variable : variables) {
@@ -192,9 +188,9 @@ void TypeInference::complete() {
   if (has_all_shapes() && has_all_dtypes()) return;
   // What depends on the data is found when it runs.
   if (depends_on_values(symbol_)) return;
-  for (const NodeRef& node : topology_->nodes()) {
+  for (const NodeRef& node : topology().nodes()) {
     for (int output = 0; output < node->output_count(); ++output) {
-      const TensorType& found = types_[topology_->entry(*node, output)];
+      const TensorType& found = types_[topology().entry(*node, output)];
       if (!found.is_known()) fail(node->place(), ": cannot infer the output; so far it is ", found);
     }
   }

@@ -14,6 +14,16 @@ constexpr int64_t chunk_terms = 512;
 constexpr size_t cached_bytes = size_t{32} << 20;
 constexpr size_t most_cached_tables = 2048;
 
+using TablesKey = std::pair<int64_t, PackedConvolution>;
+
+struct HashOfSizes {
+  size_t operator()(const TablesKey& key) const {
+    const auto& [window, channels, filters, groups] = key.second.geometry;
+    const std::string_view axes(reinterpret_cast<const char*>(window.axes.data()), sizeof(window.axes));
+    return std::hash<std::string_view>()(axes) + (((window.batch * 1021) + channels) * 1021) + filters;
+  }
+};
+
 /// A Region along one axis.
 struct Run {
   int64_t count;
@@ -252,7 +262,7 @@ size_t TermTables::bytes() const {
 std::shared_ptr<const TermTables> TermTables::of(const PackedConvolution& convolution,
                                                  int64_t source_stride) {
   using Shared = std::shared_ptr<const TermTables>;
-  static auto* const cache = new LruCache<std::pair<int64_t, PackedConvolution>, Shared>(
+  static auto* const cache = new LruCache<TablesKey, Shared, HashOfSizes>(
       cached_bytes,
       [](const Shared& tables) { return std::max(tables->bytes(), cached_bytes / most_cached_tables); });
   return cache->get({source_stride, convolution},

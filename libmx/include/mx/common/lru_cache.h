@@ -2,7 +2,7 @@
 
 #include <functional>
 #include <list>
-#include <map>
+#include <unordered_map>
 #include <utility>
 
 #include "mx/common/fork.h"
@@ -10,7 +10,7 @@
 namespace mx {
 
 /// A bounded map, safe for many threads, that forgets the entry used longest ago.
-template <class Key, class Value>
+template <class Key, class Value, class Hash = std::hash<Key>>
 class LruCache {
  public:
   /// Each entry takes `size_of(value)` of the capacity. The newest stays even if it takes more than all.
@@ -57,7 +57,8 @@ class LruCache {
   size_t used_ = 0;
   Mutex mutex_;
   Entries recent_;  // the most recently used first
-  std::map<std::reference_wrapper<const Key>, typename Entries::iterator, std::less<Key>> positions_;
+  std::unordered_map<std::reference_wrapper<const Key>, typename Entries::iterator, Hash, std::equal_to<Key>>
+      positions_;
 };
 
 }  // namespace mx

@@ -10,7 +10,6 @@ class IdleArenas;
 class PlanCache;
 class Watcher;
 struct Segment;
-enum class NodeKind : uint8_t;
 
 /// A symbol that is ready to run on inputs of any shapes, from many threads at once.
 ///
@@ -79,7 +78,7 @@ class Program {
   std::shared_ptr<PlanCache> whole_;  // null if there are host calls
   bool has_sparse_gradient_;
   bool has_loss_head_;
-  mutable LruCache<std::vector<NodeKind>, Segments> splits_{4};
+  mutable LruCache<std::string, Segments> splits_{4};
   mutable LruCache<std::string, std::shared_ptr<const Route>> routes_{32};
 };
 

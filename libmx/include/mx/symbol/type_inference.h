@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "mx/symbol/topology.h"
 
 namespace mx {
@@ -7,7 +9,7 @@ namespace mx {
 /// The types of all values in a symbol. Set what is known of the variables, then infer the rest.
 class TypeInference {
  public:
-  explicit TypeInference(const Symbol& symbol) : TypeInference(symbol, std::make_shared<Topology>(symbol)) {}
+  explicit TypeInference(const Symbol& symbol) : TypeInference(symbol, std::make_shared<Wiring>(symbol)) {}
 
   TypeInference(TypeInference&&) = default;
   TypeInference(const TypeInference&) = delete;
@@ -17,12 +19,12 @@ class TypeInference {
   TypeInference starting_from(Types variables, Types outputs = {}) const;
 
   const Symbol& symbol() const { return symbol_; }
-  const Topology& topology() const { return *topology_; }
-  TensorType& type(const Node& variable) { return types_[topology_->entry(variable)]; }
+  const Topology& topology() const { return wiring_->topology; }
+  TensorType& type(const Node& variable) { return types_[topology().entry(variable)]; }
   const TensorType& type(const Node& node, int output = 0) const {
-    return types_[topology_->entry(node, output)];
+    return types_[topology().entry(node, output)];
   }
-  const TensorType& type(const Entry& entry) const { return types_[topology_->entry(entry)]; }
+  const TensorType& type(const Entry& entry) const { return types_[topology().entry(entry)]; }
 
   /// The types of the variables called `name`; several may be. Fails, listing the names, if none is.
   std::vector<TensorType*> named(const std::string& name);
@@ -46,16 +48,32 @@ class TypeInference {
   bool has_all_dtypes() const;
 
  private:
-  TypeInference(Symbol symbol, std::shared_ptr<const Topology> topology)
-      : symbol_(std::move(symbol)), topology_(std::move(topology)), types_(topology_->entry_count()) {}
+  /// The entries that each operator reads and makes. A new shape finds the caches full of a network's data,
+  /// so inference walks these lists and not the nodes.
+  struct Wiring {
+    struct Use {
+      const Node* node;
+      SmallVector<int, 8> entries;  ///< The inputs, and then the outputs.
+      size_t input_count;
+    };
+
+    explicit Wiring(const Symbol& symbol);
+
+    Topology topology;
+    std::vector<int> variables;
+    std::vector<Use> operators;
+  };
+
+  TypeInference(Symbol symbol, std::shared_ptr<const Wiring> wiring)
+      : symbol_(std::move(symbol)), wiring_(std::move(wiring)), types_(topology().entry_count()) {}
 
   void apply_until_stable(void (Inference::*rule)());
-  void apply_from(void (Inference::*rule)(), std::span<const int> first_nodes);
-  /// The nodes that read or make each value.
-  const std::vector<SmallVector<int>>& nodes_by_entry();
+  void apply_from(void (Inference::*rule)(), std::set<int> pending);
+  /// The operators that read or make each value.
+  const std::vector<SmallVector<int>>& operators_by_entry();
 
   Symbol symbol_;
-  std::shared_ptr<const Topology> topology_;
+  std::shared_ptr<const Wiring> wiring_;
   std::vector<TensorType> types_;
   std::multimap<std::string_view, TensorType*> by_name_;  // filled on first use
   std::vector<SmallVector<int>> touching_;                // likewise
