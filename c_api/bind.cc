@@ -146,6 +146,20 @@ int reshape(int partial_shaping, int allow_up_sizing, int dev_type, int dev_id, 
   });
 }
 
+/// A handle for each of `arrays`: the one in `held` if that is the array, or else a new one.
+std::vector<NDArrayHandle> updated_handles(NDArrayHandle* held, uint32_t count, const char* name,
+                                           std::span<const NDArray> arrays, NewHandles& made) {
+  require(count == arrays.size(), name, " must have ", arrays.size(), " entries, not ", count);
+  std::vector<NDArrayHandle> handles;
+  for (NDArrayHandle handle : read_list(held, count, name)) {
+    const NDArray& array = arrays[handles.size()];
+    if (handle == nullptr || !unwrap<NDArray>(handle, name).is_same_as(array))
+      handle = array.is_none() ? nullptr : made.make<NDArray>(array);
+    handles.push_back(handle);
+  }
+  return handles;
+}
+
 }  // namespace
 
 int MXExecutorBind(SymbolHandle symbol_handle, int dev_type, int dev_id, uint32_t len, NDArrayHandle* in_args,
@@ -312,4 +326,25 @@ int MXExecutorReshapeEx(int partial_shaping, int allow_up_sizing, int dev_type, 
   return reshape(partial_shaping, allow_up_sizing, dev_type, dev_id, num_provided_arg_shapes,
                  provided_arg_shape_names, provided_arg_shape_data, provided_arg_shape_idx, shared_exec,
                  {num_in_args, in_args, arg_grads, num_aux_states, aux_states, out});
+}
+
+int MXExecutorReshapeKeeping(ExecutorHandle handle, bool partial_shaping, bool allow_up_sizing,
+                             uint32_t num_shapes, const char** names, const uint32_t* shape_starts,
+                             const int64_t* sizes, uint32_t len, NDArrayHandle* in_args,
+                             NDArrayHandle* arg_grads, uint32_t aux_states_len, NDArrayHandle* aux_states,
+                             ExecutorHandle* out) {
+  return guard([&] {
+    const Executor& old = unwrap<Executor>(handle, "handle");
+    Binding binding = reshape_binding(
+        old, {read_named_shapes(num_shapes, names, shape_starts, sizes), partial_shaping, allow_up_sizing});
+    NewHandles made;
+    const auto arguments = updated_handles(in_args, len, "in_args", binding.arguments, made);
+    const auto gradients = updated_handles(arg_grads, len, "arg_grads", binding.gradients, made);
+    const auto states = updated_handles(aux_states, aux_states_len, "aux_states", binding.auxiliary, made);
+    give_new<Executor>(out, old.program(), old.context(), std::move(binding));
+    std::ranges::copy(arguments, in_args);
+    std::ranges::copy(gradients, arg_grads);
+    std::ranges::copy(states, aux_states);
+    made.release();
+  });
 }

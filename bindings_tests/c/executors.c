@@ -50,6 +50,29 @@ static void bound_arrays_are_used_in_place(SymbolHandle net) {
   free_arrays(HANDLES(output, head));
 }
 
+static int reshape_to_rows(ExecutorHandle executor, int64_t rows, uint32_t count, NDArrayHandle* arguments,
+                           NDArrayHandle* gradients, ExecutorHandle* out) {
+  return MXExecutorReshapeKeeping(executor, false, true, TEXTS("data"), (uint32_t[]){0, 2},
+                                  (int64_t[]){rows, 2}, count, arguments, gradients, 0, NULL, out);
+}
+
+static void reshape_keeps_the_handles_that_still_hold(ExecutorHandle executor) {
+  NDArrayHandle arguments[ARGUMENTS] = {NULL}, gradients[ARGUMENTS] = {NULL};
+  ExecutorHandle larger, single;
+  FAILS(reshape_to_rows(executor, 3, 1, arguments, gradients, &larger), "must have 3 entries");
+  OK(reshape_to_rows(executor, 3, ARGUMENTS, arguments, gradients, &larger));
+  CHECK(gradients[WEIGHT] == NULL && has_shape(gradients[BIAS], SHAPE(1)));
+  NDArrayHandle old_data = arguments[DATA], old_weight = arguments[WEIGHT];
+  OK(reshape_to_rows(larger, 1, ARGUMENTS, arguments, gradients, &single));
+  CHECK(arguments[WEIGHT] == old_weight);
+  CHECK(has_shape(arguments[DATA], SHAPE(1, 2)) && has_shape(old_data, SHAPE(3, 2)));
+  OK(MXNDArrayFree(old_data));
+  free_arrays(ARGUMENTS, arguments);
+  free_arrays(ARGUMENTS, gradients);
+  OK(MXExecutorFree(single));
+  OK(MXExecutorFree(larger));
+}
+
 static void simple_bind_allocates_and_reshape_shares(SymbolHandle net) {
   const char* data = "data";
   const uint32_t offsets[] = {0, 2};
@@ -75,6 +98,8 @@ static void simple_bind_allocates_and_reshape_shares(SymbolHandle net) {
   NDArrayHandle output = only_output(smaller);
   OK(MXExecutorForward(smaller, 0));
   HOLDS(output, 7, 7);
+
+  reshape_keeps_the_handles_that_still_hold(smaller);
 
   const char* text;
   OK(MXExecutorPrint(smaller, &text));

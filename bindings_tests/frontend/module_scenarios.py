@@ -55,6 +55,30 @@ def executor():
     yield bound.reshape(data=(2, 5), softmax_label=(2,)).forward()
 
 
+@for_each(["write", "null"])
+def reshaped_executors(request):
+    symbol = sym.BatchNorm(
+        sym.FullyConnected(sym.var("data"), num_hidden=3, name="dense"), fix_gamma=False, name="norm"
+    )
+    shapes = dict(zip(symbol.list_arguments(), symbol.infer_shape(data=(4, 5))[0], strict=True))
+    arrays = {name: noise(*shape) for name, shape in shapes.items()}
+    gradients = (
+        None if request == "null" else {name: nd.zeros(shapes[name]) for name in ("data", "dense_weight")}
+    )
+    first = symbol.bind(mx.cpu(), arrays, gradients, request, [nd.zeros(3), nd.ones(3)])
+    seen = []
+    first.set_monitor_callback(lambda name, _array: seen.append(name))
+    larger = first.reshape(allow_up_sizing=True, data=(6, 5))
+    yield sorted(larger.arg_dict)
+    smaller = larger.reshape(data=(2, 5))
+    arrays["dense_weight"][:] = noise(3, 5)
+    for each in (larger, smaller):
+        each.forward(data=noise(*each.arg_dict["data"].shape))
+        yield copy.deepcopy((each.outputs, each.arg_dict, each.aux_dict))
+        yield [None if gradient is None else gradient.shape for gradient in each.grad_arrays]
+    yield b"dense_output" in seen
+
+
 @for_each(["local", "device", None])
 def module_fit(store):
     module = mx.mod.Module(network(), context=[mx.cpu(0), mx.cpu(1)])

@@ -31,15 +31,7 @@ from .base import ArgumentError
 from .context import Context, device_codes
 from .ndarray._exactness import check_exact
 from .ndarray.creation import array
-from .ndarray.ndarray import (
-    NDArray,
-    any_sparse,
-    as_shape,
-    checked_arrays,
-    is_scipy_sparse,
-    wrap_all,
-    wrap_all_dense,
-)
+from .ndarray.ndarray import NDArray, as_shape, checked_arrays, is_scipy_sparse, wrap_all
 
 if TYPE_CHECKING:
     from .symbol import Symbol
@@ -81,6 +73,20 @@ class _Monitor:
 _relay = ctypes.CFUNCTYPE(None, c_char_p, c_void_p, ctypes.py_object)(
     lambda name, address, monitor: monitor.see(name, address)
 )
+
+
+class _Held:
+    """Arrays whose handles the library may replace."""
+
+    def __init__(self, arrays: Sequence[NDArray | None]) -> None:
+        self._arrays, self.slots = arrays, handles(arrays)
+        self._before = self.slots[:]
+
+    def now(self) -> list[Any]:
+        return [
+            array if address == old else wrap_all([address])[0]
+            for array, old, address in zip(self._arrays, self._before, self.slots[:], strict=True)
+        ]
 
 
 class Executor(Owner):
@@ -159,23 +165,17 @@ class Executor(Owner):
 
         `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow.
         """
-        if any(size >= 2**31 for shape in shapes.values() for size in as_shape(shape)):
-            raise ArgumentError("reshape takes sizes below 2**31; bind again for larger ones")
-        offsets, sizes = packed_shapes(map(as_shape, shapes.values()), c_int)
-        binding = _BindingResult()
-        flags = (bool(partial_shaping), bool(allow_up_sizing))
-        given = (len(shapes), texts(shapes), sizes, offsets)
+        arguments, gradients, states = map(_Held, (self.arg_arrays, self.grad_arrays, self.aux_arrays))
+        if len(gradients.slots) != len(arguments.slots):
+            raise ArgumentError("grad_arrays must have an entry for each argument")
         handle = new_handle(
-            lib.MXExecutorReshapeEx,
-            *flags,
-            *self._device,
-            *_device_map(None),
-            *given,
-            *binding.pointers(),
-            self.handle,
+            lib.MXExecutorReshapeKeeping,
+            *(self.handle, bool(partial_shaping), bool(allow_up_sizing)),
+            *(len(shapes), texts(shapes), *packed_shapes(map(as_shape, shapes.values()))),
+            *(len(arguments.slots), arguments.slots, gradients.slots, len(states.slots), states.slots),
         )
         ctx = Context(Context.devtype2str[self._device[0]], self._device[1])
-        return Executor(handle, self.symbol, ctx, *binding.arrays(like=self), self._names)
+        return Executor(handle, self.symbol, ctx, arguments.now(), gradients.now(), states.now(), self._names)
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
@@ -274,7 +274,8 @@ def allocate_and_bind(
     buffers = sharing.buffers or {}
     buffer_count = c_int(-1 if sharing.buffers is None else len(buffers))
     buffer_names, buffer_arrays = POINTER(c_char_p)(), POINTER(c_void_p)()
-    binding = _BindingResult()
+    argument_count, state_count = c_uint32(), c_uint32()
+    arrays, gradients, states = (POINTER(c_void_p)() for _ in range(3))
     handle = new_handle(
         lib.MXExecutorSimpleBindEx64,
         sym.handle,
@@ -292,7 +293,7 @@ def allocate_and_bind(
             byref(buffer_names),
             byref(buffer_arrays),
         ),
-        *binding.pointers(),
+        *map(byref, (argument_count, arrays, gradients, state_count, states)),
         None if sharing.executor is None else sharing.executor.handle,
     )
     if sharing.buffers is not None:
@@ -300,35 +301,8 @@ def allocate_and_bind(
         sharing.buffers.update(
             zip(map(decode, buffer_names[:count]), wrap_all(buffer_arrays[:count]), strict=True)
         )
-    return Executor(handle, sym, ctx, *binding.arrays())
-
-
-class _BindingResult:
-    """Where the library reports the arrays of an executor that it has allocated."""
-
-    def __init__(self) -> None:
-        self._argument_count, self._state_count = c_uint32(), c_uint32()
-        self._arguments, self._gradients, self._states = (POINTER(c_void_p)() for _ in range(3))
-
-    def pointers(self) -> list[Any]:
-        return list(
-            map(
-                byref,
-                (self._argument_count, self._arguments, self._gradients, self._state_count, self._states),
-            )
-        )
-
-    def arrays(
-        self, like: Executor | None = None
-    ) -> tuple[list[NDArray], list[NDArray | None], list[NDArray]]:
-        """`like` is an executor whose arrays are stored as these are."""
-        count = self._argument_count.value
-        is_dense = like is not None and not any_sparse(
-            [*like.arg_arrays, *like.grad_arrays, *like.aux_arrays]
-        )
-        wrap = wrap_all_dense if is_dense else wrap_all
-        states = wrap(self._states[: self._state_count.value])
-        return wrap(self._arguments[:count]), wrap(self._gradients[:count]), states
+    arg_arrays, grad_arrays = (wrap_all(group[: argument_count.value]) for group in (arrays, gradients))
+    return Executor(handle, sym, ctx, arg_arrays, grad_arrays, wrap_all(states[: state_count.value]))
 
 
 def _unique(names: list[str], kind: str) -> list[str]:

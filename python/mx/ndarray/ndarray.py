@@ -594,15 +594,6 @@ def wrap_all(addresses: list[int | None]) -> list[Any]:
     return [None if address is None else NDArray(ArrayHandle(address)) for address in addresses]
 
 
-def wrap_all_dense(addresses: list[int | None]) -> list[Any]:
-    """The same without asking the library how each is stored."""
-    return [None if address is None else _wrap_dense(ArrayHandle(address)) for address in addresses]
-
-
-def any_sparse(arrays: list[NDArray | None]) -> bool:
-    return not set(map(type, arrays)).isdisjoint(SPARSE_CLASSES.values())
-
-
 def checked_arrays(values: list[Any], what: str) -> list[Any]:
     """`values`, if each is an NDArray or None."""
     for value in values:

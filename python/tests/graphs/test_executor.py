@@ -248,6 +248,16 @@ def test_reshape_shares_the_arrays_that_fit():
         assert getattr(executor, kind)[name].asnumpy().any()
 
 
+def test_reshape_keeps_the_array_objects_that_are_still_bound():
+    executor = classifier.simple_bind(data=(4, 2))
+    weight, bias = executor.arg_arrays[1:3]
+    executor.arg_arrays[2] = mx.nd.ones(bias.shape)  # which binds nothing
+    smaller = executor.reshape(data=(2, 2), softmax_label=(2,))
+    assert smaller.arg_dict["fc_weight"] is weight
+    smaller.arg_dict["fc_bias"][:] = 7
+    assert set(bias.tolist()) == {7}
+
+
 def test_buckets_train_the_same_parameters():
     buffers, parameters = {}, ["fc_weight", "fc_bias", "bn_gamma", "bn_beta"]
     sharing = {"shared_arg_names": parameters, "shared_buffer": buffers}

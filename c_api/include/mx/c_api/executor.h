@@ -92,6 +92,15 @@ MX_API int MXExecutorReshapeEx(int partial_shaping, int allow_up_sizing, int dev
                                NDArrayHandle** in_args, NDArrayHandle** arg_grads, uint32_t* num_aux_states,
                                NDArrayHandle** aux_states, ExecutorHandle shared_exec, ExecutorHandle* out);
 
+/** The same for a caller that holds the arrays of `handle`, most of which stay as they are. In the three
+ * lists, each entry that is not the new executor's array is replaced by a new handle, or by NULL where there
+ * is no gradient. The old handle stays the caller's. libmx only. */
+MX_API int MXExecutorReshapeKeeping(ExecutorHandle handle, bool partial_shaping, bool allow_up_sizing,
+                                    uint32_t num_shapes, const char** names, const uint32_t* shape_starts,
+                                    const int64_t* sizes, uint32_t len, NDArrayHandle* in_args,
+                                    NDArrayHandle* arg_grads, uint32_t aux_states_len,
+                                    NDArrayHandle* aux_states, ExecutorHandle* out);
+
 /** Frees the executor. Its queued work still finishes. */
 MX_API int MXExecutorFree(ExecutorHandle handle);
 

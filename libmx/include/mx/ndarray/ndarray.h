@@ -84,6 +84,8 @@ class NDArray {
   /// Equal for arrays that start at the same byte of the same storage, and never reused.
   std::pair<uint64_t, size_t> location() const;
   bool overlaps(const NDArray& other) const;
+  /// Whether one is a copy of the other, and not just a view of the same bytes.
+  bool is_same_as(const NDArray& other) const { return state_ == other.state_; }
   bool is_whole_storage() const;
 
   /// It belongs to the storage, and follows the writes that are pushed.

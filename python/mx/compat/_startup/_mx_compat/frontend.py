@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from . import executors
 from .mpi import guard_mpi
 
 VERSION = "1.9.1"
@@ -125,6 +126,8 @@ def _adjust_records(recordio: Any) -> None:
 AFTER_IMPORT: dict[str, Callable[[Any], None]] = {
     "mxnet.libinfo": _choose_libmx,
     "mxnet.base": _check_library,
+    "mxnet.executor": executors.keep_arrays_on_reshape,
+    "mxnet.module.executor_group": executors.look_parameters_up_in_a_set,
     "mxnet.gluon.data.dataloader": _seed_each_batch,
     "mxnet.kvstore.kvstore": _adjust_stores,
     "mxnet.metric": _sum_metrics_in_float64,
