@@ -214,7 +214,9 @@ def local_path(path: FilePath) -> str:
 
 def c_array(kind: type[Any], items: Iterable[object]) -> Any:
     values = tuple(items)
-    return (kind * len(values))(*values)
+    array = (kind * len(values))()
+    array[:] = values  # far quicker than passing many to the constructor
+    return array
 
 
 def texts(items: Iterable[str]) -> Any:

@@ -6,6 +6,8 @@ import ctypes
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, byref, c_char_p, c_int, c_uint32, c_void_p
+from itertools import compress
+from operator import ne
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -83,10 +85,10 @@ class _Held:
         self._before = self.slots[:]
 
     def now(self) -> list[Any]:
-        return [
-            array if address == old else wrap_all([address])[0]
-            for array, old, address in zip(self._arrays, self._before, self.slots[:], strict=True)
-        ]
+        arrays, addresses = list(self._arrays), self.slots[:]
+        for index in compress(range(len(arrays)), map(ne, addresses, self._before)):
+            (arrays[index],) = wrap_all([addresses[index]])
+        return arrays
 
 
 class Executor(Owner):

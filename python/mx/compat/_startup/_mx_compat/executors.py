@@ -6,7 +6,8 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Callable
-from itertools import accumulate, chain
+from itertools import accumulate, chain, compress
+from operator import ne
 from typing import Any
 
 
@@ -19,10 +20,10 @@ class _Held:
         self._before = self.slots[:]
 
     def now(self, wrap: Callable[[ctypes.c_void_p], Any]) -> list[Any]:
-        return [
-            array if address == old else address and wrap(ctypes.c_void_p(address))
-            for array, old, address in zip(self._arrays, self._before, self.slots[:], strict=True)
-        ]
+        arrays, addresses = list(self._arrays), self.slots[:]
+        for index in compress(range(len(arrays)), map(ne, addresses, self._before)):
+            arrays[index] = addresses[index] and wrap(ctypes.c_void_p(addresses[index]))
+        return arrays
 
 
 def keep_arrays_on_reshape(executor: Any) -> None:
