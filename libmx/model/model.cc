@@ -98,11 +98,11 @@ NDArray fitted_array(const Model::Variable& variable, const NDArray& saved, cons
 
 // Weights are the same in every call, so what depends on them alone is computed once.
 Attributes flags_for(std::span<const Model::Variable> variables) {
-  std::vector<size_t> data;
   std::vector<size_t> weights;
-  for (size_t index = 0; index < variables.size(); ++index)
-    (is_weight(variables[index].role) ? weights : data).push_back(index);
-  return {{"data_indices", text(data)}, {"param_indices", text(weights)}};
+  for (size_t index = 0; index < variables.size(); ++index) {
+    if (is_weight(variables[index].role)) weights.push_back(index);
+  }
+  return {{"param_indices", text(weights)}};
 }
 
 // Where the graph takes any dtype, float32 is assumed, unless that might round an id.
@@ -272,6 +272,13 @@ std::vector<NDArray> Model::arrays_for(const Shapes& given) const {
       defaults = shared_->defaults.get(key, [&] { return fit(given, false); });
     }
     arrays[index] = (*defaults)[index];
+  }
+  // Outsiders write to exposed storage without changing its version.
+  if (std::ranges::none_of(parameters_.arrays, &NDArray::is_exposed)) return arrays;
+  for (size_t index = 0; index < arrays.size(); ++index) {
+    const auto saved = saved_.find(variables_[index].name);
+    if (saved != saved_.end() && saved->second.is_exposed() && !arrays[index].is_none())
+      arrays[index] = fitted_array(variables_[index], saved->second, arrays[index].shape());
   }
   return arrays;
 }

@@ -280,6 +280,17 @@ def test_weights_are_fitted_to_the_graph_and_writes_to_them_count():
     assert_close(model([[1, 1]])[0], np.float32([[6, 1]]))
 
 
+@pytest.mark.parametrize("name", ["weight", "begin_state"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_writes_to_borrowed_parameters_count(name, dtype):
+    values = np.array([[1, 2]], dtype)
+    net = mx.sym.var("data", dtype="float32") * mx.sym.var(name)
+    model = mx.Model.from_symbol(net, {name: mx.nd.from_dlpack(values)})
+    assert model([[1, 1]])[0].tolist() == [[1, 2]]
+    values *= 2
+    assert model([[1, 1]])[0].tolist() == [[2, 4]]
+
+
 def test_shapes_that_depend_on_values_and_sparse_inputs():
     model = mx.Model.from_symbol(mx.sym.contrib.boolean_mask(DATA, DATA > 0))
     assert [model(values)[0].tolist() for values in ([1, -2, 3], [-1, 2, -3])] == [[1, 3], [2]]
