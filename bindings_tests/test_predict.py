@@ -269,6 +269,11 @@ def test_a_variable_that_is_neither_saved_nor_named_must_be_set(tmp_path):
     assert predictor.run(np.float32([1, 2])).tolist() == [3, 6]
 
 
+def test_an_input_sets_every_variable_of_its_name(tmp_path):
+    predictor = predictor_of(mx.sym.var("data") + 2 * mx.sym.var("data"), {}, tmp_path, data=(2,))
+    assert predictor.run(np.float32([1, 2])).tolist() == [3, 6]
+
+
 @pytest.mark.parametrize("dtype", ["float64", "float16", "bfloat16", "int64"])
 def test_buffers_hold_float32_whatever_the_weights_do(dtype, tmp_path):
     weights = {"arg:w": mx.nd.array([2, 3], dtype=dtype)}

@@ -114,18 +114,20 @@ Predictor Predictor::reshaped(const Model::Shapes& shapes) const {
 }
 
 void Predictor::set_input(const std::string& name, const void* values, size_t count) {
-  const auto found = std::ranges::find(model_->variables(), name, &Model::Variable::name);
-  if (found == model_->variables().end()) return model_->check_input_name(name);  // a label goes unused
-  const NDArray& input = arrays_[found - model_->variables().begin()];
-  at_place([&] { return text("input ", name); },
-           [&] {
-             if (input.dtype() == DType::float32 || dtypes_.contains(name))
-               return input.copy_from_host(values, count);
-             const NDArray given({input.shape(), DType::float32});
-             given.copy_from_host(values, count);
-             const NDArray converted = cast_for_buffer(given, input.dtype());
-             invoke("_copyto", {&converted, 1}, {}, input);
-           });
+  const auto fill = [&](const NDArray& input) {
+    if (input.dtype() == DType::float32 || dtypes_.contains(name)) return input.copy_from_host(values, count);
+    const NDArray given({input.shape(), DType::float32});
+    given.copy_from_host(values, count);
+    const NDArray converted = cast_for_buffer(given, input.dtype());
+    invoke("_copyto", {&converted, 1}, {}, input);
+  };
+  // Several variables may have one name, and the label of a loss head has none left.
+  const std::vector<Model::Variable>& variables = model_->variables();
+  if (std::ranges::count(variables, name, &Model::Variable::name) == 0) model_->check_input_name(name);
+  for (size_t index = 0; index < variables.size(); ++index) {
+    if (variables[index].name == name)
+      at_place([&] { return text("input ", name); }, [&] { fill(arrays_[index]); });
+  }
   unset_.erase(name);
 }
 
