@@ -24,7 +24,7 @@ Value raise_to_power(const OnnxCall& c) {
   const std::optional<double> exponent = scalar_operand(c, 1);
   if (exponent == 2) return square(c[0]);
   if (exponent) return call("_power_scalar", {c[0]}, {{"scalar", *exponent}});
-  const bool is_mixed = !is_floating(c[0].dtype()) && is_floating(c[1].dtype());
+  const bool is_mixed = is_floating(c[0].dtype()) != is_floating(c[1].dtype());
   return call("broadcast_power", is_mixed ? cast_all(c.in, DType::float64) : promoted(c.in));
 }
 
@@ -45,8 +45,9 @@ Value clip_between(const OnnxCall& c) {
   const std::optional<double> low = c.has(1) ? c.known_number(1) : -infinity;
   const std::optional<double> high = c.has(2) ? c.known_number(2) : infinity;
   if (low && high && *low <= *high && is_floating(c[0].dtype())) return clip(c[0], *low, *high);
-  const Value raised = c.has(1) ? call("broadcast_maximum", {c[0], c[1]}) : c[0];
-  return c.has(2) ? call("broadcast_minimum", {raised, c[2]}) : raised;
+  // Before opset 11, the bounds were float32 for all data.
+  const Value raised = c.has(1) ? call("broadcast_maximum", {c[0], cast(c[1], c[0].dtype())}) : c[0];
+  return c.has(2) ? call("broadcast_minimum", {raised, cast(c[2], c[0].dtype())}) : raised;
 }
 
 Value elu(const Value& x, double alpha) {

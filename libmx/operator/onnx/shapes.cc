@@ -155,7 +155,7 @@ Value pad(const OnnxCall& c) {
   }
   if (mode != "constant") return x;
   if (!c.has(2) || c.known_number(2) == 0) return inside.embed(x);
-  return inside.assign(broadcast_to(reshape(c[2], {}), inside.whole), x);
+  return inside.assign(broadcast_to(reshape(cast(c[2], x.dtype()), {}), inside.whole), x);
 }
 
 Value move_blocks(const OnnxCall& c, bool to_space) {
@@ -177,6 +177,8 @@ Value move_blocks(const OnnxCall& c, bool to_space) {
 
 Value range(const OnnxCall& c) {
   const double count = std::ceil((c.read_real(1) - c.read_real(0)) / c.read_real(2));
+  const double largest = std::max(std::abs(c.read_real(0)), std::abs(c.read_real(1)));
+  require(is_floating(c[0].dtype()) || largest < 0x1p53, "the ends of a range must be below 2^53");
   require(count < 0x1p62, "a range from ", c.read_real(0), " to ", c.read_real(1), " by ", c.read_real(2),
           " has no end");
   const Value steps = iota(c.graph, static_cast<int64_t>(std::max(count, 0.0)));

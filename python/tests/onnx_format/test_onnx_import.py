@@ -249,6 +249,31 @@ def test_sums_of_integer_products_are_exact(tmp_path):
     assert mx.Model(path)(np.full((1, 60001), 255), np.full((60001, 1), 127))[0].item() == 60001 * 255 * 127
 
 
+@pytest.mark.parametrize(
+    ("node", "expected"),
+    [
+        ("Pad <pads = [1, 0], value = 0.5> (x)", [0.5, -1, 2]),
+        ("Clip <min = 1.5, max = 0.5> (x)", [0.5, 0.5]),
+    ],
+)
+def test_old_attributes_take_the_dtype_of_the_data(node, expected, tmp_path):
+    path = write_onnx(tmp_path / "model.onnx", f"g (double[2] x) => (double[N] y) {{ y = {node} }}", opset=10)
+    assert mx.Model(path)([-1, 2])[0].tolist() == expected
+
+
+def test_an_integer_exponent_is_not_rounded(tmp_path):
+    path = write_onnx(tmp_path / "model.onnx", "g (float[1] x, int64[1] n) => (float[1] y) { y = Pow(x, n) }")
+    assert mx.Model(path)([-1], [2**24 + 1])[0].tolist() == [-1]
+
+
+def test_a_range_whose_ends_would_be_rounded_is_an_error(tmp_path):
+    graph = "g (int64 start, int64 stop, int64 step) => (int64[N] y) { y = Range(start, stop, step) }"
+    model = mx.Model(write_onnx(tmp_path / "model.onnx", graph))
+    assert model(2**52 + 1, 2**52 + 4, 2)[0].tolist() == [2**52 + 1, 2**52 + 3]
+    with pytest.raises(mx.MXNetError, match="below 2"):
+        model(2**60 + 1, 2**60 + 4, 2)
+
+
 def test_an_index_out_of_range_is_an_error(tmp_path):
     path = write_onnx(
         tmp_path / "model.onnx",
