@@ -16,21 +16,36 @@ bool names_axis(const Dims& named, int axis, int rank) {
   return std::ranges::count(named, axis) + std::ranges::count(named, axis - rank) > 0;
 }
 
+Written reversed(const Written& x, const Dims& axes) {
+  if (axes.empty()) return x;
+  const Written back = integers(x, Dims(axes.size(), -1));
+  return node("Slice", {x, back, integers(x, Dims(axes.size(), -to_the_end)), integers(x, axes), back});
+}
+
+// A backward slice that starts before the first entry is not empty in ONNX, so its axis is reversed instead.
 Written slice_axes(const Layer& l) {
-  const auto bounds = [&](const char* key, const Dims& steps, int64_t forwards, int64_t backwards) {
+  const auto entries = [&](const char* key, int64_t otherwise, const Dims& mirrored) {
     Dims list;
-    for (const std::string_view item : split_tuple(l.word(key)))
-      list.push_back(!is_none(item)                            ? parse_integer(item)
-                     : steps.empty() || steps[list.size()] > 0 ? forwards
-                                                               : backwards);
+    for (const std::string_view item : split_tuple(l.word(key))) {
+      const bool is_mirrored = std::ranges::count(mirrored, std::ssize(list)) > 0;
+      list.push_back(is_none(item) ? otherwise
+                     : is_mirrored ? -1 - parse_integer(item)
+                                   : parse_integer(item));
+    }
     return list;
   };
-  const Dims steps = bounds("step", {}, 1, 1);
-  return node("Slice", {l[0],
-                        integers(l[0], bounds("begin", steps, 0, -1)),
-                        integers(l[0], bounds("end", steps, to_the_end, -to_the_end)),
-                        {},
-                        integers(l[0], steps)});
+  Dims steps = entries("step", 1, {});
+  Dims backward;
+  for (int axis = 0; axis < std::ssize(steps); ++axis) {
+    if (steps[axis] < 0) backward.push_back(axis);
+    steps[axis] = std::abs(std::max(steps[axis], -to_the_end));
+  }
+  const Dims begins = entries("begin", 0, backward);
+  steps.resize(begins.size(), 1);
+  // Without the axes, ONNX Runtime overlooks the steps, and drops a slice from the start to the end.
+  return node("Slice", {reversed(l[0], backward), integers(l[0], begins),
+                        integers(l[0], entries("end", to_the_end, backward)),
+                        integers(l[0], other_axes(static_cast<int>(begins.size()))), integers(l[0], steps)});
 }
 
 Written slice_like(const Layer& l) {
@@ -55,13 +70,6 @@ Written crop(const Layer& l) {
   return node("Slice", {l[0], first, first + size, integers(size, {2, 3})});
 }
 
-Written reverse(const Layer& l) {
-  const Dims axes = l.integers("axis");
-  const Written back = integers(l[0], Dims(axes.size(), -1));
-  return node("Slice",
-              {l[0], back, integers(back, Dims(axes.size(), -to_the_end)), integers(back, axes), back});
-}
-
 WrittenList split_evenly(const Layer& l) {
   WrittenList parts =
       nodes("Split", l.in, {{"axis", l.integer("axis")}, {"num_outputs", l.out.size()}}, l.out.size());
@@ -70,8 +78,11 @@ WrittenList split_evenly(const Layer& l) {
   return parts;
 }
 
+// To Reshape, a size of 0 means the old size, and ONNX Runtime drops an Expand from 1 to 0.
+bool gives_nothing(const Layer& l) { return std::ranges::count(l.out[0].common_shape(), 0) > 0; }
+
 Written as_result(const Layer& l, const Written& x) {
-  return node("Reshape", {x, l.shape_of(l.out[0], true)});
+  return gives_nothing(l) ? l.filled(0) : node("Reshape", {x, l.shape_of(l.out[0], true)});
 }
 
 Written transpose(const Layer& l) {
@@ -96,16 +107,15 @@ Written pad(const Layer& l) {
   Dims pads(widths.size());
   for (size_t index = 0; index < widths.size(); ++index)
     pads[(index % 2 * widths.size() / 2) + (index / 2)] = widths[index];
-  return node("Pad", {l[0], integers(l[0], pads), number(l[0], l.real("constant_value"))},
+  return node("Pad", {l[0], integers(l[0], pads), number(l[0], l.scalar("constant_value"))},
               {{"mode", l.word("mode")}});
 }
 
 Written indices_into(const Written& array, int64_t axis, const Written& given, std::string_view mode) {
-  Written indices = cast(given, DType::int64);
-  if (mode == "raise") return indices;
-  const Written size = reshape(size_of_axis(array, axis), {});
-  return mode == "wrap" ? node("Mod", {indices, size})
-                        : node("Clip", {indices, number(size, 0), size - number(size, 1)});
+  if (mode == "raise") return cast(given, DType::int64);
+  const Written size = size_of_axis(array, axis);
+  return mode == "wrap" ? node("Mod", {cast(given, DType::int64), reshape(size, {})})
+                        : clipped_indices(given, size - number(size, 1));
 }
 
 Written pick(const Layer& l) {
@@ -127,14 +137,14 @@ Written gather_points(const Layer& l) {
 /// Whether each position along `axis` of input 0 lies before its length, which broadcasts like the others.
 Written is_within(const Layer& l, int axis, const Written& lengths) {
   const Written steps = reshape(positions_along(l[0], axis), join({-1}, Dims(l[0].rank() - 1 - axis, 1)));
-  return node("Less", {steps, cast(lengths, DType::int64)});
+  return node("Less", {steps, clipped_indices(lengths, size_of_axis(l[0], axis))});
 }
 
 Written mask_sequences(const Layer& l) {
   if (l.in.size() == 1) return l[0];
   const auto axis = static_cast<int>(l.integer("axis"));
   const Written lengths = reshape(l[1], Shape(Dims(l[0].rank(), 1)).with(1 - axis, -1));
-  return node("Where", {is_within(l, axis, lengths), l[0], number(l[0], l.real("value"))});
+  return node("Where", {is_within(l, axis, lengths), l[0], number(l[0], l.scalar("value"))});
 }
 
 Written softmax(const Layer& l) {
@@ -149,7 +159,7 @@ Written softmax(const Layer& l) {
 }
 
 Written softmax_of_examples(const Layer& l) {
-  if (l.flag("multi_output") || l.word("mode") == "channel") return node("Softmax", {l[0]}, {{"axis", 1}});
+  if (l.flag("multi_output")) return node("Softmax", {l[0]}, {{"axis", 1}});
   if (l.flag("preserve_shape") || l[0].rank() == 2) return node("Softmax", {l[0]});
   return as_result(l, node("Softmax", {node("Flatten", {l[0]})}));
 }
@@ -162,7 +172,7 @@ Written reduce(const char* op, const Layer& l) {
   }
   // Where no axis is left, MXNet has one of size one.
   const bool keeps = l.flag("keepdims");
-  const Written result = node(op, {cast(l[0], l.out[0].dtype), integers(l[0], axes)},
+  const Written result = node(op, {widened(cast(l[0], l.out[0].dtype)), integers(l[0], axes)},
                               {{"keepdims", keeps}, {"noop_with_empty_axes", 1}});
   return !keeps && std::ssize(axes) == l[0].rank() ? as_result(l, result) : result;
 }
@@ -184,16 +194,21 @@ WrittenList rank_elements(const Layer& l) {
 }
 
 Written count_along(const Layer& l) {
-  require(l.has("axis") && l.integer("repeat") == 1, "it needs an axis, and cannot repeat");
-  const Written steps = cast(positions_along(l[0], l.integer("axis")), l.out[0].dtype);
-  return (steps * number(steps, l.real("step"))) + number(steps, l.real("start"));
+  const Written places =
+      l.has("axis") ? positions_along(l[0], l.integer("axis")) : positions_along(reshape(l[0], {-1}), 0);
+  const DType dtype = is_floating(l.out[0].dtype) ? DType::float64 : DType::int64;
+  const Written steps = cast(places / number(places, l.scalar("repeat")), dtype);
+  const Written values = (steps * number(steps, l.scalar("step"))) + number(steps, l.scalar("start"));
+  return l.has("axis") ? values : as_result(l, values);
 }
 
 }  // namespace
 
 void add_array_rules(Rules& rules) {
   rules.add({"Reshape", "_npx_reshape", "_np_reshape", "reshape_like", "_internal_reshape", "squeeze"},
-            [](const Layer& l) { return as_result(l, l[0]); });
+            [](const Layer& l) {
+              return l.word("order") == "F" ? WrittenList() : WrittenList{as_result(l, l[0])};
+            });
   rules.add({"Flatten"}, [](const Layer& l) { return node("Flatten", l.in); });
   rules.add({"expand_dims"}, [](const Layer& l) { return unsqueeze(l[0], l.integers("axis")); });
   rules.add({"transpose"}, transpose);
@@ -203,7 +218,7 @@ void add_array_rules(Rules& rules) {
   });
   rules.add({"slice_like"}, slice_like);
   rules.add({"Crop"}, crop);
-  rules.add({"reverse"}, reverse);
+  rules.add({"reverse"}, [](const Layer& l) { return reversed(l[0], l.integers("axis")); });
   rules.add({"SliceChannel"}, split_evenly);
   rules.add({"Concat", "_rnn_param_concat"}, [](const Layer& l) { return concat(l.in, l.integer("dim")); });
   rules.add({"stack"}, [](const Layer& l) {
@@ -215,6 +230,7 @@ void add_array_rules(Rules& rules) {
   rules.add({"repeat"}, repeat);
   rules.add({"Pad"}, pad);
   rules.add({"broadcast_axis", "broadcast_to", "broadcast_like", "_internal_broadcast"}, [](const Layer& l) {
+    if (gives_nothing(l)) return l.filled(0);
     // An axis that is not broadcast needs no size.
     Written target = l.out[0];
     for (int axis = -l[0].rank(); axis < 0; ++axis) {
@@ -243,11 +259,11 @@ void add_array_rules(Rules& rules) {
   rules.add({"shape_array"}, [](const Layer& l) { return node("Shape", l.in); });
   rules.add({"_zeros", "zeros_like"}, [](const Layer& l) { return l.filled(0); });
   rules.add({"_ones", "ones_like"}, [](const Layer& l) { return l.filled(1); });
-  rules.add({"_full", "_internal_full"}, [](const Layer& l) { return l.filled(l.real("value")); });
+  rules.add({"_full", "_internal_full"}, [](const Layer& l) { return l.filled(l.scalar("value")); });
   rules.add({"_contrib_arange_like"}, count_along);
 
-  rules.add({"softmax", "log_softmax"}, softmax);
-  rules.add({"SoftmaxOutput", "SoftmaxActivation"}, softmax_of_examples);
+  rules.add_for_floats({"softmax", "log_softmax"}, softmax);
+  rules.add_for_floats({"SoftmaxOutput"}, softmax_of_examples);
   for (const auto& [ours, theirs] : std::map<std::string, const char*>{{"sum", "ReduceSum"},
                                                                        {"mean", "ReduceMean"},
                                                                        {"prod", "ReduceProd"},
@@ -256,8 +272,8 @@ void add_array_rules(Rules& rules) {
     rules.add({ours.c_str()}, [op = theirs](const Layer& l) { return reduce(op, l); });
   rules.add({"norm"},
             [](const Layer& l) { return reduce(l.integer("ord") == 1 ? "ReduceL1" : "ReduceL2", l); });
-  rules.add({"argmax", "argmin", "_npi_argmax", "_npi_argmin"}, position_of_extreme);
-  rules.add({"topk", "sort", "argsort"}, rank_elements);
+  rules.add_for_numbers({"argmax", "argmin", "_npi_argmax", "_npi_argmin"}, position_of_extreme);
+  rules.add_for_numbers({"topk", "sort", "argsort"}, rank_elements);
 }
 
 }  // namespace mx::onnx_file

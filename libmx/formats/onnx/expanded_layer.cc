@@ -6,6 +6,8 @@
 namespace mx::onnx_file {
 namespace {
 
+constexpr const char* only_first_output = "ONNX has only its first output";
+
 const Rules& all_rules() {
   static const Rules* const rules = [] {
     auto made = std::make_unique<Rules>();
@@ -38,6 +40,10 @@ class Expansions {
       return write_results();
     std::map<ValueId, Written> values;
     for (size_t input = 0; input < layer_.in.size(); ++input) values[first().inputs[input]] = layer_[input];
+    const auto written = [&](ValueId id) {
+      require(values.contains(id), only_first_output);
+      return values.at(id);
+    };
     for (size_t index = 0; index < first().steps.size(); ++index) {
       const Step& step = first().steps[index];
       require(step.op.get() != &layer_.op && step.op->name() != layer_.op.name(), "ONNX has no form of it");
@@ -46,14 +52,14 @@ class Expansions {
                                  step.op->name() == "_internal_full";
       require(goes_by_shape || has_fixed_attributes(index), depends_on_axis);
       Layer part{*step.op, {}, {}, layer_.model_inputs};
-      for (const ValueId input : step.inputs) part.in.push_back(values.at(input));
+      for (const ValueId input : step.inputs) part.in.push_back(written(input));
       for (const ValueId output : step.outputs) part.out.push_back(described(output));
       const WrittenList results = write_layer(part);
       for (size_t output = 0; output < results.size(); ++output)
         values[step.outputs[output]] = results[output];
     }
     WrittenList results;
-    for (const ValueId output : first().outputs) results.push_back(values.at(output));
+    for (const ValueId output : first().outputs) results.push_back(written(output));
     return results;
   }
 
@@ -118,7 +124,7 @@ WrittenList write_layer(const Layer& layer) {
   const auto rule = all_rules().find(layer.op.name());
   WrittenList results = rule == all_rules().end() ? WrittenList() : rule->second(layer);
   if (results.empty()) results = Expansions(layer).write();
-  require(results.size() >= layer.op.visible_outputs(), "ONNX has only its first output");
+  require(results.size() >= layer.op.visible_outputs(), only_first_output);
   results.resize(layer.op.visible_outputs());
   for (size_t output = 0; output < results.size(); ++output) {
     results[output] = cast(results[output], layer.out[output].dtype);

@@ -171,9 +171,10 @@ Written node(std::string_view op, const WrittenList& inputs, const Attributes& a
   return nodes(op, inputs, attributes, 1)[0];
 }
 
-Written number(const Written& like, double value, const Shape& shape) {
+Written number(const Written& like, const Scalar& value, const Shape& shape) {
+  value.require_fit(like.dtype, "a constant");
   const ScratchView converted(shape, like.dtype);
-  fill(converted, value);
+  value.fill(converted);
   return like.writer->add_constant(converted);
 }
 
@@ -187,6 +188,8 @@ Written cast(const Written& x, DType dtype) {
              : Written{x.writer, node("Cast", {x}, {{"to", onnx_code(dtype)}}).name, dtype, x.shapes};
 }
 
+Written widened(const Written& x) { return size_of(x.dtype) == 1 ? cast(x, DType::int32) : x; }
+
 Written operator+(const Written& a, const Written& b) { return node("Add", {a, b}); }
 Written operator-(const Written& a, const Written& b) { return node("Sub", {a, b}); }
 Written operator*(const Written& a, const Written& b) { return node("Mul", {a, b}); }
@@ -196,12 +199,25 @@ Written slice(const Written& x, int64_t axis, int64_t begin, int64_t end) {
   return node("Slice", {x, integers(x, {begin}), integers(x, {end}), integers(x, {axis})});
 }
 
+Written add_up(const WrittenList& parts) {
+  Written total = widened(parts[0]);
+  for (const Written& part : std::span(parts).subspan(1)) total = total + widened(part);
+  return total;
+}
+
 Written concat(const WrittenList& parts, int64_t axis) {
   return parts.size() == 1 ? parts[0] : node("Concat", parts, {{"axis", axis}});
 }
 Written reshape(const Written& x, const Dims& shape) { return node("Reshape", {x, integers(x, shape)}); }
 Written unsqueeze(const Written& x, const Dims& axes) {
   return axes.empty() ? x : node("Unsqueeze", {x, integers(x, axes)});
+}
+
+Written clipped_indices(const Written& given, const Written& last) {
+  // A float beyond int64 may be cast to any number.
+  const Written x = is_floating(given.dtype) ? cast(given, compute_dtype(given.dtype)) : given;
+  const Written bounded = is_floating(x.dtype) ? node("Clip", {x, number(x, 0), number(x, 0x1p62)}) : x;
+  return node("Clip", {cast(bounded, DType::int64), number(last, 0), reshape(last, {})});
 }
 
 Written size_of_axis(const Written& x, int64_t axis) {

@@ -6,6 +6,7 @@
 
 #include "messages.h"
 #include "mx/graph/attributes.h"
+#include "mx/graph/scalar.h"
 #include "mx/ndarray/ndarray.h"
 
 namespace mx::onnx_file {
@@ -75,18 +76,23 @@ WrittenList nodes(std::string_view op, const WrittenList& inputs, const Attribut
 Written node(std::string_view op, const WrittenList& inputs, const Attributes& attributes = {});
 
 /// Constants in the graph of `like`. A number has its dtype.
-Written number(const Written& like, double value, const Shape& shape = {});
+Written number(const Written& like, const Scalar& value, const Shape& shape = {});
 Written integers(const Written& like, const Dims& list);
 Written cast(const Written& x, DType dtype);
+/// ONNX has no arithmetic on bools, and little on 8-bit integers, so those become int32.
+Written widened(const Written& x);
 Written operator+(const Written& a, const Written& b);
 Written operator-(const Written& a, const Written& b);
 Written operator*(const Written& a, const Written& b);
 Written operator/(const Written& a, const Written& b);
 Written slice(const Written& x, int64_t axis, int64_t begin,
               int64_t end = std::numeric_limits<int64_t>::max());
+Written add_up(const WrittenList& parts);
 Written concat(const WrittenList& parts, int64_t axis);
 Written reshape(const Written& x, const Dims& shape);
 Written unsqueeze(const Written& x, const Dims& axes);
+/// As int64 from 0 to `last`, which has one element.
+Written clipped_indices(const Written& given, const Written& last);
 /// The size of an axis when the model runs, as a vector of one.
 Written size_of_axis(const Written& x, int64_t axis);
 /// 0, 1, ... as int64, up to that size.

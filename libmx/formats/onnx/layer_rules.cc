@@ -68,7 +68,10 @@ Written pooling(const Layer& l) {
   require_channels_first(l);
   const std::string& kind = l.word("pool_type");
   require(kind == "max" || kind == "avg", "ONNX has no pooling of type ", kind, " that gives the same");
-  if (l.flag("global_pool")) return node(kind == "max" ? "GlobalMaxPool" : "GlobalAveragePool", l.in);
+  if (kind == "avg") l.require_floats();
+  const DType exact_float = size_of(l[0].dtype) == 1 ? DType::float32 : DType::float64;
+  const Written x = is_floating(l[0].dtype) ? l[0] : cast(l[0], exact_float);
+  if (l.flag("global_pool")) return node(kind == "max" ? "GlobalMaxPool" : "GlobalAveragePool", {x});
   const auto [kernel, stride, pad] =
       std::array{l.integers("kernel"), l.integers("stride"), l.integers("pad")};
   const std::string& convention = l.word("pooling_convention");
@@ -82,14 +85,14 @@ Written pooling(const Layer& l) {
   Attributes attributes = {{"kernel_shape", kernel}, {"strides", stride}};
   if (!fits) {
     require(kind == "max", "its last windows lie in the padding");
-    const Written pads = integers(l[0], join(join({0, 0}, pad), join({0, 0}, pad_end)));
-    return node("MaxPool", {node("Pad", {l[0], pads, number(l[0], std::numeric_limits<float>::lowest())})},
+    const Written pads = integers(x, join(join({0, 0}, pad), join({0, 0}, pad_end)));
+    return node("MaxPool", {node("Pad", {x, pads, number(x, std::numeric_limits<float>::lowest())})},
                 attributes);
   }
   attributes = with(attributes, {{"pads", join(pad, pad)}, {"ceil_mode", convention == "full"}});
-  if (kind == "max") return node("MaxPool", l.in, attributes);
+  if (kind == "max") return node("MaxPool", {x}, attributes);
   return node(
-      "AveragePool", l.in,
+      "AveragePool", {x},
       with(attributes, {{"count_include_pad", !l.has("count_include_pad") || l.flag("count_include_pad")}}));
 }
 
@@ -136,18 +139,24 @@ Written bilinear_resize(const Layer& l) {
 
 Written upsampling(const Layer& l) {
   const int64_t scale = l.integer("scale");
-  if (l.word("sample_type") == "bilinear")
+  if (l.word("sample_type") == "bilinear") {
+    l.require_floats();
     return node("ConvTranspose", l.in,
                 {{"strides", Dims(2, scale)}, {"pads", Dims(4, scale / 2)}, {"group", l[1].shapes[0][0]}});
+  }
   WrittenList parts;
   for (const Written& images : l.in) {
     const auto factor = [&](int axis) {
-      return static_cast<double>(l.out[0].shapes[0][axis]) / images.shapes[0][axis];
+      const int64_t first = l.out[0].shapes[0][axis] / std::max<int64_t>(images.shapes[0][axis], 1);
+      Dims enlarged = images.sizes(axis);
+      for (int64_t& size : enlarged) size *= first;
+      require(enlarged == l.out[0].sizes(axis), "the sizes of its inputs must keep their ratio");
+      return static_cast<double>(first);
     };
     parts.push_back(node("Resize", {images, {}, scales_of(images, factor(2), factor(3))},
                          {{"coordinate_transformation_mode", "asymmetric"}, {"nearest_mode", "floor"}}));
   }
-  return l.word("multi_input_mode") == "sum" ? node("Sum", parts) : concat(parts, 1);
+  return l.word("multi_input_mode") == "sum" ? add_up(parts) : concat(parts, 1);
 }
 
 WrittenList batch_norm(const Layer& l) {
@@ -164,6 +173,12 @@ Written layer_norm(const Layer& l) {
   const auto swapped = [&](const Written& x) { return swap_with_last(x, axis, l[0].rank()); };
   return swapped(
       node("LayerNormalization", {swapped(l[0]), l[1], l[2]}, {{"epsilon", float_text(l.real("eps"))}}));
+}
+
+// ONNX leaves the last state of an empty sequence open.
+Written last_state(const Written& last, const Written& first, const Written& lengths) {
+  return lengths.name.empty() ? last
+                              : node("Where", {unsqueeze(cast(lengths, DType::boolean), {1}), last, first});
 }
 
 WrittenList recurrent_layers(const Layer& l) {
@@ -190,6 +205,9 @@ WrittenList recurrent_layers(const Layer& l) {
     attributes.emplace_back("activations", std::vector<std::string>(directions, "Relu"));
   int64_t weights_at = 0;
   int64_t biases_at = l[1].shapes[0][0] - (2 * layers * directions * rows);
+  const Written lengths = l.flag("use_sequence_length")
+                              ? cast(clipped_indices(l.in.back(), size_of_axis(l[0], 0)), DType::int32)
+                              : Written();
   Written x = l[0];
   std::array<WrittenList, 2> last_states;
   for (int64_t layer = 0; layer < layers; ++layer) {
@@ -200,8 +218,7 @@ WrittenList recurrent_layers(const Layer& l) {
       for (int bias = 0; bias < 2; ++bias) parts[2].push_back(next_matrix(biases_at, 1));
     }
     WrittenList inputs = {x, concat(parts[0], 0), concat(parts[1], 0),
-                          reshape(concat(parts[2], 0), {directions, -1}),
-                          l.flag("use_sequence_length") ? cast(l.in.back(), DType::int32) : Written()};
+                          reshape(concat(parts[2], 0), {directions, -1}), lengths};
     for (int state = 2; state < (is_lstm ? 4 : 3); ++state)
       inputs.push_back(slice(l[state], 0, layer * directions, (layer + 1) * directions));
     const WrittenList results = nodes(is_lstm         ? "LSTM"
@@ -209,7 +226,8 @@ WrittenList recurrent_layers(const Layer& l) {
                                                       : "RNN",
                                       inputs, attributes, is_lstm ? 3 : 2);
     x = reshape(node("Transpose", {results[0]}, {{"perm", Dims{0, 2, 1, 3}}}), {0, 0, -1});
-    for (size_t state = 1; state < results.size(); ++state) last_states[state - 1].push_back(results[state]);
+    for (size_t state = 0; state + 1 < results.size(); ++state)
+      last_states[state].push_back(last_state(results[1 + state], inputs[5 + state], lengths));
   }
   WrittenList outputs = {x};
   while (outputs.size() < l.out.size()) outputs.push_back(concat(last_states[outputs.size() - 1], 0));
@@ -219,13 +237,13 @@ WrittenList recurrent_layers(const Layer& l) {
 }  // namespace
 
 void add_layer_rules(Rules& rules) {
-  rules.add({"Convolution", "Convolution_v1", "Deconvolution"}, convolution);
-  rules.add({"FullyConnected"}, dense_layer);
-  rules.add({"batch_dot", "dot"}, matrix_product);
-  rules.add({"_npi_matmul"}, [](const Layer& l) { return node("MatMul", l.in); });
+  rules.add_for_floats({"Convolution", "Convolution_v1", "Deconvolution"}, convolution);
+  rules.add_for_numbers({"FullyConnected"}, dense_layer);
+  rules.add_for_numbers({"batch_dot", "dot"}, matrix_product);
+  rules.add_for_numbers({"_npi_matmul"}, [](const Layer& l) { return node("MatMul", l.in); });
   rules.add({"Pooling", "Pooling_v1"}, pooling);
-  rules.add({"_contrib_AdaptiveAvgPooling2D"}, adaptive_pooling);
-  rules.add({"_contrib_BilinearResize2D"}, bilinear_resize);
+  rules.add_for_floats({"_contrib_AdaptiveAvgPooling2D"}, adaptive_pooling);
+  rules.add_for_floats({"_contrib_BilinearResize2D"}, bilinear_resize);
   rules.add({"UpSampling"}, upsampling);
   rules.add({"BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm"}, batch_norm);
   rules.add({"LayerNorm"}, layer_norm);

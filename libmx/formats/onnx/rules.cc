@@ -14,7 +14,12 @@ bool Layer::has(const char* key) const { return !is_none(word(key)); }
 bool Layer::flag(const char* key) const { return has(key) && parse_bool(word(key)); }
 int64_t Layer::integer(const char* key) const { return parse_integer(word(key)); }
 double Layer::real(const char* key) const { return parse_real(word(key)); }
+Scalar Layer::scalar(const char* key) const { return Scalar::parse(word(key)); }
 Dims Layer::integers(const char* key) const { return parse_dims(word(key)); }
+
+void Layer::require_floats() const {
+  require(is_floating(in[0].dtype), "ONNX has it only for floats, not for ", in[0].dtype, "; cast its input");
+}
 
 Written find_shape(const Written& value, const WrittenList& sources, bool may_leave_one_open) {
   const Shape common = value.common_shape();
@@ -43,7 +48,7 @@ Written Layer::shape_of(const Written& value, bool may_leave_one_open) const {
   return find_shape(value, sources, may_leave_one_open);
 }
 
-Written Layer::filled(double value) const {
+Written Layer::filled(const Scalar& value) const {
   return node("Expand", {number(out[0], value), shape_of(out[0])});
 }
 

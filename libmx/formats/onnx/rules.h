@@ -24,11 +24,15 @@ struct Layer {
   bool flag(const char* key) const;
   int64_t integer(const char* key) const;
   double real(const char* key) const;
+  Scalar scalar(const char* key) const;
   Dims integers(const char* key) const;
+
+  /// Computing in floats would not do for integers: the least rounding may change a truncated result.
+  void require_floats() const;
 
   /// As `find_shape`, from the inputs of the layer or of the model.
   Written shape_of(const Written& value, bool may_leave_one_open = false) const;
-  Written filled(double value) const;
+  Written filled(const Scalar& value) const;
 
   const Operator& op;
   WrittenList in;
@@ -42,6 +46,23 @@ struct Rules : std::map<std::string, std::function<WrittenList(const Layer&)>, s
   void add(std::initializer_list<const char*> names, const Rule& rule) {
     for (const char* name : names)
       (*this)[name] = [rule](const Layer& layer) { return WrittenList{rule(layer)}; };
+  }
+
+  /// The rule gets its inputs `widened`.
+  template <class Rule>
+  void add_for_numbers(std::initializer_list<const char*> names, const Rule& rule) {
+    add(names, [rule](Layer layer) {
+      std::ranges::transform(layer.in, layer.in.begin(), widened);
+      return rule(layer);
+    });
+  }
+
+  template <class Rule>
+  void add_for_floats(std::initializer_list<const char*> names, const Rule& rule) {
+    add(names, [rule](const Layer& layer) {
+      layer.require_floats();
+      return rule(layer);
+    });
   }
 };
 

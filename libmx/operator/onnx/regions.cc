@@ -76,6 +76,10 @@ const Family family([] {
         .attributes = {"coordinate_transformation_mode", "mode", "output_height", "output_width",
                        "sampling_ratio", "spatial_scale"}},
        align_regions);
+  onnx("MaxRoiPool", {.inputs = 2, .attributes = {"pooled_shape", "spatial_scale"}}, [](const OnnxCall& c) {
+    return call("ROIPooling", {c[0], c[1]},
+                {{"pooled_size", c.integers("pooled_shape")}, {"spatial_scale", c.real("spatial_scale", 1)}});
+  });
   onnx("GridSample", {.inputs = 2, .attributes = {"align_corners", "mode", "padding_mode"}}, grid_sample);
 });
 

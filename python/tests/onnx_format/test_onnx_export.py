@@ -110,6 +110,7 @@ DYNAMIC = {
         x.flatten(),
         x.tile((2, 1, 1, 1, 2)),
         x.repeat(2, axis=2),
+        x.repeat(0, axis=1),
         x.flip(3),
         sym.stack(x, x, axis=-1),
         *x.split(4, squeeze_axis=True),
@@ -251,6 +252,14 @@ def test_what_cannot_be_written_is_one_error_and_the_old_file_stays(tmp_path):
     )
     with pytest.raises(mx.MXNetError, match=r"(?s)MultiBoxPrior.*dynamic axis.*erfinv.*gammaln"):
         model.save(path, {"x": (1, 3, None, None)})
+    for symbol, cause in (
+        (x.astype("int32").sqrt(), "only for floats, not for int32"),
+        (x.clip(1, 0), "a_min must not exceed a_max"),
+        (sym.GroupNorm(table, output_mean_var=True), "only its first output"),
+        (sym.UpSampling(x, sym.ones((1, 1, 2, 2)), scale=2, sample_type="nearest"), "keep their ratio"),
+    ):
+        with pytest.raises(mx.MXNetError, match=cause):
+            with_weights(symbol, x=(1, 3, 4, 4)).save(path, {"x": (1, 3, None, None)})
     for shapes, cause in (
         ({}, "needs the shape of the input x"),
         ({"y": (1,)}, "no input 'y'"),
