@@ -109,8 +109,8 @@ void attach_result(const std::shared_ptr<TapeNode>& node, size_t index, const ND
   std::shared_ptr<TapeEntry>& entry = output.tape_entry();
   if (changes_gradient(*node, output)) {
     entry->is_overwritten = true;
-  } else if (entry != nullptr && entry->base == nullptr) {
-    static_cast<Entry&>(*entry) = made;  // its views still have to learn of a later write
+  } else if (entry != nullptr) {
+    static_cast<Entry&>(*entry) = made;  // it stays linked to its views, or to the array behind it
     return;
   }
   entry = std::make_shared<TapeEntry>(TapeEntry{made});
@@ -125,7 +125,9 @@ void record(const Invocation& call, Arrays& outputs, FunctionRef<void()> compute
   }
   for (const NDArray& output : outputs) {
     check_writable(output);
-    require(!changes_gradient(*node, output) || output.tape_entry()->base == nullptr,
+    const TapeEntry* base =
+        output.is_none() || !output.tape_entry() ? nullptr : output.tape_entry()->base.get();
+    require(base == nullptr || !(base->is_overwritten || changes_gradient(*node, output)),
             "cannot write through a view while recording, because the array "
             "behind it would miss the gradient; assign to that array, as in x[i] = x[i] + y");
   }

@@ -305,6 +305,23 @@ def test_a_view_is_not_forgotten_when_constants_are_written_first():
             row.sum()
 
 
+@pytest.mark.parametrize("is_cleared_first", [False, True])
+def test_a_constant_written_through_a_view_leaves_it_a_view(is_cleared_first):
+    x, buffer = variable([1, 2]), nd.zeros((2, 2))
+    with autograd.record():
+        row = buffer[0]
+        if is_cleared_first:
+            row[:] = 0
+        with pytest.raises(mx.MXNetError, match="through a view"):
+            row += x
+        buffer[0] = x
+        with pytest.raises(mx.MXNetError, match="take the view after the write"):
+            row.sum()
+        with pytest.raises(mx.MXNetError, match="through a view"):
+            nd.zeros((2,)).copyto(row)
+    assert_array_equal(buffer, [[1, 2], [0, 0]])
+
+
 def test_dropout_keeps_its_mask_and_its_mode():
     x = variable(np.ones(200))
     with autograd.record():
