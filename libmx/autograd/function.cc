@@ -48,7 +48,9 @@ class CallbackBackward final : public Backward {
     Arrays flowing;
     for (size_t index = 0; index < outputs_.size(); ++index) {
       const auto& [type, context] = outputs_[index];
-      flowing.push_back(out_grads[index].is_none() ? zeros(type, context) : out_grads[index].alias());
+      // A copy: the callback may write to it, and one array may be the gradient of several values.
+      flowing.push_back(out_grads[index].is_none() ? zeros(type, context)
+                                                   : invoke("_copyto", {&out_grads[index], 1}));
     }
     Arrays gradients;
     for (const auto& [type, context] : inputs_) gradients.push_back(zeros(type, context));

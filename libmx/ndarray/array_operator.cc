@@ -47,7 +47,9 @@ class ArrayBackward final : public ArrayKernel {
     }
     for (size_t output = 0; output + 1 < layout_.outputs.size(); ++output) {
       arrays.outputs.push_back(operand(layout_.outputs[output]));
-      arrays.out_grads.push_back(operand(layout_.out_grads[output]));
+      // A copy: the operator may write to it, and one array may be the gradient of several values.
+      const NDArray out_grad = operand(layout_.out_grads[output]);
+      arrays.out_grads.push_back(out_grad.is_none() ? out_grad : invoke("_copyto", {&out_grad, 1}));
       arrays.output_types.push_back(layout_.outputs[output].type);
     }
     const LastingStates::Scope nested(nullptr);

@@ -353,6 +353,30 @@ def test_a_function_may_return_its_inputs_and_have_unused_outputs():
     assert x.grad.item() == 10
 
 
+@pytest.mark.parametrize("kind", ["Function", "Custom"])
+def test_backward_may_overwrite_the_gradient_that_it_gets(kind):
+    class Triple(mx.autograd.Function):
+        def forward(self, x):
+            return x * 3
+
+        def backward(self, dy):
+            dy *= 3
+            return dy
+
+    def forward(self, is_train, req, in_data, out_data, aux):
+        out_data[0][:] = Triple().forward(in_data[0])
+
+    def backward(self, req, out_grad, in_data, out_data, in_grad, aux):
+        in_grad[0][:] = Triple().backward(out_grad[0])
+
+    register("triple", forward, backward)
+    x, y, head = variable([1, 2]), variable([3, 4]), mx.nd.ones(2)
+    with mx.autograd.record():
+        total = (Triple()(x) if kind == "Function" else mx.nd.Custom(x, op_type="triple")) + y
+    total.backward(head)
+    assert_array_equal([x.grad.asnumpy(), y.grad.asnumpy(), head.asnumpy()], [[3, 3], [1, 1], [1, 1]])
+
+
 def test_a_function_is_freed_with_its_tape():
     function = Sigmoid()
     alive = weakref.ref(function)
