@@ -22,8 +22,11 @@ void check_sizes(const TensorType& type, const SparseParts& parts) {
           ", but must have one axis");
   const int64_t count = parts.indices.shape()[0];
   const Shape needed = pieces_shape(type.shape, type.storage, count);
-  require(parts.values.shape().elements() == needed.elements(), "it has ", count,
-          " indices, which need values of shape ", needed, ", not ", parts.values.shape());
+  const Shape& given = parts.values.shape();
+  // The values may be flat, but rows of another length would be scrambled.
+  const bool has_other_rows = count > 1 && needed.rank() > 1 && given.rank() > 1 && given[0] != count;
+  require(given.elements() == needed.elements() && !has_other_rows, "it has ", count,
+          " indices, which need values of shape ", needed, ", not ", given);
   if (!is_csr(type)) return;
   const Shape& starts = parts.row_starts.shape();
   require(starts == Shape{type.shape[0] + 1} || (count == 0 && starts.elements() == 0),
@@ -37,6 +40,7 @@ std::optional<int64_t> check_indices(const TensorType& type, const SparseParts& 
   const std::array<int64_t, 2> one_run = {0, count};
   const IntegerSpan starts = is_csr(type) ? integers_in(parts.row_starts) : one_run;
   const int64_t bound = type.shape[is_csr(type) ? 1 : 0];
+  require(starts.size() > 1 || count == 0, "it has ", count, " indices, but no rows");
   std::optional<int64_t> unordered;
   for (int64_t row = 0; row + 1 < std::ssize(starts); ++row) {
     const int64_t begin = starts[row];

@@ -144,6 +144,7 @@ MALFORMED = [
     (([[1, 2, 3]], [2]), "row 2 is out of range"),
     (([[1, 2, 3]] * 2, [1, 1]), "stored twice|must ascend"),
     (([[1, 2]], [0]), "need values of shape"),
+    (([[1, 2]] * 3, [0, 1]), "need values of shape"),
     (([[1, 2, 3]], [[0]]), "one axis"),
 ]
 
@@ -163,6 +164,13 @@ def test_malformed_arrays_fail_wherever_they_are_used(given, message, tmp_path):
         with pytest.raises(mx.MXNetError, match=message):
             use()
     assert not list(tmp_path.iterdir())
+
+
+def test_a_csr_array_without_rows_cannot_have_entries():
+    array = sparse.csr_matrix(([1], [2], [0]), shape=(0, 3))
+    for use in (array.check_format, array.asnumpy):
+        with pytest.raises(mx.MXNetError, match="but no rows"):
+            use()
 
 
 def test_unsorted_indices_work_but_fail_the_check():
