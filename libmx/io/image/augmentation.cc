@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "mx/common/parse.h"
 #include "mx/operator/image/codec.h"
 
 namespace mx::io {
@@ -42,7 +43,7 @@ void Augmentation::fields(Fields& f) {
   f("random_s", max_saturation_, "The largest change of HSL saturation, out of 255.").at_least(0);
   f("random_l", max_lightness_, "The largest change of HSL lightness, out of 255.").at_least(0);
   f("rotate", angle_, "Rotate by this many degrees anticlockwise, if it is positive.").at_least(-1);
-  f("rotate_list", angles_, "Rotate by one of these angles.").unlisted();
+  f("rotate_list", angle_list_, "Rotate by one of these angles, as in 90,180 or (90, 180).").unlisted();
   f("fill_value", fill_, "The value of pixels that rotation and padding add.").at_least(0).at_most(255);
   interpolation_.fields(f);
   f("pad", pad_, "Pixels to add on each side before cropping.").at_least(0);
@@ -52,6 +53,9 @@ void Augmentation::open(int channels, Size size) {
   channels_ = channels;
   size_ = size;
   interpolation_.validate();
+  const bool is_bare = angle_list_.find_first_of("([") == std::string::npos && !is_none(angle_list_);
+  angles_ = at_place([] { return "attribute rotate_list"; },
+                     [&] { return parse_dims(is_bare ? text("(", angle_list_, ")") : angle_list_); });
   if (!min_ratio_) {
     min_ratio_ = 1 - max_ratio_;
     max_ratio_ += 1;

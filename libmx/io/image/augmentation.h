@@ -26,6 +26,7 @@ class Augmentation {
   bool crops_by_area_ = false;
   int max_angle_ = 0;
   int angle_ = -1;
+  std::string angle_list_;
   Dims angles_;
   float max_ratio_ = 0;
   std::optional<float> min_ratio_;

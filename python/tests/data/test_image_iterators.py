@@ -167,6 +167,14 @@ def test_half_of_the_images_are_mirrored(tmp_path):
     assert (images[~is_mirrored] == plain).all()
 
 
+@pytest.mark.parametrize("angles", ["90,180", (90, 180)], ids=str)
+def test_each_image_is_rotated_by_one_of_the_listed_angles(tmp_path, angles):
+    path = write_records(tmp_path / "a.rec", [encoded(picture(6, 6))] * 30)
+    settings = {"path_imgrec": path, "data_shape": (3, 6, 6), "batch_size": 30}
+    expected = {images_of(settings, rotate=angle)[0].tobytes() for angle in (90, 180)}
+    assert {image.tobytes() for image in images_of(settings, rotate_list=angles)} == expected
+
+
 RANDOM = [
     {"random_resized_crop": True, "min_random_area": 0.2, "min_aspect_ratio": 0.75, "max_aspect_ratio": 1.33},
     {"max_rotate_angle": 20},
