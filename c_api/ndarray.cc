@@ -141,8 +141,7 @@ int MXNDArrayGetData(NDArrayHandle handle, void** out_pdata) {
 int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void* data, size_t size) {
   return guard([&] {
     require(data != nullptr || size == 0, "argument data is NULL");
-    autograd::check_writable(array_of(handle));
-    array_of(handle).copy_from_host(data, size);
+    autograd::overwrite(array_of(handle), [&] { array_of(handle).copy_from_host(data, size); });
   });
 }
 

@@ -55,8 +55,7 @@ int MXNDArrayGetDataNDArray(NDArrayHandle handle, NDArrayHandle* out) {
 int MXNDArraySyncCopyFromNDArray(NDArrayHandle handle_dst, NDArrayHandle handle_src, int i) {
   return guard([&] {
     const NDArray& target = unwrap<NDArray>(handle_dst, "handle_dst");
-    autograd::check_writable(target);
-    copy_part(unwrap<NDArray>(handle_src, "handle_src"), target, i);
+    autograd::overwrite(target, [&] { copy_part(unwrap<NDArray>(handle_src, "handle_src"), target, i); });
   });
 }
 

@@ -171,6 +171,14 @@ void record_call(const OperatorRef& op, std::span<const NDArray> inputs, const A
   }
 }
 
+void overwrite(const NDArray& array, FunctionRef<void()> write) {
+  check_writable(array);
+  if (!is_recording() || array.tape_entry() == nullptr) return write();
+  const NDArray constants = array.alias();
+  Arrays outputs = {array};
+  record({Registry::get().at("_copyto").create({}), {&constants, 1}}, outputs, write);
+}
+
 void join_outputs(const OperatorRef& op, Arrays& outputs) {
   const std::shared_ptr<TapeNode> node = make_tape_node(op, outputs);
   node->backward = std::make_unique<PassThrough>();

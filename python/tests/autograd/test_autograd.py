@@ -322,6 +322,16 @@ def test_a_constant_written_through_a_view_leaves_it_a_view(is_cleared_first):
     assert_array_equal(buffer, [[1, 2], [0, 0]])
 
 
+def test_no_gradient_flows_through_what_the_host_has_overwritten():
+    x, values = variable([1, 2]), np.float32([5, 7])
+    with autograd.record():
+        y = x + 1
+        lib.MXNDArraySyncCopyFromCPU(y.handle, values.ctypes.data, values.size)
+        product = y * x
+    product.backward()
+    assert_array_equal(x.grad, values)
+
+
 def test_dropout_keeps_its_mask_and_its_mode():
     x = variable(np.ones(200))
     with autograd.record():

@@ -46,8 +46,8 @@ NDArray slice(const NDArray& array, int64_t begin, int64_t end);
 NDArray at(const NDArray& array, int64_t index);
 NDArray reshape(const NDArray& array, const Shape& shape);
 
-/// Fails if writing to `array` now would spoil a gradient that is being recorded.
-void check_writable(const NDArray& array);
+/// Lets `write` put constants into `array`. Fails if that would spoil a gradient that is being recorded.
+void overwrite(const NDArray& array, FunctionRef<void()> write);
 
 /// Makes `array` a variable, whose gradient `backward` stores in `gradient`.
 void mark_variable(const NDArray& array, GradRequest request, const NDArray& gradient);

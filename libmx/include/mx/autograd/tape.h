@@ -92,5 +92,8 @@ NDArray restore_at(const SavedArray& saved, const Entry& entry, const std::strin
 /// Like mx::evaluate, and recorded if this thread is recording.
 void evaluate_and_record(const Graph& graph, Arrays inputs, Arrays& outputs, bool may_alias);
 
+/// Fails if writing to `array` now would spoil a gradient that is being recorded.
+void check_writable(const NDArray& array);
+
 }  // namespace autograd
 }  // namespace mx
