@@ -302,3 +302,14 @@ def test_reshape_does_not_convert_the_weights_again(tmp_path):
     assert mx.runtime.memory_statistics().used_bytes - before < 512 * 512
     for rows, other in others.items():
         assert_array_equal(other.run(np.ones((rows, 512), np.float32)), np.full((rows, 512), 512))
+
+
+@pytest.mark.parametrize("is_flattened", [False, True])
+def test_an_input_that_reshape_leaves_out_follows_the_others(is_flattened, tmp_path):
+    data, offset = mx.sym.var("data"), mx.sym.var("offset")
+    net = data.reshape(-1) + offset.reshape(-1) if is_flattened else data + offset
+    net = mx.sym.broadcast_mul(net.reshape((-1, 2)), mx.sym.var("scale"))
+    larger = predictor_of(net, {}, tmp_path, data=(3, 2), offset=(3, 2), scale=(1, 2)).reshaped(data=(4, 2))
+    larger.set(np.arange(8, dtype=np.float32), b"offset")
+    larger.set(np.float32([1, 10]), b"scale")
+    assert larger.run(np.ones(8, np.float32)).tolist() == [[1, 20], [3, 40], [5, 60], [7, 80]]

@@ -274,6 +274,22 @@ def test_a_range_whose_ends_would_be_rounded_is_an_error(tmp_path):
         model(2**60 + 1, 2**60 + 4, 2)
 
 
+@pytest.mark.parametrize(("starts", "rows"), [(True, [[2, 4], [4, 8], [8, 16]]), (False, [])])
+def test_a_loop_without_a_count_ends_by_its_condition(starts, rows, tmp_path):
+    graph = """g (float[2] x, bool starts) => (float[2] last, float[N, 2] rows) {
+        last, rows = Loop("", starts, x) <body = b (int64 step, bool unused, float[2] old)
+                                                  => (bool goes_on, float[2] new, float[2] row) {
+            new = Add(old, old)
+            largest = ReduceMax <keepdims = 0> (new)
+            goes_on = Less(largest, limit)
+            row = Identity(new)
+        }>
+    }"""
+    model = mx.Model(write_onnx(tmp_path / "model.onnx", graph, limit=np.array(10, "f")))
+    last, found = model([1, 2], starts)
+    assert (found.shape[1:], found.tolist(), last.tolist()) == ((2,), rows, [[1, 2], *rows][-1])
+
+
 def test_an_index_out_of_range_is_an_error(tmp_path):
     path = write_onnx(
         tmp_path / "model.onnx",

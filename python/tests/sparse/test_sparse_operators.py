@@ -250,8 +250,8 @@ def test_graphs_follow_the_stored_entries():
     ):
         assert output.tolist() == [[3, 30], [9, 90]]
         assert (gradient.indices.tolist(), gradient.data.tolist()) == ([5, HUGE - 1], [[12, 12], [6, 6]])
-    with pytest.raises(ValueError, match="sizes below"):
-        executor.reshape(x=(1, HUGE))
+    (row,) = executor.reshape(x=(1, HUGE)).forward(x=wide_matrix()[1:2])
+    assert row.tolist() == [[9, 90]]
 
 
 def test_a_reshaped_executor_keeps_its_storage_types():
