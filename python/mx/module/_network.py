@@ -62,12 +62,19 @@ def _following(label: DataDesc, old_data: DataDesc, data: DataDesc) -> DataDesc:
     return DataDesc(label.name, shape, label.dtype, label.layout)
 
 
-def _named(arrays: Any, given: Shapes | None, wanted: list[DataDesc]) -> Any:
-    """With the names `given`, if `wanted` has the same in another order."""
-    names, order = [each[0] for each in given or ()], [each.name for each in wanted]
+def _named(arrays: Any, given: Shapes | None, order: list[str]) -> Any:
+    """With the names `given`, if `order` has the same in another order."""
+    names = [each[0] for each in given or ()]
     if not arrays or names == order or sorted(names) != sorted(order) or len(arrays) != len(names):
         return arrays
     return NamedArrays(arrays, names)
+
+
+def _sorted_like(descriptions: list[DataDesc], earlier: list[DataDesc]) -> list[DataDesc]:
+    """In the order of `earlier`, if that has the same names."""
+    by_name = {each.name: each for each in descriptions}
+    has_same_names = by_name.keys() == {each.name for each in earlier}
+    return [by_name[each.name] for each in earlier] if has_same_names else descriptions
 
 
 def _in_order(arrays: Any, wanted: list[DataDesc]) -> list[NDArray]:
@@ -174,13 +181,16 @@ class Network(BaseModule):
         data_arrays = _in_order(data_batch.data, data)
         label_arrays = _in_order(data_batch.label, labels) if labels else []
         self._lacks_labels = bool(labels) and not label_arrays
+        # Later batches may not name their arrays, so this one must not change the order.
+        label_order = self._labels or self._bound_labels
         self._switch(
             data_batch.bucket_key,
-            _resized(data, data_arrays, "data"),
-            _resized(labels, label_arrays, "label") if label_arrays else [],
+            _sorted_like(_resized(data, data_arrays, "data"), self._data),
+            _sorted_like(_resized(labels, label_arrays, "label"), label_order) if label_arrays else [],
         )
         # Kept for later batches, if this one has none.
-        self._labels = self._labels or labels
+        self._labels = self._labels or _sorted_like(labels, label_order)
+        self._last_provide_label = data_batch.provide_label
         self._states.prepare_pass(isinstance(data_batch, UnpaddedBatch))
         given = zip([*data, *labels], [*data_arrays, *label_arrays], strict=False)
         inputs = {each.name: array for each, array in given if each.name in self._executor.arg_dict}
@@ -256,8 +266,8 @@ class Network(BaseModule):
     def _with_names(self, batch: DataBatch, source: Any) -> DataBatch:
         if not isinstance(batch, DataBatch) or batch.provide_data or batch.provide_label:
             return batch
-        data = _named(batch.data, getattr(source, "provide_data", None), self._data)
-        labels = _named(batch.label, getattr(source, "provide_label", None), self._labels)
+        data = _named(batch.data, getattr(source, "provide_data", None), [each.name for each in self._data])
+        labels = _named(batch.label, getattr(source, "provide_label", None), self._label_order())
         if data is not batch.data or labels is not batch.label:
             batch = copy.copy(batch)
             batch.data, batch.label = data, labels
@@ -272,11 +282,14 @@ class Network(BaseModule):
         arrays = _in_order(batch.data, data)
         return {each.name: array for each, array in zip(_resized(data, arrays, "data"), arrays, strict=True)}
 
-    def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]:
-        if isinstance(given, NamedArrays):
-            return dict(zip(given.names, given, strict=True))
-        labels = as_list(given)
-        names = [each.name for each in self._labels] or self._label_names
+    def _label_order(self) -> list[str]:
+        return [each.name for each in self._labels] or self._label_names
+
+    def _named_labels(self, given: Any, provide_label: Shapes | None) -> dict[str, NDArray]:
+        names = self._label_order()
+        labels = given if isinstance(given, NamedArrays) else _named(as_list(given), provide_label, names)
+        if isinstance(labels, NamedArrays):
+            return dict(zip(labels.names, labels, strict=True))
         names = names if len(names) == len(labels) else [f"label{index}" for index in range(len(labels))]
         return dict(zip(names, labels, strict=True))
 

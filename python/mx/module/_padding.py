@@ -60,7 +60,7 @@ class BatchOfExamples:
         self._symbol = network._symbol_for(batch.bucket_key)[1]
         self._pad = batch.pad or 0
         self._data = network._named_data(batch)
-        self._labels = network._named_labels(batch.label)
+        self._labels = network._named_labels(batch.label, batch.provide_label)
 
     def run(self) -> tuple[list[NDArray], dict[str, NDArray]]:
         """The outputs and the labels of the real examples."""
@@ -68,7 +68,7 @@ class BatchOfExamples:
             return self._outputs_of(self._batch), self._labels
         axes, size = self._input_axes()
         count, short = size - self._pad, self._without_padding(axes, size)
-        labels = self._network._named_labels(short.label)
+        labels = self._labels_of(short)
         inferred = self._inferred_axes(axes)
         if inferred is None or _may_have_built_in(self._symbol, size):
             outputs, places = self._observe(axes, count, size, inferred)
@@ -105,7 +105,7 @@ class BatchOfExamples:
             return batch, batch.label
 
         def without_padding(outputs: list[NDArray]) -> tuple[list[NDArray], dict[str, NDArray]]:
-            return first_of_each(outputs, places, count, size), self._network._named_labels(short.label)
+            return first_of_each(outputs, places, count, size), self._labels_of(short)
 
         return batch, PaddedLabels(as_list(batch.label), without_padding)
 
@@ -133,6 +133,9 @@ class BatchOfExamples:
         if count < 1:
             raise ArgumentError(f"a batch of {size} cannot have a pad of {self._pad}")
         return self._changed(axes, lambda array, axis: Place(axis).first(array, count, size))
+
+    def _labels_of(self, changed: DataBatch) -> dict[str, NDArray]:
+        return dict(zip(self._labels, as_list(changed.label), strict=True))
 
     def _outputs_of(self, batch: DataBatch) -> list[NDArray]:
         self._network.forward(batch, is_train=False)

@@ -48,6 +48,8 @@ class BaseModule(ABC):
 
     def __init__(self, logger: Any = logging) -> None:
         self.logger = logger
+        #: That of the last batch, whose labels `update_metric` gets.
+        self._last_provide_label: Any = None
 
     @property
     @abstractmethod
@@ -63,7 +65,7 @@ class BaseModule(ABC):
         """The outputs of the last forward pass."""
 
     @abstractmethod
-    def _named_labels(self, given: Sequence[NDArray] | NDArray | None) -> dict[str, NDArray]: ...
+    def _named_labels(self, given: Any, provide_label: Any) -> dict[str, NDArray]: ...
 
     @abstractmethod
     def _examples_of(self, batch: DataBatch, source: Any) -> BatchOfExamples: ...
@@ -79,7 +81,7 @@ class BaseModule(ABC):
         """Add the outputs of the last forward pass to the metric."""
         if pre_sliced:
             labels = [nd.concatenate(parts) for parts in zip(*labels, strict=True)]
-        outputs, named = self.get_outputs(), self._named_labels(labels)
+        outputs, named = self.get_outputs(), self._named_labels(labels, self._last_provide_label)
         if isinstance(labels, PaddedLabels):
             outputs, named = labels.without_padding(outputs)
         self._measure(eval_metric, named, outputs)

@@ -110,6 +110,32 @@ def test_an_iterators_arrays_go_by_their_names():
     assert module.predict(mx.io.NDArrayIter({"user": np.array([5.0]), "item": np.array([1.0])})).item() == 4
 
 
+def test_a_batch_with_names_leaves_the_order_of_those_without():
+    module = mx.mod.Module(mx.sym.var("user") - mx.sym.var("item"), ["user", "item"], None)
+    module.bind([("user", (1,)), ("item", (1,))], for_training=False)
+    module.init_params()
+    pairs = mx.io.NDArrayIter({"user": np.array([5.0]), "item": np.array([1.0])})
+    assert module.predict(mx.io.PrefetchingIter(pairs)).item() == 4
+    assert module.predict([mx.io.DataBatch([mx.nd.array([5]), mx.nd.array([1])])]).item() == 4
+
+
+@pytest.mark.parametrize("label_shapes", [None, [("b_label", (2, 1)), ("a_label", (2, 1))]])
+@pytest.mark.parametrize("wrap", [lambda rows: rows, mx.io.PrefetchingIter])
+def test_a_metric_gets_the_label_that_it_names(label_shapes, wrap):
+    x, ones = mx.sym.var("data"), np.ones((3, 1))
+    heads = [mx.sym.LinearRegressionOutput(x * 10, name="b"), mx.sym.LinearRegressionOutput(x, name="a")]
+    module = mx.mod.Module(mx.sym.Group(heads), label_names=["b_label", "a_label"])
+    module.bind([("data", (2, 1))], label_shapes, for_training=False)
+    module.init_params()
+    error = mx.metric.MAE(output_names=["b_output"], label_names=["b_label"])
+    module.score(wrap(mx.io.NDArrayIter(ones, {"a_label": ones, "b_label": 10 * ones}, 2)), error)
+    a, b = mx.nd.ones((2, 1)), mx.nd.full((2, 1), 10)
+    for labels, described in (([a, b], [("a_label", a.shape), ("b_label", b.shape)]), ([b, a], None)):
+        module.forward(mx.io.DataBatch([a], labels, provide_label=described))
+        module.update_metric(error, labels)
+    assert (error.get()[1], error.num_inst) == (0, 7)
+
+
 def test_a_metric_gets_the_labels_in_the_iterators_order():
     x, ones = mx.sym.var("data"), np.ones((2, 1))
     heads = [mx.sym.LinearRegressionOutput(x, name="a"), mx.sym.LinearRegressionOutput(x * 10, name="b")]
