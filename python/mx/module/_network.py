@@ -341,12 +341,13 @@ class Network(BaseModule):
     def _new_executor(self, symbol: Symbol, inputs: Sequence[DataDesc], shared: Executor | None) -> Executor:
         arguments = symbol.list_arguments()
         inputs = [each for each in inputs if each.name in arguments]
-        # Where the graph settles an input's dtype, batches are converted to that.
+        # Where the graph or `bind` has settled an input's dtype, batches are converted to that.
         dtypes: dict[str, Any] = {}
+        bound = {each.name: each for each in self._bound_data + self._bound_labels if self.binded}
         for each in inputs:
             known = symbol.infer_type_partial(**dtypes)[0]
             if not known or known[arguments.index(each.name)] is None:
-                dtypes[each.name] = each.dtype or np.float32
+                dtypes[each.name] = bound.get(each.name, each).dtype or np.float32
         parameters = sorted({*arguments} & {*self._param_names})
         # Integers, such as quantised weights, cannot be learned.
         found = zip(arguments, symbol.infer_type_partial(**dtypes)[0] or (), strict=False)

@@ -307,3 +307,13 @@ def test_a_random_pass_is_not_repeated():
     mx._abi.lib.MXExecutorTakeScratch(second, first)
     with pytest.raises(mx.MXNetError, match=r"needs a new forward pass.*Dropout"):
         first.backward(mx.nd.ones(8))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float64])
+def test_other_shapes_keep_the_dtype_that_was_bound(dtype):
+    module = mx.mod.Module(network())
+    module.bind([mx.io.DataDesc("data", (4, 2), dtype)], [mx.io.DataDesc("softmax_label", (4,), dtype)])
+    module.init_params()
+    module.reshape([("data", (3, 2))], [("softmax_label", (3,))])
+    module.forward(mx.io.DataBatch([mx.nd.ones((5, 2))], provide_data=[("data", (5, 2))]), is_train=False)
+    assert module.get_outputs()[0].dtype == dtype
