@@ -38,7 +38,9 @@ class States:
     def set(self, states: Sequence[Any]) -> None:
         if len(states) != len(self.names):
             raise ArgumentError(f"there are {len(states)} states, but state_names are {self.names}")
-        for name, state in zip(self.names, states, strict=True):
+        # Copied before any is written, since they may be the bound arrays in another order.
+        copies = [state.copy() if isinstance(state, NDArray) else state for state in states]
+        for name, state in zip(self.names, copies, strict=True):
             bound = self._bound[name]
             self._waiting.pop(name, None)
             if len(np.shape(state)) < bound.ndim:

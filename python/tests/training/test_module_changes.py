@@ -317,3 +317,13 @@ def test_other_shapes_keep_the_dtype_that_was_bound(dtype):
     module.reshape([("data", (3, 2))], [("softmax_label", (3,))])
     module.forward(mx.io.DataBatch([mx.nd.ones((5, 2))], provide_data=[("data", (5, 2))]), is_train=False)
     assert module.get_outputs()[0].dtype == dtype
+
+
+def test_states_may_change_places():
+    module = mx.mod.Module(
+        mx.sym.add_n(*map(mx.sym.var, ("data", "a", "b"))), ["data"], None, state_names=["a", "b"]
+    )
+    module.bind([("data", (1,))])
+    module.set_states([mx.nd.array([1]), mx.nd.array([2])])
+    module.set_states(module.get_states()[::-1])
+    assert [state.item() for state in module.get_states()] == [2, 1]
