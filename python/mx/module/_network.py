@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -122,6 +122,8 @@ class Network(BaseModule):
         self._monitors: list[Any] = []
         #: The executor of the last pass, once no backward pass is due. The next one reuses its memory.
         self._spent: Executor | None = None
+        #: The arguments of the graph of the last backward pass.
+        self._differentiated: Collection[str] = self._param_names
         #: The executor that `bind` made, and the one in use.
         self._first: Executor
         self._executor: Executor
@@ -209,7 +211,7 @@ class Network(BaseModule):
         if self._lacks_labels and any(each.name in self._executor.arg_dict for each in self._labels):
             raise ArgumentError("backward cannot follow a batch that has no labels")
         self._executor.backward(out_grads)
-        self._spent = self._executor
+        self._spent, self._differentiated = self._executor, set(self._executor.arg_dict)
 
     def forward_backward(self, data_batch: DataBatch) -> None:
         """Both passes of a training step, without the update."""

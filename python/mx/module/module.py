@@ -261,7 +261,7 @@ class Module(Network):
 
     def update(self) -> None:
         """Apply the gradients of the last backward pass."""
-        self._require_trainer().step(used=self._executor.arg_dict)
+        self._require_trainer().step(used=self._differentiated)
 
     def save_optimizer_states(self, fname: FilePath) -> None:
         """Write what the optimizer needs in order to go on, such as momenta."""

@@ -327,3 +327,22 @@ def test_states_may_change_places():
     module.set_states([mx.nd.array([1]), mx.nd.array([2])])
     module.set_states(module.get_states()[::-1])
     assert [state.item() for state in module.get_states()] == [2, 1]
+
+
+@pytest.mark.parametrize(("trained", "scored", "expected"), [(1, 2, [0, 1]), (2, 1, [0, 0])])
+def test_an_update_is_for_the_bucket_of_the_last_backward_pass(trained, scored, expected):
+    def layers(count):
+        net = mx.sym.var("data")
+        for _ in range(count):
+            net = mx.sym.FullyConnected(net, num_hidden=1, no_bias=True)
+        return mx.sym.MakeLoss(net), ["data"], None
+
+    module, data = mx.mod.BucketingModule(layers, 2), [mx.nd.ones((1, 1))]
+    module.bind([("data", (1, 1))])
+    module.init_params(mx.init.One())
+    module.init_optimizer(optimizer_params={"learning_rate": 1})
+    for key in (2, trained):
+        module.forward_backward(mx.io.DataBatch(data, bucket_key=key))
+    module.forward(mx.io.DataBatch(data, bucket_key=scored), is_train=False)
+    module.update()
+    assert [weight.item() for weight in module.get_params()[0].values()] == expected
