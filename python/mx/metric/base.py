@@ -88,10 +88,11 @@ class EvalMetric:
 
     def get_global(self) -> tuple[Any, Any]:
         """Like `get`, over all examples since `reset`."""
-        if not self._has_global_stats:
+        # A subclass of a built-in metric may keep no global sums, or have a `get` of its own.
+        count = getattr(self, "global_num_inst", 0) if self._has_global_stats else 0
+        if not count or count == self.num_inst:
             return self.get()
-        count = self.global_num_inst
-        return self.name, self._score(self.global_sum_metric, count) if count else math.nan
+        return self.name, self._score(self.global_sum_metric, count)
 
     def get_name_value(self) -> list[tuple[str, Any]]:
         """The result of `get` as pairs of name and score."""

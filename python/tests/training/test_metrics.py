@@ -117,3 +117,34 @@ def test_float16_scores_may_have_more_classes_than_float16_can_count():
     metric = mx.metric.Accuracy()
     metric.update([mx.nd.array([4099])], [mx.nd.array(np.eye(1, 5000, 4099), dtype="float16")])
     assert metric.get() == ("accuracy", 1)
+
+
+class OwnUpdate(mx.metric.Accuracy):
+    def update(self, labels, preds):
+        self.sum_metric += 3
+        self.num_inst += 1
+
+
+class OwnScore(mx.metric.MSE):
+    def get(self):
+        return self.name, 3 * super().get()[1]
+
+
+class OwnTotals(mx.metric.Accuracy):
+    def reset(self):
+        self.seen = []
+
+    def update(self, labels, preds):
+        self.seen.append(3)
+
+    def get(self):
+        return self.name, max(self.seen)
+
+
+@pytest.mark.parametrize("kind", [OwnUpdate, OwnScore, OwnTotals])
+def test_a_subclass_need_not_know_of_global_scores(kind):
+    module = mx.mod.Module(mx.sym.LinearRegressionOutput(mx.sym.var("data"), name="softmax"))
+    batches = mx.io.NDArrayIter(np.ones((4, 1)), np.zeros((4, 1)), 2)
+    module.bind(batches.provide_data, batches.provide_label)
+    module.init_params()
+    assert module.score(batches, kind())[0][1] == 3
