@@ -169,7 +169,8 @@ class Optimizer:
         return {"rescale_grad": self.rescale_grad, "clip_gradient": self.clip_gradient or -1}
 
     def _clipped(self, grad: NDArray) -> Any:
-        return op.clip(grad, -self.clip_gradient, self.clip_gradient) if self.clip_gradient else grad
+        limit = self._scaling()["clip_gradient"]
+        return op.clip(grad, -limit, limit) if limit > 0 else grad
 
 
 def as_lists(index: Any, *others: Any) -> tuple[list[Any], ...]:

@@ -271,3 +271,13 @@ def test_a_rate_that_was_chosen_counts_wherever_it_was_given(name):
 def test_bad_settings(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+@pytest.mark.parametrize("name", ["sgd", "adamax", "nadam", "adadelta", "dcasgd"])
+def test_a_negative_limit_turns_clipping_off(name):
+    weights = {limit: mx.nd.ones(2) for limit in (None, -1)}
+    for limit, weight in weights.items():
+        mx.optimizer.get_updater(mx.optimizer.create(name, clip_gradient=limit))(
+            0, mx.nd.array([3, -3]), weight
+        )
+    assert weights[-1].tolist() == weights[None].tolist()
