@@ -55,6 +55,7 @@ def _device_map(groups: Groups) -> tuple[Any, ...]:
 class _Monitor:
     def __init__(self) -> None:
         self.callback: Callable[[str, NDArray], object] | None = None
+        self.sees_inputs = False
         #: They cannot cross the library, so the pass raises them.
         self.errors: list[BaseException] = []
 
@@ -177,7 +178,10 @@ class Executor(Owner):
             *(len(arguments.slots), arguments.slots, gradients.slots, len(states.slots), states.slots),
         )
         ctx = Context(Context.devtype2str[self._device[0]], self._device[1])
-        return Executor(handle, self.symbol, ctx, arguments.now(), gradients.now(), states.now(), self._names)
+        twin = Executor(handle, self.symbol, ctx, arguments.now(), gradients.now(), states.now(), self._names)
+        if self._monitor.callback is not None:
+            twin.set_monitor_callback(self._monitor.callback, self._monitor.sees_inputs)
+        return twin
 
     def set_monitor_callback(
         self, callback: Callable[[str, NDArray], object] | None, monitor_all: bool = False
@@ -186,7 +190,7 @@ class Executor(Owner):
 
         In `backward` it sees the gradients of their inputs, and with `monitor_all` the inputs in `forward`.
         """
-        self._monitor.callback = callback
+        self._monitor.callback, self._monitor.sees_inputs = callback, monitor_all
         relay = None if callback is None else _relay
         lib.MXExecutorSetMonitorCallbackEX(self.handle, relay, id(self._monitor), monitor_all)
 

@@ -312,6 +312,16 @@ def test_the_monitor_gets_values_that_last_and_may_fail_or_remove_itself():
     assert seen[4:] == ["product_output"]
 
 
+@pytest.mark.parametrize(
+    ("monitor_all", "expected"), [(False, {"r_output"}), (True, {"x", "r_input0", "r_output"})]
+)
+def test_a_reshaped_executor_keeps_the_monitor(monitor_all, expected):
+    executor, seen = mx.simple_bind(mx.sym.relu(mx.sym.var("x"), name="r"), x=(3,)), set()
+    executor.set_monitor_callback(lambda name, _: seen.add(name), monitor_all)
+    executor.reshape(x=(2,)).forward()
+    assert seen == expected
+
+
 def test_the_monitor_sees_the_gradients_of_each_layer():
     executor = mx.bind(
         mx.sym.relu(product, name="r"), args=arrays([1, -2], [3, 4]), args_grad={"b": mx.nd.zeros(2)}
