@@ -142,7 +142,7 @@ class SummedMetric(EvalMetric):
     def _added(self, total: Any, more: Any) -> Any:
         return total + more
 
-    def _check_fit(self, label: NDArray, pred: NDArray, needed_labels: int) -> None:
+    def _check_fit(self, label: NDArray, pred: NDArray, needed_labels: int | None) -> None:
         if label.size != needed_labels:
             raise ArgumentError(
                 f"{self.name}: labels of shape {label.shape} do not fit predictions of shape {pred.shape}"

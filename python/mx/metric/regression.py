@@ -13,7 +13,10 @@ from .base import Names, SummedMetric, alias, register
 
 class _OfValues(SummedMetric):
     def _values(self, label: NDArray, pred: NDArray) -> tuple[NDArray, NDArray]:
-        self._check_fit(label, pred, pred.size)
+        # Axes may have been merged, but as many axes of other sizes mean another order of the values.
+        labelled, predicted = ([size for size in each.shape if size != 1] for each in (label, pred))
+        is_reordered = len(labelled) == len(predicted) and labelled != predicted
+        self._check_fit(label, pred, None if is_reordered else pred.size)
         return label.astype(np.float64).reshape(-1), pred.astype(np.float64).reshape(-1)
 
 

@@ -148,3 +148,14 @@ def test_a_subclass_need_not_know_of_global_scores(kind):
     module.bind(batches.provide_data, batches.provide_label)
     module.init_params()
     assert module.score(batches, kind())[0][1] == 3
+
+
+@pytest.mark.parametrize("name", ["mae", "mse", "pearsonr"])
+def test_values_in_another_layout_are_refused(name):
+    metric, values = mx.metric.create(name), mx.nd.arange(6).reshape(2, 3)
+    metric.update([values], [values.reshape(6, 1)])
+    metric.update([values], [values.reshape(2, 1, 3)])
+    with pytest.raises(
+        ValueError, match=r"labels of shape \(2, 3\) do not fit predictions of shape \(3, 2\)"
+    ):
+        metric.update([values], [values.T])
