@@ -15,6 +15,7 @@ import numpy as np
 from . import ndarray as nd
 from ._abi import FilePath
 from ._catalog import Catalog
+from ._choices import checked_choice
 from .base import ArgumentError
 from .ndarray import NDArray
 from .ndarray.ndarray import op
@@ -120,12 +121,6 @@ class Initializer:
         return hash(self.dumps())
 
 
-def _checked_choice(setting: str, value: str, *choices: str) -> str:
-    if value not in choices:
-        raise ArgumentError(f"{setting} must be one of {', '.join(choices)}, not {value!r}")
-    return value
-
-
 def _draw(kind: str, scale: float, arr: NDArray) -> None:
     if kind == "uniform":
         op._random_uniform_like(arr, low=-scale, high=scale, out=arr)
@@ -199,8 +194,8 @@ class Xavier(Initializer):
 
     def __init__(self, rnd_type: str = "uniform", factor_type: str = "avg", magnitude: float = 3) -> None:
         super().__init__(rnd_type=rnd_type, factor_type=factor_type, magnitude=magnitude)
-        self.rnd_type = _checked_choice("rnd_type", rnd_type, "uniform", "gaussian")
-        self.factor_type = _checked_choice("factor_type", factor_type, "avg", "in", "out")
+        self.rnd_type = checked_choice("rnd_type", rnd_type, "uniform", "gaussian")
+        self.factor_type = checked_choice("factor_type", factor_type, "avg", "in", "out")
         self.magnitude = magnitude
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
@@ -225,7 +220,7 @@ class Orthogonal(Initializer):
 
     def __init__(self, scale: float = 1.414, rand_type: str = "uniform") -> None:
         super().__init__(scale=scale, rand_type=rand_type)
-        self.scale, self.rand_type = scale, _checked_choice("rand_type", rand_type, "uniform", "normal")
+        self.scale, self.rand_type = scale, checked_choice("rand_type", rand_type, "uniform", "normal")
 
     def _init_weight(self, name: str, arr: NDArray) -> None:
         rows, columns = len(arr), arr.size // len(arr)
@@ -278,7 +273,7 @@ class FusedRNN(Initializer):
             init=self._init and self._init.dumps(),
             num_hidden=num_hidden,
             num_layers=num_layers,
-            mode=_checked_choice("mode", mode, "rnn_relu", "rnn_tanh", "lstm", "gru"),
+            mode=checked_choice("mode", mode, "rnn_relu", "rnn_tanh", "lstm", "gru"),
             bidirectional=bidirectional,
             forget_bias=forget_bias,
         )

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from itertools import pairwise
 
+from ._choices import checked_choice
 from .base import ArgumentError
 
 __all__ = ["CosineScheduler", "FactorScheduler", "LRScheduler", "MultiFactorScheduler", "PolyScheduler"]
@@ -35,8 +36,7 @@ class LRScheduler:
             raise ArgumentError(f"warmup_steps must not be negative, but is {warmup_steps}")
         if warmup_begin_lr > base_lr:
             raise ArgumentError(f"warmup_begin_lr is {warmup_begin_lr}, which is above base_lr, {base_lr}")
-        if warmup_mode not in ("linear", "constant"):
-            raise ArgumentError(f"warmup_mode must be 'linear' or 'constant', not {warmup_mode!r}")
+        checked_choice("warmup_mode", warmup_mode, "linear", "constant")
         self.base_lr = self.warmup_final_lr = base_lr
         self.warmup_steps, self.warmup_begin_lr, self.warmup_mode = warmup_steps, warmup_begin_lr, warmup_mode
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from ._abi import c_array, decode, encode, lib
 from ._callbacks import CallbackList, callback, callback_list, delete, keep, method
+from ._choices import checked_choice
 from ._dtypes import dtype_code, dtype_from_code
 from ._registry import find_operator, operator_names, prepare
 from .base import ArgumentError
@@ -42,8 +43,7 @@ class CustomOp:
 
     def assign(self, dst: NDArray, req: str, src: Any) -> None:
         """Store `src` in `dst`, add it, or do nothing, for a `req` of "write", "add" or "null"."""
-        if req not in _REQUESTS:
-            raise ArgumentError(f"req must be one of {', '.join(_REQUESTS)}, not {req!r}")
+        checked_choice("req", req, *_REQUESTS)
         if req != "null":
             whole = slice(None) if dst.ndim else ()
             dst[whole] = dst + src if req == "add" else src

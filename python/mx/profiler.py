@@ -16,6 +16,7 @@ from ctypes import byref, c_char_p
 from typing import Any
 
 from ._abi import FilePath, Owner, decode, encode, lib, new_handle, texts
+from ._choices import checked_choice
 from .base import ArgumentError
 
 __all__ = [
@@ -38,9 +39,7 @@ __all__ = [
 
 
 def _code(what: str, value: str, choices: Sequence[str]) -> int:
-    if value not in choices:
-        raise ArgumentError(f"{what} must be one of {', '.join(choices)}, not {value!r}")
-    return choices.index(value)
+    return choices.index(checked_choice(what, value, *choices))
 
 
 def _process(profile_process: str) -> tuple[int, None]:

@@ -14,6 +14,7 @@ from numpy.typing import ArrayLike
 from numpy.typing import NDArray as NumpyArray
 
 from ._abi import FilePath, Owner, decode, encode, encode_path, lib, local_path, new_handle, result_of
+from ._choices import checked_choice
 from ._image_files import encode_image, exact_labels
 from .base import ArgumentError, MXNetError
 from .compat._startup._mx_compat.records import end_with_worker, finalizer, is_failure
@@ -62,8 +63,7 @@ class MXRecordIO:
     """
 
     def __init__(self, uri: FilePath, flag: str) -> None:
-        if flag not in ("r", "w"):
-            raise ArgumentError(f"flag must be 'r' or 'w', not {flag!r}")
+        checked_choice("flag", flag, "r", "w")
         self.uri, self.flag, self.writable = uri, flag, flag == "w"
         # Each call holds on to this, so closing on another thread cannot free it meanwhile.
         self._file: _Reader | _Writer | None = None

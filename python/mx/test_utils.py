@@ -14,6 +14,7 @@ from . import autograd
 from . import ndarray as nd
 from . import symbol as symbols
 from ._abi import as_list
+from ._choices import checked_choice
 from .base import ArgumentError
 from .context import Context
 from .executor import Executor
@@ -313,8 +314,7 @@ def check_speed(
     **kwargs: Any,
 ) -> float:
     """The mean seconds of `N` passes, "forward" or "whole". Without `location`, `kwargs` are the shapes."""
-    if typ not in ("whole", "forward"):
-        raise ArgumentError(f"typ must be 'whole' or 'forward', not {typ!r}")
+    checked_choice("typ", typ, "whole", "forward")
     shapes = kwargs if location is None else {name: np.shape(values) for name, values in location.items()}
     executor = sym.simple_bind(ctx, grad_req or "write", **shapes)
     random = np.random.default_rng(0)

@@ -11,6 +11,7 @@ import numpy as np
 
 from .. import recordio
 from .._abi import FilePath, local_path
+from .._choices import checked_choice
 from .._image_files import exact_labels, read_image_list
 from ..base import ArgumentError, MXNetError
 from ..io import DataBatch, DataDesc, DataIter
@@ -53,10 +54,7 @@ class ImageIter(DataIter):
         super().__init__(batch_size)
         if batch_size < 1 or not 0 <= part_index < num_parts:
             raise ArgumentError("batch_size must be at least 1, and part_index from 0 to num_parts - 1")
-        if last_batch_handle not in ("pad", "discard", "roll_over"):
-            raise ArgumentError(
-                f"last_batch_handle must be 'pad', 'discard' or 'roll_over', not {last_batch_handle!r}"
-            )
+        checked_choice("last_batch_handle", last_batch_handle, "pad", "discard", "roll_over")
         if aug_list is not None and kwargs:
             raise ArgumentError(f"with aug_list, these would have no effect: {', '.join(kwargs)}")
         self.check_data_shape(data_shape)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .. import _forked_generators  # noqa: F401
+from .._choices import checked_choice
 from ..base import ArgumentError
 from ..ndarray import NDArray, array, op
 from ..ndarray._exactness import check_exact
@@ -56,10 +57,7 @@ class NDArrayIter(DataIter):
         super().__init__(batch_size)
         if batch_size < 1:
             raise ArgumentError(f"batch_size must be at least 1, not {batch_size}")
-        if last_batch_handle not in ("pad", "discard", "roll_over"):
-            raise ArgumentError(
-                f"last_batch_handle must be 'pad', 'discard' or 'roll_over', not {last_batch_handle!r}"
-            )
+        checked_choice("last_batch_handle", last_batch_handle, "pad", "discard", "roll_over")
         self.data, self.label = _named_arrays(data, data_name), _named_arrays(label, label_name)
         if not self.data:
             raise ArgumentError("data must hold at least one array")

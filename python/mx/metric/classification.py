@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._choices import checked_choice
 from ..base import ArgumentError
 from ..ndarray import NDArray
 from ..ndarray.ndarray import op
@@ -147,8 +148,7 @@ class _FromConfusion(SummedMetric):
     _is_binary = True
 
     def __init__(self, name: str, output_names: Names, label_names: Names, average: str) -> None:
-        if average not in ("macro", "micro"):
-            raise ArgumentError(f"average must be 'macro' or 'micro', not {average!r}")
+        checked_choice("average", average, "macro", "micro")
         super().__init__(name, output_names, label_names, **({"average": average} if self._is_binary else {}))
         self.average = average
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..base import ArgumentError
+from .._choices import checked_choice
 from ..ndarray import NDArray, op
 from .base import Names, SummedMetric, alias, register
 
@@ -67,8 +67,7 @@ class PearsonCorrelation(_OfValues):
         label_names: Names = None,
         average: str = "macro",
     ) -> None:
-        if average not in ("macro", "micro"):
-            raise ArgumentError(f"average must be 'macro' or 'micro', not {average!r}")
+        checked_choice("average", average, "macro", "micro")
         super().__init__(name, output_names, label_names, average=average)
         self.average = average
 

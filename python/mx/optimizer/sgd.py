@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from ..base import ArgumentError
+from .._choices import checked_choice
 from ..lr_scheduler import DefaultRate
 from ..ndarray import NDArray, array
 from ..ndarray.ndarray import op
@@ -200,10 +200,7 @@ class LBSGD(_WithMomentum):
         **kwargs: Any,
     ) -> None:
         super().__init__(momentum, multi_precision=multi_precision, **kwargs)
-        if warmup_strategy not in ("linear", "power2", "sqrt", "lars"):
-            raise ArgumentError(
-                f"warmup_strategy must be linear, power2, sqrt or lars, not {warmup_strategy!r}"
-            )
+        checked_choice("warmup_strategy", warmup_strategy, "linear", "power2", "sqrt", "lars")
         self.warmup_strategy, self.batch_scale = warmup_strategy, batch_scale
         self._warmup_updates = warmup_epochs * updates_per_epoch
         self._earlier_updates = begin_epoch * updates_per_epoch
