@@ -168,7 +168,7 @@ class Executor(Owner):
 
         `partial_shaping` lets arrays that are not named change shape; `allow_up_sizing` lets arrays grow.
         """
-        arguments, gradients, states = map(_Held, (self.arg_arrays, self.grad_arrays, self.aux_arrays))
+        arguments, gradients, states = _Held(self.arg_arrays), _Held(self.grad_arrays), _Held(self.aux_arrays)
         if len(gradients.slots) != len(arguments.slots):
             raise ArgumentError("grad_arrays must have an entry for each argument")
         handle = new_handle(
