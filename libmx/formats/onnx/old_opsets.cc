@@ -1,6 +1,6 @@
 #include "old_opsets.h"
 
-#include "mx/common/text.h"
+#include "mx/common/parse.h"
 
 namespace mx::onnx_file {
 namespace {
@@ -26,6 +26,22 @@ void upgrade_resize(NodeMessage& node) {
   mode = mode.ends_with("linear") ? "linear" : mode.empty() ? "nearest" : mode;
 }
 
+// It took its axis and all after it as one.
+Written old_softmax(std::string_view op, const Written& x, const std::string* axis_text) {
+  const int64_t axis = axis_text == nullptr ? 1 : parse_integer(*axis_text);
+  if (axis == -1 || (!x.shapes.empty() && x.shapes[0].rank() == axis + 1)) return node(op, {x});
+  return node("Reshape", {node(op, {node("Flatten", {x}, {{"axis", axis}})}), node("Shape", {x})});
+}
+
+// It rounded up along the axes that shrink.
+Written old_nearest_resize(const Written& x, Written scales, const Attributes& attributes) {
+  scales.dtype = DType::float32;  // which a value in a body does not know
+  const Written one = number(scales, 1);
+  const Written shrunk =
+      node("Resize", {x, {}, node("Min", {scales, one})}, with(attributes, {{"nearest_mode", "ceil"}}));
+  return node("Resize", {shrunk, {}, node("Max", {scales, one})}, attributes);
+}
+
 }  // namespace
 
 MovedAttributes upgrade_node(NodeMessage& node, int64_t opset) {
@@ -46,6 +62,21 @@ MovedAttributes upgrade_node(NodeMessage& node, int64_t opset) {
     if (value != "()") moved.emplace_back(position, op == "TopK" ? "(" + value + ")" : value);
   }
   return moved;
+}
+
+Written write_with_old_meaning(std::string_view op, int64_t opset, WrittenList inputs,
+                               const Attributes& attributes) {
+  if (opset < 13 && (op.ends_with("Softmax") || op == "Hardmax"))
+    return old_softmax(op, inputs.at(0), find_attribute(attributes, "axis"));
+  const std::string* const mode = find_attribute(attributes, "mode");
+  if (opset == 10 && op == "Resize" && mode != nullptr && *mode == "nearest")
+    return old_nearest_resize(inputs.at(0), inputs.at(2), attributes);
+  if (opset >= 11 || (op != "Clip" && op != "Pad") || inputs.at(0).dtype == DType::float32) return {};
+  // The bounds and the value to pad with were float32 for all data.
+  for (size_t index = op == "Pad" ? 2 : 1; index < inputs.size(); ++index) {
+    if (!inputs[index].name.empty()) inputs[index] = node("CastLike", {inputs[index], inputs[0]});
+  }
+  return node(op, inputs, attributes);
 }
 
 }  // namespace mx::onnx_file

@@ -8,6 +8,7 @@
 #include "mx/graph/graph.h"
 #include "mx/ndarray/invoke.h"
 #include "mx/operator/onnx.h"
+#include "old_opsets.h"
 #include "rules.h"
 
 namespace mx {
@@ -144,13 +145,8 @@ class SymbolWriter {
       inputs.resize(std::max<size_t>(inputs.size(), positions[input] + 1));
       inputs[positions[input]] = given[input];
     }
-    if ((op.ends_with("Softmax") || op == "Hardmax") && integer_tag(node, "opset", opset) < 13) {
-      const int64_t axis = integer_tag(node, "axis", 1);
-      const bool is_last = axis == -1 || (!given[0].shapes.empty() && given[0].shapes[0].rank() == axis + 1);
-      if (is_last) return writer.add_node(op, inputs, {}, outputs);
-      const Written rows = onnx_file::node(op, {onnx_file::node("Flatten", inputs, {{"axis", axis}})});
-      return writer.add_node("Reshape", {rows, onnx_file::node("Shape", inputs)}, {}, outputs);
-    }
+    const Written renewed = write_with_old_meaning(op, integer_tag(node, "opset", opset), inputs, attributes);
+    if (!renewed.name.empty()) return writer.add_node("Identity", {renewed}, {}, outputs);
     std::string bodies;
     for (size_t body = 0; body < node.op->subgraphs().size(); ++body) {
       const std::string graph =

@@ -24,6 +24,7 @@ GRAPHS = {
     "size_from_data": (18, {}),
     "old_attributes": (9, {}),
     "old_upsampling": (7, {}),
+    "old_resizing": (10, {"scales": np.float32([1, 0.6, 1.5])}),
     "branch_for_some_shapes": (18, {"m": np.array([-1]), "w": floats(1, 1)}),
     "loop_with_growing_state": (18, {"w": floats(4, 1)}),
     "scan_backwards": (18, {"w": floats(4, 4)}),
@@ -258,7 +259,9 @@ def test_sums_of_integer_products_are_exact(tmp_path):
 )
 def test_old_attributes_take_the_dtype_of_the_data(node, expected, tmp_path):
     path = write_onnx(tmp_path / "model.onnx", f"g (double[2] x) => (double[N] y) {{ y = {node} }}", opset=10)
+    mx.Model(path).save(tmp_path / "again.onnx")
     assert mx.Model(path)([-1, 2])[0].tolist() == expected
+    assert run_in_onnxruntime(tmp_path / "again.onnx", {"x": np.float64([-1, 2])})[0].tolist() == expected
 
 
 def test_an_integer_exponent_is_not_rounded(tmp_path):
