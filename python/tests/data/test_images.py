@@ -1,10 +1,12 @@
 """Decoding, mx.image and `mx im2rec`."""
 
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import mx
 from mx.cli import main
@@ -57,6 +59,14 @@ def test_decoding_is_mxnets(mxnet, tmp_path, name, settings):
     (tmp_path / "image").write_bytes(FILES[name])
     arguments = (FILES[name], str(tmp_path / "image"), settings)
     np.testing.assert_array_equal(decode(mx, *arguments), mxnet(decode, *arguments), strict=True)
+
+
+def test_a_cmyk_jpeg_gets_its_colours():
+    inks = np.dstack([PIXELS, PIXELS[::-1, :, 0] // 2])
+    file = io.BytesIO()
+    Image.frombytes("CMYK", inks.shape[1::-1], inks.tobytes()).save(file, "JPEG")
+    expected = np.asarray(Image.open(file).convert("RGB"), int)
+    assert np.abs(mx.image.imdecode(file.getvalue()).asnumpy() - expected).max() <= 1
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
