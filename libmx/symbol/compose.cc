@@ -124,8 +124,10 @@ void Symbol::compose(const std::optional<std::string>& name, std::span<const std
     *this = finish_atomic(*node, name.value_or(node->name), keys, inputs);
     return;
   }
+  // A group has no node of its own to name, even if all its outputs now come from one of `inputs`.
+  const bool is_renamed = name && node != nullptr;
   *this = replace_variables(*this, keys, inputs);
-  if (name && head() != nullptr) head()->name = *name;
+  if (is_renamed) head()->name = *name;
 }
 
 Symbol Symbol::deep_copy() const {

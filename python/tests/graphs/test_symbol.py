@@ -135,6 +135,7 @@ def test_composing_and_copying_leave_the_original_alone():
     text = dense.tojson()
     assert dense(x=mx.sym.relu(y), name="other").list_arguments() == ["y", "fc_weight", "fc_bias"]
     assert (x - y)(mx.sym.var("a"), x).list_arguments() == ["a", "x"]
+    assert mx.sym.Group([x, y])(x=dense, y=dense, name="other").list_outputs() == ["fc_output"] * 2
     for duplicate in (copy.copy(dense), copy.deepcopy(dense), pickle.loads(pickle.dumps(dense))):
         assert duplicate.tojson() == text
         duplicate.get_children()[0]._set_attr(lr_mult="2")
