@@ -118,7 +118,8 @@ Arrays OnnxBodies::repeat(const Bodies& bodies, std::span<const NDArray> given,
       std::vector<TensorType> types = types_of(inputs);
       const TensorType row = infer_body(0, types)[carried + index];
       const Shape shape = row.shape.is_known() ? row.shape : Shape();
-      results.push_back(NDArray({shape.with_inserted(0, 0), row.dtype}, bodies.context));
+      const int axis = row.shape.is_known() ? normalize_axis(output_axes[index], shape.rank() + 1) : 0;
+      results.push_back(NDArray({shape.with_inserted(axis, 0), row.dtype}, bodies.context));
     }
   }
   return results;

@@ -65,6 +65,11 @@ def test_a_graph_gives_onnx_runtimes_outputs_however_it_is_kept(name, tmp_path):
             assert_same_outputs(copy(x), expected)
 
 
+def test_a_scan_over_nothing_stacks_along_its_output_axis(tmp_path):
+    model = mx.Model(write_graph("scan_backwards", tmp_path))
+    assert model(floats(2, 4, 0))[0].shape == (2, 0, 4)
+
+
 @pytest.mark.parametrize("name", [name for name, (*_, weights) in GRAPHS.items() if "w" in weights])
 def test_gradients_agree_with_differences(name, tmp_path):
     model = mx.Model(write_graph(name, tmp_path))
