@@ -46,6 +46,11 @@ bool any_operator(const Topology& topology, bool (*holds)(const Operator&)) {
                              [&](const NodeRef& node) { return !node->is_variable() && holds(*node->op); });
 }
 
+bool has_loss_head(const Operator& op) {
+  const auto is_in_body = [](const auto& body) { return any_operator(Topology(*body), has_loss_head); };
+  return op.traits().is_loss_head || std::ranges::any_of(op.subgraphs(), is_in_body);
+}
+
 Arrays run_segment(const Segment& segment, const Arrays& operands, Context context, Types output_types) {
   if (segment.kernels) return segment.kernels->call(operands, context, output_types);
   const Node& node = *segment.host_call;
@@ -87,7 +92,7 @@ Program::Program(const Symbol& symbol, std::vector<bool> is_weight, const Backen
       backend_(backend),
       arenas_(std::move(arenas)),
       has_sparse_gradient_(any_operator(topology(), makes_sparse_gradient)),
-      has_loss_head_(any_operator(topology(), [](const Operator& op) { return op.traits().is_loss_head; })) {
+      has_loss_head_(any_operator(topology(), has_loss_head)) {
   if (!any_operator(topology(), is_host_call) && !any_operator(topology(), asks_for_sparse))
     whole_ = std::make_shared<PlanCache>(start_inference(), is_weight_, backend, arenas_);
   op_ = whole_ ? whole_->op() : call_operator(symbol);

@@ -113,9 +113,14 @@ def test_a_head_that_leads_to_no_variable_needs_no_gradient():
     assert executor.grad_arrays[0].item() == 3
 
 
+def loss_in_a_loop(rows):
+    return sym.contrib.foreach(lambda row, _: (sym.MakeLoss(row), []), rows, [])[0]
+
+
+@pytest.mark.parametrize(("double", "loss"), [(custom, sym.MakeLoss), (lambda x: x * 2, loss_in_a_loop)])
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_loss_layer_counts_beside_the_output_of_another_segment(order):
-    heads = [custom(sym.var("x")), sym.MakeLoss(sym.var("y") * 3)]
+def test_a_loss_layer_counts_beside_the_output_of_another_segment(order, double, loss):
+    heads = [double(sym.var("x")), loss(sym.var("y") * 3)]
     x, y = nd.ones(1), nd.ones(1)
     x.attach_grad()
     y.attach_grad()
