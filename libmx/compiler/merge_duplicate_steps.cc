@@ -10,6 +10,7 @@ void merge_duplicate_steps(Graph& graph) {
   std::iota(replacement.begin(), replacement.end(), 0);
   // Two reads of a value may differ if a step mutates it in between.
   const std::vector<bool> is_mutated = find_mutated(graph);
+  const auto changes = [&](ValueId id) -> bool { return is_mutated[id]; };
 
   // Attributes come last, since a primitive prints them only when asked. Steps without inputs may have
   // got their types from their readers.
@@ -26,12 +27,10 @@ void merge_duplicate_steps(Graph& graph) {
   std::set<const Step*, decltype(is_before)> distinct(is_before);
   for (Step& step : graph.steps) {
     // An expansion that waits for its sizes may turn out to be random.
-    bool is_repeatable =
-        !step.op->traits().is_random && !step.op->is_expansion() && !is_mutated[step.outputs[0]];
-    for (ValueId& input : step.inputs) {
-      is_repeatable = is_repeatable && !is_mutated[input];
-      input = replacement[input];
-    }
+    const bool is_repeatable = !step.op->traits().is_random && !step.op->is_expansion() &&
+                               std::ranges::none_of(step.inputs, changes) &&
+                               std::ranges::none_of(step.outputs, changes);
+    for (ValueId& input : step.inputs) input = replacement[input];
     if (!is_repeatable) continue;
     const Step& first = **distinct.insert(&step).first;
     for (size_t index = 0; index < step.outputs.size(); ++index)

@@ -43,7 +43,8 @@ std::vector<Dependence> find_dependences(const Graph& graph) {
       found[graph.inputs[index]] = Dependence::weights;
   }
   for (const Step& step : graph.steps) {
-    if (step.op->traits().is_random || is_mutated[step.outputs[0]]) continue;
+    const auto changes = [&](ValueId id) -> bool { return is_mutated[id]; };
+    if (step.op->traits().is_random || std::ranges::any_of(step.outputs, changes)) continue;
     Dependence most = Dependence::nothing;
     for (const ValueId input : step.inputs) most = std::max(most, found[input]);
     // Literals are cheaper to make again than to keep, until real work is done on them.

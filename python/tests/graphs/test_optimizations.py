@@ -362,6 +362,17 @@ def test_a_read_stays_before_a_later_write(read, side, expected, set_threads):
     np.testing.assert_allclose(executor.forward()[0].asnumpy(), expected, rtol=1e-6)
 
 
+def test_a_later_output_that_is_written_to_is_neither_cached_nor_shared():
+    def update():
+        layer = mx.sym.FullyConnected(mx.sym.ones((1, 1)), w, num_hidden=1, no_bias=True)
+        return mx.sym.sgd_mom_update(x, x, mx.sym.moments(layer, axes=0)[1], lr=2, momentum=1)
+
+    x, w = mx.sym.var("x"), mx.sym.var("w")
+    executor = mx.sym.Group([update(), update()]).simple_bind(grad_req="null", x=(1,))
+    for _ in range(2):
+        assert [output.item() for output in executor.forward(x=[1])] == [-1, -1]
+
+
 def write_through_pointer(array, value):
     address = ctypes.c_void_p()
     array.wait_to_read()
