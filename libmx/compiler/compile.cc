@@ -57,6 +57,7 @@ bool PassOptions::has_gradients() const {
 void optimize(CompiledGraph& compiled, const CompileOptions& options) {
   Graph& graph = compiled.graph;
   const bool has_gradients = options.has_gradients();
+  copy_states(graph);
   skip_roundings(graph);
   if (!graph.is_weight.empty()) evaluate_literals(graph);
   graph.remove_dead_steps();

@@ -11,6 +11,10 @@ namespace mx {
 /// All that `compile` does after lowering.
 void optimize(CompiledGraph& compiled, const CompileOptions& options);
 
+/// Gives a copy to each step that only reads what another one writes to. Its gradient, or the readers of a
+/// view, would otherwise see a later update.
+void copy_states(Graph& graph);
+
 /// Zeros in the place of a head's gradient do not stay zeros: they become NaN where the derivative is
 /// infinite. So wherever gradients from different heads meet, this puts steps that drop those of absent
 /// heads.

@@ -4,16 +4,20 @@
 
 namespace mx {
 
-std::vector<bool> find_mutated(const Graph& graph) {
-  std::vector<bool> is_mutated(graph.types.size());
-  // From views back to their owners, and then from those to all of their views.
+std::vector<bool> find_written(const Graph& graph) {
+  std::vector<bool> is_written(graph.types.size());
   for (size_t index = graph.steps.size(); index-- > 0;) {
     const Step& step = graph.steps[index];
     for (size_t input = 0; input < step.inputs.size(); ++input) {
-      if (step.op->mutates(input, graph.is_training)) is_mutated[step.inputs[input]] = true;
+      if (step.op->mutates(input, graph.is_training)) is_written[step.inputs[input]] = true;
     }
-    if (step.op->traits().is_view && is_mutated[step.outputs[0]]) is_mutated[step.inputs[0]] = true;
+    if (step.op->traits().is_view && is_written[step.outputs[0]]) is_written[step.inputs[0]] = true;
   }
+  return is_written;
+}
+
+std::vector<bool> find_mutated(const Graph& graph) {
+  std::vector<bool> is_mutated = find_written(graph);
   for (const Step& step : graph.steps) {
     if (step.op->traits().is_view && is_mutated[step.inputs[0]]) is_mutated[step.outputs[0]] = true;
   }

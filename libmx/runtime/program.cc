@@ -51,6 +51,25 @@ bool has_loss_head(const Operator& op) {
   return op.traits().is_loss_head || std::ranges::any_of(op.subgraphs(), is_in_body);
 }
 
+class StateCopies {
+ public:
+  NDArray add(const NDArray& state) {
+    const NDArray copy = autograd::apply("_copyto", {&state, 1});
+    copies_.emplace_back(state, copy, copy.version());
+    return copy;
+  }
+
+  /// Updates the states whose copies have been written to.
+  void write_back() const {
+    for (const auto& [state, copy, version] : copies_) {
+      if (copy.version() != version) invoke("_copyto", {&copy, 1}, {}, state);
+    }
+  }
+
+ private:
+  std::vector<std::tuple<NDArray, NDArray, uint64_t>> copies_;
+};
+
 Arrays run_segment(const Segment& segment, const Arrays& operands, Context context, Types output_types) {
   if (segment.kernels) return segment.kernels->call(operands, context, output_types);
   const Node& node = *segment.host_call;
@@ -192,16 +211,29 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context
   std::vector<NDArray> values(topology().entry_count());
   std::unordered_set<int> taken;  // an output may be an input, or be listed twice
   auto next_input = inputs.begin();
-  for (const NodeRef& variable : topology().variables(InputKind::all))
-    values[*taken.insert(topology().entry(*variable)).first] = *next_input++;
+  std::vector<bool> is_state(values.size());
+  for (const NodeRef& variable : topology().variables(InputKind::all)) {
+    const int entry = *taken.insert(topology().entry(*variable)).first;
+    values[entry] = *next_input++;
+    is_state[entry] = topology().is_auxiliary(*variable);
+  }
 
   auto output_types = route.output_types.begin();
   for (const Segment& segment : *route.segments) {
     Arrays operands;
     for (const int entry : segment.inputs) operands.push_back(values[entry]);
     for (const int entry : segment.last_reads) values[entry] = {};
+    // A later segment may update a state, whose old value this one's backward pass needs.
+    StateCopies copies;
+    for (size_t input = 0; autograd::is_recording() && input < operands.size(); ++input) {
+      const int entry = segment.inputs[input];
+      // A Custom operator may write to its states in the backward pass too.
+      const bool is_own = segment.host_call && segment.host_call->op->mutates(input, false);
+      if (is_state[entry] && !values[entry].is_none() && !is_own) operands[input] = copies.add(values[entry]);
+    }
     if (watcher != nullptr) watcher->before(segment.host_call, operands);
     const Arrays results = run_segment(segment, operands, context, *output_types++);
+    copies.write_back();
     if (watcher != nullptr) watcher->after(segment.host_call, results);
     for (size_t index = 0; index < results.size(); ++index) values[segment.outputs[index]] = results[index];
   }

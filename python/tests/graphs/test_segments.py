@@ -199,6 +199,33 @@ def test_reads_and_writes_keep_their_order_in_a_segment():
     assert nd.CachedOp(symbol)(*(nd.ones(1) for _ in range(3)))[0].item() == 3
 
 
+@pytest.mark.parametrize("way", ["one segment", "several", "monitored"])
+def test_a_state_that_is_read_before_its_update_counts_with_its_old_value(way):
+    x, y, mean = (sym.var(name) for name in ("x", "y", "mean"))
+    norm = sym.BatchNorm(custom(x) / 2 if way == "several" else x, moving_mean=mean, momentum=0)
+    executor = sym.Group([sym.BlockGrad(mean), y * mean, norm]).simple_bind(x=(2, 1), y=(1,))
+    if way == "monitored":
+        executor.set_monitor_callback(lambda name, array: None)
+    executor.aux_dict["mean"][:] = 7
+    outputs = executor.forward(is_train=True, x=[[3], [5]], y=[2])
+    executor.backward([nd.ones_like(output) for output in outputs])
+    assert [outputs[0].item(), outputs[1].item(), executor.grad_dict["y"].item()] == [7, 14, 7]
+    assert executor.aux_dict["mean"].item() == 4
+
+
+@pytest.mark.parametrize("between", [sym.identity, custom])
+def test_a_frozen_batch_norm_may_share_the_statistics_that_later_ones_update(between):
+    x, gamma, beta, mean, variance = (sym.var(name) for name in ("x", "gamma", "beta", "mean", "variance"))
+    frozen = sym.BatchNorm(x, gamma, beta, mean, variance, use_global_stats=True, fix_gamma=False, eps=0)
+    updates = [sym.BatchNorm(x, moving_mean=mean, moving_var=variance, momentum=0.5) for _ in range(2)]
+    executor = (frozen + between(x) + updates[0] + between(x) + updates[1]).simple_bind(x=(2, 1))
+    executor.aux_dict["variance"][:] = 1
+    executor.forward(is_train=True, x=[[2], [6]])
+    executor.backward(nd.ones((2, 1)))
+    assert executor.grad_dict["gamma"].item() == 8
+    assert executor.aux_dict["mean"].item() == 3
+
+
 def test_a_sparse_embedding_beside_a_custom_loss_keeps_its_sparse_gradient():
     rows = sym.Embedding(sym.var("ids"), input_dim=1000, output_dim=2, sparse_grad=True, name="table")
     executor = sym.MakeLoss(custom(rows * 3)).simple_bind(ids=(2,), grad_req={"table_weight": "write"})

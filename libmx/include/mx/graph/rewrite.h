@@ -4,6 +4,8 @@
 
 namespace mx {
 
+/// For each value, whether a step writes to it or to a view of it.
+std::vector<bool> find_written(const Graph& graph);
 /// For each value, whether a step writes to its memory. A step that reads such a value must stay where it is.
 std::vector<bool> find_mutated(const Graph& graph);
 
