@@ -67,7 +67,7 @@ class Matcher {
     if (binding.values[part] >= 0) return binding.values[part] == id;
     binding.values[part] = id;
     const TensorType& type = graph_.types[id];
-    if (flow_.is_mutated(id) || type.dtype != result().dtype) return false;
+    if (type.dtype != result().dtype) return false;
     if (part == pattern_.inputs[0]) return type == result();
     if (part <= pattern_.inputs.back())
       return (type.shape.rank() == 1 || !graph_.is_resizable[id]) &&

@@ -17,7 +17,6 @@ std::vector<const Step*> find_repeats(const Graph& graph) {
     }
   }
 
-  const std::vector<bool> is_mutated = find_mutated(graph);
   std::vector<const Step*> repeats(graph.types.size());
   for (const Step& step : graph.steps) {
     const ValueId result = step.outputs[0];
@@ -27,7 +26,7 @@ std::vector<const Step*> find_repeats(const Graph& graph) {
     // pass.
     const auto is_at_hand = [&](ValueId input) {
       const bool is_small = graph.types[input].shape.rank() < graph.types[result].shape.rank();
-      return repeats[input] == nullptr && !is_mutated[input] && (is_kept[input] || is_small);
+      return repeats[input] == nullptr && (is_kept[input] || is_small);
     };
     if (std::ranges::all_of(step.inputs, is_at_hand)) repeats[result] = &step;
   }

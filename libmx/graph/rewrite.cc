@@ -25,18 +25,11 @@ std::vector<bool> find_mutated(const Graph& graph) {
 }
 
 Dataflow::Dataflow(const Graph& graph)
-    : reads_(graph.count_readers()),
-      is_mutated_(find_mutated(graph)),
-      makers_(graph.types.size()),
-      last_readers_(graph.types.size()) {
+    : reads_(graph.count_readers()), makers_(graph.types.size()), last_readers_(graph.types.size()) {
   for (const Step& step : graph.steps) {
     makers_[step.outputs[0]] = &step;
     for (const ValueId input : step.inputs) last_readers_[input] = &step;
   }
-}
-
-bool Dataflow::is_any_mutated(std::span<const ValueId> ids) const {
-  return std::ranges::any_of(ids, [&](ValueId id) { return is_mutated(id); });
 }
 
 std::vector<Dependence> find_dependences(const Graph& graph) {

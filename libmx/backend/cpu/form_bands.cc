@@ -12,7 +12,7 @@ constexpr double most_repetition = 1.15;
 
 class BandFormer {
  public:
-  explicit BandFormer(Graph& graph) : graph_(graph), flow_(graph) {
+  explicit BandFormer(Graph& graph) : graph_(graph), flow_(graph), is_mutated_(find_mutated(graph)) {
     for (const Step& step : graph.steps) sliding_.push_back(step.op->sliding(graph.types_of(step.inputs)));
   }
 
@@ -41,7 +41,7 @@ class BandFormer {
   bool can_run_in_bands(const Step& step) const {
     if (step.op == nullptr || step.outputs.size() != 1 || graph_.types[step.outputs[0]].shape.elements() == 0)
       return false;
-    if (flow_.is_any_mutated(step.inputs)) return false;
+    if (std::ranges::any_of(step.inputs, [&](ValueId id) -> bool { return is_mutated_[id]; })) return false;
     if (const std::optional<SlidingKernel>& kernel = sliding(step)) {
       const WindowAxis& rows = kernel->window.axes[1];
       return kernel->window.rank == 2 && rows.pad < rows.extent() &&
@@ -106,6 +106,7 @@ class BandFormer {
 
   Graph& graph_;
   Dataflow flow_;
+  std::vector<bool> is_mutated_;
   std::vector<std::optional<SlidingKernel>> sliding_;  // by step
 };
 

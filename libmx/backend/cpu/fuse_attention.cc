@@ -89,7 +89,7 @@ class AttentionFinder {
         add_operand(found, step, step.inputs[1], 2, false);
         found.chain.result = shape_of(step.outputs[0]);
         // A plain product of three matrices gains nothing.
-        return flow_.is_any_mutated(found.operands) || found.chain.links.size() == 2 ? nullptr : &step;
+        return found.chain.links.size() == 2 ? nullptr : &step;
       }
       if (!add_link(found, step, scores)) break;
       scores = step.outputs[0];

@@ -52,9 +52,7 @@ class Fuser {
     const Step* step = flow_.only_reader(chain.result);
     if (step == nullptr || is_absorbed_[step - source_.steps.data()]) return nullptr;
     // The fused step stands where the last one stood.
-    if (step->is_backward != chain.producer->is_backward || flow_.is_any_mutated(chain.producer->inputs) ||
-        flow_.is_any_mutated(step->inputs))
-      return nullptr;
+    if (step->is_backward != chain.producer->is_backward) return nullptr;
     return source_.types[step->outputs[0]] == source_.types[chain.result] ? step : nullptr;
   }
 

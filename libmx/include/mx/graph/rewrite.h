@@ -20,12 +20,9 @@ class Dataflow {
   int reads(ValueId id) const { return reads_[id]; }
   /// The step that reads the value, if that is its only read; otherwise null.
   const Step* only_reader(ValueId id) const { return reads_[id] == 1 ? last_readers_[id] : nullptr; }
-  bool is_mutated(ValueId id) const { return is_mutated_[id]; }
-  bool is_any_mutated(std::span<const ValueId> ids) const;
 
  private:
   std::vector<int> reads_;
-  std::vector<bool> is_mutated_;
   std::vector<const Step*> makers_;
   std::vector<const Step*> last_readers_;
 };
