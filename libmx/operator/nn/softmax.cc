@@ -94,7 +94,8 @@ struct Softmax {
   }
 
   Value gradient(const Grad& g) const {
-    return call("_backward_softmax", {g.dy, g.y},
+    // Past a length, the logarithm of the result sends back infinities, which would spoil the whole line.
+    return call("_backward_softmax", {has_length() ? masked(g.dy, g.y) : g.dy, g.y},
                 {{"axis", axis}, {"scale", scale()}, {"is_logarithm", form == Form::logarithm}});
   }
 

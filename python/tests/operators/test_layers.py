@@ -124,3 +124,12 @@ def test_a_long_fourier_transform_is_exact_and_its_inverse_is_not_scaled(length)
     spectrum = mx.nd.contrib.fft(mx.nd.array(x, dtype="float64"))
     np.testing.assert_allclose(spectrum.asnumpy().view("complex128"), np.fft.fft(x), rtol=0, atol=1e-10)
     np.testing.assert_allclose(mx.nd.contrib.ifft(spectrum).asnumpy() / length, x, rtol=0, atol=1e-13)
+
+
+def test_softmax_ignores_the_head_gradient_past_each_length():
+    x = mx.nd.array([[0, 0, 5]])
+    x.attach_grad()
+    with mx.autograd.record():
+        y = mx.nd.softmax(x, mx.nd.array([2], dtype="int32"), use_length=True)
+    y.backward(mx.nd.array([[4, 0, np.inf]]))
+    np.testing.assert_array_equal(x.grad, [[1, -1, 0]])
