@@ -160,7 +160,11 @@ struct LogDeterminant : OnePerMatrix {
   }
 
   Value gradient(const Grad& g) const {
-    return g.out_grad[1] ? per_matrix(g.out_grad[1], g.x) * transposed(inverse_of(g.x)) : Value();
+    if (!g.out_grad[1]) return {};
+    // As in MXNet, a singular matrix gets zeros, and does not keep the others from their gradients.
+    const Value is_regular = per_matrix(g.out[0], g.x);
+    const Value inverse = inverse_of(select(is_regular, g.x, identity_like(g.x)));
+    return masked(per_matrix(g.out_grad[1], g.x) * transposed(inverse), is_regular);
   }
 };
 

@@ -127,3 +127,12 @@ def test_the_gradient_of_a_weight_stays_accurate_over_many_pixels(channels, grou
         )
     y.backward()
     np.testing.assert_allclose(weight.grad.asnumpy(), 0.7 * 18_000_000, rtol=2e-5)
+
+
+def test_a_singular_matrix_gets_no_gradient_from_slogdet():
+    matrices = mx.nd.array([[[1, 2], [2, 4]], [[1, 0], [0, 2]]])
+    matrices.attach_grad()
+    with mx.autograd.record():
+        _, logarithms = mx.nd.linalg.slogdet(matrices)
+    logarithms.backward()
+    np.testing.assert_array_equal(matrices.grad, [[[0, 0], [0, 0]], [[1, 0], [0, 0.5]]])
