@@ -37,7 +37,10 @@ struct AllFinite : ArrayList {
     if (is_variadic) return add_inputs(p);
     p.input("data");
   }
-  void infer(Inference& io) const { io.set_output(0, {1}); }
+  void infer(Inference& io) const {
+    require(init_output || io.partial_output(0).is_known(), "without init_output, the output must be given");
+    io.set_output(0, {1});
+  }
 
   static bool is_finite(const View& array) {
     // Multiplying by zero leaves NaN of NaN and of infinities, and zero of all else.

@@ -89,6 +89,8 @@ def test_all_finite_can_accumulate():
         for value in (1, np.inf, 1)
     ]
     assert verdicts == [1, 0, 0]
+    with pytest.raises(mx.MXNetError, match="the output must be given"):
+        mx.nd.all_finite(verdict, init_output=False)
 
 
 def test_reset_arrays():
