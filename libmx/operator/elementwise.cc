@@ -35,9 +35,19 @@ struct WithScalar {
   // Frontends spell `-x` as `x * -1`, so that must wrap for uint8 too.
   bool negates() const { return multiplies && scalar.real() == -1; }
 
+  double rounded_to(DType dtype) const {
+    double value = scalar.real();
+    double room = 0;
+    convert_elements(&value, DType::float64, &room, dtype, 1);
+    convert_elements(&room, dtype, &value, DType::float64, 1);
+    return value;
+  }
+
   /// Whether the scalar acts like an array of `dtype`.
   bool is_plain(DType dtype) const {
-    return is_floating(dtype) || (scalar.integer() && scalar.fits(dtype)) || negates();
+    if (!is_floating(dtype)) return (scalar.integer() && scalar.fits(dtype)) || negates();
+    // Within its range, even bfloat16 rounds by less than this.
+    return !(std::abs(rounded_to(dtype) - scalar.real()) > std::abs(scalar.real()) / 256);
   }
 
   void apply(const View& data, const View& number, const View& output, DType precision) const {
@@ -49,10 +59,7 @@ struct WithScalar {
     // A comparison must see the scalar as the array would hold it, or 0.1 would not equal 0.1.
     const DType precision = is_comparison() ? data.dtype : compute_dtype(data.dtype);
     const double exact = scalar.real();
-    double room = 0;
-    double rounded = 0;
-    convert_elements(&exact, DType::float64, &room, precision, 1);
-    convert_elements(&room, precision, &rounded, DType::float64, 1);
+    const double rounded = rounded_to(precision);
     const bool is_lost = std::isinf(rounded) != std::isinf(exact) || (rounded == 0) != (exact == 0);
     apply(data, view_of(is_lost ? &exact : &rounded), output, is_lost ? DType::float64 : precision);
   }

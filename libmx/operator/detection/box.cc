@@ -1,6 +1,7 @@
 #include "box.h"
 
 #include "checked_casts.h"
+#include "floating.h"
 #include "mx/common/parallel.h"
 #include "mx/operator/gather.h"
 
@@ -52,14 +53,15 @@ struct BoxIou {
   Value expand(const Call& c) const {
     const auto corners = [&](const Value& boxes, int axis) {
       const Shape shape = Shape{1, 1, 4}.with(axis, boxes.shape().elements() / 4);
-      return Halves(convert_boxes(reshape(boxes, shape), format, BoxFormat::corner));
+      return Halves(convert_boxes(reshape(as_floating(boxes), shape), format, BoxFormat::corner));
     };
     const Halves a = corners(c.in[0], 0);
     const Halves b = corners(c.in[1], 1);
     const Value shared = area_between(select(a.first > b.first, a.first, b.first),
                                       select(a.second < b.second, a.second, b.second));
     const Value either = area_between(a.first, a.second) + area_between(b.first, b.second) - shared;
-    return reshape(shared / select(shared, either, scalar_like(either, 1)), c.out_types[0].shape);
+    const Value ratio = shared / select(shared, either, scalar_like(either, 1));
+    return cast(reshape(ratio, c.out_types[0].shape), c.in[0].dtype());
   }
 };
 

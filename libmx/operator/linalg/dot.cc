@@ -1,4 +1,5 @@
 #include "matrices.h"
+#include "nn/mixed_precision.h"
 
 namespace mx {
 namespace {
@@ -93,10 +94,10 @@ struct Gemm {
     const int rows = normalize_axis(axis, rank);
     Dims order = other_axes(rank, {rows});
     order.insert_at(rank - 2, rows);
-    const Value product =
-        matmul(transpose(c.in[0], order), transpose(c.in[1], order), transpose_a, transpose_b);
+    const Values in = has_16_bits(c.in[0]) ? widened(c.in) : c.in;
+    const Value product = matmul(transpose(in[0], order), transpose(in[1], order), transpose_a, transpose_b);
     const Value scaled = alpha * transpose(product, inverse_order(order));
-    return has_addend && beta != 0 ? scaled + (beta * c.in[2]) : scaled;
+    return cast(has_addend && beta != 0 ? scaled + (beta * in[2]) : scaled, c.in[0].dtype());
   }
 };
 

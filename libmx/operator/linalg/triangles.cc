@@ -4,6 +4,7 @@
 #include "lapack.h"
 #include "matrices.h"
 #include "mx/kernels/convert.h"
+#include "nn/mixed_precision.h"
 
 namespace mx {
 namespace {
@@ -92,7 +93,10 @@ struct TimesOwnTranspose {
     const Shape& a = matrices_of(io, 0);
     io.set_output(0, join(batch_of(a), Dims(2, a[a.rank() - (transpose ? 1 : 2)])));
   }
-  Value expand(const Call& c) const { return alpha * matmul(c.in[0], c.in[0], transpose, !transpose); }
+  Value expand(const Call& c) const {
+    const Value a = has_16_bits(c.in[0]) ? as_floating(c.in[0]) : c.in[0];
+    return cast(alpha * matmul(a, a, transpose, !transpose), c.in[0].dtype());
+  }
 };
 
 /// A triangular matrix `A` beside any matrix `B`.
@@ -118,8 +122,10 @@ struct WithTriangle : OnRealMatrices {
 
 struct TriangularProduct : WithTriangle {
   Value expand(const Call& c) const {
-    const Value a = triangle_of(c.in[0], lower);
-    return alpha * (rightside ? matmul(c.in[1], a, false, transpose) : matmul(a, c.in[1], transpose));
+    const Value a = as_floating(triangle_of(c.in[0], lower));
+    const Value b = as_floating(c.in[1]);
+    return cast(alpha * (rightside ? matmul(b, a, false, transpose) : matmul(a, b, transpose)),
+                c.in[0].dtype());
   }
 };
 

@@ -66,6 +66,7 @@ struct Product : Reduce {
   Value expand(const Call& c) const {
     Value x = c.in[0];
     if (x.shape().elements() == 0) return full(c.graph, c.out_types[0].shape, x.dtype(), 1);
+    if (is_floating(x.dtype())) x = cast(x, DType::float64);  // as in the kernel, for the partial products
     for (const int64_t reduced : axes_of(x.shape())) {
       const auto along = static_cast<int>(reduced);
       for (int64_t size = x.shape()[along]; size > 1; size = x.shape()[along]) {
@@ -74,7 +75,7 @@ struct Product : Reduce {
         x = size % 2 == 0 ? pairs : concat({pairs, slice_axis(x, along, size - 1, size)}, along);
       }
     }
-    return reshape(x, c.out_types[0].shape);
+    return cast(reshape(x, c.out_types[0].shape), c.in[0].dtype());
   }
 };
 
@@ -133,10 +134,12 @@ struct Norm : Reduce {
 
   Value gradient(const Grad& g) const {
     const Shape shape = kept(g.x.shape());
-    const Value dy = cast(reshape(g.dy, shape), g.x.dtype());
-    if (ord == 1) return dy * call("sign", {g.x});
-    const Value length = cast(reshape(g.y, shape), g.x.dtype());
-    return dy * (g.x / (length + equal(length, 0)));
+    // With `out_dtype`, one of the two dtypes may be unable to hold the length, so that is found again.
+    const Value x = out_dtype ? as_floating(g.x) : g.x;
+    const Value dy = cast(reshape(g.dy, shape), x.dtype());
+    if (ord == 1) return dy * call("sign", {x});
+    const Value length = reshape(out_dtype ? call("norm", {x}, {{"axis", axes_of(x.shape())}}) : g.y, shape);
+    return dy * (x / (length + equal(length, 0)));
   }
 };
 

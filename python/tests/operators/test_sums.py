@@ -176,6 +176,34 @@ def test_l2_normalization_of_values_whose_squares_overflow():
     close(nd.L2Normalization(nd.array([[3e30, 4e30]])), [[0.6, 0.8]])
 
 
+@pytest.mark.parametrize(
+    ("function", "values", "head"),
+    [
+        (lambda x: x * 65536, [0.01], 0.001),
+        (lambda x: x * 1e-7, [30000], 30000),
+        (lambda x: x / 100000, [30000], 1000),
+        (lambda x: 100000**x, [0.125], 1),
+        (lambda x: nd.norm(x, out_dtype="float32"), [60000, 60000], 1),
+        (nd.prod, [300, 0.001, 300, 0.001], 1),
+        (lambda x: nd.contrib.box_iou(x[:1], x[1:]), [[0, 0, 400, 400], [100, 100, 500, 500]], 100),
+        (lambda x: nd.linalg.gemm(x, x, x, alpha=0.01), [[300]], 1),
+        (lambda x: nd.linalg.syrk(x, alpha=0.01), [[300]], 1),
+        (lambda x: nd.linalg.trmm(x, x, alpha=0.01), [[300]], 1),
+    ],
+)
+def test_float16_need_hold_only_results_and_gradients(function, values, head):
+    def results(dtype):
+        x = nd.array(values, dtype="float16").astype(dtype)
+        x.attach_grad()
+        with mx.autograd.record():
+            y = function(x)
+        y.backward(nd.ones_like(y) * head)
+        return y.asnumpy(), x.grad.asnumpy()
+
+    for narrow, wide in zip(results("float16"), results("float64"), strict=True):
+        np.testing.assert_allclose(narrow, wide, rtol=2e-3)
+
+
 def test_small_terms_count_beside_large_ones():
     assert nd.array([1e8, 1, -1e8]).sum().item() == 1
     assert nd.array([[1e8] * 2, [1] * 2, [-1e8] * 2] * 100).sum(axis=0).tolist() == [100, 100]
