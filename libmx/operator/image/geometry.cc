@@ -76,8 +76,9 @@ struct Taps {
 };
 
 // Works on four channels at a time, so both rows need room for three values past their ends.
-void resize_row(const float* source, const Taps& taps, int64_t width, int64_t channels, float* target) {
-  using Four [[gnu::vector_size(16)]] = float;
+template <class Real>
+void resize_row(const Real* source, const Taps& taps, int64_t width, int64_t channels, Real* target) {
+  using Four [[gnu::vector_size(4 * sizeof(Real))]] = Real;
   const auto with_count = [&](auto count) {
     const int64_t* sources = taps.sources.data();
     const float* weights = taps.weights.data();
@@ -87,7 +88,7 @@ void resize_row(const float* source, const Taps& taps, int64_t width, int64_t ch
         for (int64_t tap = 0; tap < count; ++tap) {
           Four values;
           std::memcpy(&values, source + (sources[tap] * channels) + channel, sizeof(values));
-          sum += values * weights[tap];
+          sum += values * Real{weights[tap]};
         }
         std::memcpy(target + (x * channels) + channel, &sum, sizeof(sum));
       }
@@ -171,8 +172,9 @@ void resize(const Pixels<T>& source, const Pixels<T>& target, Interpolation meth
       target.size.width <= source.size.width && target.size.height <= source.size.height;
   const Taps across(source.size.width, target.size.width, method, only_shrinks);
   const Taps down(source.size.height, target.size.height, method, only_shrinks);
-  std::vector<float> blended(source.row_length() + 3);
-  std::vector<float> result(target.row_length() + 3);
+  using Real = std::common_type_t<T, float>;
+  std::vector<Real> blended(source.row_length() + 3);
+  std::vector<Real> result(target.row_length() + 3);
   for (int64_t y = 0; y < target.size.height; ++y) {
     for (int64_t tap = 0; tap < down.count; ++tap) {
       const int64_t entry = (y * down.count) + tap;
@@ -185,13 +187,14 @@ void resize(const Pixels<T>& source, const Pixels<T>& target, Interpolation meth
     resize_row(blended.data(), across, target.size.width, target.channels, result.data());
     vectorized([values = result.data(), row = target.row(y), length = target.row_length()] {
       for (int64_t at = 0; at < length; ++at)
-        row[at] = std::is_same_v<T, float> ? values[at] : to_byte(values[at]);
+        row[at] = std::is_floating_point_v<T> ? values[at] : to_byte(values[at]);
     });
   }
 }
 
 template void resize(const Pixels<uint8_t>&, const Pixels<uint8_t>&, Interpolation);
 template void resize(const Pixels<float>&, const Pixels<float>&, Interpolation);
+template void resize(const Pixels<double>&, const Pixels<double>&, Interpolation);
 
 Image resized(Image image, Size size, Interpolation method) {
   if (size == image.size) return image;

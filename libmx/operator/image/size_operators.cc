@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "mx/common/parallel.h"
+#include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/image/color.h"
@@ -29,6 +30,24 @@ void resize_each(const View& source, const View& target, Interpolation method) {
                 [&](int64_t index) { resize(image(source, index), image(target, index), method); });
 }
 
+/// Makes each value the nearest one of an integer `dtype`.
+template <class T>
+void saturate(std::span<T> values, DType dtype) {
+  if (is_floating(dtype)) return;
+  const T low = saturation_range(dtype).first;
+  const auto high = static_cast<T>(largest_exact_integer(dtype));
+  for (T& value : values) value = std::clamp(std::nearbyint(value), low, high);
+}
+
+template <class T>
+void resize_as(const View& source, const View& target, Interpolation method) {
+  const ReadAs<T> values(source);
+  const Scratch<T> result(target.elements());
+  resize_each<T>(view_of(values.data(), source.shape), result.view(target.shape), method);
+  saturate<T>({result.begin(), result.end()}, target.dtype);
+  copy(result.view(target.shape), target);
+}
+
 struct Resizing {
   int interpolation = 1;
 
@@ -42,14 +61,8 @@ struct Resizing {
     const auto method = static_cast<Interpolation>(interpolation);
     const View& source = call.in[0];
     if (source.dtype == DType::uint8) return resize_each<uint8_t>(source, call.out[0], method);
-    const ReadAs<float> values(source);
-    const Scratch<float> result(call.out[0].elements());
-    resize_each<float>(view_of(values.data(), source.shape), result.view(call.out[0].shape), method);
-    if (!is_floating(source.dtype)) {
-      const auto [low, high] = saturation_range(source.dtype);
-      for (float& value : result) value = std::clamp(std::nearbyint(value), low, high);
-    }
-    copy(result.view(call.out[0].shape), call.out[0]);
+    if (compute_dtype(source.dtype) == DType::float32) return resize_as<float>(source, call.out[0], method);
+    resize_as<double>(source, call.out[0], method);
   }
 };
 
@@ -143,10 +156,7 @@ struct MakeBorder {
     const int64_t channels = source.shape[2];
     std::vector<double> color =
         values.size() > 1 ? values : std::vector(channels, values.empty() ? value : values[0]);
-    if (!is_floating(source.dtype)) {
-      const auto [low, high] = saturation_range(source.dtype);
-      for (double& part : color) part = std::clamp<double>(std::nearbyint(part), low, high);
-    }
+    saturate<double>(color, source.dtype);
     const ScratchView filler({channels}, source.dtype);
     convert_elements(color.data(), DType::float64, filler.data, source.dtype, channels);
 

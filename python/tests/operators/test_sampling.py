@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 
 import mx
 
@@ -52,3 +53,13 @@ def test_results_do_not_depend_on_threads():
     digests = [subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": n}) for n in "123"]
     assert len(digests[0].strip()) == 64
     assert digests == digests[:1] * 3
+
+
+@pytest.mark.parametrize(("dtype", "value"), [("float64", 1e300), ("float64", 1 / 3), ("int32", 2**31 - 1)])
+def test_images_of_wide_dtypes_keep_their_digits(dtype, value):
+    image = mx.nd.full((1, 1, 1), value, dtype=dtype)
+    for larger in (
+        mx.nd.image.resize(image, size=(2, 1), interp=0),
+        mx.image.copyMakeBorder(image, 0, 0, 0, 1, value=value),
+    ):
+        assert larger.asnumpy().ravel().tolist() == [value, value]

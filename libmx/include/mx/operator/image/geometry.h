@@ -9,7 +9,7 @@ namespace mx::image {
 /// Numbered as in OpenCV, whose sampling grids and filters these follow.
 enum class Interpolation : uint8_t { nearest, linear, cubic, area, lanczos };
 
-/// Scales `source` to the size of `target`. Defined for uint8_t and float.
+/// Scales `source` to the size of `target`. Defined for uint8_t, float and double.
 template <class T>
 void resize(const Pixels<T>& source, const Pixels<T>& target, Interpolation method);
 Image resized(Image image, Size size, Interpolation method);
