@@ -244,8 +244,10 @@ struct DeformableSensitivePooling : SensitiveSettings {
     const Value y = coordinates(c, 0, classes);
     const Value x = coordinates(c, 1, classes);
     const auto is_near = [](const Value& at, int64_t size) { return (at >= -0.5) * (at <= size - 0.5); };
+    // A point on the last row must get no gradient, since the row below belongs to another plane.
     const auto clamped = [](const Value& at, int64_t size) {
-      return call("clip", {at}, {{"a_min", 0}, {"a_max", std::max<int64_t>(size - 1, 0)}});
+      const Value last = scalar_like(at, std::max<int64_t>(size - 1, 0));
+      return select(at < last, masked(at, at >= 0), last);
     };
 
     // For each class, the planes of all images and groups are stacked into one tall image.

@@ -63,3 +63,17 @@ def test_images_of_wide_dtypes_keep_their_digits(dtype, value):
         mx.image.copyMakeBorder(image, 0, 0, 0, 1, value=value),
     ):
         assert larger.asnumpy().ravel().tolist() == [value, value]
+
+
+def test_a_point_on_the_last_row_has_no_slope_towards_the_next_image():
+    images = mx.nd.array([1, 100]).reshape(2, 1, 1, 1).broadcast_to((2, 1, 2, 2))
+    shifts = mx.nd.zeros((1, 2, 1, 1))
+    shifts.attach_grad()
+    sizes = {"output_dim": 1, "group_size": 1, "pooled_size": 1}
+    with mx.autograd.record():
+        pooled = mx.nd.contrib.DeformablePSROIPooling(
+            images, mx.nd.array([[0, 3, 3, 3, 3]]), shifts, spatial_scale=0.5, trans_std=1, **sizes
+        )
+    pooled.backward()
+    assert pooled.asscalar() == 1
+    np.testing.assert_array_equal(shifts.grad, np.zeros(shifts.shape))
