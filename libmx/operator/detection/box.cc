@@ -39,6 +39,8 @@ struct BoxIou {
   void fields(Fields& f) { format_field(f, "format", format, "How both inputs describe boxes."); }
   void infer(Inference& io) const { io.set_output(0, join(boxes_of(io, 0), boxes_of(io, 1))); }
 
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   template <class T>
   void compute(const KernelCall& call) const {
     const int64_t columns = call.in[1].elements() / 4;
@@ -87,6 +89,8 @@ struct BoxEncode {
     require(io.shape(3)[1] > 0, "refs has shape ", io.shape(3), ", but must hold at least one box");
   }
 
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   Values expand(const Call& c) const {
     const Value& refs = c.in[3];
     const int64_t batch = refs.shape()[0];
@@ -129,6 +133,8 @@ struct BoxDecode {
     const Shape& anchors = io.partial_input(1);
     io.expect_input(1, anchors == data ? data : data.with(0, 1));
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value expand(const Call& c) const {
     Values factors;

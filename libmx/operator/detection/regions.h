@@ -1,5 +1,6 @@
 #pragma once
 
+#include "floating.h"
 #include "mx/operator/declare.h"
 
 /// \file
@@ -70,6 +71,8 @@ struct PoolRegions : Rule {
     const int64_t regions = count_regions(io, Rule::columns);
     io.set_output(0, join({regions}, this->pooled_shape(io.shape(0))));
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   void run(const KernelCall& call) const {
     pool_regions(call.in[0], call.in[1], call.out[0],

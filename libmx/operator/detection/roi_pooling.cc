@@ -1,4 +1,5 @@
 #include "box.h"
+#include "floating.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/convert.h"
 #include "regions.h"
@@ -95,6 +96,8 @@ struct RoiMaxima : MaxPoolingSettings {
 };
 
 struct RoiPooling : MaxPoolingSettings {
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   Value expand(const Call& c) const {
     const Value maxima = call("_internal_roi_maxima", c.in, c.attributes);
     return reshape(rows_or(reshape(c.in[0], {c.in[0].shape().elements(), 1}), maxima, 0), maxima.shape());
@@ -205,6 +208,8 @@ struct DeformableSensitivePooling : SensitiveSettings {
     require(shifts > 0 && shifts % 2 == 0 && output_dim % (shifts / 2) == 0, "trans has shape ", io.shape(2),
             ", but needs 2 channels for each class, and the classes must divide output_dim ", output_dim);
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   /// For each bin along a side, which of `count` equal stretches it starts in.
   Value stretch_of_bins(Graph& graph, int64_t count) const {

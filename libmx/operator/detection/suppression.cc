@@ -1,4 +1,5 @@
 #include "box.h"
+#include "floating.h"
 #include "mx/common/parallel.h"
 #include "mx/kernels/checked_copy.h"
 #include "mx/kernels/convert.h"
@@ -92,6 +93,8 @@ struct BoxNms : NmsSettings {
     const Shape& data = checked_input(io);
     io.set_output(1, data.without(data.rank() - 1));
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Values expand(const Call& c) const {
     const Value survivors = call("_internal_nms_survivors", c.in, c.attributes);

@@ -1,3 +1,4 @@
+#include "floating.h"
 #include "mx/operator/declare.h"
 #include "mx/operator/window.h"
 
@@ -46,6 +47,8 @@ struct Correlation {
     }
     io.set_output(0, result);
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value padded(const Value& images) const {
     const Shape widths = join(Dims(4, 0), Dims(4, pad_size));

@@ -1,3 +1,4 @@
+#include "floating.h"
 #include "mx/operator/declare.h"
 #include "sample_points.h"
 
@@ -79,6 +80,8 @@ struct DeformableConvolution {
     if (!no_bias) io.expect_input(weight_input() + 1, {num_filter});
     io.set_output(0, result);
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   /// Where the taps read along y (`axis` 0) or x (1), in the shape `points`.
   Value coordinates(const Value& offsets, const Shape& points, int axis) const {

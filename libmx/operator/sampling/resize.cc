@@ -1,3 +1,4 @@
+#include "floating.h"
 #include "mx/kernels/math.h"
 #include "mx/operator/declare.h"
 #include "resample.h"
@@ -31,6 +32,8 @@ struct AdaptiveAvgPooling {
   }
 
   void infer(Inference& io) const { io.set_output(0, join(images_of(io, 0).part(0, 2), output_size)); }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
   Value expand(const Call& c) const {
     return resample_to(c.in[0], c.out_types[0].shape, Resampling::average);
   }
@@ -91,6 +94,8 @@ struct BilinearResize {
             ", but must keep at least one pixel");
     io.set_output(0, join(data.part(0, 2), plane));
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value expand(const Call& c) const {
     return resample_to(c.in[0], c.out_types[0].shape,

@@ -1,3 +1,4 @@
+#include "floating.h"
 #include "mx/operator/declare.h"
 #include "sample_points.h"
 
@@ -51,6 +52,8 @@ struct BilinearSampler {
     io.set_output(0, io.shape(1).with(1, data[1]));
   }
 
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   Value expand(const Call& c) const { return sample_grid(c.in[0], c.in[1]); }
 };
 
@@ -81,6 +84,8 @@ struct GridGenerator {
     io.set_output(0, join({io.shape(0)[0], 2}, target_shape));
   }
 
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   Value expand(const Call& c) const {
     const Value data = as_coordinates(c.in[0]);
     return cast(transform == Transform::warp ? grid_of_flow(data) : affine_grid(data, target_shape),
@@ -109,6 +114,8 @@ struct SpatialTransformer {
     io.expect_input(1, {data[0], 6});
     io.set_output(0, join(data.part(0, 2), target_shape));
   }
+
+  void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value expand(const Call& c) const {
     return sample_grid(c.in[0], affine_grid(as_coordinates(c.in[1]), target_shape));

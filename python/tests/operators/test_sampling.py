@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 
 import mx
+from operator_cases import collect
+from operator_runs import run_eagerly
 
 
 def test_resizing_between_convolutions_matches_eager():
@@ -77,3 +79,30 @@ def test_a_point_on_the_last_row_has_no_slope_towards_the_next_image():
     pooled.backward()
     assert pooled.asscalar() == 1
     np.testing.assert_array_equal(shifts.grad, np.zeros(shifts.shape))
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "BilinearSampler",
+        "Correlation",
+        "GridGenerator",
+        "ROIPooling",
+        "SpatialTransformer",
+        "_contrib_AdaptiveAvgPooling2D",
+        "_contrib_BilinearResize2D",
+        "_contrib_DeformableConvolution",
+        "_contrib_DeformablePSROIPooling",
+        "_contrib_PSROIPooling",
+        "_contrib_ROIAlign",
+        "_contrib_RROIAlign",
+        "_contrib_box_decode",
+        "_contrib_box_encode",
+        "_contrib_box_iou",
+        "_contrib_box_nms",
+    ],
+)
+def test_what_interpolates_or_measures_refuses_integers(name):
+    case = next(case for case in collect("CASES") if case.op == name)
+    with pytest.raises(mx.MXNetError, match="has dtype int32, but must have a floating-point dtype"):
+        run_eagerly(mx, name, case.draw("int32"), case.attributes, False)
