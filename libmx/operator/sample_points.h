@@ -19,9 +19,4 @@ inline Value sample_points(const Value& images, const Value& y, const Value& x) 
 /// The vector 0, 1, ..., `count` - 1.
 inline Value positions(Graph& graph, int64_t count, DType dtype) { return cast(iota(graph, count), dtype); }
 
-/// `values` in a dtype that is exact enough for positions in an image.
-inline Value as_coordinates(const Value& values) {
-  return cast(values, values.dtype() == DType::float64 ? DType::float64 : DType::float32);
-}
-
 }  // namespace mx

@@ -21,8 +21,7 @@ const Shape& square_matrices_of(const Inference& io, int input) {
 }
 
 Value transposed(const Value& matrices) {
-  Dims order;
-  for (int axis = 0; axis < matrices.rank(); ++axis) order.push_back(axis);
+  Dims order = other_axes(matrices.rank());
   std::swap(order[matrices.rank() - 2], order.back());
   return transpose(matrices, order);
 }

@@ -244,8 +244,7 @@ struct NormalizeBackward {
     const Value& gamma = in[2];
     const Value normalized = (in[1] - in[3]) * in[4];
     const Value weighted = dy * normalized;
-    Dims axes;
-    for (int axis = 0; axis + 1 < dy.rank(); ++axis) axes.push_back(axis);
+    const Dims axes = other_axes(dy.rank(), {dy.rank() - 1});
     const Value dx = (dy - mean_over(dy, axes) - normalized * mean_over(weighted, axes)) * (gamma * in[4]);
     return {cast(dx, c.in[0].dtype()), sum_to(weighted, gamma.shape()), sum_to(dy, gamma.shape())};
   }

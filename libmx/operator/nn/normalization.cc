@@ -8,11 +8,6 @@
 namespace mx {
 namespace {
 
-void require_channels(const Shape& data) {
-  require(data.rank() >= 2, "data has shape ", data,
-          ", but must have at least 2 axes: (batch, channel, ...)");
-}
-
 // The result, the mean and the deviation, for one group of channels for each entry of gamma.
 Values normalize_groups(const Call& c, float eps) {
   const Shape& shape = c.in[0].shape();
@@ -49,8 +44,7 @@ struct GroupNorm {
   void infer(Inference& io) const {
     io.same_shape(1);
     for (const int parameter : {1, 2}) io.expect_input(parameter, {num_groups});
-    const Shape& data = io.shape(0);
-    require_channels(data);
+    const Shape& data = io.shape_of_at_least(0, 2, "(batch, channel, ...)");
     require(data[1] % num_groups == 0, "the ", data[1], " channels of data ", data, " do not split into ",
             num_groups, " groups");
     for (const int statistic : {1, 2}) io.set_output(statistic, {data[0], num_groups});
@@ -76,7 +70,8 @@ struct InstanceNorm {
     io.same_shape(1);
     const Shape& data = io.partial_input(0);
     if (!data.has_rank()) return;
-    require_channels(data);
+    require(data.rank() >= 2, "data has shape ", data,
+            ", but must have at least 2 axes: (batch, channel, ...)");
     for (const int parameter : {1, 2}) io.expect_input(parameter, {data[1]});
     for (const int statistic : {1, 2}) io.set_output(statistic, data.part(0, 2));
   }

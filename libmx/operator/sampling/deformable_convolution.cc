@@ -1,3 +1,4 @@
+#include "convolution/window_settings.h"
 #include "floating.h"
 #include "mx/operator/declare.h"
 #include "sample_points.h"
@@ -5,14 +6,10 @@
 namespace mx {
 namespace {
 
-struct DeformableConvolution {
+struct DeformableConvolution : WindowSettings {
   enum class Layout : uint8_t { nchw, ncw, ncdhw };
 
   bool is_modulated = false;
-  Dims kernel;
-  Dims stride;
-  Dims dilate;
-  Dims pad;
   int num_filter = 1;
   int num_group = 1;
   int num_deformable_group = 1;
@@ -20,12 +17,8 @@ struct DeformableConvolution {
   std::optional<Layout> layout;
 
   void fields(Fields& f) {
-    constexpr int most = std::numeric_limits<int>::max();
     const char* count = is_modulated ? "int (non-negative)" : "int";
-    f("kernel", kernel, "(height, width) of the filters.").required().at_least(1).at_most(most);
-    f("stride", stride, "Step between results in y and x; 1 if unset.").at_least(1).at_most(most);
-    f("dilate", dilate, "Step between a filter's taps in y and x; 1 if unset.").at_least(1).at_most(most);
-    f("pad", pad, "Zeros around the image in y and x; none if unset.").at_least(0).at_most(most);
+    window_fields(f);
     f("num_filter", num_filter, "Channels of the result.").required().at_least(1).described_as(count);
     f("num_group", num_group, "Groups of channels that are convolved apart.").at_least(1).described_as(count);
     f("num_deformable_group", num_deformable_group, "Groups of channels with offsets of their own.")
@@ -38,12 +31,8 @@ struct DeformableConvolution {
   }
 
   void validate() {
-    if (stride.empty()) stride = {1, 1};
-    if (dilate.empty()) dilate = {1, 1};
-    if (pad.empty()) pad = {0, 0};
-    require(kernel.size() == 2 && stride.size() == 2 && dilate.size() == 2 && pad.size() == 2, "kernel ",
-            kernel, ", stride ", stride, ", dilate ", dilate, " and pad ", pad,
-            " must have two values each, for y and x");
+    require(kernel.size() == 2, "kernel is ", kernel, ", but must be (height, width)");
+    complete_window();
     require(layout.value_or(Layout::nchw) == Layout::nchw, "layout must be NCHW");
     require(num_filter % num_group == 0, "num_filter ", num_filter, " must be a multiple of num_group ",
             num_group);
@@ -66,13 +55,7 @@ struct DeformableConvolution {
     require(data[1] % num_group == 0 && data[1] % num_deformable_group == 0, "data has shape ", data,
             ", but its channels must be a multiple of num_group ", num_group, " and num_deformable_group ",
             num_deformable_group);
-    Shape result = {data[0], num_filter};
-    for (const int axis : {0, 1}) {
-      const int64_t room = data[2 + axis] + (2 * pad[axis]) - (dilate[axis] * (kernel[axis] - 1)) - 1;
-      require(room >= 0, "kernel ", kernel, " with dilate ", dilate, " is larger than data ", data,
-              " with pad ", pad);
-      result.push_back((room / stride[axis]) + 1);
-    }
+    const Shape result = join({data[0], num_filter}, positions_in(data.part(2, 4)));
     const int64_t taps = checked_product(num_deformable_group, kernel[0] * kernel[1]);
     io.expect_input(1, result.with(1, checked_product(2, taps)));
     if (is_modulated) io.expect_input(2, result.with(1, taps));
@@ -85,7 +68,7 @@ struct DeformableConvolution {
 
   /// Where the taps read along y (`axis` 0) or x (1), in the shape `points`.
   Value coordinates(const Value& offsets, const Shape& points, int axis) const {
-    const Value pairs = reshape(as_coordinates(offsets), points.with_inserted(3, 2));
+    const Value pairs = reshape(as_floating(offsets), points.with_inserted(3, 2));
     const auto steps = [&](int along, int64_t step) {
       return along_axis(positions(pairs.graph(), points[along], pairs.dtype()), along, points.rank()) * step;
     };

@@ -171,10 +171,7 @@ struct UpSampling {
     }
     Values parts;
     for (const Value& input : c.in) parts.push_back(resample_to(input, result, Resampling::nearest));
-    if (joining == Joining::concat) return concat(parts, 1);
-    Value total = parts[0];
-    for (const Value& part : std::span(parts).subspan(1)) total = total + part;
-    return total;
+    return joining == Joining::concat ? concat(parts, 1) : call("add_n", parts);
   }
 };
 

@@ -11,7 +11,7 @@ constexpr const char* ignored_cudnn_off = "boolean or None, optional, default=No
 
 Value sample_grid(const Value& images, const Value& grid) {
   const auto in_pixels = [&](int coordinate, int64_t size) {
-    const Value part = slice_axis(as_coordinates(grid), 1, coordinate, coordinate + 1);
+    const Value part = slice_axis(as_floating(grid), 1, coordinate, coordinate + 1);
     return (reshape(part, part.shape().without(1)) + 1) * ((size - 1) / 2.0);
   };
   return sample_points(images, in_pixels(1, images.shape()[2]), in_pixels(0, images.shape()[3]));
@@ -87,7 +87,7 @@ struct GridGenerator {
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value expand(const Call& c) const {
-    const Value data = as_coordinates(c.in[0]);
+    const Value data = as_floating(c.in[0]);
     return cast(transform == Transform::warp ? grid_of_flow(data) : affine_grid(data, target_shape),
                 c.in[0].dtype());
   }
@@ -118,7 +118,7 @@ struct SpatialTransformer {
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
 
   Value expand(const Call& c) const {
-    return sample_grid(c.in[0], affine_grid(as_coordinates(c.in[1]), target_shape));
+    return sample_grid(c.in[0], affine_grid(as_floating(c.in[1]), target_shape));
   }
 };
 

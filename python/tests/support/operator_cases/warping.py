@@ -86,10 +86,13 @@ BAD = [
         "_contrib_DeformableConvolution",
         [(1, 2, 3, 3)] * 3,
         {**POINTWISE, "kernel": (4, 4)},
-        "is larger than",
+        "does not fit in an image",
     ),
     Bad(
-        "_contrib_DeformableConvolution", [(1, 2, 3, 3)] * 3, {**POINTWISE, "kernel": (1,)}, "two values each"
+        "_contrib_DeformableConvolution",
+        [(1, 2, 3, 3)] * 3,
+        {**POINTWISE, "kernel": (1,)},
+        r"must be \(height, width\)",
     ),
     Bad(
         "_contrib_DeformableConvolution",
