@@ -115,11 +115,27 @@ struct Pooling : WindowSettings {
   }
 };
 
+/// Its padding is zeros even for `max`, and `avg` counts what sticks out too.
+struct OldPooling : Pooling {
+  OldPooling() { is_old_form = true; }
+
+  Value expand(const Call& c) const {
+    if (global_pool || pool_type == Kind::sum) return call("Pooling", c.in, c.attributes);
+    const PaddedWindow window = padded();
+    Dims widths(4, 0);
+    for (int axis = 0; axis < spatial_rank(); ++axis)
+      widths = join(widths, {pad[axis], pool_type == Kind::avg ? window.pad_end[axis] : pad[axis]});
+    Attributes settings = with(c.attributes, {{"pad", Dims()}});
+    if (pool_type == Kind::avg) settings = with(settings, {{"pooling_convention", "valid"}});
+    return call("Pooling", {call("Pad", c.in, {{"mode", "constant"}, {"pad_width", widths}})}, settings);
+  }
+};
+
 const Family family([] {
   declare<Pooling>("Pooling",
                    "The maximum, mean, sum or p-norm of each window of images with 1 to 3 spatial axes.")
       .aliases({"_npx_pooling"});
-  declare("Pooling_v1", "An older name for Pooling.", Pooling{{}, true});
+  declare<OldPooling>("Pooling_v1", "An older form of Pooling, which pads with zeros.");
 });
 
 }  // namespace

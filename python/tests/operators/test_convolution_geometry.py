@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -109,3 +110,16 @@ def test_pooling(geometry, channels):
     assert_close(pooled(pool_type="avg", count_include_pad=False), stacked(x).sum(0) / np.maximum(inside, 1))
     maxima = stacked(x, np.finfo("float32").min).max(0).astype("float32")
     np.testing.assert_array_equal(pooled(pool_type="max").asnumpy(), maxima)
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("max", [0, -4, -4, 0]), ("avg", [-2, -4, -4, -2])])
+def test_the_old_pooling_pads_with_zeros(kind, expected):
+    image = mx.nd.full((1, 1, 1, 3), -4)
+    pooled = mx.nd.Pooling_v1(image, kernel=(1, 2), pad=(0, 1), pool_type=kind)
+    assert pooled.asnumpy().ravel().tolist() == expected
+
+
+def test_the_old_pooling_counts_what_sticks_out():
+    window = {"kernel": (1, 2), "stride": (1, 2), "pooling_convention": "full"}
+    pooled = mx.nd.Pooling_v1(mx.nd.ones((1, 1, 1, 3)), pool_type="avg", **window)
+    assert pooled.asnumpy().ravel().tolist() == [1, 0.5]
