@@ -360,6 +360,9 @@ class NDArray(Operand):
                 return
             key = Ellipsis
         items = index_items(key, _index_array)
+        if isinstance(given, float) and np.dtype(self.dtype).kind in "iu":
+            # NumPy's conversion would wrap around where the library's fails.
+            given = op._set_value(src=given, out=allocate((), self.context, self.dtype))
         values = given if isinstance(given, NDArray) else from_values(given, self.context, self.dtype)
         lib.MXNDArraySetIndex(self.handle, len(items), items, values.handle)
 
@@ -478,10 +481,10 @@ class NDArray(Operand):
     def _assignable(self, value: Any) -> Any:
         """`value` as a number or an array, if it can be assigned to this array."""
         self._check_writable()
+        if isinstance(value, (float, np.floating)):
+            return float(value)
         # Every dtype holds a small integer, and one written to a 16-bit float is a fill value, not an id.
-        if isinstance(value, float) or (
-            isinstance(value, int) and (0 <= value < 128 or self.dtype in (np.float16, bfloat16))
-        ):
+        if isinstance(value, int) and (0 <= value < 128 or self.dtype in (np.float16, bfloat16)):
             return value
         given = from_scipy(value) if is_scipy_sparse(value) else value
         values = given if isinstance(given, NDArray) else np.asarray(given)

@@ -221,6 +221,17 @@ def test_large_integers_are_assigned_exactly():
     assert array.asnumpy().tolist() == [2**60 + 1, 2**60 + 3]
 
 
+@pytest.mark.parametrize("key", [np.s_[:], 0, np.s_[::2], [1], np.array([True, False, True])], ids=str)
+@pytest.mark.parametrize("number", [float, np.float32])
+def test_a_scalar_must_fit_the_dtype_with_any_key(key, number):
+    array, expected = mx.nd.zeros(3, dtype="uint8"), np.zeros(3, "uint8")
+    array[key] = expected[key] = number(255.5)
+    for value in (np.nan, 1e10, -1):
+        with pytest.raises(mx.MXNetError, match="uint8 cannot hold"):
+            array[key] = number(value)
+    assert array.tolist() == expected.tolist()
+
+
 @pytest.mark.parametrize("value", [3.0, np.ones(2)])
 def test_overwriting_while_recording_cuts_the_gradient(value):
     array = mx.nd.ones(2)
