@@ -372,11 +372,11 @@ def _matched(
 
 
 def _copy_all(pairs: list[tuple[NDArray, Any]]) -> None:
-    # A source that is also another pair's target must be read before that is written.
-    targets = {id(target) for target, source in pairs if source is not target}
-    pairs = [(target, source.copy() if id(source) in targets else source) for target, source in pairs]
+    arrays = [pair for pair in pairs if isinstance(pair[1], NDArray) and pair[1] is not pair[0]]
+    # Any source may be a view of another pair's target, so all are read before the first write.
+    arrays[1:] = [(target, source.copy()) for target, source in arrays[1:]]
+    for target, source in arrays:
+        source.copyto(target)
     for target, source in pairs:
-        if isinstance(source, NDArray):
-            source.copyto(target)
-        else:
+        if not isinstance(source, NDArray):
             target._copy_from(source)

@@ -150,9 +150,12 @@ def test_forward_copies_its_inputs_in():
     assert lists(product.eval(a=TWO, b=TWO * 3)) == [[3, 3]]
 
 
-def test_inputs_may_be_swapped():
+@pytest.mark.parametrize("first", [lambda x: x, lambda x: x[:], np.array], ids=["itself", "view", "numpy"])
+@pytest.mark.parametrize("second", [lambda x: x, lambda x: x[:]], ids=["itself", "view"])
+def test_inputs_may_be_swapped(first, second):
     executor = mx.bind(a - b, args=arrays([5], [2]))
-    assert lists(executor.forward(a=executor.arg_dict["b"], b=executor.arg_dict["a"])) == [[-3]]
+    bound = executor.arg_dict
+    assert lists(executor.forward(a=first(bound["b"]), b=second(bound["a"]))) == [[-3]]
 
 
 def test_backward_takes_a_gradient_for_each_output_that_is_no_loss():
