@@ -7,6 +7,7 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 
@@ -78,6 +79,8 @@ class Module(Network):
         self._states_to_load: str | None = None
         #: The parameters that have their values from another module.
         self._shared_names: set[str] = set()
+        #: The modules that have parameters in common with this one, itself included. They all hold this set.
+        self._sharers: WeakSet[Module] = WeakSet()
 
     @staticmethod
     def load(prefix: FilePath, epoch: int, load_optimizer_states: bool = False, **kwargs: Any) -> Module:
@@ -119,6 +122,9 @@ class Module(Network):
         shared = None if shared_module is None else shared_module._first
         self._bind(describe(data_shapes), describe(label_shapes), shared)
         self._shared_names = set() if shared_module is None else set(shared_module._all_parameters())
+        self._sharers.discard(self)
+        self._sharers = WeakSet() if shared_module is None else shared_module._sharers
+        self._sharers.add(self)
         if shared_module is not None:
             self._loaded_params, self._trainer = None, shared_module._trainer
             # Any that the other module lacks are left to init_params.
@@ -174,8 +180,7 @@ class Module(Network):
             for name in sorted(missing):
                 fill(InitDesc(name, attributes.get(name)), missing[name])
         self.params_initialized, self._loaded_params = True, None
-        if self._trainer is not None:
-            self._trainer.take_note_of(self._arguments())
+        self._announce_write()
 
     def set_params(
         self,
@@ -262,6 +267,7 @@ class Module(Network):
     def update(self) -> None:
         """Apply the gradients of the last backward pass."""
         self._require_trainer().step(used=self._differentiated)
+        self._announce_write(writer=self._trainer)
 
     def save_optimizer_states(self, fname: FilePath) -> None:
         """Write what the optimizer needs in order to go on, such as momenta."""
@@ -398,6 +404,12 @@ class Module(Network):
         self._loaded_params = _read_params_for(self.symbol, model._params_path(prefix, epoch))
         self.params_initialized = True
         self._states_to_load = model._states_path(prefix, epoch) if has_states else None
+
+    def _announce_write(self, writer: Trainer | None = None) -> None:
+        """Tell every other trainer of these parameters that they have changed."""
+        for module in self._sharers:
+            if module._trainer is not None and module._trainer is not writer:
+                module._trainer.take_note_of(module._arguments())
 
     def _arguments(self) -> Params:
         return {name: self._first.arg_dict[name] for name in self._param_names}

@@ -173,6 +173,21 @@ def test_new_parameters_replace_the_float32_copies():
     assert step(module) == set()
 
 
+@pytest.mark.parametrize("writes_by_training", [False, True])
+def test_the_float32_copies_follow_a_module_that_shares_the_weights(writes_by_training):
+    module, other = in_float16(), in_float16()
+    module.bind(*SHAPES)
+    module.init_params()
+    other.bind(*SHAPES, shared_module=module)
+    module.fit(batches(), num_epoch=1, optimizer_params={"learning_rate": 0, "multi_precision": True})
+    if writes_by_training:
+        other.init_optimizer()
+        assert step(other) == {"fc_weight"}
+    else:
+        other.set_params({"fc_weight": mx.nd.full((3, 2), 5, dtype="float16")}, {})
+    assert step(module) == set()
+
+
 def test_a_monitor_sees_batches_of_any_shape():
     class Monitor:
         def install(self, executor):
