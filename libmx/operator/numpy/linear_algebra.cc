@@ -219,8 +219,9 @@ struct AnyNorm : OfMatrices {
     const Value magnitudes = call("abs", {x});
     if (std::isinf(ord)) return extreme(magnitudes, axes[0]);
     if (ord == 1) return sum_over(magnitudes, axes);
-    const Value powers = call("_power_scalar", {magnitudes}, {{"scalar", ord}});
-    return call("_power_scalar", {sum_over(powers, axes)}, {{"scalar", 1 / ord}});
+    const Value total = sum_over(call("_power_scalar", {magnitudes}, {{"scalar", ord}}), axes);
+    // The root is infinitely steep at 0, and the mask keeps that out of the gradient.
+    return call("_power_scalar", {masked(total, total)}, {{"scalar", 1 / ord}});
   }
 
   Value of_matrices(const Value& x, const Dims& axes) const {

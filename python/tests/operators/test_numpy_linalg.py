@@ -69,3 +69,14 @@ def test_an_eigenvalue_with_too_few_vectors_stays_real():
     values, found = results_of("eig", matrices)
     np.testing.assert_allclose(values, 2, atol=1e-6)
     np.testing.assert_allclose(matrices @ found, found * values[:, None], atol=1e-12)
+
+
+@pytest.mark.parametrize("order", [1, 1.5, 2, 3])
+def test_the_norm_of_a_zero_vector_has_a_gradient_of_zero(order):
+    rows = mx.nd.array([[0, 0], [0, -2]])
+    rows.attach_grad()
+    with mx.autograd.record():
+        norms = mx.nd.op._npi_norm(rows, ord=order, axis=1)
+    norms.backward()
+    np.testing.assert_allclose(norms, [0, 2], rtol=1e-6)
+    np.testing.assert_allclose(rows.grad, [[0, 0], [0, -1]], rtol=1e-6)
