@@ -37,6 +37,11 @@ struct PadArray {
     for (const std::string_view number : split_tuple(numbers = text("(", numbers, ")"))) {
       if (!number.empty()) widths.push_back(parse_integer(number));
     }
+    // In ((1,), (2,)), each number is for both ends of one axis.
+    const auto tuples = std::ranges::count(spelled_widths, '(') + std::ranges::count(spelled_widths, '[');
+    if (tuples > 2 && tuples - 1 == std::ssize(widths)) {
+      for (const int64_t width : std::exchange(widths, {})) widths = join(widths, {width, width});
+    }
     require(std::ranges::all_of(widths, [](int64_t width) { return width >= 0 && width < int64_t{1} << 60; }),
             "pad_width ", spelled_widths, " has a width that is negative, or too large");
   }

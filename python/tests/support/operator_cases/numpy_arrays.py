@@ -118,6 +118,7 @@ SHAPES = [
     same("_npi_tril", [BLOCK], k=1),
     same("_npi_diag_indices_from", [(3, 3)], lambda x: np.array(np.diag_indices_from(x)), make=flat),
     *map(padding, ("reflect", "symmetric", "edge", "maximum", "minimum")),
+    padding("edge", ((1,), (2,))),
     Case(
         "_npi_pad",
         [MATRIX],
