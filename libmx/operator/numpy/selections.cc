@@ -78,6 +78,7 @@ struct Insert : Places {
     if (!takes_places) return of_attributes(c.graph, size, 1);
     const Value& given = c.in.back();
     require(given.rank() <= 1, "obj has shape ", given.shape(), ", but may have only one axis");
+    require(given.dtype() != DType::boolean, "obj must hold indices, not a mask; convert it with nonzero");
     const Value indices = cast(given, DType::int64);
     return take(iota(c.graph, size + 1), indices + ((indices < 0) * static_cast<double>(size)), 0);
   }

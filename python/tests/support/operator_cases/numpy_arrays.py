@@ -191,6 +191,7 @@ BAD = [
     Bad("_npi_pad", [BLOCK], {"pad_width": ((1, 1), (1, 1))}, "a pair for each axis"),
     Bad("_npi_take", [MATRIX, places(-4)], {"mode": "raise"}, "index -4 is out of range"),
     Bad("_npi_insert_tensor", [(3,), (2,), places(0, 4)], {}, "index 4 is out of range"),
+    Bad("_npi_insert_tensor", [(2,), (1,), given([1, 0], dtype="bool")], {}, "not a mask"),
     Bad("_npi_delete", [(3,), places(3)], {}, "index 3 is out of range"),
     Bad("_npi_boolean_mask_assign_tensor", [(2, 3), MASK, (2,)], {}, "broadcast"),
     Bad("_npi_bincount", [places(1, -1)], {}, "no element may be negative"),
