@@ -49,8 +49,10 @@ struct ClipToNumbers {
     return promote(with(low), with(high));
   }
   Value expand(const Call& c) const {
-    return call("clip", cast_all(c.in, result_dtype(dtypes_of(c.in))),
-                {{"a_min", low.real() > high.real() ? high : low}, {"a_max", high}});
+    const Value x = cast(c.in[0], result_dtype(dtypes_of(c.in)));
+    // The classic operator ignores such a bound.
+    if (std::isnan(low.real()) || std::isnan(high.real())) return x * NAN;
+    return call("clip", {x}, {{"a_min", low.real() > high.real() ? high : low}, {"a_max", high}});
   }
 };
 

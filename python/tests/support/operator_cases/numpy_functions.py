@@ -90,6 +90,7 @@ CASES = [
     flat("_npi_around", [given([0.125, -0.375, 2.51])], {"decimals": 2}, lambda x: np.around(x, 2)),
     flat("_npi_around", [given([15, 25, -149], dtype="int32")], {"decimals": -1}, lambda x: np.around(x, -1)),
     Case("_npi_clip", [distinct(SHAPE)], {"a_min": -0.5, "a_max": 0.25}, lambda x: x.clip(-0.5, 0.25)),
+    flat("_npi_clip", [SHAPE], {"a_min": np.nan, "a_max": 1}, lambda x: x.clip(np.nan, 1)),
     Case("_npi_nan_to_num", [SHAPE], {}, np.nan_to_num),
     flat(
         "_npi_nan_to_num", [ODD], {"nan": 1, "posinf": 2, "neginf": 3}, lambda _x: np.array([1.5, 1, 2, 3, 0])
