@@ -21,13 +21,22 @@ DType integer_dtype(DTypes inputs) {
   return common;
 }
 
+bool is_wide_integer(DType dtype) { return dtype == DType::int32 || dtype == DType::int64; }
+
 struct ConvertedFunction {
   const char* classic = nullptr;
   ResultDType rule = common_dtype;
 
   void infer(Inference& io) const { Elementwise{.broadcasts = io.input_count() > 1}.infer(io); }
   DType result_dtype(DTypes inputs) const { return rule(inputs); }
-  Value expand(const Call& c) const { return call(classic, cast_all(c.in, rule(dtypes_of(c.in)))); }
+
+  Value expand(const Call& c) const {
+    const SmallVector<DType> inputs = dtypes_of(c.in);
+    const DType result = rule(inputs);
+    // 16 bits may hold the result where they cannot hold an integer operand, such as a count to divide by.
+    const bool widens = is_floating(result) && std::ranges::any_of(inputs, is_wide_integer);
+    return call(classic, cast_all(c.in, widens ? compute_dtype(result) : result));
+  }
 };
 
 /// A kernel for a function that the classic operators lack, or give other values or dtypes for.
@@ -40,7 +49,6 @@ struct MixedFunction : Elementwise {
 
   // A comparison must see each operand as it is, and float32 holds few of the wider integers.
   static DType precision_for(const View& a, const View& b) {
-    const auto is_wide_integer = [](DType dtype) { return dtype == DType::int32 || dtype == DType::int64; };
     const DType common = promote(a.dtype, b.dtype);
     return is_floating(common) && (is_wide_integer(a.dtype) || is_wide_integer(b.dtype)) ? DType::float64
                                                                                          : common;
@@ -224,6 +232,15 @@ constexpr auto remainder_or_nan = []<class T>(T a, T b) {
   return b == 0 ? std::numeric_limits<T>::quiet_NaN() : math::modulo(a, b);
 };
 
+// The power alone may overflow or vanish where the product does not.
+constexpr auto times_power_of_two = [](double x, double exponent) {
+  constexpr double beyond_any_range = 4096;
+  double whole = 0;
+  const double fraction = std::modf(exponent, &whole);
+  const double steps = std::fmax(-beyond_any_range, std::fmin(whole, beyond_any_range));
+  return std::ldexp(x * std::exp2(fraction), static_cast<int>(steps));
+};
+
 Value sign_bit_of(const Value& x) { return call("_npi_copysign", {scalar_like(x, 1), x}); }
 
 const Family other_functions([] {
@@ -239,11 +256,9 @@ const Family other_functions([] {
                return Values{g.dy * (g.in[1] / length) / length, -(g.dy * (g.x / length) / length)};
              })
       .inputs({"x1", "x2"});
-  // In float64, since the power alone may be too large for float32.
-  mixed_pair("ldexp", element_loops<2>([](double x, double exponent) { return x * std::exp2(exponent); }),
-             floating_dtype, [](const Grad& g) {
-               return Values{call("_npi_ldexp", {g.dy, g.in[1]}), g.dy * g.y * std::numbers::ln2};
-             });
+  mixed_pair("ldexp", element_loops<2>(times_power_of_two), floating_dtype, [](const Grad& g) {
+    return Values{call("_npi_ldexp", {g.dy, g.in[1]}), g.dy * g.y * std::numbers::ln2};
+  });
 });
 
 }  // namespace

@@ -84,6 +84,18 @@ CASES = [
     *(case for name, function in PAIRS.items() for case in pair_cases(name, function)),
     Case("_npi_copysign", [distinct(SHAPE), distinct((3,))], {}, np.copysign),
     Case("_npi_arctan2", [SHAPE, uniform((3,), dtype="float64")], {}, np.arctan2),
+    flat(
+        "_npi_ldexp",
+        [given([0, 2.0**-1000, 2.0**1000], dtype="float64"), given([2000, 1100, -1000], dtype="int32")],
+        {},
+        lambda x, exponent: np.ldexp(x, exponent.astype("int32")),
+    ),
+    flat(
+        "_npi_true_divide",
+        [given([2**14], dtype="float16"), given([2**17], dtype="int64")],
+        {},
+        lambda _total, _count: np.array([0.125]),
+    ),
     *stepped_cases(COMPARISONS, integers(SHAPE, 0, 4), integers((3,), 0, 4, "int8")),
     *stepped_cases(INTEGER_PAIRS, WHOLE, integers((3,), -9, 9, "int64")),
     flat("_npi_bitwise_not", [WHOLE], {}, np.invert),
