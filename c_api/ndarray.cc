@@ -152,6 +152,12 @@ int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void* data, size_t size) {
   });
 }
 
+int MXNDArrayCopyAll(uint32_t count, NDArrayHandle* sources, NDArrayHandle* targets) {
+  return guard([&] {
+    autograd::copy_all(unwrap_arrays(sources, count, "sources"), unwrap_arrays(targets, count, "targets"));
+  });
+}
+
 int MXNDArrayWaitToRead(NDArrayHandle handle) {
   return guard([&] { array_of(handle).wait_to_read(); });
 }

@@ -23,6 +23,15 @@ static void views_share_and_outlive_their_source(void) {
   CHECK(bytes_in_use() == before);
 }
 
+static void copies_read_all_sources_first(void) {
+  NDArrayHandle a = new_filled(SHAPE(1), 1), b = new_filled(SHAPE(1), 2), view;
+  OK(MXNDArraySlice(b, 0, 1, &view));
+  OK(MXNDArrayCopyAll(2, (NDArrayHandle[]){a, view}, (NDArrayHandle[]){b, a}));
+  HOLDS(a, 2);
+  HOLDS(b, 1);
+  free_arrays(HANDLES(a, b, view));
+}
+
 static void dtypes_and_devices_are_kept(void) {
   const int64_t large = INT64_MAX - 1;
   int64_t read = 0;
@@ -86,6 +95,7 @@ static void mistakes_are_errors(void) {
 
 void run(void) {
   views_share_and_outlive_their_source();
+  copies_read_all_sources_first();
   dtypes_and_devices_are_kept();
   files_keep_names_and_values();
   mistakes_are_errors();

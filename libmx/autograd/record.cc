@@ -2,6 +2,7 @@
 #include "mx/autograd/tape.h"
 #include "mx/common/error.h"
 #include "mx/graph/registry.h"
+#include "mx/ndarray/array_set.h"
 #include "mx/operator/window.h"
 #include "mx/profiler/spans.h"
 
@@ -177,6 +178,16 @@ void overwrite(const NDArray& array, FunctionRef<void()> write) {
   const NDArray constants = array.alias();
   Arrays outputs = {array};
   record({Registry::get().at("_copyto").create({}), {&constants, 1}}, outputs, write);
+}
+
+void copy_all(std::vector<NDArray> sources, std::span<const NDArray> targets) {
+  ArraySet written;
+  for (size_t index = 0; index < sources.size(); ++index) {
+    if (written.overlaps(sources[index])) sources[index] = apply("_copyto", {&sources[index], 1});
+    written.add(targets[index]);
+  }
+  for (size_t index = 0; index < sources.size(); ++index)
+    apply("_copyto", {&sources[index], 1}, {}, targets[index]);
 }
 
 void join_outputs(const OperatorRef& op, Arrays& outputs) {

@@ -366,17 +366,17 @@ def _matched(
         source = given if isinstance(given, NDArray) else np.asarray(given)
         if source.shape != targets[name].shape:
             raise ArgumentError(f"{name} was bound with shape {targets[name].shape}, but got {source.shape}")
+        targets[name]._check_writable()
         check_exact(source, targets[name].dtype, f"the value for {name}")
         pairs.append((targets[name], source))
     return pairs
 
 
 def _copy_all(pairs: list[tuple[NDArray, Any]]) -> None:
-    arrays = [pair for pair in pairs if isinstance(pair[1], NDArray) and pair[1] is not pair[0]]
-    # Any source may be a view of another pair's target, so all are read before the first write.
-    arrays[1:] = [(target, source.copy()) for target, source in arrays[1:]]
-    for target, source in arrays:
-        source.copyto(target)
+    # The arrays go first and together, since each may be a view of another pair's target.
+    if arrays := [(target, source) for target, source in pairs if isinstance(source, NDArray)]:
+        targets, sources = zip(*arrays, strict=True)
+        lib.MXNDArrayCopyAll(len(arrays), handles(sources), handles(targets))
     for target, source in pairs:
         if not isinstance(source, NDArray):
             target._copy_from(source)

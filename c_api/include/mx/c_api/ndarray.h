@@ -47,6 +47,10 @@ MX_API int MXNDArrayGetData(NDArrayHandle handle, void** out_pdata);
 MX_API int MXNDArraySyncCopyFromCPU(NDArrayHandle handle, const void* data, size_t size);
 MX_API int MXNDArraySyncCopyToCPU(NDArrayHandle handle, void* data, size_t size);
 
+/** Queues a copy of each source to the target of its shape, as if all were read before any is written.
+ * libmx only. */
+MX_API int MXNDArrayCopyAll(uint32_t count, NDArrayHandle* sources, NDArrayHandle* targets);
+
 /** Waits for queued writes, and reports a failure that affected the array. */
 MX_API int MXNDArrayWaitToRead(NDArrayHandle handle);
 

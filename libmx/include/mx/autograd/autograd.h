@@ -41,6 +41,9 @@ void apply(const Invocation& call, Arrays& outputs);
 NDArray apply(std::string_view name, std::span<const NDArray> inputs, Attributes attributes = {},
               NDArray output = {});
 
+/// Copies each source to its target, as if all were read before any is written.
+void copy_all(std::vector<NDArray> sources, std::span<const NDArray> targets);
+
 /// Views that pass gradients back to `array` if this thread is recording.
 NDArray slice(const NDArray& array, int64_t begin, int64_t end);
 NDArray at(const NDArray& array, int64_t index);
