@@ -42,10 +42,11 @@ class Matcher {
     }
     // Whether a scalar was written as an integer makes no difference to floats.
     if (wanted.key != "scalar") return wanted == found || wanted.key == "is_int";
-    const double expected = parse_real(wanted.value);
+    double expected = parse_real(wanted.value);
     const double number = parse_real(found.value);
-    if (expected == Match::any_number) binding.number = number;
-    return expected == Match::any_number || expected == number ||
+    // A replacement keeps the open number in a float attribute.
+    if (expected == Match::any_number) expected = binding.number = static_cast<float>(number);
+    return expected == number ||
            (result().dtype != DType::float64 && static_cast<float>(expected) == static_cast<float>(number));
   }
 

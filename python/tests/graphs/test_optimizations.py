@@ -228,9 +228,9 @@ def data_and_weights(names):
     return [mx.sym.var(data), *(mx.sym.var(name, __is_weight__="1") for name in weights)]
 
 
-def spelled_layer_norm(F, x, gamma, beta, axis):
+def spelled_layer_norm(F, x, gamma, beta, axis, eps=0.25):
     centred = F.broadcast_sub(x, x.mean(axis=axis, keepdims=True))
-    deviation = F.sqrt((centred * centred).mean(axis=axis, keepdims=True) + 0.25)
+    deviation = F.sqrt((centred * centred).mean(axis=axis, keepdims=True) + eps)
     return F.broadcast_add(F.broadcast_mul(F.broadcast_div(centred, deviation), gamma), beta)
 
 
@@ -246,6 +246,13 @@ def test_layer_norm_that_is_spelled_out_becomes_one_step(axis, gamma_shape, is_f
         executor.forward()[0], spelled_layer_norm(mx.nd, *arrays.values(), axis), atol=1e-5
     )
     assert ("LayerNorm" in executor.debug_str()) == is_found
+
+
+def test_a_spelled_out_layer_norm_keeps_its_digits_in_float64():
+    values = {"x": [[-1, 1]], "gamma": [1, 1], "beta": [0, 0]}
+    arrays = {name: mx.nd.array(value, dtype="float64") for name, value in values.items()}
+    executor = mx.bind(spelled_layer_norm(mx.sym, *data_and_weights(values), -1, eps=0.1), args=arrays)
+    np.testing.assert_allclose(executor.forward()[0], [[-(1.1**-0.5), 1.1**-0.5]], rtol=1e-14)
 
 
 @pytest.mark.parametrize("groups", [1, 4])
