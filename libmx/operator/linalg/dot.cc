@@ -1,3 +1,4 @@
+#include "checked_casts.h"
 #include "matrices.h"
 #include "nn/mixed_precision.h"
 
@@ -96,8 +97,13 @@ struct Gemm {
     order.insert_at(rank - 2, rows);
     const Values in = has_16_bits(c.in[0]) ? widened(c.in) : c.in;
     const Value product = matmul(transpose(in[0], order), transpose(in[1], order), transpose_a, transpose_b);
-    const Value scaled = alpha * transpose(product, inverse_order(order));
-    return cast(has_addend && beta != 0 ? scaled + (beta * in[2]) : scaled, c.in[0].dtype());
+    // Integers are truncated once, after the sum.
+    const bool has_fraction = alpha != std::trunc(alpha) || beta != std::trunc(beta);
+    const auto term = [&](double factor, const Value& x) {
+      return factor * (has_fraction ? as_floating(x) : x);
+    };
+    const Value scaled = term(alpha, transpose(product, inverse_order(order)));
+    return cast_result(has_addend && beta != 0 ? scaled + term(beta, in[2]) : scaled, c.in[0].dtype());
   }
 };
 

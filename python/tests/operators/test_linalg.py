@@ -129,6 +129,11 @@ def test_the_gradient_of_a_weight_stays_accurate_over_many_pixels(channels, grou
     np.testing.assert_allclose(weight.grad.asnumpy(), 0.7 * 18_000_000, rtol=2e-5)
 
 
+def test_gemm_of_integers_truncates_only_the_sum():
+    one = mx.nd.ones((1, 1), dtype="int32")
+    assert mx.nd.linalg.gemm(one, one, one, alpha=0.5, beta=0.5).item() == 1
+
+
 def test_a_singular_matrix_gets_no_gradient_from_slogdet():
     matrices = mx.nd.array([[[1, 2], [2, 4]], [[1, 0], [0, 2]]])
     matrices.attach_grad()
