@@ -152,10 +152,10 @@ Written align_regions(const Layer& l) {
 }  // namespace
 
 void add_detection_rules(Rules& rules) {
-  rules.add_for_floats({"_contrib_box_nms"}, suppress_boxes);
+  rules.add({"_contrib_box_nms"}, suppress_boxes);
   rules.add_for_floats({"_contrib_MultiBoxDetection"}, detect_objects);
-  rules.add_for_floats({"_contrib_ROIAlign"}, align_regions);
-  rules.add_for_floats({"ROIPooling"}, [](const Layer& l) {
+  rules.add({"_contrib_ROIAlign"}, align_regions);
+  rules.add({"ROIPooling"}, [](const Layer& l) {
     return node("MaxRoiPool", l.in,
                 {{"pooled_shape", l.integers("pooled_size")},
                  {"spatial_scale", float_text(l.real("spatial_scale"))}});

@@ -241,9 +241,9 @@ void add_layer_rules(Rules& rules) {
   rules.add_for_numbers({"FullyConnected"}, dense_layer);
   rules.add_for_numbers({"batch_dot", "dot"}, matrix_product);
   rules.add_for_numbers({"_npi_matmul"}, [](const Layer& l) { return node("MatMul", l.in); });
-  rules.add({"Pooling", "Pooling_v1"}, pooling);
-  rules.add_for_floats({"_contrib_AdaptiveAvgPooling2D"}, adaptive_pooling);
-  rules.add_for_floats({"_contrib_BilinearResize2D"}, bilinear_resize);
+  rules.add({"Pooling"}, pooling);
+  rules.add({"_contrib_AdaptiveAvgPooling2D"}, adaptive_pooling);
+  rules.add({"_contrib_BilinearResize2D"}, bilinear_resize);
   rules.add({"UpSampling"}, upsampling);
   rules.add({"BatchNorm", "BatchNorm_v1", "_contrib_SyncBatchNorm"}, batch_norm);
   rules.add({"LayerNorm"}, layer_norm);

@@ -34,6 +34,7 @@ struct AdaptiveAvgPooling {
   void infer(Inference& io) const { io.set_output(0, join(images_of(io, 0).part(0, 2), output_size)); }
 
   void infer_dtypes(Inference& io) const { infer_floating_dtypes(io); }
+
   Value expand(const Call& c) const {
     return resample_to(c.in[0], c.out_types[0].shape, Resampling::average);
   }

@@ -159,6 +159,7 @@ CASES = [
         {"kernel": (3, 3), "stride": (2, 2), "pad": (1, 1), "pooling_convention": "full"},
     ),
     Case("Pooling_v1", [distinct((2, 3, 6, 6))], {"kernel": (2, 2), "stride": (2, 2)}),
+    Case("Pooling_v1", [distinct((2, 3, 6, 6))], {"kernel": (2, 2), "pad": (1, 1)}),
     Case("BatchNorm", batch_norm_inputs((4, 3, 5, 2)), LEARNED, normalized),
     Case("BatchNorm", batch_norm_inputs((4, 3, 20, 20)), LEARNED, batch_normalized, is_training=True),
     Case(
