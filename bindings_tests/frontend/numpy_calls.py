@@ -87,6 +87,7 @@ CALLS = [
     np.linalg.svd(s)[1]; np.linalg.norm(s, 1, (-1, -2), keep); np.linalg.norm(a, -1, (axis, 0))
     a + b; x - a; a * x; a / b; x / a; a % b; a ** n; -(a * 1); a == b; a < x; a.T; a.astype(dtype)
     a.astype('int64') + (2**60 + 1) - 2**60; (2**60 + 1) - a.astype('int64') == 2**60
+    np.where(a > 0, 2**60 + 1, a.astype('int64')) % 10; np.where(a > 0, a.astype('int64'), 2**60 + 1) % 10
     a.sum(axes); a.mean(axes); a.max(axes); a.clip(-1, 1); a.flatten(); a.cumsum(axis); a.repeat(n, axis)
     a[k]; a[k:]; a[::-1]; m[:, k]; m[k, 1:]
     """.replace("\n", ";").split(";"),

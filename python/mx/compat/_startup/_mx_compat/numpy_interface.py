@@ -6,8 +6,8 @@ from typing import Any
 
 
 def _pass_integers_exactly(module: Any) -> None:
-    """Arithmetic makes a float of each number, and in symbols also forgets that the first was an integer."""
-    apply = module._ufunc_helper
+    """Arithmetic and `where` make a float of each number, so symbols also forget that it was an integer."""
+    apply, where = module._ufunc_helper, module.where
 
     def apply_exactly(
         lhs: Any, rhs: Any, on_arrays: Any, on_numbers: Any, second: Any, first: Any = None, out: Any = None
@@ -18,7 +18,15 @@ def _pass_integers_exactly(module: Any) -> None:
             return (first or second)(rhs, lhs, out=out)
         return apply(lhs, rhs, on_arrays, on_numbers, second, first, out)
 
-    module._ufunc_helper = apply_exactly
+    @wraps(where)
+    def choose_exactly(condition: Any, x: Any = None, y: Any = None) -> Any:
+        if hasattr(condition, "handle") and type(x) is int and hasattr(y, "handle"):
+            return module._npi.where_lscalar(condition, y, x)
+        if hasattr(condition, "handle") and type(y) is int and hasattr(x, "handle"):
+            return module._npi.where_rscalar(condition, x, y)
+        return where(condition, x, y)
+
+    module._ufunc_helper, module.where = apply_exactly, choose_exactly
 
 
 def _correct_functions(module: Any) -> None:
