@@ -114,6 +114,12 @@ void Executor::take_variables() {
     gradient.variable()->set_holds_results(requests_.back() == GradRequest::write);
   }
   types_ = types_of(variables_);
+  if (gradients_.empty()) return;
+  ArraySet read;
+  for (const NDArray& array : variables_) read.add(array);
+  for (size_t index = 0; index < gradients_.size(); ++index) {
+    if (read.overlaps(gradients_[index])) aliased_gradients_.push_back(index);
+  }
 }
 
 // The output of another executor changes its shape if that depends on the data.
@@ -297,7 +303,13 @@ void Executor::backward(std::span<const NDArray> head_gradients) {
                                      : plan.backward_reads_output(index - variables_.size());
   });
   const auto is_needed = [&](size_t output) { return plan.needs_head_gradient(output); };
-  instance_->backward(checked_heads(head_gradients, is_needed), gradients_);
+  const std::vector<NDArray> heads = checked_heads(head_gradients, is_needed);
+  // The pass may write a gradient before it has read an argument in the same memory.
+  std::vector<NDArray> targets = gradients_;
+  for (const size_t index : aliased_gradients_) targets[index] = invoke("_copyto", {&gradients_[index], 1});
+  instance_->backward(heads, targets);
+  for (const size_t index : aliased_gradients_)
+    invoke("_copyto", {&targets[index], 1}, {}, gradients_[index]);
 }
 
 void Executor::set_monitor(Monitor monitor, bool sees_inputs) {

@@ -158,6 +158,15 @@ def test_inputs_may_be_swapped(first, second):
     assert lists(executor.forward(a=first(bound["b"]), b=second(bound["a"]))) == [[-3]]
 
 
+@pytest.mark.parametrize(("grad_req", "expected"), [("write", [[30], [20]]), ("add", [[32], [23]])])
+def test_an_argument_may_hold_its_own_gradient(grad_req, expected):
+    bound = arrays([2], [3])
+    executor = mx.bind(a * b, args=bound, args_grad=bound, grad_req=grad_req)
+    executor.forward(is_train=True)
+    executor.backward(arrays([10]))
+    assert lists(bound) == expected
+
+
 def test_backward_takes_a_gradient_for_each_output_that_is_no_loss():
     group = mx.sym.Group([mx.sym.MakeLoss(a * a), product, a, product])
     executor = mx.bind(group, args=arrays([1], [3]), args_grad=arrays([0], [0]))

@@ -97,6 +97,8 @@ class Executor {
   std::vector<TensorType> types_;      // for each of them, as it was bound
   std::vector<GradRequest> requests_;  // likewise
   std::vector<NDArray> gradients_;     // those that are computed
+  /// The indices of those that share memory with a variable.
+  std::vector<size_t> aliased_gradients_;
   std::vector<NDArray> outputs_;
   std::vector<bool> has_fixed_shape_;  // for each output
 
