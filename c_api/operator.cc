@@ -48,7 +48,7 @@ const ReturnedArguments& arguments_of(const Definition& definition) {
   auto all = absent_operator_at(&definition) != nullptr ? stand_in_arguments() : definition.describe();
   // Bindings make parameters of these, and an internal operator may have an input and a setting of one name.
   for (auto each = all.begin(); each != all.end(); ++each) {
-    if (std::ranges::count(all.begin(), each, each->name, &Definition::Argument::name) > 0) each->name += "_";
+    if (std::ranges::count(all.begin(), each, each->name, &Definition::Argument::name) > 0) each->name += '_';
   }
   return known->emplace(&definition, std::move(all)).first->second;
 }
