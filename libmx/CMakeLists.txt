@@ -49,6 +49,8 @@ function(mx_add_vector_kernels name source)
   target_link_libraries(mx_${name} PRIVATE mx_settings)
   target_compile_definitions(mx_${name} PRIVATE MX_KERNEL_TABLE=${name}_kernels)
   target_compile_options(mx_${name} PRIVATE $<$<NOT:$<BOOL:${MX_SANITIZER}>>:-O2> -ffp-contract=fast ${ARGN})
+  # Otherwise the size of unrelated code moves the inner loops across cache lines, which costs up to 4%.
+  target_compile_options(mx_${name} PRIVATE -falign-functions=64)
   target_link_libraries(mx_modules INTERFACE $<TARGET_OBJECTS:mx_${name}>)
 endfunction()
 
