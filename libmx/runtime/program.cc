@@ -211,12 +211,8 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context
   std::vector<NDArray> values(topology().entry_count());
   std::unordered_set<int> taken;  // an output may be an input, or be listed twice
   auto next_input = inputs.begin();
-  std::vector<bool> is_state(values.size());
-  for (const NodeRef& variable : topology().variables(InputKind::all)) {
-    const int entry = *taken.insert(topology().entry(*variable)).first;
-    values[entry] = *next_input++;
-    is_state[entry] = topology().is_auxiliary(*variable);
-  }
+  for (const NodeRef& variable : topology().variables(InputKind::all))
+    values[*taken.insert(topology().entry(*variable)).first] = *next_input++;
 
   auto output_types = route.output_types.begin();
   for (const Segment& segment : *route.segments) {
@@ -225,11 +221,8 @@ Arrays Program::run(const Route& route, std::span<const NDArray> inputs, Context
     for (const int entry : segment.last_reads) values[entry] = {};
     // A later segment may update a state, whose old value this one's backward pass needs.
     StateCopies copies;
-    for (size_t input = 0; autograd::is_recording() && input < operands.size(); ++input) {
-      const int entry = segment.inputs[input];
-      // A Custom operator may write to its states in the backward pass too.
-      const bool is_own = segment.host_call && segment.host_call->op->mutates(input, false);
-      if (is_state[entry] && !values[entry].is_none() && !is_own) operands[input] = copies.add(values[entry]);
+    if (autograd::is_recording()) {
+      for (const size_t input : segment.shared_states) operands[input] = copies.add(operands[input]);
     }
     if (watcher != nullptr) watcher->before(segment.host_call, operands);
     const Arrays results = run_segment(segment, operands, context, *output_types++);

@@ -15,11 +15,15 @@ class Splitter {
       : program_(program),
         topology_(program.topology()),
         is_weight_(topology_.entry_count()),
+        is_state_(topology_.entry_count()),
         last_reader_(topology_.entry_count(), -1) {
     auto next_flag = program.is_weight().begin();
     for (const NodeRef& node : topology_.nodes()) {
       const int index = topology_.index(*node);
-      if (node->is_variable()) is_weight_[topology_.entry(*node)] = *next_flag++;
+      if (node->is_variable()) {
+        is_weight_[topology_.entry(*node)] = *next_flag++;
+        is_state_[topology_.entry(*node)] = topology_.is_auxiliary(*node);
+      }
       for (const Entry& input : node->inputs) last_reader_[topology_.entry(input)] = index;
       for (const NodeRef& earlier : node->control_dependencies)
         last_reader_[topology_.entry(*earlier)] = index;
@@ -110,12 +114,19 @@ class Splitter {
   void add(Segment segment, const Node& last) {
     const auto ends_here = [&](int entry) { return last_reader_[entry] <= topology_.index(last); };
     std::ranges::copy_if(segment.inputs, std::back_inserter(segment.last_reads), ends_here);
+    for (size_t input = 0; input < segment.inputs.size(); ++input) {
+      const int entry = segment.inputs[input];
+      // A Custom operator may write to its states in the backward pass too, so it must get no copy.
+      const bool is_own = segment.host_call && segment.host_call->op->mutates(input, false);
+      if (is_state_[entry] && !ends_here(entry) && !is_own) segment.shared_states.push_back(input);
+    }
     segments_.push_back(std::move(segment));
   }
 
   const Program& program_;
   const Topology& topology_;
   std::vector<bool> is_weight_;   // by entry
+  std::vector<bool> is_state_;    // by entry
   std::vector<int> last_reader_;  // by entry
   std::vector<Segment> segments_;
 };

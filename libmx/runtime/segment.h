@@ -9,6 +9,8 @@ struct Segment {
   std::vector<int> inputs;
   std::vector<int> outputs;
   std::vector<int> last_reads;  ///< The values that nothing needs afterwards.
+  /// The positions in `inputs` of auxiliary states that are used again afterwards.
+  std::vector<size_t> shared_states;
 
   // It is either kernels, or one host call with a program for each of its bodies.
   std::unique_ptr<const Program> kernels;
